@@ -22,7 +22,8 @@ def types():
 
 def span_problems(span):
     """Of a span made by taskspan. Other names than ours may be the SDK's, and are checked only if registered."""
-    group = groups("span").get(f"span.taskspan.{span.attributes.get('gen_ai.operation.name')}")
+    kind = "score" if "gen_ai.evaluation.name" in span.attributes else span.attributes.get("gen_ai.operation.name")
+    group = groups("span").get(f"span.taskspan.{kind}")
     problems = _problems(span.attributes, group)
     for event in span.events:
         if event.name.startswith("taskspan") and f"event.{event.name}" not in groups("event"):
@@ -37,7 +38,7 @@ def metric_problems(metric):
         return [f"unregistered metric {metric.name} in {metric.unit}"]
     allowed = {each["ref"] for each in group["attributes"]}
     labels = [point.attributes for point in metric.data.data_points]
-    extra = [f"unregistered label {name}" for each in labels for name in each if name not in allowed]
+    extra = [f"unregistered label {name}" for each in labels for name in each if _template(name) not in allowed]
     return [f"{metric.name}: {problem}" for problem in extra + [p for each in labels for p in _problems(each, group)]]
 
 
@@ -48,6 +49,7 @@ def _problems(attributes, group):
         prefix, _, key = name.rpartition(".")
         if name not in types() and prefix == "taskspan.symptom" and _fits(key, types()["taskspan.symptom.name"]):
             name = prefix
+        name = _template(name)
         if name.startswith("taskspan.") and name not in allowed:
             problems.append(f"{name} is not registered here")
         elif name in types() and not _fits(value, types()[name]):
@@ -55,7 +57,13 @@ def _problems(attributes, group):
     return problems
 
 
+def _template(name):
+    return "taskspan.label" if name.startswith("taskspan.label.") else name
+
+
 def _fits(value, kind):
+    if kind == "template[any]":
+        return isinstance(value, str | int | float)
     if isinstance(kind, dict):
         return value in [member["value"] for member in kind["members"]]
     if kind.endswith("[]"):

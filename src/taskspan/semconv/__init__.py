@@ -11,6 +11,15 @@ from typing import Final
 TASKSPAN_TASK_ID: Final = "taskspan.task.id"
 """The task that the span belongs to: the application's id for it, else a generated one. Never masked."""
 
+TASKSPAN_LABEL: Final = "taskspan.label"
+"""`taskspan.label.<name>` is one of the task's labels: a string, a number or a boolean. Never masked."""
+
+TASKSPAN_UNFINISHED: Final = "taskspan.unfinished"
+"""True on a span that had not ended when it was written: its step was still running, or its process died."""
+
+TASKSPAN_SCORE_SCORER: Final = "taskspan.score.scorer"
+"""Who or what gave the score."""
+
 TASKSPAN_REPLAYED: Final = "taskspan.replayed"
 """True on each span made inside `replay()`."""
 
@@ -101,6 +110,9 @@ TASKSPAN_AGENT_TIME_TO_FIRST_OUTPUT: Final = "taskspan.agent.time_to_first_outpu
 TASKSPAN_AGENT_OPEN_CALLS: Final = "taskspan.agent.open_calls"
 """Model calls that were still open when the agent ended. The totals hold only their usage until then."""
 
+TASKSPAN_AGENT_PAUSED: Final = "taskspan.agent.paused"
+"""True when this part of the agent ended unfinished on purpose, to be resumed later."""
+
 TASKSPAN_AGENT_BRIEF: Final = "taskspan.agent.brief"
 """What the agent was asked, as JSON."""
 
@@ -115,6 +127,9 @@ TASKSPAN_TOTAL_TURNS: Final = "taskspan.total.turns"
 
 TASKSPAN_TOTAL_UNPRICED_CALLS: Final = "taskspan.total.unpriced_calls"
 """Model calls that are missing from the cost because they have no price."""
+
+TASKSPAN_TOTAL_PARTIAL_CALLS: Final = "taskspan.total.partial_calls"
+"""Model calls whose cost is only what was seen of them."""
 
 TASKSPAN_TOTAL_TOOL_CALLS: Final = "taskspan.total.tool_calls"
 """Tool calls, subagents and server tools included."""
@@ -211,6 +226,21 @@ GEN_AI_AGENT_NAME: Final = "gen_ai.agent.name"
 
 GEN_AI_CONVERSATION_ID: Final = "gen_ai.conversation.id"
 """The application's id for the conversation. Never masked."""
+
+USER_ID: Final = "user.id"
+"""The application's id for the user. Never masked."""
+
+GEN_AI_EVALUATION_NAME: Final = "gen_ai.evaluation.name"
+"""The score's name."""
+
+GEN_AI_EVALUATION_SCORE_VALUE: Final = "gen_ai.evaluation.score.value"
+"""The score as a number. A boolean is 1 or 0."""
+
+GEN_AI_EVALUATION_SCORE_LABEL: Final = "gen_ai.evaluation.score.label"
+"""The score as a word. A boolean is `pass` or `fail`."""
+
+GEN_AI_EVALUATION_EXPLANATION: Final = "gen_ai.evaluation.explanation"
+"""The comment on the score."""
 
 GEN_AI_PROMPT_VERSION: Final = "gen_ai.prompt.version"
 """The `prompt_version` given to the agent."""
@@ -350,6 +380,9 @@ SPAN_EXECUTE_TOOL: Final = "execute_tool"
 SPAN_INVOKE_AGENT: Final = "invoke_agent"
 """`invoke_agent {name}`. One run of an agent. The outermost one is the task."""
 
+SPAN_SCORE: Final = "score"
+"""`score {name}`. One score of a task. It is a child of the task's span where that is known, and readers join it by task id."""
+
 EVENT_TASKSPAN_SYMPTOM: Final = "taskspan.symptom"
 """A sign that a run is going wrong, on the span where it happened."""
 
@@ -378,7 +411,7 @@ METRIC_TASKSPAN_CACHE_TOKENS: Final = "taskspan.cache.tokens"
 """Tokens read from and written to the prompt cache."""
 
 METRIC_TASKSPAN_TASK_COST: Final = "taskspan.task.cost"
-"""Cost of a task. A task with an unpriced call is left out."""
+"""Cost of a task. A task with an unpriced or partial call is left out."""
 
 METRIC_TASKSPAN_TASK_TURNS: Final = "taskspan.task.turns"
 """Model calls of a task, subagents included."""
@@ -391,6 +424,12 @@ METRIC_TASKSPAN_TOOL_CALLS: Final = "taskspan.tool.calls"
 
 METRIC_TASKSPAN_SYMPTOMS: Final = "taskspan.symptoms"
 """Symptoms seen."""
+
+METRIC_TASKSPAN_SCORES: Final = "taskspan.scores"
+"""Scores given."""
+
+METRIC_TASKSPAN_SCORE_SUM: Final = "taskspan.score.sum"
+"""Sum of the scores that are booleans or numbers. Divide by `taskspan.scores` for the mean."""
 
 METRIC_TASKSPAN_EXPORT_DROPPED: Final = "taskspan.export.dropped"
 """Spans that the exporter gave up."""

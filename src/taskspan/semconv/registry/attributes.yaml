@@ -8,6 +8,21 @@ groups:
         stability: development
         brief: "The task that the span belongs to: the application's id for it, else a generated one. Never masked."
         examples: ["ticket-4711"]
+      - id: taskspan.label
+        type: template[any]
+        stability: development
+        brief: "`taskspan.label.<name>` is one of the task's labels: a string, a number or a boolean. Never masked."
+        examples: ["acme"]
+      - id: taskspan.unfinished
+        type: boolean
+        stability: development
+        brief: "True on a span that had not ended when it was written: its step was still running, or its process died."
+        examples: [true]
+      - id: taskspan.score.scorer
+        type: string
+        stability: development
+        brief: "Who or what gave the score."
+        examples: ["judge-v2"]
       - id: taskspan.replayed
         type: boolean
         stability: development
@@ -129,6 +144,11 @@ groups:
         stability: development
         brief: "Model calls that were still open when the agent ended. The totals hold only their usage until then."
         examples: [1]
+      - id: taskspan.agent.paused
+        type: boolean
+        stability: development
+        brief: "True when this part of the agent ended unfinished on purpose, to be resumed later."
+        examples: [true]
       - id: taskspan.agent.brief
         type: string
         stability: development
@@ -154,6 +174,11 @@ groups:
         stability: development
         brief: "Model calls that are missing from the cost because they have no price."
         examples: [0]
+      - id: taskspan.total.partial_calls
+        type: int
+        stability: development
+        brief: "Model calls whose cost is only what was seen of them."
+        examples: [1]
       - id: taskspan.total.tool_calls
         type: int
         stability: development

@@ -24,6 +24,31 @@ groups:
         stability: development
         brief: "The application's id for the conversation. Never masked."
         examples: ["chat-82"]
+      - id: user.id
+        type: string
+        stability: development
+        brief: "The application's id for the user. Never masked."
+        examples: ["u-1207"]
+      - id: gen_ai.evaluation.name
+        type: string
+        stability: development
+        brief: "The score's name."
+        examples: ["thumbs"]
+      - id: gen_ai.evaluation.score.value
+        type: double
+        stability: development
+        brief: "The score as a number. A boolean is 1 or 0."
+        examples: [0.8]
+      - id: gen_ai.evaluation.score.label
+        type: string
+        stability: development
+        brief: "The score as a word. A boolean is `pass` or `fail`."
+        examples: ["fail"]
+      - id: gen_ai.evaluation.explanation
+        type: string
+        stability: development
+        brief: "The comment on the score."
+        examples: ["It refunded the wrong order"]
       - id: gen_ai.prompt.version
         type: string
         stability: development

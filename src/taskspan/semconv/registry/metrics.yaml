@@ -85,6 +85,7 @@ groups:
       - {ref: gen_ai.provider.name, requirement_level: required}
       - {ref: gen_ai.request.model, requirement_level: required}
       - {ref: gen_ai.response.model, requirement_level: {conditionally_required: If a response began.}}
+      - {ref: taskspan.label, requirement_level: {conditionally_required: If named in metric_labels.}}
   - id: metric.taskspan.cache.tokens
     type: metric
     metric_name: taskspan.cache.tokens
@@ -104,12 +105,13 @@ groups:
     instrument: histogram
     unit: "{USD}"
     stability: development
-    brief: Cost of a task. A task with an unpriced call is left out.
+    brief: Cost of a task. A task with an unpriced or partial call is left out.
     annotations:
       taskspan:
         buckets: [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100]
     attributes:
       - {ref: gen_ai.agent.name, requirement_level: required}
+      - {ref: taskspan.label, requirement_level: {conditionally_required: If named in metric_labels.}}
   - id: metric.taskspan.task.turns
     type: metric
     metric_name: taskspan.task.turns
@@ -122,6 +124,7 @@ groups:
         buckets: [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512]
     attributes:
       - {ref: gen_ai.agent.name, requirement_level: required}
+      - {ref: taskspan.label, requirement_level: {conditionally_required: If named in metric_labels.}}
   - id: metric.taskspan.task.duration
     type: metric
     metric_name: taskspan.task.duration
@@ -135,6 +138,7 @@ groups:
     attributes:
       - {ref: gen_ai.agent.name, requirement_level: required}
       - {ref: error.type, requirement_level: {conditionally_required: On failure.}}
+      - {ref: taskspan.label, requirement_level: {conditionally_required: If named in metric_labels.}}
   - id: metric.taskspan.tool.calls
     type: metric
     metric_name: taskspan.tool.calls
@@ -156,6 +160,28 @@ groups:
     attributes:
       - {ref: taskspan.symptom.name, requirement_level: required}
       - {ref: gen_ai.agent.name, requirement_level: {conditionally_required: Inside an agent.}}
+  - id: metric.taskspan.scores
+    type: metric
+    metric_name: taskspan.scores
+    instrument: counter
+    unit: "{score}"
+    stability: development
+    brief: Scores given.
+    attributes:
+      - {ref: gen_ai.evaluation.name, requirement_level: required}
+      - {ref: gen_ai.evaluation.score.label, requirement_level: {conditionally_required: For a boolean or a word.}}
+      - {ref: taskspan.label, requirement_level: {conditionally_required: If named in metric_labels.}}
+  - id: metric.taskspan.score.sum
+    type: metric
+    metric_name: taskspan.score.sum
+    instrument: updowncounter
+    unit: "{score}"
+    stability: development
+    brief: Sum of the scores that are booleans or numbers. Divide by `taskspan.scores` for the mean.
+    attributes:
+      - {ref: gen_ai.evaluation.name, requirement_level: required}
+      - {ref: gen_ai.evaluation.score.label, requirement_level: {conditionally_required: For a boolean.}}
+      - {ref: taskspan.label, requirement_level: {conditionally_required: If named in metric_labels.}}
   - id: metric.taskspan.export.dropped
     type: metric
     metric_name: taskspan.export.dropped

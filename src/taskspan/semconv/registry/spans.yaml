@@ -10,6 +10,9 @@ groups:
       - {ref: taskspan.task.id, requirement_level: {conditionally_required: Inside an agent.}}
       - {ref: gen_ai.agent.name, requirement_level: {conditionally_required: Inside an agent.}}
       - {ref: gen_ai.conversation.id, requirement_level: {conditionally_required: If given.}}
+      - {ref: user.id, requirement_level: {conditionally_required: If given.}}
+      - {ref: taskspan.label, requirement_level: {conditionally_required: If given.}}
+      - {ref: taskspan.unfinished, requirement_level: {conditionally_required: If it had not ended.}}
       - {ref: error.type, requirement_level: {conditionally_required: On failure.}}
       - {ref: taskspan.replayed, requirement_level: {conditionally_required: In a replay.}}
       - {ref: gen_ai.provider.name, requirement_level: required}
@@ -70,6 +73,9 @@ groups:
       - {ref: taskspan.task.id, requirement_level: {conditionally_required: Inside an agent.}}
       - {ref: gen_ai.agent.name, requirement_level: {conditionally_required: Inside an agent.}}
       - {ref: gen_ai.conversation.id, requirement_level: {conditionally_required: If given.}}
+      - {ref: user.id, requirement_level: {conditionally_required: If given.}}
+      - {ref: taskspan.label, requirement_level: {conditionally_required: If given.}}
+      - {ref: taskspan.unfinished, requirement_level: {conditionally_required: If it had not ended.}}
       - {ref: error.type, requirement_level: {conditionally_required: On failure.}}
       - {ref: taskspan.replayed, requirement_level: {conditionally_required: In a replay.}}
       - {ref: gen_ai.tool.name, requirement_level: required}
@@ -92,6 +98,9 @@ groups:
       - {ref: taskspan.task.id, requirement_level: {conditionally_required: Inside an agent.}}
       - {ref: gen_ai.agent.name, requirement_level: {conditionally_required: Inside an agent.}}
       - {ref: gen_ai.conversation.id, requirement_level: {conditionally_required: If given.}}
+      - {ref: user.id, requirement_level: {conditionally_required: If given.}}
+      - {ref: taskspan.label, requirement_level: {conditionally_required: If given.}}
+      - {ref: taskspan.unfinished, requirement_level: {conditionally_required: If it had not ended.}}
       - {ref: error.type, requirement_level: {conditionally_required: On failure.}}
       - {ref: taskspan.replayed, requirement_level: {conditionally_required: In a replay.}}
       - {ref: taskspan.agent.depth, requirement_level: required}
@@ -108,7 +117,25 @@ groups:
       - {ref: gen_ai.prompt.version, requirement_level: {conditionally_required: If given.}}
       - {ref: taskspan.agent.time_to_first_output, requirement_level: {conditionally_required: If a model answered.}}
       - {ref: taskspan.agent.open_calls, requirement_level: {conditionally_required: If there are any.}}
+      - {ref: taskspan.total.partial_calls, requirement_level: {conditionally_required: If there are any.}}
+      - {ref: taskspan.agent.paused, requirement_level: {conditionally_required: If it paused.}}
       - {ref: taskspan.symptoms, requirement_level: {conditionally_required: If there are any.}}
       - {ref: taskspan.symptom, requirement_level: {conditionally_required: If there are any.}}
       - {ref: taskspan.agent.brief, requirement_level: opt_in}
       - {ref: taskspan.agent.result, requirement_level: opt_in}
+  - id: span.taskspan.score
+    type: span
+    span_kind: internal
+    stability: development
+    brief: One score of a task. It is a child of the task's span where that is known, and readers join it by task id.
+    annotations: {taskspan: {name: "score {name}"}}
+    attributes:
+      - {ref: gen_ai.evaluation.name, requirement_level: required}
+      - {ref: taskspan.task.id, requirement_level: required}
+      - {ref: gen_ai.evaluation.score.value, requirement_level: {conditionally_required: For a boolean or a number.}}
+      - {ref: gen_ai.evaluation.score.label, requirement_level: {conditionally_required: For a boolean or a word.}}
+      - {ref: taskspan.score.scorer, requirement_level: {conditionally_required: If given.}}
+      - {ref: user.id, requirement_level: {conditionally_required: If given.}}
+      - {ref: taskspan.label, requirement_level: {conditionally_required: If given.}}
+      - {ref: taskspan.replayed, requirement_level: {conditionally_required: In a replay.}}
+      - {ref: gen_ai.evaluation.explanation, requirement_level: opt_in}
