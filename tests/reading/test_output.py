@@ -100,7 +100,8 @@ def test_the_page_is_inert_self_contained_and_follows_the_colour_scheme(trace, c
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_a_long_read_shows_progress_only_on_a_terminal(trace, is_terminal):
     trace(support)
-    script = "from taskspan._cli import app, terminal; terminal._PROGRESS_AFTER_SECONDS = 0; app.main(['stats'])"
+    script = "from taskspan._cli import app; from taskspan._views import terminal\n"
+    script += "terminal._PROGRESS_AFTER_SECONDS = 0; app.main(['stats'])"
     screen, stderr = os.openpty() if is_terminal else os.pipe()
     environment = {**os.environ, "TERM": "xterm"}
     subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=stderr, env=environment, check=True)

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from taskspan._cli.errors import CommandError
-from taskspan._cli.escaping import escaped
 from taskspan._reading.errors import ReadError
+from taskspan._views.escaping import escaped
 
 COMMANDS = {
     "demo": "Run a scripted agent with a planted fault, and write its trace.",

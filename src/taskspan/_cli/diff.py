@@ -5,12 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from taskspan._cli import options, units, wording
-from taskspan._cli.terminal import Terminal, TerminalReport
+from taskspan._cli import options
 from taskspan._reading.compare import Change, Parting, Side, changes, first_parting, narrowed, pseudonyms_of
 from taskspan._reading.describe import describe_task
 from taskspan._reading.steps import steps_of
-from taskspan._reading.tasks import Task
+from taskspan._reading.tasks import TaskTree
+from taskspan._reading.totals import is_lower_bound
+from taskspan._views import units, wording
+from taskspan._views.terminal import Terminal, TerminalReport
 
 _MAX_DETAILS = 20
 _BEFORE, _LENGTH = 40, 280
@@ -115,9 +117,9 @@ def _print_parting(out: Terminal, parting: Parting | None) -> None:
         out.block(excerpt, style, indent="    ")
 
 
-def _print_totals(out: Terminal, a: Task, b: Task) -> None:
+def _print_totals(out: Terminal, a: TaskTree, b: TaskTree) -> None:
     left, right = a.totals(), b.totals()
-    priced = not (left.is_lower_bound or right.is_lower_bound)
+    priced = not (is_lower_bound(left) or is_lower_bound(right))
     rows = [
         ("cost", units.cost(left), units.cost(right), _change(left.cost_usd, right.cost_usd) if priced else ""),
         ("duration", units.duration(a.seconds), units.duration(b.seconds), _change(a.seconds, b.seconds)),

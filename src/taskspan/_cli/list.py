@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 from rich.cells import cell_len
 
-from taskspan._cli import options, units
-from taskspan._cli.terminal import Piece, Terminal, TerminalReport
+from taskspan._cli import options
 from taskspan._reading.describe import describe_task
 from taskspan._reading.runs import open_source, read_tasks
-from taskspan._reading.tasks import Task
+from taskspan._reading.tasks import TaskTree
 from taskspan._reading.times import iso, moment
+from taskspan._views import units
+from taskspan._views.terminal import Piece, Terminal, TerminalReport
 
 _ID_WIDTH = 16
 _GENERATED_ID = re.compile("[0-9a-f]{32}")
@@ -63,7 +64,7 @@ def command(
         out.say(f"No match among {units.counted(len(found), 'task')}." if found else "No tasks.")
 
 
-def _matches(task: Task, agent: str | None, symptom: str | None, prompt: str | None) -> bool:
+def _matches(task: TaskTree, agent: str | None, symptom: str | None, prompt: str | None) -> bool:
     if agent is not None and not any(span.agent == agent for span in task.spans):
         return False
     if symptom is not None and not (task.symptoms if symptom == "any" else symptom in task.symptoms):
@@ -73,7 +74,7 @@ def _matches(task: Task, agent: str | None, symptom: str | None, prompt: str | N
     )
 
 
-def _print(out: Terminal, tasks: list[Task]) -> None:
+def _print(out: Terminal, tasks: list[TaskTree]) -> None:
     # A name that `show` takes must not be cut, so a long task id gives way to the start of the trace id.
     id_width = max(_ID_WIDTH, out.width // 5)
     rows: list[tuple[Piece, ...]] = []

@@ -6,7 +6,7 @@ import typer
 
 from taskspan._reading.report import Report
 from taskspan._reading.runs import is_url, open_source, read_run
-from taskspan._reading.tasks import Task
+from taskspan._reading.tasks import TaskTree
 
 DEFAULT_FOLDER = "traces"
 _SOURCE = "Where to read"
@@ -43,7 +43,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 def read_runs(
     names: list[str], where: str | None, headers: list[str] | None, service: str | None, report: Report
-) -> list[Task]:
+) -> list[TaskTree]:
     """Without `--from`, a link is read from the back end that it points to."""
     places = [where or (name if is_url(name) else DEFAULT_FOLDER) for name in map(str.strip, names)]
     sources = {place: open_source(place, report, headers or (), service) for place in dict.fromkeys(places)}

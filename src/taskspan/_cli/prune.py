@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
-from taskspan._cli import options, units
+from taskspan._cli import options
 from taskspan._cli.errors import CommandError
-from taskspan._cli.terminal import Terminal, TerminalReport
 from taskspan._export.folder import TRACES, OwnFile, own_files
 from taskspan._reading.errors import ReadError
 from taskspan._reading.files import Files
@@ -16,6 +15,8 @@ from taskspan._reading.report import Report
 from taskspan._reading.runs import is_url, traces_named
 from taskspan._reading.times import moment
 from taskspan._replay.kept import TAPES, task_ids_on
+from taskspan._views import units
+from taskspan._views.terminal import Terminal, TerminalReport
 
 _SHORTEST_PREFIX = 8
 _KINDS = (TRACES, TAPES)

@@ -5,13 +5,14 @@ from typing import Annotated
 
 import typer
 
-from taskspan._cli import options, tree, wording
-from taskspan._cli.errors import CommandError
-from taskspan._cli.terminal import Terminal, TerminalReport
+from taskspan._cli import options
+from taskspan._cli.errors import CommandError, writing
 from taskspan._reading.describe import describe_content, describe_step, describe_task
 from taskspan._reading.inputs import Inputs
 from taskspan._reading.steps import Step, find_step, steps_of
-from taskspan._reading.tasks import Task
+from taskspan._reading.tasks import TaskTree
+from taskspan._views import tree, wording
+from taskspan._views.terminal import Terminal, TerminalReport
 
 
 def command(
@@ -35,9 +36,10 @@ def command(
         (task,) = options.read_runs([run], where, headers, service, report)
     out, steps = Terminal(), steps_of(task)
     if html:
-        from taskspan._cli.page import write_page
+        from taskspan._views.page import write_page
 
-        write_page(html, task, steps, report.warnings)
+        with writing(html):
+            write_page(html, task, steps, report.warnings)
         if as_json:
             out.json({"html": str(html), **describe_task(task), "warnings": report.warnings})
         else:
@@ -62,7 +64,7 @@ def print_tree(source: str, run: str) -> None:
     command(run, where=source)
 
 
-def _show_step(out: Terminal, task: Task, step: Step, as_json: bool) -> None:
+def _show_step(out: Terminal, task: TaskTree, step: Step, as_json: bool) -> None:
     content = describe_content(step, Inputs(task.trace), whole=True)
     if as_json:
         out.json({"task_id": task.task_id, "trace_id": task.trace.id} | describe_step(step) | content)

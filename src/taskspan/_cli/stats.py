@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
-from taskspan._cli import options, units
-from taskspan._cli.terminal import Piece, Terminal, TerminalReport, chart_bar
-from taskspan._reading.figures import measure
+from taskspan._cli import options
 from taskspan._reading.runs import open_source, read_tasks
+from taskspan._reading.stats import measure
 from taskspan._reading.times import moment
+from taskspan._views import units
+from taskspan._views.terminal import Piece, Terminal, TerminalReport, chart_bar
 
 _TOP_TOOLS = 5
 _MAX_GROUPS = 60

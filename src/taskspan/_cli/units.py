@@ -1,45 +1,9 @@
-"""Figures, short enough for a column."""
+"""Moved to `_views.units`."""
 
-from taskspan._reading.tasks import Totals
-
-
-def dollars(usd: float | None) -> str:
-    if usd is None:
-        return "-"
-    return "<$.0001" if 0 < usd < 0.00005 else f"${usd:.4f}" if usd < 10 else f"${usd:,.2f}"
-
-
-def cost(totals: Totals) -> str:
-    """With a plus where some calls have no price, or ended early."""
-    if totals.known_cost is None:
-        return "unpriced" if totals.unpriced_calls else "unknown"
-    return dollars(totals.cost_usd) + ("+" if totals.is_lower_bound else "")
-
-
-def tokens(count: int) -> str:
-    if count < 10_000:
-        return str(count)
-    return f"{count / 1e3:.0f}k" if count < 999_500 else f"{count / 1e6:.1f}M"
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return "-"
-    if seconds < 0.9995:
-        return f"{seconds * 1000:.0f}ms"
-    if seconds < 59.95:
-        return f"{seconds:.1f}s"
-    whole = round(seconds)
-    return f"{whole // 60}m{whole % 60:02}s" if whole < 3600 else f"{whole // 3600}h{whole // 60 % 60:02}m"
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def minute(iso_time: str) -> str:
-    return iso_time[:16].replace("T", " ")
+from taskspan._views.units import cost as cost
+from taskspan._views.units import counted as counted
+from taskspan._views.units import dollars as dollars
+from taskspan._views.units import duration as duration
+from taskspan._views.units import minute as minute
+from taskspan._views.units import percent as percent
+from taskspan._views.units import tokens as tokens

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from taskspan import semconv as sc
 from taskspan._reading.documents import NoTraceError, read_spans
 from taskspan._reading.errors import ReadError
-from taskspan._reading.http import Answer, Client
+from taskspan._reading.http import Client, Response
 from taskspan._reading.report import Report
 from taskspan._reading.source import Query
 from taskspan._reading.span import Span
@@ -41,13 +41,13 @@ class BackEnd:
         self._only = found[1].lower().zfill(32) if (found := _ID_IN_URL.search(url)) else None
         # Tempo's newer path comes before the one that both have, since only it tells that a trace is partial.
         self._trace_paths = ["/api/v3/traces/", "/api/v2/traces/", "/api/traces/"]
-        # A run is read twice. The answer is kept, and not its spans, since the first reading strips those.
-        self._latest: tuple[str, Answer | None] = ("", None)
+        # A run is read twice. The response is kept, and not its spans, since the first reading strips those.
+        self._latest: tuple[str, Response | None] = ("", None)
 
     def trace(self, trace_id: str) -> _Batches:
         if self._latest[0] != trace_id:
             self._latest = trace_id, self._fetch(trace_id)
-        batches = self._spans(answer) if (answer := self._latest[1]) else []
+        batches = self._spans(response) if (response := self._latest[1]) else []
         return batches if any(batches) else []
 
     def search(self, query: Query) -> Iterator[list[Span]]:
@@ -76,27 +76,27 @@ class BackEnd:
         older = {span.trace_id for span in spans if span.start < since}
         return batches if any(span.trace_id not in older for span in spans) else []
 
-    def _fetch(self, trace_id: str) -> Answer | None:
+    def _fetch(self, trace_id: str) -> Response | None:
         failure = None
         for path in self._trace_paths:
-            answer = self._client.get(path + trace_id)
-            if answer.status == 200 and answer.is_json:
+            response = self._client.get(path + trace_id)
+            if response.status == 200 and response.is_json:
                 self._trace_paths = [path]
-                return answer
+                return response
             # Jaeger 1 reports an unknown id with status 500.
-            if answer.status not in (200, 404) and b"not found" not in answer.body.lower():
-                failure = answer
+            if response.status not in (200, 404) and b"not found" not in response.body.lower():
+                failure = response
         if failure:
             raise self._client.failure(failure)
         return None
 
-    def _spans(self, answer: Answer) -> _Batches:
+    def _spans(self, response: Response) -> _Batches:
         try:
-            return list(read_spans(io.BytesIO(answer.body), self.name, self._report))
+            return list(read_spans(io.BufferedReader(io.BytesIO(response.body)), self.name, self._report))
         except NoTraceError:
             # Protobuf's JSON leaves out an empty list, and Go writes one as null.
-            empty = answer.json()
-            if answer.body.strip() == b"{}" or ({"data", "result"} & empty.keys() and not any(empty.values())):
+            empty = response.json()
+            if response.body.strip() == b"{}" or ({"data", "result"} & empty.keys() and not any(empty.values())):
                 return []
             raise
 
@@ -119,10 +119,10 @@ class BackEnd:
         if self._service:
             first = search(self._service, window, tags)
             return None if first is None else self._widened(first, search, self._service, window, tags)
-        answer = self._client.get(path)
-        if not self._is_there(answer):
+        response = self._client.get(path)
+        if not self._is_there(response):
             return None
-        listed = answer.json()
+        listed = response.json()
         if listed and not {"data", "services"} & listed.keys():
             return None
         services = [str(name) for name in listed.get("data") or listed.get("services") or ()]
@@ -148,37 +148,47 @@ class BackEnd:
         if (count := len({span.trace_id for spans in batches for span in spans})) >= SEARCH_LIMIT:
             self._capped(f"the search of {service}", count)
             if not tags:
-                # Health checks and the like may have filled the answer.
+                # Health checks and the like may have filled the response.
                 yield from search(service, window, {sc.GEN_AI_OPERATION_NAME: sc.SPAN_CHAT}) or ()
 
     def _jaeger_1(self, service: str, window: _Window, tags: _Tags) -> _Batches | None:
-        parameters = {"service": service, "start": window[0] * 10**6, "end": window[1] * 10**6, "limit": SEARCH_LIMIT}
-        answer = self._client.get("/api/traces", parameters | ({"tags": json.dumps(tags)} if tags else {}))
-        return self._spans(answer) if self._is_there(answer) else None
+        parameters: dict[str, str | int] = {
+            "service": service,
+            "start": window[0] * 10**6,
+            "end": window[1] * 10**6,
+            "limit": SEARCH_LIMIT,
+        }
+        response = self._client.get("/api/traces", parameters | ({"tags": json.dumps(tags)} if tags else {}))
+        return self._spans(response) if self._is_there(response) else None
 
     def _jaeger_2(self, service: str, window: _Window, tags: _Tags) -> _Batches | None:
         start, end = (f"{datetime.fromtimestamp(each, UTC):%Y-%m-%dT%H:%M:%SZ}" for each in window)
-        parameters = {
+        parameters: dict[str, str | int] = {
             "query.serviceName": service,
             "query.startTimeMin": start,
             "query.startTimeMax": end,
             "query.searchDepth": SEARCH_LIMIT,
         }
-        answer = self._client.get(
+        response = self._client.get(
             "/api/v3/traces", parameters | ({"query.attributes": json.dumps(tags)} if tags else {})
         )
-        if answer.status == 404 and b"no traces found" in answer.body.lower():
+        if response.status == 404 and b"no traces found" in response.body.lower():
             return []
-        return self._spans(answer) if self._is_there(answer) else None
+        return self._spans(response) if self._is_there(response) else None
 
     def _tempo(self, window: _Window, tags: _Tags) -> Iterator[list[Span]]:
         any_gen_ai = f"(span.{sc.GEN_AI_OPERATION_NAME} != nil || span.{sc.GEN_AI_REQUEST_MODEL} != nil)"
         terms = [f"span.{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in tags.items()] or [any_gen_ai]
         if self._service:
             terms.append(f"resource.service.name = {json.dumps(self._service, ensure_ascii=False)}")
-        parameters = {"q": f"{{ {' && '.join(terms)} }}", "start": window[0], "end": window[1], "limit": SEARCH_LIMIT}
-        answer = self._client.get("/api/search", parameters)
-        found = answer.json() if self._is_there(answer) else {}
+        parameters: dict[str, str | int] = {
+            "q": f"{{ {' && '.join(terms)} }}",
+            "start": window[0],
+            "end": window[1],
+            "limit": SEARCH_LIMIT,
+        }
+        response = self._client.get("/api/search", parameters)
+        found = response.json() if self._is_there(response) else {}
         if not {"traces", "metrics"} & found.keys():
             raise ReadError(f"{self.name} is not the query API of a Jaeger or a Tempo")
         try:
@@ -197,10 +207,10 @@ class BackEnd:
                 self._report.warn(f"{self.name} listed trace {trace_id}, but did not give it")
             yield from batches
 
-    def _is_there(self, answer: Answer) -> bool:
-        if answer.status not in (200, 404, 405, 501):
-            raise self._client.failure(answer)
-        return answer.status == 200 and answer.is_json
+    def _is_there(self, response: Response) -> bool:
+        if response.status not in (200, 404, 405, 501):
+            raise self._client.failure(response)
+        return response.status == 200 and response.is_json
 
     def _capped(self, what: str, count: int) -> None:
         self._report.warn(

@@ -14,7 +14,7 @@ from taskspan._reading import content
 from taskspan._reading.content import Content, as_parts, part_text
 from taskspan._reading.inputs import Inputs
 from taskspan._reading.steps import Step
-from taskspan._reading.tasks import Task
+from taskspan._reading.tasks import TaskTree
 
 
 class Change(Struct):
@@ -34,15 +34,15 @@ class Parting(Struct):
     b: str | None = None
 
 
-def narrowed(task: Task, other: Task) -> Task:
+def narrowed(task: TaskTree, other: TaskTree) -> TaskTree:
     """The one subagent of `task` that `other` is a lone run of, as after a replay. Otherwise the whole task."""
     if other.head is None or task.agent == other.agent:
         return task
     named = [span for span in task.spans if span.kind == "agent" and span.subject == other.agent]
-    return Task(task.trace, named, named[0]) if len(named) == 1 else task
+    return TaskTree(task.trace, named, named[0]) if len(named) == 1 else task
 
 
-def pseudonyms_of(task: Task) -> set[str]:
+def pseudonyms_of(task: TaskTree) -> set[str]:
     texts = (value for span in task.spans for value in span.attributes.values() if isinstance(value, str))
     return {found[0] for text in texts for found in marks.PSEUDONYM.finditer(text)}
 
@@ -50,7 +50,7 @@ def pseudonyms_of(task: Task) -> set[str]:
 class Side:
     """One of the two runs. Unless both were masked with the `same_key`, pseudonyms are compared by kind alone."""
 
-    def __init__(self, task: Task, steps: list[Step], same_key: bool) -> None:
+    def __init__(self, task: TaskTree, steps: list[Step], same_key: bool) -> None:
         self.task, self._same_key = task, same_key
         self._inputs = Inputs(task.trace)
         self.inside: defaultdict[Step | None, list[Step]] = defaultdict(list)

@@ -7,18 +7,19 @@ from taskspan._core.plain import plain
 from taskspan._reading import content
 from taskspan._reading.inputs import UNKNOWN_START, Inputs
 from taskspan._reading.steps import Step
-from taskspan._reading.tasks import Task
+from taskspan._reading.tasks import TaskTree
 from taskspan._reading.times import iso
+from taskspan._reading.totals import totals_as_json
 
 
-def describe_task(task: Task) -> dict[str, Any]:
+def describe_task(task: TaskTree) -> dict[str, Any]:
     return {
         "task_id": task.task_id,
         "trace_id": task.trace.id,
         "start": iso(task.start),
         "agent": task.agent,
         "duration_s": task.seconds,
-        **task.totals().as_json(),
+        **totals_as_json(task.totals()),
         "errors": task.errors,
         "failed": task.failed,
         "finished": task.complete,
@@ -41,7 +42,7 @@ def describe_step(step: Step) -> dict[str, Any]:
         **({"model": span.subject, "stop_reason": span.stop_reason} if span.kind == "model" else {}),
         "error": span.error_type,
         "symptoms": [{"name": name, "detail": detail} for name, detail in span.symptom_events()],
-        "totals": step.totals.as_json(),
+        "totals": totals_as_json(step.totals),
     }
 
 

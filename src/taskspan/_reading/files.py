@@ -1,5 +1,6 @@
 """Traces in a folder, a file or standard input."""
 
+import io
 import os
 import re
 import stat
@@ -36,7 +37,7 @@ class Files:
         self._path = os.path.expanduser(path)
         self._report = report
         self._is_folder = path != "-" and os.path.isdir(self._path)
-        self._piped: IO[bytes] | None = None
+        self._piped: io.BufferedRandom | None = None
         self._named: dict[str, str] = {}
         self._others: list[str] = []
         self._seen_in: defaultdict[str, list[str]] = defaultdict(list)
@@ -138,7 +139,7 @@ class Files:
         for failure in failures:
             self._report.warn(failure)
 
-    def _open(self, path: str) -> AbstractContextManager[IO[bytes]]:
+    def _open(self, path: str) -> AbstractContextManager[io.BufferedReader | io.BufferedRandom]:
         if self._piped is None and not self._is_folder:
             if path == "-":
                 self._piped = self._copy(sys.stdin.buffer)
@@ -150,7 +151,7 @@ class Files:
         self._piped.seek(0)
         return nullcontext(self._piped)
 
-    def _copy(self, pipe: IO[bytes]) -> IO[bytes]:
+    def _copy(self, pipe: IO[bytes]) -> io.BufferedRandom:
         """A run is read twice, to choose it and then for its content, and a pipe can be read only once."""
         import tempfile
         import weakref

@@ -2,17 +2,16 @@
 
 import json
 import re
+import ssl
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
-from http.client import HTTPException
 from typing import Any
-from urllib.error import HTTPError, URLError
-from urllib.parse import quote, unquote, urlencode, urlsplit
-from urllib.request import HTTPRedirectHandler, Request, build_opener
+from urllib.parse import quote, unquote, urlsplit
 
+import requests
 from msgspec import Struct
 
-from taskspan._reading.documents import MAX_DOCUMENT_CHARACTERS
+from taskspan._files.json_documents import MAX_DOCUMENT_CHARACTERS
 from taskspan._reading.errors import ReadError
 
 _TIMEOUT_SECONDS = 30
@@ -21,7 +20,7 @@ _HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*[:=]\s*([ -~]*?)\s*", re.ASCII
 _PAGE = re.compile(r"(/search|/trace/[^/]+|/api(/v[23])?(/traces(/[^/]+)?|/search)?)?/*$")
 
 
-class Answer(Struct):
+class Response(Struct):
     status: int
     body: bytes
 
@@ -37,11 +36,17 @@ class Answer(Struct):
             return {}
 
 
-class _NoRedirects(HTTPRedirectHandler):
-    """Following one would hand the gateway's headers to another host, and it usually leads to a login page."""
+class _Session(requests.Session):
+    def __init__(self) -> None:
+        super().__init__()
+        # Without an `auth`, an entry in ~/.netrc would replace the Authorization header that the user gave.
+        self.auth = lambda request: request
+        # A company's own certificate authority is usually in the system's store, and not in the bundled one.
+        system = ssl.get_default_verify_paths()
+        self.verify = system.cafile or True
 
-    def redirect_request(self, *args: Any, **kwargs: Any) -> None:
-        return None
+    def get_redirect_target(self, resp: requests.Response) -> None:
+        """A redirect would hand the gateway's headers to another host, and it usually leads to a login page."""
 
 
 class Client:
@@ -59,30 +64,40 @@ class Client:
             if not (found := _HEADER.fullmatch(header)):
                 raise ReadError("--header takes 'Name: value', in ASCII and on one line")
             self._headers[found[1]] = found[2]
-        self._opener = build_opener(_NoRedirects)
+        self._session = _Session()
 
-    def get(self, path: str, parameters: Mapping[str, object] | None = None) -> Answer:
+    def get(self, path: str, parameters: Mapping[str, str | int] | None = None) -> Response:
         """Raises `ReadError` where asking for another path would not help."""
-        url = self.base + quote(path) + (f"?{urlencode(parameters)}" if parameters else "")
         try:
-            try:
-                response = self._opener.open(Request(url, headers=self._headers), timeout=_TIMEOUT_SECONDS)
-            except HTTPError as error:
-                response = error
-            with response:
-                answer = Answer(response.status, response.read(MAX_DOCUMENT_CHARACTERS + 1))
-                if len(answer.body) > MAX_DOCUMENT_CHARACTERS:
-                    limit = MAX_DOCUMENT_CHARACTERS // 10**6
-                    raise ReadError(f"the answer of {self.base} passes the limit of {limit} MB of JSON")
-        except (OSError, HTTPException, ValueError) as error:
-            reason = error.reason if isinstance(error, URLError) else error
-            raise ReadError(f"cannot reach {self.base}: {getattr(reason, 'strerror', None) or reason}") from None
-        if answer.status in (401, 403, 407):
-            raise ReadError(f"{self.base} answered {answer.status}: give credentials with --header 'Name: value'")
-        if 300 <= answer.status < 400:
-            raise ReadError(f"{self.base} redirects ({answer.status}): give the final URL, or log in with --header")
-        return answer
+            with self._session.get(
+                self.base + quote(path), params=parameters, headers=self._headers, timeout=_TIMEOUT_SECONDS, stream=True
+            ) as received:
+                response = Response(received.status_code, self._body(received))
+        except (OSError, ValueError) as error:
+            raise ReadError(f"cannot reach {self.base}: {_cause(error)}") from None
+        if response.status in (401, 403, 407):
+            raise ReadError(f"{self.base} answered {response.status}: give credentials with --header 'Name: value'")
+        if 300 <= response.status < 400:
+            raise ReadError(f"{self.base} redirects ({response.status}): give the final URL, or log in with --header")
+        return response
 
-    def failure(self, answer: Answer) -> ReadError:
-        said = " ".join(answer.body[:200].decode(errors="replace").split())
-        return ReadError(f"{self.base} answered {answer.status}{f': {said}' if said and said[0] != '<' else ''}")
+    def _body(self, received: requests.Response) -> bytes:
+        """The limit applies to the bytes after decompression."""
+        body = bytearray()
+        for chunk in received.iter_content(1 << 16):
+            body += chunk
+            if len(body) > MAX_DOCUMENT_CHARACTERS:
+                limit = MAX_DOCUMENT_CHARACTERS // 10**6
+                raise ReadError(f"the response of {self.base} passes the limit of {limit} MB of JSON")
+        return bytes(body)
+
+    def failure(self, response: Response) -> ReadError:
+        said = " ".join(response.body[:200].decode(errors="replace").split())
+        return ReadError(f"{self.base} answered {response.status}{f': {said}' if said and said[0] != '<' else ''}")
+
+
+def _cause(error: BaseException) -> str:
+    """The innermost error has the reason. Those around it repeat the URL."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return str(getattr(error, "strerror", None) or error)

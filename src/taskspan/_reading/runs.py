@@ -8,7 +8,7 @@ from taskspan._reading.files import Files
 from taskspan._reading.report import Report
 from taskspan._reading.source import Query, Source
 from taskspan._reading.span import Span
-from taskspan._reading.tasks import Task, Totals, Trace
+from taskspan._reading.tasks import TaskTree, Trace
 
 MAX_SPANS = 100_000
 """In one trace. A conversation of 300 turns has about a thousand."""
@@ -33,7 +33,9 @@ def open_source(where: str, report: Report, headers: Sequence[str] = (), service
     return BackEnd(where, headers, service, report)
 
 
-def read_tasks(source: Source, report: Report, since: int | None = None, until: int | None = None) -> Iterator[Task]:
+def read_tasks(
+    source: Source, report: Report, since: int | None = None, until: int | None = None
+) -> Iterator[TaskTree]:
     """The tasks that started in the range, without their content."""
     traces = _gather(source.search(Query(since, until)))
     too_large = [trace_id for trace_id, spans in traces.items() if len(spans) > MAX_SPANS]
@@ -42,18 +44,17 @@ def read_tasks(source: Source, report: Report, since: int | None = None, until: 
             raise _too_large(trace_id)
         report.warn(f"{_too_large(trace_id)}, and was left out")
         del traces[trace_id]
-    outside = Totals()
+    outside = 0
     # In order of time, since rates are looked up, and kept, by the hour.
     for trace_id in sorted(traces, key=lambda each: next(iter(traces[each].values())).start):
         tasks, calls = Trace(trace_id, traces.pop(trace_id)).tasks()
-        if calls:
-            outside.count(call for call in calls if _within(call.start, since, until))
+        outside += sum(call.kind == "model" and _within(call.start, since, until) for call in calls)
         yield from (task for task in tasks if _within(task.start, since, until))
-    if outside.turns:
-        report.note(f"model calls outside any agent belong to no task, and are not counted: {outside.turns:,}")
+    if outside:
+        report.note(f"model calls outside any agent belong to no task, and are not counted: {outside:,}")
 
 
-def read_run(source: Source, name: str, report: Report) -> Task:
+def read_run(source: Source, name: str, report: Report) -> TaskTree:
     """The run with its content. `name` is a task id, a prefix of a trace id, a link to a trace, or `last`."""
     (trace_id, task_ids), *earlier = traces_named(source, name := name.strip()).items()
     if earlier:
@@ -74,7 +75,7 @@ def read_run(source: Source, name: str, report: Report) -> Task:
         report.note(f"these are {len(tasks)} tasks of one trace, taken together")
     if outside:
         report.note("this trace also has calls outside any agent, which count here but in no task")
-    return Task(trace, tops, None, parts=tasks)
+    return TaskTree(trace, tops, None, parts=tasks)
 
 
 def traces_named(source: Source, name: str) -> dict[str, set[str]]:

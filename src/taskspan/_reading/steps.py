@@ -3,9 +3,11 @@
 from msgspec import Struct
 
 from taskspan import semconv as sc
+from taskspan._core.totals import Totals
 from taskspan._reading.errors import ReadError
 from taskspan._reading.span import Span
-from taskspan._reading.tasks import Task, Totals
+from taskspan._reading.tasks import TaskTree
+from taskspan._reading.totals import added, totals_of
 
 _SHORT = 6
 
@@ -37,7 +39,7 @@ class Step(Struct, eq=False):
         return {"span_id": self.span.id, "kind": self.span.kind, "name": self.span.name, "agent": self.agent}
 
 
-def steps_of(task: Task) -> list[Step]:
+def steps_of(task: TaskTree) -> list[Step]:
     """In the order of the tree."""
     short = _short_ids([span.id for span in task.spans])
     steps: dict[str, Step] = {}
@@ -47,10 +49,10 @@ def steps_of(task: Task) -> list[Step]:
         agent = span.agent or (parent.agent if parent else None)
         is_last = parent is None or span is task.trace.children[parent.span.id][-1]
         depth = parent.depth + 1 if parent else 0
-        steps[span.id] = Step(span, short[span.id], depth, parent, owner, agent, is_last, Totals().count([span]))
+        steps[span.id] = Step(span, short[span.id], depth, parent, owner, agent, is_last, totals_of([span]))
     for step in reversed(steps.values()):
         if step.parent:
-            step.parent.totals.add(step.totals)
+            step.parent.totals = added(step.parent.totals, step.totals)
     return list(steps.values())
 
 

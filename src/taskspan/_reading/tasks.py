@@ -1,70 +1,19 @@
 """The spans of a trace, arranged into tasks. Nothing here recurses, since a trace may be 10,000 levels deep."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
-from typing import Any
 
-from msgspec import Struct, structs
-
+from taskspan._core.totals import Totals
 from taskspan._reading.span import Span
-from taskspan._reading.spend import price
+from taskspan._reading.totals import totals_of
 
 _IN_ORDER = attrgetter("start", "end", "id")
 
 
-class Totals(Struct):
-    """As in `Run.totals`: `cost_usd` leaves out the `unpriced_calls`, and the rest of the `partial_calls`."""
-
-    turns: int = 0
-    cost_usd: float = 0.0
-    unpriced_calls: int = 0
-    partial_calls: int = 0
-    tool_calls: int = 0
-    tool_errors: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-
-    @property
-    def is_lower_bound(self) -> bool:
-        return bool(self.unpriced_calls or self.partial_calls)
-
-    @property
-    def known_cost(self) -> float | None:
-        """`None` rather than 0 when nothing could be priced."""
-        return None if self.is_lower_bound and not self.cost_usd else round(self.cost_usd, 12)
-
-    def as_json(self) -> dict[str, Any]:
-        return structs.asdict(self) | {"cost_usd": self.known_cost}
-
-    def count(self, spans: Iterable[Span]) -> "Totals":
-        for span in spans:
-            if span.kind == "tool":
-                self.tool_calls += 1
-                self.tool_errors += span.failed
-            elif (spend := span.spend) is not None:
-                if spend.bill is not None:
-                    price(spend, span.start)
-                self.turns += span.kind == "model"
-                self.cost_usd += spend.usd or 0.0
-                self.unpriced_calls += spend.unpriced
-                self.partial_calls += spend.partial
-                self.input_tokens += spend.input
-                self.output_tokens += spend.output
-                self.cache_read_tokens += spend.cache_read
-                self.cache_write_tokens += spend.cache_write
-        return self
-
-    def add(self, other: "Totals") -> None:
-        for field in self.__struct_fields__:
-            setattr(self, field, getattr(self, field) + getattr(other, field))
-
-
-class Task:
+class TaskTree:
     """An outermost agent and all below it, or what is left of one whose own span is missing."""
 
-    def __init__(self, trace: "Trace", tops: list[Span], head: Span | None, parts: Sequence["Task"] = ()) -> None:
+    def __init__(self, trace: "Trace", tops: list[Span], head: Span | None, parts: Sequence["TaskTree"] = ()) -> None:
         self.trace = trace
         self.tops = sorted(tops, key=_IN_ORDER)
         self.head = head
@@ -124,7 +73,7 @@ class Task:
         return any(span.played_back for span in self.spans if span.spend is not None)
 
     def totals(self) -> Totals:
-        return Totals().count(self.spans)
+        return totals_of(self.spans)
 
 
 class Trace:
@@ -178,7 +127,7 @@ class Trace:
                 outer = _settle(outer, span) if outer and _is_echo(outer, span) else span
             below += ((child, outer) for child in self.children.get(span.id, ()))
 
-    def tasks(self) -> tuple[list[Task], list[Span]]:
+    def tasks(self) -> tuple[list[TaskTree], list[Span]]:
         """The tasks, and the calls that were made outside any of them."""
         heads: list[Span] = []
         strays: list[Span] = []
@@ -197,14 +146,14 @@ class Trace:
         if not heads and not any(span.task_id for span in strays):
             return self._as_one_task(strays, outside), []
         groups = self._groups(heads, strays, outside)
-        tasks = [Task(self, tops, head or _sole_agent(tops)) for head, tops in groups]
+        tasks = [TaskTree(self, tops, head or _sole_agent(tops)) for head, tops in groups]
         inside = {span.id for task in tasks for span in task.spans} if outside else set()
         return tasks, [span for span in outside if span.id not in inside]
 
-    def _as_one_task(self, agents: list[Span], calls: list[Span]) -> list[Task]:
+    def _as_one_task(self, agents: list[Span], calls: list[Span]) -> list[TaskTree]:
         if not calls and (head := _sole_agent(agents)):
-            return [Task(self, agents, head)]
-        return [Task(self, self.roots, None)] if agents or calls else []
+            return [TaskTree(self, agents, head)]
+        return [TaskTree(self, self.roots, None)] if agents or calls else []
 
     def _groups(
         self, heads: list[Span], strays: list[Span], outside: list[Span]

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 
 from rich.cells import cell_len
 
-from taskspan._cli import wording
-from taskspan._cli.escaping import escaped
-from taskspan._cli.terminal import Piece, Terminal, fitted
 from taskspan._reading.describe import describe_content
 from taskspan._reading.inputs import Inputs
 from taskspan._reading.steps import Step
-from taskspan._reading.tasks import Task
+from taskspan._reading.tasks import TaskTree
+from taskspan._views import wording
+from taskspan._views.escaping import escaped
+from taskspan._views.terminal import Piece, Terminal, fitted
 
 _COLORS = {"agent": "magenta", "model": "cyan", "tool": "green"}
 _MAX_INDENT = 8
@@ -19,7 +19,7 @@ _MAX_STOP = 13
 _MAX_ERROR = 300
 
 
-def print_heading(out: Terminal, task: Task) -> None:
+def print_heading(out: Terminal, task: TaskTree) -> None:
     out.say((wording.title(task), "bold"))
     out.say((wording.subtitle(task), "dim"))
     out.say(", ".join(wording.summary(task)))
@@ -27,7 +27,7 @@ def print_heading(out: Terminal, task: Task) -> None:
         out.say((caution, "yellow"))
 
 
-def print_steps(out: Terminal, task: Task, steps: list[Step], *, full: bool) -> None:
+def print_steps(out: Terminal, task: TaskTree, steps: list[Step], *, full: bool) -> None:
     rows = [wording.columns(step) for step in steps]
     names = wording.Columns("time", "in→out", "cost", "stop")
     widths = [max(map(len, column)) for column in zip(names, *rows, strict=True)]

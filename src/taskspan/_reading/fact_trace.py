@@ -14,9 +14,9 @@ from taskspan import semconv as sc
 from taskspan._reading import content
 from taskspan._reading.content import NOT_RECORDED, Content, Message, gap_in, part_text
 from taskspan._reading.inputs import Input, Inputs
-from taskspan._reading.needle import Excerpt, Needle
 from taskspan._reading.steps import Step
-from taskspan._reading.tasks import Task
+from taskspan._reading.tasks import TaskTree
+from taskspan._reading.text_search import Excerpt, TextSearch
 
 Verdict = Literal["dropped", "answered", "never_returned", "unknown"]
 
@@ -37,7 +37,7 @@ class Gap(Struct):
     reason: str
 
 
-class Trail(Struct):
+class FactTrace(Struct):
     verdict: Verdict
     sightings: list[Sighting]
     drops: list[Step]
@@ -60,14 +60,14 @@ class _Flow(Struct):
     in_brief: bool = False
 
 
-def follow(task: Task, steps: list[Step], needle: Needle) -> Trail:
-    return _Follower(task, steps, needle).trail()
+def trace_fact(task: TaskTree, steps: list[Step], wanted: TextSearch) -> FactTrace:
+    return _FactTracer(task, steps, wanted).run()
 
 
-class _Follower:
-    def __init__(self, task: Task, steps: list[Step], needle: Needle) -> None:
+class _FactTracer:
+    def __init__(self, task: TaskTree, steps: list[Step], wanted: TextSearch) -> None:
         self._task = task
-        self._needle = needle
+        self._wanted = wanted
         self._steps = [step for step in steps if step.span.kind in ("agent", "model", "tool")]
         self._inside: defaultdict[Step | None, list[Step]] = defaultdict(list)
         for step in sorted(self._steps, key=lambda step: (step.span.end, -step.depth)):
@@ -79,7 +79,7 @@ class _Follower:
         self._first_hit: dict[Input, tuple[int, Excerpt]] = {}
         self._prompts: dict[int, Excerpt | None] = {}
 
-    def trail(self) -> Trail:
+    def run(self) -> FactTrace:
         inputs = Inputs(self._task.trace)
         for step in self._steps:
             if step.span.kind == "model":
@@ -93,7 +93,7 @@ class _Follower:
             )
         self._sightings.sort(key=_in_order)
         self._gaps.sort(key=lambda gap: gap.step.span.start)
-        drops, may_be_masked = self._drops(), self._needle.may_be_masked()
+        drops, may_be_masked = self._drops(), self._wanted.may_be_masked()
         verdict: Verdict
         if not self._sightings:
             verdict = "unknown" if self._gaps or may_be_masked or not self._task.is_whole else "never_returned"
@@ -104,8 +104,8 @@ class _Follower:
         first = self._sightings[0].time if self._sightings else self._task.end + 1
         uninformed = [step for step in reversed(self._uninformed) if step.span.start >= first]
         not_sent_to = self._next_turn(drops[0]) if verdict == "dropped" else None
-        masks = [*self._needle.masks]
-        return Trail(verdict, self._sightings, drops, not_sent_to, uninformed, self._gaps, masks, may_be_masked)
+        masks = [*self._wanted.masks]
+        return FactTrace(verdict, self._sightings, drops, not_sent_to, uninformed, self._gaps, masks, may_be_masked)
 
     def _next_turn(self, step: Step) -> Step | None:
         turns = (each for each in self._inside[step.owner] if each.span.kind == step.span.kind == "model")
@@ -118,7 +118,7 @@ class _Follower:
             self._first_hit[each] = inherited
             return
         for position, message in each.positions():
-            if excerpt := self._needle.search("\n".join(map(part_text, message["parts"]))):
+            if excerpt := self._wanted.search("\n".join(map(part_text, message["parts"]))):
                 self._first_hit[each] = position, excerpt
                 return
 
@@ -153,7 +153,7 @@ class _Follower:
         for where, parts in texts.items():
             # Citations split one sentence into several text parts.
             text = "".join(part_text(part) + ("" if part.get("type") == "text" else "\n") for part in parts)
-            if excerpt := self._needle.search(text):
+            if excerpt := self._wanted.search(text):
                 self._sightings.append(Sighting(step, where, step.span.end, excerpt))
                 places.add(where)
         return places
@@ -187,7 +187,7 @@ class _Follower:
         return self._flows[answers[-1]].passed if answers else None
 
     def _look(self, step: Step, where: str, time: int, found: Content) -> Excerpt | None:
-        if excerpt := self._needle.search(found.text):
+        if excerpt := self._wanted.search(found.text):
             self._sightings.append(Sighting(step, where, time, excerpt))
         if gap := found.gap:
             self._gaps.append(Gap(step, where, gap))

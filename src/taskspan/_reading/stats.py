@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from taskspan._core.totals import Totals
 from taskspan._reading.span import Span
-from taskspan._reading.tasks import Task, Totals
+from taskspan._reading.tasks import TaskTree
 from taskspan._reading.times import iso
+from taskspan._reading.totals import added, known_cost, totals_as_json, totals_of
 
 
 class Figures:
@@ -20,12 +22,12 @@ class Figures:
         self.counts: Counter[str] = Counter()
         self.symptoms: Counter[str] = Counter()
 
-    def add(self, task: Task, totals: Totals) -> None:
-        self.totals.add(totals)
+    def add(self, task: TaskTree, totals: Totals) -> None:
+        self.totals = added(self.totals, totals)
         self.turns.append(totals.turns)
         self.seconds.append(task.seconds)
         # A lower bound among the costs would pull their mean down unseen.
-        if not totals.unpriced_calls and totals.known_cost is not None:
+        if not totals.unpriced_calls and known_cost(totals) is not None:
             self.costs.append(totals.cost_usd)
         self.first, self.last = min(self.first, task.start), max(self.last, task.start)
         self.counts["failed"] += task.failed
@@ -50,11 +52,11 @@ class Figures:
             "partial_tasks": self.counts["partial"],
             "first_seen": iso(self.first) if self.turns else None,
             "last_seen": iso(self.last) if self.turns else None,
-            "totals": totals.as_json(),
+            "totals": totals_as_json(totals),
         }
 
 
-def measure(tasks: Iterable[Task], by: str | None) -> dict[str, Any]:
+def measure(tasks: Iterable[TaskTree], by: str | None) -> dict[str, Any]:
     """`by` is `day`, `agent`, `model`, `prompt` or `None`."""
     overall = Figures()
     groups: defaultdict[tuple[str | None, ...], Figures] = defaultdict(Figures)
@@ -64,7 +66,7 @@ def measure(tasks: Iterable[Task], by: str | None) -> dict[str, Any]:
     played_back = 0
     for task in tasks:
         ran = [span for span in task.spans if not span.is_played_tool]
-        totals = Totals().count(ran)
+        totals = totals_of(ran)
         # It cost nothing and took no time, which would pull every mean down.
         if not totals.input_tokens and task.played_back:
             played_back += 1
@@ -79,7 +81,7 @@ def measure(tasks: Iterable[Task], by: str | None) -> dict[str, Any]:
             groups[iso(task.start)[:10] if by == "day" else task.agent,].add(task, totals)
         elif by:
             for key, (share, names) in _shares(task, by).items():
-                groups[key].add(task, share)
+                groups[key].add(task, totals_of(share))
                 agents[key] |= names
     tools = [
         {"name": name, "calls": len(each), "errors": tool_errors[name], "duration_s": _spread(each)}
@@ -99,20 +101,20 @@ def measure(tasks: Iterable[Task], by: str | None) -> dict[str, Any]:
     return result
 
 
-def _shares(task: Task, by: str) -> dict[tuple[str | None, ...], tuple[Totals, set[str]]]:
+def _shares(task: TaskTree, by: str) -> dict[tuple[str | None, ...], tuple[list[Span], set[str]]]:
     """A task may use several models or prompts. Each gets its own calls, and the tool calls that followed them."""
     agent_of: dict[str | None, Span | None] = {}
     latest: dict[Span | None, tuple[str | None, ...]] = {}
-    shares: dict[tuple[str | None, ...], tuple[Totals, set[str]]] = {}
+    shares: dict[tuple[str | None, ...], tuple[list[Span], set[str]]] = {}
     for span in task.spans:
         agent = agent_of[span.id] = span if span.kind == "agent" else agent_of.get(span.parent_id)
         if span.kind == "model":
             key = latest[agent] = (span.subject,) if by == "model" else (span.prompt_hash, span.prompt_version)
-            _, names = shares.setdefault(key, (Totals(), set()))
+            _, names = shares.setdefault(key, ([], set()))
             if name := span.agent or (agent.subject if agent else None):
                 names.add(name)
         if span.kind in ("model", "tool") and agent in latest and not span.is_played_tool:
-            shares[latest[agent]][0].count([span])
+            shares[latest[agent]][0].append(span)
     return shares
 
 

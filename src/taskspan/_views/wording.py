@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from taskspan import semconv as sc
-from taskspan._cli import units
 from taskspan._core import marks
 from taskspan._reading.content import MISSING_PART, Message, Part, as_parts, is_recorded, part_text
 from taskspan._reading.inputs import numbered
 from taskspan._reading.steps import Step
-from taskspan._reading.tasks import Task
+from taskspan._reading.tasks import TaskTree
 from taskspan._reading.times import iso
+from taskspan._reading.totals import is_lower_bound
+from taskspan._views import units
 
 CONTENT_OFF = "This run has no content: it was traced with content off. TASKSPAN_CONTENT=masked records it."
 
@@ -29,18 +30,18 @@ class Columns(NamedTuple):
     stop: str
 
 
-def title(task: Task) -> str:
+def title(task: TaskTree) -> str:
     if len(task.parts) > 1:
         return f"{len(task.parts)} tasks"
     task = task.parts[0] if task.parts else task
     return " ".join(filter(None, (task.agent, task.task_id and f"task {task.task_id}"))) or "run"
 
 
-def subtitle(task: Task) -> str:
+def subtitle(task: TaskTree) -> str:
     return f"trace {task.trace.id}, {iso(task.start)[:19].replace('T', ' ')} UTC"
 
 
-def summary(task: Task) -> list[str]:
+def summary(task: TaskTree) -> list[str]:
     totals = task.totals()
     failed = f" ({totals.tool_errors:,} failed)" if totals.tool_errors else ""
     cached = f" ({totals.cache_read_tokens:,} cached)" if totals.cache_read_tokens else ""
@@ -54,7 +55,7 @@ def summary(task: Task) -> list[str]:
     ]
 
 
-def cautions(task: Task) -> Iterator[str]:
+def cautions(task: TaskTree) -> Iterator[str]:
     if not task.complete:
         yield "The root span is missing: the run crashed or is still going. Totals cover the spans that arrived."
     if missing := task.missing_calls:
@@ -72,7 +73,7 @@ def cautions(task: Task) -> Iterator[str]:
         yield f"Symptoms: {', '.join(task.symptoms)}."
 
 
-def has_content(task: Task) -> bool:
+def has_content(task: TaskTree) -> bool:
     return any(map(is_recorded, task.spans))
 
 
@@ -83,7 +84,7 @@ def columns(step: Step) -> Columns:
     return Columns(
         units.duration(span.seconds),
         f"{units.tokens(totals.input_tokens)}→{units.tokens(totals.output_tokens)}" if used else "",
-        units.cost(totals) if used or totals.is_lower_bound or totals.cost_usd else "",
+        units.cost(totals) if used or is_lower_bound(totals) or totals.cost_usd else "",
         "ERROR" if span.failed else stop,
     )
 

@@ -6,22 +6,21 @@ from pathlib import Path
 
 import jinja2
 
-from taskspan._cli import wording
-from taskspan._cli.errors import CommandError
-from taskspan._cli.escaping import escaped
 from taskspan._reading.describe import describe_content
 from taskspan._reading.inputs import Inputs
 from taskspan._reading.steps import Step
-from taskspan._reading.tasks import Task
+from taskspan._reading.tasks import TaskTree
+from taskspan._views import wording
+from taskspan._views.escaping import escaped
 
 _MAX_INDENT = 12
 
 
-def write_page(path: Path, task: Task, steps: list[Step], warnings: list[str]) -> None:
+def write_page(path: Path, task: TaskTree, steps: list[Step], warnings: list[str]) -> None:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_visible
     )
-    template = environment.from_string(files("taskspan._cli").joinpath("page.html").read_text(encoding="utf-8"))
+    template = environment.from_string(files("taskspan._views").joinpath("page.html").read_text(encoding="utf-8"))
     inputs = Inputs(task.trace)
     start, end = min(step.span.start for step in steps), max(step.span.end for step in steps)
     rows = [
@@ -43,12 +42,9 @@ def write_page(path: Path, task: Task, steps: list[Step], warnings: list[str]) -
         cautions=[*warnings, *wording.cautions(task), *([] if wording.has_content(task) else [wording.CONTENT_OFF])],
         rows=rows,
     )
-    try:
-        # As private as the trace file that it is made from.
-        with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(page)
-    except OSError as error:
-        raise CommandError(f"cannot write {path}: {error.strerror}") from None
+    # As private as the trace file that it is made from.
+    with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(page)
 
 
 def _visible(value: object) -> object:

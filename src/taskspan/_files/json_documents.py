@@ -1,0 +1,97 @@
+"""Splits a file into JSON documents, whether they are one to a line or pretty-printed."""
+
+import io
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import IO, TypeVar
+
+T = TypeVar("T")
+
+MAX_DOCUMENT_CHARACTERS = 256_000_000
+
+_MAX_FAULTS = 1000
+_SHORT_LINE = 40
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")
+# After a crash, the next batch is appended to the cut line itself.
+_NEXT_START = re.compile(r'^(?=[{\ufeff])|(?=\{\s?"resourceSpans")', re.MULTILINE)
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
+
+
+class DocumentTooLargeError(OSError):
+    """A document passes the size limit, so the rest of the file cannot be read. `strerror` says where."""
+
+
+def read_documents(
+    file: io.BufferedReader | io.BufferedRandom, parse: Callable[[str], T], on_fault: Callable[[str], None]
+) -> Iterator[T]:
+    """Yield what `parse` makes of each document's text. The items of a top-level array count as documents.
+
+    `parse` raises `ValueError` for a text that it cannot use, with words that can follow "line 3", such as "is not a
+    trace". It may be tried on a text that is not a whole document, so it must have no side effects. A damaged document
+    is skipped and reported to `on_fault`, and the others are still read. The file is left open.
+    """
+    encoding = json.detect_encoding(file.peek(4)[:4])
+    text = io.TextIOWrapper(file, encoding, errors="surrogateescape")
+    try:
+        yield from _by_line(text, parse, on_fault)
+    except UnicodeError:
+        on_fault(f"its end is not valid {encoding}")
+    finally:
+        if not file.closed:
+            text.detach()
+
+
+def _by_line(text: IO[str], parse: Callable[[str], T], on_fault: Callable[[str], None]) -> Iterator[T]:
+    number = 0
+    one_to_a_line = False
+    while line := text.readline(MAX_DOCUMENT_CHARACTERS + 1):
+        number += 1
+        if line[0] == "{" and (line.isascii() or not _UNDECODED_BYTE.search(line)):
+            try:
+                document = parse(line)
+            except (ValueError, RecursionError):
+                pass
+            else:
+                one_to_a_line = True
+                yield document
+                continue
+        # A line that stops at an opening starts a pretty-printed document, unless it is a long one that was cut there.
+        if line.rstrip().endswith(("{", "[", ",", ":")) and (not one_to_a_line or len(line) < _SHORT_LINE):
+            line += text.read(MAX_DOCUMENT_CHARACTERS + 1 - len(line))
+        if len(line) > MAX_DOCUMENT_CHARACTERS:
+            limit = MAX_DOCUMENT_CHARACTERS // 10**6
+            raise DocumentTooLargeError(0, f"line {number} passes the limit of {limit} MB of JSON")
+        for start, each in _scan(line, number, on_fault):
+            try:
+                document = parse(each)
+            except ValueError as error:
+                on_fault(f"line {start} {error}")
+            except RecursionError:
+                on_fault(f"line {start} is nested too deeply")
+            else:
+                yield document
+
+
+def _scan(text: str, line: int, on_fault: Callable[[str], None]) -> Iterator[tuple[int, str]]:
+    """Each document in `text` with the number of its first line. `line` is the number of the text's first line."""
+    decode = json.JSONDecoder().raw_decode
+    start = end = faults = 0
+    while found := _NOT_SPACE.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
+        try:
+            value, end = decode(text, start)
+            documents = list(map(json.dumps, value)) if isinstance(value, list) and value else [text[start:end]]
+        except (ValueError, RecursionError):
+            # Each failure costs a pass over the text before it, so give up on a file that holds nothing else.
+            faults += 1
+            following = _NEXT_START.search(text, start + 1) if faults < _MAX_FAULTS else None
+            end = following.start() if following else len(text)
+            last = line + text[start:end].rstrip().count("\n")
+            on_fault(f"line {line} {f'to line {last} ' if last > line else ''}is cut or is not JSON")
+            continue
+        if _UNDECODED_BYTE.search(text, start, end):
+            on_fault(f"line {line} is not UTF-8")
+        else:
+            yield from ((line, document) for document in documents)

@@ -1,0 +1,1 @@
+"""A task as text and as HTML."""
