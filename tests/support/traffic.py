@@ -30,13 +30,13 @@ def transport(exchange):
     return Api(response(pieces, exchange["content_type"], exchange["status"], **exchange["response_headers"]))
 
 
-def play(exchange, api=None):
+def play(exchange, api=None, **client_options):
     """Gives the message, the list of events, or the API's error."""
     path, body = exchange["path"], dict(exchange["request"])
     kind = anthropic.Anthropic
     if "/invoke" in path or "Predict" in path:
         kind = anthropic.AnthropicBedrock if "/invoke" in path else anthropic.AnthropicVertex
-    client = (api or transport(exchange)).client(kind)
+    client = (api or transport(exchange)).client(kind, **client_options)
     messages = client.beta.messages if "beta=true" in path else client.messages
     named = {name: body.pop(name) for name in ("messages", "max_tokens", "stream") if name in body}
     body.pop("model", None)
