@@ -6,9 +6,10 @@ Masking comes before the cap because half a card number passes no checksum, and 
 from typing import Any
 
 from taskspan._core.parts import Parts
-from taskspan._core.plain import plain
+from taskspan._core.snapshot import snapshot
 from taskspan._privacy.caps import fit_json, fit_text
 from taskspan._privacy.data import DataFilter
+from taskspan._privacy.found import Found
 from taskspan._privacy.masker import Masker
 
 
@@ -19,7 +20,9 @@ class Content:
     JSON, which is valid for any `limit` of 16 or more.
     """
 
-    def __init__(self, masker: Masker | None, limit: int, sensitive: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, masker: Masker | None, limit: int, sensitive: tuple[str, ...] = (), found: Found | None = None
+    ) -> None:
         self._limit = limit
         self._filter = DataFilter(masker, sensitive)
         self._parts = Parts(self._filter)
@@ -38,7 +41,7 @@ class Content:
 
     def value(self, value: object) -> str:
         """Any Python value: a tool's arguments or result, an agent's brief or result."""
-        return fit_json(self._filter.data(plain(value)), self._limit, "value")
+        return fit_json(self._filter.data(snapshot(value, self._limit)), self._limit, "value")
 
     def text(self, text: str) -> str:
         """Plain text, such as an exception's message or stack."""

@@ -49,6 +49,10 @@ _ESCAPE_SIGNS = [(sign, re.compile(pattern.removeprefix(" ?"))) for sign, patter
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
 def view_of(text: str) -> str:
     if not text.isascii():
         text = _TYPOGRAPHIC.sub(_plain_character, text)
