@@ -1,14 +1,18 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+TOOLS ?= $(CURDIR)/.tools/bin
+# These programs are for trying things out, so they are built for a short build: no optimization or debug data, and
+# none of Prometheus's service discovery. The same flags for each let them share compiled packages.
+GO_BUILD = CGO_ENABLED=0 go build -buildvcs=false -tags remove_all_sd -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w'
 
-.PHONY: demo test lint bench generate
+.PHONY: demo test lint bench generate stack programs
 
 demo: $(VENV)/.base
 	$(BIN)/taskspan demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto --dist loadfile
+	$(BIN)/pytest -n auto --dist worksteal
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -24,6 +28,21 @@ bench: $(VENV)/.test
 generate: $(VENV)/.test
 	$(BIN)/python scripts/generate_semconv.py
 	$(BIN)/python scripts/generate_dashboard.py
+
+stack: programs
+	@PATH="$(TOOLS):$$PATH" exec $(PYTHON) stack/run.py
+
+programs: $(TOOLS)/jaeger $(TOOLS)/otelcol $(TOOLS)/prometheus
+
+$(TOOLS)/jaeger: stack/jaeger/go.mod
+	cd stack/jaeger && $(GO_BUILD) -o $@ github.com/jaegertracing/jaeger/cmd/jaeger
+
+$(TOOLS)/otelcol: stack/collector/go.mod stack/collector/main.go
+	cd stack/collector && $(GO_BUILD) -o $@ .
+
+# Prometheus is a tool of the Collector's module, since the two have most of their packages in common.
+$(TOOLS)/prometheus $(TOOLS)/promtool: stack/collector/go.mod
+	cd stack/collector && $(GO_BUILD) -o $@ github.com/prometheus/prometheus/cmd/$(@F)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -21,6 +21,8 @@ services:
     image: jaegertracing/jaeger:2.20.0
     command: ["--config=/etc/jaeger/jaeger.yaml"]
     restart: unless-stopped
+    environment:
+      OTEL_TRACES_SAMPLER: always_off  # Otherwise Jaeger stores a trace of each query that it answers.
     ports:
       - 127.0.0.1:16686:16686
     volumes:

@@ -1,12 +1,15 @@
-# The Collector of `docker compose up`: traces go to Jaeger, and metrics wait on port 8889 for a Prometheus.
+# The stack's Collector: traces go to Jaeger, and metrics wait on port 8889 for a Prometheus.
+# Each variable's default is the value for `docker compose up`. `make stack` sets them.
 extensions:
-  file_storage: {directory: /var/lib/otelcol}
+  file_storage: {directory: "${env:COLLECTOR_DATA:-/var/lib/otelcol}"}
 
 receivers:
   otlp:
     protocols:
-      grpc: {endpoint: "0.0.0.0:4317", max_recv_msg_size_mib: 32}
-      http: {endpoint: "0.0.0.0:4318", max_request_body_size: 33554432}
+      grpc: {endpoint: "${env:LISTEN_HOST:-0.0.0.0}:${env:COLLECTOR_GRPC_PORT:-4317}", max_recv_msg_size_mib: 32}
+      http:
+        endpoint: ${env:LISTEN_HOST:-0.0.0.0}:${env:COLLECTOR_HTTP_PORT:-4318}
+        max_request_body_size: 33554432
 
 processors:
   memory_limiter: {check_interval: 1s, limit_percentage: 80, spike_limit_percentage: 20}
@@ -43,7 +46,7 @@ processors:
 
 exporters:
   otlp_grpc/jaeger:
-    endpoint: jaeger:4317
+    endpoint: ${env:JAEGER_HOST:-jaeger}:${env:JAEGER_GRPC_PORT:-4317}
     tls: {insecure: true}
     timeout: 30s
     retry_on_failure: {max_elapsed_time: 0s}  # Never give up: the default drops a batch after five minutes.
@@ -53,7 +56,7 @@ exporters:
       queue_size: 1073741824
       batch: {sizer: bytes, min_size: 262144, max_size: 3145728, flush_timeout: 1s}
   prometheus:
-    endpoint: 0.0.0.0:8889
+    endpoint: ${env:LISTEN_HOST:-0.0.0.0}:${env:COLLECTOR_METRICS_PORT:-8889}
     translation_strategy: UnderscoreEscapingWithSuffixes
     metric_expiration: 15m
 
@@ -73,4 +76,8 @@ service:
       readers:
         - pull:
             exporter:
-              prometheus: {host: 0.0.0.0, port: 8888, without_type_suffix: true, without_units: true}
+              prometheus:
+                host: ${env:LISTEN_HOST:-0.0.0.0}
+                port: ${env:COLLECTOR_TELEMETRY_PORT:-8888}
+                without_type_suffix: true
+                without_units: true

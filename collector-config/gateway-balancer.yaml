@@ -2,13 +2,15 @@
 #   SAMPLER_HOST       a DNS name with one address for each sampler, such as a headless Service
 #   METRICS_ENDPOINT   an OTLP/HTTP base URL, such as http://prometheus:9090/api/v1/otlp
 extensions:
-  file_storage: {directory: /var/lib/otelcol}
+  file_storage: {directory: "${env:COLLECTOR_DATA:-/var/lib/otelcol}"}
 
 receivers:
   otlp:
     protocols:
-      grpc: {endpoint: "0.0.0.0:4317", max_recv_msg_size_mib: 32}
-      http: {endpoint: "0.0.0.0:4318", max_request_body_size: 33554432}
+      grpc: {endpoint: "${env:LISTEN_HOST:-0.0.0.0}:${env:COLLECTOR_GRPC_PORT:-4317}", max_recv_msg_size_mib: 32}
+      http:
+        endpoint: ${env:LISTEN_HOST:-0.0.0.0}:${env:COLLECTOR_HTTP_PORT:-4318}
+        max_request_body_size: 33554432
 
 processors:
   memory_limiter: {check_interval: 1s, limit_percentage: 80, spike_limit_percentage: 20}
@@ -83,4 +85,8 @@ service:
       readers:
         - pull:
             exporter:
-              prometheus: {host: 0.0.0.0, port: 8888, without_type_suffix: true, without_units: true}
+              prometheus:
+                host: ${env:LISTEN_HOST:-0.0.0.0}
+                port: ${env:COLLECTOR_TELEMETRY_PORT:-8888}
+                without_type_suffix: true
+                without_units: true

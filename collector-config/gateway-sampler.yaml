@@ -1,20 +1,20 @@
 # A fleet's second tier. It keeps each trace with an error, a symptom or a high cost, and a share of the rest.
 #   TRACES_ENDPOINT   host:port of the back end's OTLP gRPC receiver
 extensions:
-  file_storage: {directory: /var/lib/otelcol}
+  file_storage: {directory: "${env:COLLECTOR_DATA:-/var/lib/otelcol}"}
 
 receivers:
   otlp:
     protocols:
-      grpc: {endpoint: "0.0.0.0:4317", max_recv_msg_size_mib: 32}
+      grpc: {endpoint: "${env:LISTEN_HOST:-0.0.0.0}:${env:COLLECTOR_GRPC_PORT:-4317}", max_recv_msg_size_mib: 32}
 
 processors:
   memory_limiter: {check_interval: 1s, limit_percentage: 80, spike_limit_percentage: 20}
   tail_sampling:
     # Counted from a trace's first span. The task's own span, which has the totals, comes last.
-    decision_wait: 30m
+    decision_wait: ${env:DECISION_WAIT:-30m}
     # Set this to 0s if tasks go on after their trace's root span has ended, as a queued job does after its request.
-    decision_wait_after_root_received: 5m
+    decision_wait_after_root_received: ${env:DECISION_WAIT_AFTER_ROOT:-5m}
     num_traces: 100000
     decision_cache: {sampled_cache_size: 1000000, non_sampled_cache_size: 1000000}
     policies:
@@ -65,4 +65,8 @@ service:
       readers:
         - pull:
             exporter:
-              prometheus: {host: 0.0.0.0, port: 8888, without_type_suffix: true, without_units: true}
+              prometheus:
+                host: ${env:LISTEN_HOST:-0.0.0.0}
+                port: ${env:COLLECTOR_TELEMETRY_PORT:-8888}
+                without_type_suffix: true
+                without_units: true

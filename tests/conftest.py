@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from opentelemetry.sdk.trace import Span
 from support import registry
+from support.jaeger import running_jaeger
 from support.model_server import model_server
 from support.telemetry import Telemetry
 
@@ -51,6 +52,13 @@ def otel():
     telemetry = Telemetry().instrument()
     yield telemetry
     assert not [problem for metric in telemetry.metrics() for problem in registry.metric_problems(metric)]
+
+
+@pytest.fixture(scope="session")
+def jaeger():
+    """A real Jaeger 2 that tests share: give yours its own service name, or use `running_jaeger` for an empty one."""
+    with running_jaeger() as server:
+        yield server
 
 
 @pytest.fixture

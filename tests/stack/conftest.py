@@ -1,7 +1,5 @@
-"""Two real processes, the demo and troubled_agents.py, send their traces to a real Jaeger and their metrics here."""
+"""Each module gets a real Collector and Jaeger on the project's files, and can have real processes send to them."""
 
-import os
-import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -9,7 +7,9 @@ from pathlib import Path
 
 import pytest
 from support import ROOT
-from support.jaeger import running_jaeger
+from support.jaeger import Jaeger
+from support.servers import clean_environment
+from support.stack import Stack
 
 
 @dataclass(frozen=True)
@@ -20,32 +20,47 @@ class Demo:
 
 
 @pytest.fixture(scope="module")
-def metric_requests():
-    return []
+def stack(tmp_path_factory):
+    stack = Stack(tmp_path_factory.mktemp("stack"))
+    with stack.server("jaeger"), stack.server("otelcol"):
+        yield stack
 
 
 @pytest.fixture(scope="module")
-def jaeger(metric_requests):
-    with running_jaeger(on_metrics=metric_requests.append) as server:
-        yield server
+def jaeger(stack):
+    return Jaeger.of(stack)
+
+
+@pytest.fixture(scope="session")
+def python(tmp_path_factory):
+    """Runs Python in a new folder, and gives that folder and the output."""
+
+    def run(*arguments, **variables):
+        folder = tmp_path_factory.mktemp("process")
+        variables |= {"TASKSPAN_SPOOL_DIR": str(folder / "spool"), "PYTHONPATH": str(ROOT / "tests")}
+        options = {"cwd": folder, "env": clean_environment() | variables, "capture_output": True, "text": True}
+        done = subprocess.run([sys.executable, *arguments], **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return folder, done.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def run_demo(python):
+    def run(endpoint, jaeger_url, **variables):
+        folder, output = python("-m", "taskspan", "demo", "--endpoint", endpoint, "--jaeger", jaeger_url, **variables)
+        (trace_file,) = folder.glob("traces/*.jsonl")
+        return Demo(output, trace_file.stem, trace_file)
+
+    return run
 
 
 @pytest.fixture(scope="module")
-def demo(jaeger, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    output = python(folder, "-m", "taskspan", "demo", "--endpoint", jaeger.otlp_endpoint, "--jaeger", jaeger.url)
-    (trace_file,) = folder.glob("traces/*.jsonl")
-    return Demo(output, trace_file.stem, trace_file)
+def demo(run_demo, stack, jaeger):
+    return run_demo(stack.url("COLLECTOR_HTTP_PORT"), jaeger.url)
 
 
 @pytest.fixture(scope="module")
-def troubled(jaeger, tmp_path_factory):
-    python(tmp_path_factory.mktemp("troubled"), ROOT / "tests/stack/troubled_agents.py", jaeger.otlp_endpoint)
-
-
-def python(folder, *arguments):
-    inherited = {name: value for name, value in os.environ.items() if not re.match("OTEL_|ANTHROPIC_|TASKSPAN_", name)}
-    env = inherited | {"TASKSPAN_SPOOL_DIR": str(folder / "spool"), "PYTHONPATH": str(ROOT / "tests")}
-    done = subprocess.run([sys.executable, *arguments], cwd=folder, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+def troubled(python, stack):
+    python(ROOT / "tests/stack/troubled_agents.py", stack.url("COLLECTOR_HTTP_PORT"))

@@ -6,10 +6,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-import yaml
 from support import ROOT
 from support.servers import program
-from support.stack import config, dashboard
+from support.stack import config, dashboard, launcher
 
 pytestmark = pytest.mark.any_version
 
@@ -39,6 +38,17 @@ def test_every_port_is_published_on_loopback_only(services):
     assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {"127.0.0.1"}
 
 
+def test_each_published_port_is_one_that_the_files_listen_on_and_make_stack_has_too():
+    services = resolve(FULL)
+    for name in ["collector", "jaeger"]:
+        listening = re.findall(r"0\.0\.0\.0:(\d+)", json.dumps(config(f"{name}.yaml")))
+        assert {str(port["target"]) for port in services[name]["ports"]} <= set(listening)
+    published = {
+        int(port["published"]) for name in ["collector", "jaeger", "prometheus"] for port in services[name]["ports"]
+    }
+    assert published <= set(launcher.PORTS.values())
+
+
 def test_each_mounted_file_exists_and_each_config_argument_is_mounted(services):
     for service in services.values():
         files = mounts(service, "bind")
@@ -48,7 +58,7 @@ def test_each_mounted_file_exists_and_each_config_argument_is_mounted(services):
 
 def test_no_file_points_at_a_service_that_is_not_started(services):
     files = [Path(source) for service in services.values() for source in mounts(service, "bind").values()]
-    text = json.dumps([yaml.safe_load(path.read_text()) for path in files])
+    text = json.dumps([config(path) for path in files])
     hosts = set(re.findall(r'["/]([a-z]+):\d{4}\b', text))
     assert "jaeger" in hosts
     assert hosts <= services.keys()

@@ -1,4 +1,4 @@
-"""The dashboard's PromQL and the alerts, on a real Prometheus that holds the metrics of two one-shot processes."""
+"""The dashboard's PromQL and the alerts, on the metrics that two one-shot processes sent through the Collector."""
 
 import json
 import re
@@ -9,12 +9,15 @@ from support.prometheus import running_prometheus
 from support.servers import wait_until
 from support.stack import filled_in, panel_queries
 
+pytestmark = pytest.mark.any_version
+
 HAIKU, SONNET = "claude-haiku-4-5", "claude-sonnet-4-6"
 
 
 @pytest.fixture(scope="module")
-def prometheus(demo, troubled, metric_requests):
-    with running_prometheus(metric_requests) as server:
+def prometheus(stack, demo, troubled):
+    with running_prometheus(stack) as server:
+        server.wait_for('up{job="services"} == 1')
         yield server
 
 

@@ -1,10 +1,11 @@
-"""What a real Jaeger gives back of the traces that it was sent over OTLP."""
+"""What Jaeger 2 gives back of the traces that real processes sent through the Collector."""
 
 import json
 
 import pytest
-from playwright.sync_api import sync_playwright
-from support.servers import program, wait_until
+from support.servers import wait_until
+
+pytestmark = pytest.mark.any_version
 
 HAIKU, SONNET = "chat claude-haiku-4-5", "chat claude-sonnet-4-6"
 TREE = f"""\
@@ -105,20 +106,3 @@ def test_search_by_symptom_finds_that_task_and_no_other(jaeger, troubled, sympto
     task = tags(first(trace["spans"], "invoke_agent lead"))
     assert task["taskspan.task.id"] == ("string", symptom)
     assert json.loads(task["taskspan.symptoms"][1]) == [symptom]
-
-
-def test_ui_shows_cost_stop_reason_and_tokens_first(jaeger, demo, spans):
-    no_other_host = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"  # The UI asks one for a font.
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program("chromium"), args=[no_other_host]).new_page()
-        page.goto(f"{jaeger.url}/trace/{demo.trace_id}")
-        page.get_by_text(SONNET).first.click()
-        page.get_by_text("Tags:").click()
-        names = page.locator(".KeyValueTable--keyColumn")
-        names.first.wait_for()
-        assert names.all_inner_texts()[:4] == [
-            "taskspan.cost.usd",
-            "anthropic.message.stop_reason",
-            "gen_ai.usage.input_tokens",
-            "gen_ai.usage.output_tokens",
-        ]

@@ -3,6 +3,7 @@
 import contextlib
 import http.server
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -11,8 +12,11 @@ import threading
 import time
 import urllib.parse
 import urllib.request
+from pathlib import Path
 
 from support import require
+
+SETTING_PREFIXES = ("OTEL_", "ANTHROPIC_", "TASKSPAN_")
 
 
 def program(name):
@@ -30,7 +34,7 @@ def free_addresses(count, kind=socket.SOCK_STREAM):
 
 
 def fetch(url, data=None, headers=None):
-    """The body of an answer. Raises OSError for any status but 2xx."""
+    """The body of a response. Raises OSError for any status but 2xx."""
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(urllib.request.Request(url, data, headers or {}), timeout=30) as response:
         return response.read()
@@ -51,23 +55,58 @@ def wait_until(attempt, what, timeout=30):
     raise AssertionError(f"waited {timeout} s for {what}")
 
 
-@contextlib.contextmanager
-def running(command, ready_url, env=None):
-    """Run a server from when `ready_url` answers until the block ends."""
-    with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, env=env, stdout=log, stderr=log) as process:
+def accepts_connections(port):
+    socket.create_connection(("127.0.0.1", int(port))).close()
+    return True
+
+
+class Server:
+    """A program that runs within a `with` block, where a test can also kill it and start it again."""
+
+    def __init__(self, command, is_ready, variables=None):
+        self._command = [program(str(command[0])), *command[1:]]
+        self._is_ready = is_ready
+        self._environment = clean_environment() | (variables or {})
+
+    def __enter__(self):
+        self._log = tempfile.NamedTemporaryFile("ab")
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception):
+        self.kill()
+        self._log.close()
+
+    @property
+    def log(self):
+        return Path(self._log.name).read_text(errors="replace")
+
+    def start(self):
+        self.process = subprocess.Popen(self._command, env=self._environment, stdout=self._log, stderr=self._log)
 
         def ready():
-            if process.poll() is not None:
-                log.seek(0)
-                raise AssertionError(f"{command[0]} exited:\n{log.read()}")
-            fetch(ready_url)
-            return True
+            assert self.process.poll() is None, f"{self._command[0]} exited:\n{self.log}"
+            return self._is_ready()
 
-        try:
-            wait_until(ready, f"{command[0]} to start")
-            yield
-        finally:
-            process.kill()
+        wait_until(ready, f"{self._command[0]} to start", timeout=120)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+def running(command, ready_url, env=None):
+    """A server that runs, within a `with` block, from when `ready_url` responds."""
+    return Server(command, lambda: fetch(ready_url) is not None, env)
+
+
+def clean_environment():
+    """This process's variables, without those that steer taskspan, the SDK or OpenTelemetry."""
+    return {name: value for name, value in os.environ.items() if not name.startswith(SETTING_PREFIXES)}
 
 
 @contextlib.contextmanager

@@ -1,16 +1,54 @@
-"""The files of the stack, parsed."""
+"""The stack's files, and its programs on free ports."""
 
 import json
+import re
+import runpy
+from types import SimpleNamespace
 
 import yaml
 
 from support import ROOT
+from support.servers import Server, accepts_connections, free_addresses
 
 CONFIG = ROOT / "collector-config"
+launcher = SimpleNamespace(**runpy.run_path(str(ROOT / "stack" / "run.py")))
+
+
+def free_ports():
+    addresses = free_addresses(len(launcher.PORTS))
+    return {name: int(address.split(":")[1]) for name, address in zip(launcher.PORTS, addresses, strict=True)}
+
+
+class Stack:
+    """The ports, folders and commands of one `make stack`, whose programs a test starts one by one."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.ports = free_ports()
+        self.variables = launcher.prepare(folder, self.ports)
+
+    def address(self, port_name):
+        return f"127.0.0.1:{self.ports[port_name]}"
+
+    def url(self, port_name):
+        return f"http://{self.address(port_name)}"
+
+    def server(self, name, *more_arguments):
+        """`jaeger`, `otelcol` or `prometheus`, to be entered with `with`."""
+        command = [*launcher.commands(self.folder, self.ports)[name], *more_arguments]
+        return Server(command, lambda: launcher.is_ready(name, self.ports), self.variables)
+
+    def collector(self, *files, **variables):
+        """A Collector on other files than the stack's."""
+        command = ["otelcol", *(f"--config=file:{file}" for file in files)]
+        return Server(
+            command, lambda: accepts_connections(self.ports["COLLECTOR_GRPC_PORT"]), self.variables | variables
+        )
 
 
 def config(name):
-    return yaml.safe_load((CONFIG / name).read_text())
+    """A file as it reads under docker compose, where each variable has its default."""
+    return yaml.safe_load(re.sub(r"\$\{env:\w+:-(.*?)}", r"\1", (CONFIG / name).read_text()))
 
 
 def rules(kind):
