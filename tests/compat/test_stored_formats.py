@@ -9,7 +9,7 @@ from support.receiver import Receiver
 
 from taskspan._export import spool
 from taskspan._export.endpoint import resolve
-from taskspan._export.folder import TRACES, own_files
+from taskspan._files.folder import TRACES, own_files
 
 SAMPLES = Path(__file__).with_name("samples")
 

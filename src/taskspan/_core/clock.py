@@ -1,0 +1,39 @@
+"""The real time, also in a test that freezes the clock.
+
+Tools such as freezegun replace `time.time` and `time.monotonic`. With those, a timeout would never pass, and a date
+in the future would make every stored file look old enough to delete.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+
+if sys.platform == "win32":
+    monotonic, time_ns = time.monotonic, time.time_ns
+else:
+
+    def monotonic() -> float:
+        return time.clock_gettime(time.CLOCK_MONOTONIC)
+
+    def time_ns() -> int:
+        return time.clock_gettime_ns(time.CLOCK_REALTIME)
+
+
+def now() -> float:
+    return time_ns() / 1e9
+
+
+def seconds_until(deadline: float) -> float:
+    """Every deadline is a value of `monotonic()`."""
+    return max(deadline - monotonic(), 0)
+
+
+def wait_until(done: Callable[[], object], deadline: float) -> bool:
+    """Poll until `done()` is true or the deadline passes. Polling works under gevent too, where a lock may not."""
+    pause = 0.0003
+    while not done():
+        if not (left := seconds_until(deadline)):
+            return False
+        time.sleep(min(pause, left))
+        pause = min(pause * 1.5, 0.005)
+    return True

@@ -1,0 +1,175 @@
+"""A private folder with one file for each trace, and its retention. Trace files and tapes both use it.
+
+A file is *ours* when it is a regular file, is named `<32 hex digits><suffix>`, and starts with its kind's opening.
+Nothing else is ever deleted or counted.
+"""
+
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from taskspan._core import clock
+from taskspan._files.limits import DAY_SECONDS, retention
+
+if sys.platform != "win32":
+    import fcntl
+
+LOCK_SECONDS = 0.02
+"""The longest that a thread of the application waits for a lock."""
+
+_SWEEP_SECONDS = 60
+# A planted link must not lead a write elsewhere, nor a named pipe hold the application.
+_SAFELY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
+
+@dataclass(frozen=True)
+class Kind:
+    suffix: str
+    opening: bytes
+    """How each file of this kind starts, and no other program's file does."""
+
+
+TRACES = Kind(".jsonl", b'{"resourceSpans" \t:')
+"""The space and the tab are the signature: JSON allows them, so each line stays plain OTLP."""
+
+
+@dataclass(frozen=True)
+class OwnFile:
+    path: Path
+    size: int
+    modified: float
+
+
+def is_from_application(error: BaseException) -> bool:
+    """Whether a signal handler raised this `OSError`, such as a `TimeoutError`. The system gives its own a number."""
+    return isinstance(error, OSError) and error.errno is None
+
+
+@contextmanager
+def ignoring_disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if is_from_application(error):
+            raise
+
+
+def own_files(directory: Path, kind: Kind) -> list[OwnFile]:
+    """The files of ours in `directory`, the longest unchanged first."""
+    name = re.compile("[0-9a-f]{32}" + re.escape(kind.suffix))
+    found = []
+    with ignoring_disk_errors(), os.scandir(directory) as entries:
+        for entry in entries:
+            # Another process may be deleting too.
+            with ignoring_disk_errors():
+                if name.fullmatch(entry.name) and entry.is_file(follow_symlinks=False):
+                    with open(entry.path, "rb", buffering=0) as file:
+                        if file.read(len(kind.opening)) == kind.opening:
+                            status = os.fstat(file.fileno())
+                            found.append(OwnFile(Path(entry.path), status.st_size, status.st_mtime))
+    return sorted(found, key=lambda file: file.modified)
+
+
+def make_private_folder(directory: Path) -> None:
+    """A folder that exists keeps its mode: it may be one that others need, such as the working folder."""
+    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def append(path: Path, lines: bytes, deadline: float | None = None) -> None:
+    """Add whole lines to a private file, or raise `OSError` and add nothing. Safe with several writers.
+
+    It waits for another writer until `deadline`, or by default for `LOCK_SECONDS`.
+    """
+    flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | _SAFELY
+    try:
+        descriptor = os.open(path, flags, 0o600)
+    except FileNotFoundError:
+        make_private_folder(path.parent)
+        descriptor = os.open(path, flags, 0o600)
+    with open(descriptor, "r+b", buffering=0) as file, _locked(descriptor, deadline):
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(0, "not a regular file")
+        if status.st_size:
+            # A writer that was killed may have left half a line.
+            file.seek(-1, os.SEEK_END)
+            lines = lines if file.read(1) == b"\n" else b"\n" + lines
+        try:
+            while lines:
+                lines = lines[file.write(lines) :]
+        except OSError:
+            file.truncate(status.st_size)
+            if not status.st_size:
+                path.unlink()
+            raise
+
+
+@contextmanager
+def _locked(descriptor: int, deadline: float | None) -> Iterator[None]:
+    """Go on without the lock when it does not come in time, since an append is atomic on most disks anyway."""
+    if sys.platform == "win32":
+        yield
+        return
+
+    def acquire() -> bool:
+        with ignoring_disk_errors():
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+        return True
+
+    try:
+        clock.wait_until(acquire, deadline or clock.monotonic() + LOCK_SECONDS)
+        yield
+    finally:
+        # Closing is not enough: a child forked meanwhile shares the lock.
+        with ignoring_disk_errors():
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
+class Folder:
+    """Without `max_bytes` and `max_days`, or the variables that stand in for them, files are kept for good."""
+
+    def __init__(
+        self, directory: Path, kind: Kind, *, max_bytes: float | None = None, max_days: float | None = None
+    ) -> None:
+        self.directory = directory
+        self._kind = kind
+        self._max_bytes, self._max_days = retention(max_bytes, max_days)
+        self._bytes = 0
+        self._next_sweep = 0.0
+
+    def path_of(self, trace_id: str) -> Path:
+        return self.directory / f"{trace_id}{self._kind.suffix}"
+
+    def append(self, trace_id: str, lines: bytes, deadline: float | None = None) -> None:
+        append(self.path_of(trace_id), lines, deadline)
+        self._bytes += len(lines)
+
+    def sweep_if_due(self) -> None:
+        if clock.monotonic() >= self._next_sweep or (self._max_bytes and self._bytes > self._max_bytes):
+            self.sweep()
+
+    def sweep(self) -> None:
+        """Delete our files that are too old, then the oldest while there are too many bytes."""
+        self._next_sweep = clock.monotonic() + _SWEEP_SECONDS
+        if not self._max_bytes and not self._max_days:
+            return
+        files = own_files(self.directory, self._kind)
+        total = sum(file.size for file in files)
+        oldest = clock.now() - self._max_days * DAY_SECONDS if self._max_days else 0
+        # Going a little under the cap spares a scan of the whole folder after each write.
+        target = self._max_bytes * 0.95 if self._max_bytes and total > self._max_bytes else total
+        for file in files:
+            # The newest file may be a trace in progress, so size alone never deletes it.
+            if file.modified < oldest or (total > target and file is not files[-1]):
+                with ignoring_disk_errors():
+                    file.path.unlink(missing_ok=True)
+                    total -= file.size
+        self._bytes = total
