@@ -18,21 +18,52 @@ processors:
   redaction:
     allow_all_keys: true
     summary: silent
-    ignored_keys: [taskspan.task.id, gen_ai.conversation.id]
+    # Tasks are found by these, so they stay as the service gave them.
+    ignored_keys: [taskspan.task.id, gen_ai.conversation.id, user.id]
+    ignored_key_patterns: ['^taskspan[.]label[.]']
     blocked_key_patterns:
       - '(?i)password|secret|authorization|cookie|api[._-]?key|(access|refresh|auth)[._-]?token'
     blocked_values:
       - '\\*[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,}'
       - '(\\+[nrt]|\b)[0-9]{4}([ -][0-9]{4}){3}\b'
       - '(\\+[nrt]|\b)(sk-[A-Za-z0-9_-]{20,}|AKIA[A-Z0-9]{16}|Bearer [A-Za-z0-9._~+/=-]{20,})'
-  # Jaeger's badger storage refuses a span with a value of about 65,000 bytes. taskspan's own stop at 60,000.
+  # Jaeger's badger storage refuses a span in which one name and value come to about 65,000 bytes. It reports that as
+  # it would an outage, so the span would hold one of the ten senders for ever. taskspan's own values stop at 60,000.
+  # Jaeger stores an array as text, and only text can be cut. So a copy of the attributes is turned into text, and it
+  # replaces them if cutting changes it.
   transform/fit_badger:
     error_mode: ignore
     trace_statements:
+      - context: resource
+        statements:
+          - delete_matching_keys(resource.attributes, "(?s)^.{200}")
+          - truncate_all(resource.attributes, 64000)
+          - set(resource.cache["text"], resource.attributes)
+          - stringify_all(resource.cache["text"])
+          - set(resource.cache["cut"], resource.cache["text"])
+          - truncate_all(resource.cache["cut"], 64000)
+          - set(resource.attributes, resource.cache["cut"]) where resource.cache["cut"] != resource.cache["text"]
       - context: span
-        statements: ["truncate_all(span.attributes, 64000)"]
+        statements:
+          - delete_matching_keys(span.attributes, "(?s)^.{200}")
+          - truncate_all(span.attributes, 64000)
+          - set(span.cache["text"], span.attributes)
+          - stringify_all(span.cache["text"])
+          - set(span.cache["cut"], span.cache["text"])
+          - truncate_all(span.cache["cut"], 64000)
+          - set(span.attributes, span.cache["cut"]) where span.cache["cut"] != span.cache["text"]
+          - set(span.name, Substring(span.name, 0, 64000, true)) where Len(span.name) > 64000
+          - set(span.status.message, Substring(span.status.message, 0, 64000, true)) where Len(span.status.message) > 64000
       - context: spanevent
-        statements: ["truncate_all(spanevent.attributes, 64000)"]
+        statements:
+          - delete_matching_keys(spanevent.attributes, "(?s)^.{200}")
+          - truncate_all(spanevent.attributes, 64000)
+          - set(spanevent.cache["text"], spanevent.attributes)
+          - stringify_all(spanevent.cache["text"])
+          - set(spanevent.cache["cut"], spanevent.cache["text"])
+          - truncate_all(spanevent.cache["cut"], 64000)
+          - set(spanevent.attributes, spanevent.cache["cut"]) where spanevent.cache["cut"] != spanevent.cache["text"]
+          - set(spanevent.name, Substring(spanevent.name, 0, 64000, true)) where Len(spanevent.name) > 64000
   # Each process counts from zero. With its start time as a label, no process or restart overwrites another's counts.
   transform/started:
     error_mode: ignore

@@ -19,7 +19,9 @@ processors:
   redaction:
     allow_all_keys: true
     summary: silent
-    ignored_keys: [taskspan.task.id, gen_ai.conversation.id]
+    # Tasks are found by these, so they stay as the service gave them.
+    ignored_keys: [taskspan.task.id, gen_ai.conversation.id, user.id]
+    ignored_key_patterns: ['^taskspan[.]label[.]']
     blocked_key_patterns:
       - '(?i)password|secret|authorization|cookie|api[._-]?key|(access|refresh|auth)[._-]?token'
     blocked_values:

@@ -1,4 +1,5 @@
-# A fleet's second tier. It keeps each trace with an error, a symptom or a high cost, and a share of the rest.
+# A fleet's second tier. It keeps every score, each trace with an error, a symptom, a failed score or a high cost,
+# and a share of the rest.
 #   TRACES_ENDPOINT   host:port of the back end's OTLP gRPC receiver
 extensions:
   file_storage: {directory: "${env:COLLECTOR_DATA:-/var/lib/otelcol}"}
@@ -27,6 +28,9 @@ processors:
           error_mode: ignore
           span: ['span.attributes["taskspan.symptoms"] != nil']
           spanevent: ['spanevent.name == "taskspan.symptom"']
+      - name: failed-scores
+        type: string_attribute
+        string_attribute: {key: gen_ai.evaluation.score.label, values: [fail]}
       - name: high-cost
         type: ottl_condition  # numeric_attribute compares whole numbers only.
         ottl_condition:
@@ -40,6 +44,12 @@ processors:
       - name: share-of-the-rest
         type: probabilistic
         probabilistic: {sampling_percentage: 5}
+  # A score can come days after its trace was dropped, and the sampler would drop it too. So scores have a pipeline
+  # of their own. The sampler sees them as well, to decide, and its copies are removed.
+  filter/only_scores:
+    trace_conditions: ['span.attributes["gen_ai.evaluation.name"] == nil']
+  filter/no_scores:
+    trace_conditions: ['span.attributes["gen_ai.evaluation.name"] != nil']
 
 exporters:
   otlp_grpc/traces:
@@ -58,7 +68,11 @@ service:
   pipelines:
     traces:
       receivers: [otlp]
-      processors: [memory_limiter, tail_sampling]
+      processors: [memory_limiter, tail_sampling, filter/no_scores]
+      exporters: [otlp_grpc/traces]
+    traces/scores:
+      receivers: [otlp]
+      processors: [memory_limiter, filter/only_scores]
       exporters: [otlp_grpc/traces]
   telemetry:
     metrics:

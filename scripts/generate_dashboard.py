@@ -9,15 +9,18 @@ TARGET = Path(__file__).parent.parent / "collector-config" / "grafana" / "tasksp
 PROMETHEUS = {"type": "prometheus", "uid": "prometheus"}
 TEMPO = {"type": "tempo", "uid": "tempo"}
 AGENT, TOOL, MODEL = "gen_ai_agent_name", "gen_ai_tool_name", "gen_ai_request_model"
+SCORE, OUTCOME = "gen_ai_evaluation_name", "gen_ai_evaluation_score_label"
+LABEL = "taskspan_label_${label}"
 RANGE, STEP = "$__range", "$__interval"
 GRID_WIDTH = 24
 
 
-def growth(metric, window, by, where=""):
+def growth(metric, window, by, where="", may_fall=False):
     """How much a counter grew, the first value of a new series included. rules.yml explains the formula."""
     series = f'{metric}{{job=~"$service"{where and ", " + where}}}'
     now = f"last_over_time({series}[{window}])"
-    return f"sum by ({by}) ({now} - last_over_time({series}[1d] offset {window}) >= 0 or {now})"
+    unless_reset = "" if may_fall else " >= 0"
+    return f"sum by ({by}) ({now} - last_over_time({series}[1d] offset {window}){unless_reset} or {now})"
 
 
 def mean(histogram, window, by=""):
@@ -43,6 +46,13 @@ def cache_hit_rate(window, by):
     return share(read, growth("gen_ai_client_token_usage_sum", window, by, 'gen_ai_token_type="input"'))
 
 
+def mean_score(window, by):
+    """Scores that are words have no sum, and are left out of the count. A negative score makes the sum fall."""
+    sums = growth("taskspan_score_sum", window, f"{by}, {OUTCOME}", may_fall=True)
+    count = growth("taskspan_scores_total", window, f"{by}, {OUTCOME}")
+    return f"sum by ({by}) ({sums}) / (sum by ({by}) ({count} and {sums}) > 0)"
+
+
 def stat(title, description, unit, query):
     return {
         "type": "stat",
@@ -57,8 +67,10 @@ def stat(title, description, unit, query):
     }
 
 
-def graph(title, description, unit, query, label, bars=False):
+def graph(title, description, unit, query, by, bars=False, negative=False):
     style = {"drawStyle": "bars", "fillOpacity": 80, "stacking": {"mode": "normal"}}
+    legend = " ".join("{{" + label + "}}" for label in by.split(", "))
+    axis = {} if negative else {"min": 0}
     return {
         "type": "timeseries",
         "title": title,
@@ -66,9 +78,9 @@ def graph(title, description, unit, query, label, bars=False):
         "datasource": PROMETHEUS,
         "interval": "1m",
         "maxDataPoints": 120,
-        "targets": [{"refId": "A", "expr": query, "legendFormat": "{{" + label + "}}"}],
+        "targets": [{"refId": "A", "expr": query, "legendFormat": legend}],
         "fieldConfig": {
-            "defaults": {"unit": unit, "min": 0, "custom": style if bars else {"showPoints": "always"}},
+            "defaults": {"unit": unit, **axis, "custom": style if bars else {"showPoints": "always"}},
             "overrides": [],
         },
     }
@@ -110,6 +122,9 @@ def rows():
     turns = "Mean number of model calls in the tasks that ended, subagents included."
     errors = "The share of tool calls that failed."
     cache = "The share of input tokens that were read from the prompt cache."
+    labelled = "By the label chosen above, which the service must name in metric_labels."
+    score = "Booleans count as 1 and 0. A score that is given again counts again."
+    by_label = f"{SCORE}, {LABEL}"
     yield (
         4,
         stat("Cost per task", cost, "currencyUSD", mean("taskspan_task_cost", RANGE)),
@@ -134,6 +149,19 @@ def rows():
         graph("Cache hit rate", cache, "percentunit", cache_hit_rate(STEP, MODEL), MODEL),
         counts("Cache tokens", "Reads and writes.", "short", "taskspan_cache_tokens_total", "taskspan_cache_type"),
         counts("Cost by model", "Priced calls only.", "currencyUSD", "taskspan_cost_total", "gen_ai_response_model"),
+    )
+    yield (
+        8,
+        counts("Cost by label", labelled, "currencyUSD", "taskspan_cost_total", LABEL),
+        graph("Cost per task by label", labelled, "currencyUSD", mean("taskspan_task_cost", STEP, LABEL), LABEL),
+        graph("Mean score by label", labelled, "short", mean_score(STEP, by_label), by_label, negative=True),
+    )
+    yield (
+        8,
+        graph("Mean score", score, "short", mean_score(STEP, SCORE), SCORE, negative=True),
+        counts(
+            "Scores given", "By name, and by outcome or word.", "short", "taskspan_scores_total", f"{SCORE}, {OUTCOME}"
+        ),
     )
     yield (
         8,
@@ -163,6 +191,15 @@ def dashboard():
         "allValue": ".+",
         "current": {"text": "All", "value": "$__all"},
     }
+    label = {
+        "name": "label",
+        "label": "Label",
+        "type": "query",
+        "datasource": PROMETHEUS,
+        "query": "label_names()",
+        "regex": "/^taskspan_label_(.+)$/",
+        "refresh": 2,
+    }
     return {
         "uid": "taskspan",
         "title": "Agent tasks",
@@ -170,7 +207,7 @@ def dashboard():
         "time": {"from": "now-1h", "to": "now"},
         "refresh": "30s",
         "annotations": {"list": []},
-        "templating": {"list": [service]},
+        "templating": {"list": [service, label]},
         "panels": panels,
     }
 

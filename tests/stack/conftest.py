@@ -2,14 +2,19 @@
 
 import subprocess
 import sys
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from opentelemetry.sdk.resources import Resource
 from support import ROOT
 from support.jaeger import Jaeger
 from support.servers import clean_environment
 from support.stack import Stack
+from support.telemetry import Telemetry
+
+import taskspan
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,25 @@ def stack(tmp_path_factory):
 @pytest.fixture(scope="module")
 def jaeger(stack):
     return Jaeger.of(stack)
+
+
+@pytest.fixture
+def service(monkeypatch):
+    """Gives telemetry in this process that also goes to an endpoint, under a service name of its own."""
+    providers = []
+
+    def start(endpoint, protocol="http/protobuf", resource=None, **settings):
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+        name = f"service-{uuid.uuid4().hex[:8]}"
+        otel = Telemetry(resource=Resource({"service.name": name, **(resource or {})})).instrument(**settings)
+        otel.service_name = name
+        otel.provider.add_span_processor(taskspan.TaskSpanProcessor(taskspan.OTLPExporter(endpoint)))
+        providers.append(otel.provider)
+        return otel
+
+    yield start
+    for provider in providers:
+        provider.shutdown()
 
 
 @pytest.fixture(scope="session")

@@ -1,17 +1,14 @@
-"""What can be known of the Collector's files without a Collector. The redaction patterns run in Python's `re`."""
+"""What holds for each of the Collector's files, those that the tests cannot run whole included."""
 
 import functools
-import json
-import re
+import subprocess
 
 import pytest
-from support.stack import config
-
-from taskspan import semconv
+from support.servers import clean_environment, program
+from support.stack import CONFIG, config
 
 pytestmark = pytest.mark.any_version
 
-REDACTION = config("collector.yaml")["processors"]["redaction"]
 # Each list is one Collector's files, in the order in which it merges them.
 COLLECTORS = [
     ["collector.yaml"],
@@ -25,12 +22,6 @@ def merged(base, overlay):
     if isinstance(base, dict) and isinstance(overlay, dict):
         return base | {key: merged(base.get(key), value) for key, value in overlay.items()}
     return overlay
-
-
-def redact(text):
-    for pattern in REDACTION["blocked_values"]:
-        text = re.sub(pattern, "****", text, flags=re.ASCII)
-    return text
 
 
 @pytest.fixture(params=COLLECTORS, ids="+".join)
@@ -63,40 +54,7 @@ def test_every_file_has_the_same_redaction_and_start_label():
     assert local["transform/started"] == balancer["transform/started"] == snippet["transform/started"]
 
 
-def test_redaction_blocks_credential_keys_and_none_of_ours():
-    (pattern,) = REDACTION["blocked_key_patterns"]
-    ours = [value for name, value in vars(semconv).items() if name.isupper() and isinstance(value, str)]
-    theirs = ["http.request.header.authorization", "http.request.header.x-api-key", "db.password", "access_token"]
-    assert semconv.GEN_AI_USAGE_INPUT_TOKENS in ours
-    assert [key for key in ours + theirs if re.search(pattern, key)] == theirs
-
-
-@pytest.mark.parametrize("before", ["", "to ", "line\n", "cell\t", 'say "', "é "])
-@pytest.mark.parametrize(
-    "secret",
-    [
-        "jane.doe@example.com",
-        "4111 1111 1111 1111",
-        "sk-ant-api03-" + "x" * 30,
-        "AKIA" + "A" * 16,
-        "Bearer " + "x" * 30,
-    ],
-)
-def test_redaction_masks_a_value_and_leaves_json_valid_even_inside_json(before, secret):
-    once = json.dumps({"text": f"{before}{secret} end"})
-    kept = before.rstrip("\n\t")
-    for document, read in [(once, json.loads), (json.dumps(once), lambda text: json.loads(json.loads(text)))]:
-        assert read(redact(document))["text"] == f"{kept}**** end"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "claude-sonnet-4-5@20250929",
-        "12345678-1234-1234-1234-123456789012",
-        "task-list-for-the-customer-support-queue",
-        '{"created":1798225494526032,"input_tokens":4111}',
-    ],
-)
-def test_redaction_leaves_model_names_ids_and_numbers_alone(text):
-    assert redact(text) == text
+def test_the_collector_accepts_the_files_of_the_full_compose_stack(tmp_path):
+    files = [f"--config=file:{CONFIG / name}" for name in ["collector.yaml", "collector-tempo.yaml"]]
+    variables = clean_environment() | {"COLLECTOR_DATA": str(tmp_path)}
+    subprocess.run([program("otelcol"), "validate", *files], env=variables, check=True)

@@ -27,8 +27,11 @@ def labels_by_series():
     for metric in yaml.safe_load((ROOT / "src/taskspan/semconv/registry/metrics.yaml").read_text())["groups"]:
         counter = metric["instrument"] == "counter"
         name = prometheus_name(metric["metric_name"], metric["unit"], counter)
-        for suffix in [""] if counter else ["_sum", "_count", "_bucket"]:
-            found[name + suffix] = {prometheus_name(each["ref"]) for each in metric["attributes"]}
+        labels = {prometheus_name(each["ref"]) for each in metric["attributes"]}
+        if "taskspan_label" in labels:
+            labels.add("taskspan_label_")  # In a query, the dashboard's variable follows.
+        for suffix in ["_sum", "_count", "_bucket"] if metric["instrument"] == "histogram" else [""]:
+            found[name + suffix] = labels
     for name, rule in rules("record").items():
         found[name] = set(re.search(r"sum by \((.*?)\)", rule["expr"])[1].split(", "))
     return found | {"otelcol_exporter_send_failed_spans": {"exporter"}}
@@ -60,8 +63,8 @@ def test_alert_text_shows_only_labels_that_the_alert_has(name):
 
 
 def test_service_list_comes_from_a_real_metric():
-    (variable,) = dashboard()["templating"]["list"]
-    assert re.fullmatch(r"label_values\((\w+), job\)", variable["query"])[1] in LABELS
+    service, _ = dashboard()["templating"]["list"]
+    assert re.fullmatch(r"label_values\((\w+), job\)", service["query"])[1] in LABELS
 
 
 def test_every_attribute_in_the_files_is_registered():

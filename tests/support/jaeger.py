@@ -36,6 +36,25 @@ class Jaeger:
         """The traces that the UI's search form finds."""
         return get_json(f"{self.url}/api/traces", service=service, tags=json.dumps(tags or {}), limit=10_000)["data"]
 
+    def spans_of(self, service):
+        """Every span of a service, by its span id as a number."""
+        return {int(span["spanID"], 16): span for trace in self.search(service) for span in trace["spans"]}
+
+    def wait_for_spans(self, spans):
+        """What `spans_of` gives, once it holds all these finished spans of one service."""
+        service, ids = spans[0].resource.attributes["service.name"], {span.context.span_id for span in spans}
+
+        def arrived():
+            stored = self.spans_of(service)
+            return stored if ids <= stored.keys() else None
+
+        return wait_until(arrived, f"{len(ids)} spans of {service} in Jaeger", timeout=90, pause=0.2)
+
+
+def tags_of(span):
+    """The attributes of a span in the UI's JSON form."""
+    return {tag["key"]: tag["value"] for tag in span["tags"]}
+
 
 @contextlib.contextmanager
 def running_jaeger():

@@ -44,14 +44,14 @@ def get_json(url, **query):
     return json.loads(fetch(f"{url}?{urllib.parse.urlencode(query)}" if query else url))
 
 
-def wait_until(attempt, what, timeout=30):
+def wait_until(attempt, what, timeout=30, pause=0.05):
     """The first true value of `attempt()`. A refused connection or an HTTP error means "not yet"."""
     deadline = time.monotonic() + timeout
     while time.monotonic() < deadline:
         with contextlib.suppress(OSError):
             if found := attempt():
                 return found
-        time.sleep(0.05)
+        time.sleep(pause)
     raise AssertionError(f"waited {timeout} s for {what}")
 
 

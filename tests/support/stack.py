@@ -38,6 +38,11 @@ class Stack:
         command = [*launcher.commands(self.folder, self.ports)[name], *more_arguments]
         return Server(command, lambda: launcher.is_ready(name, self.ports), self.variables)
 
+    def write(self, name, settings):
+        """A config file of a test's own."""
+        (self.folder / name).write_text(yaml.safe_dump(settings))
+        return self.folder / name
+
     def collector(self, *files, **variables):
         """A Collector on other files than the stack's."""
         command = ["otelcol", *(f"--config=file:{file}" for file in files)]
@@ -66,6 +71,7 @@ def panel_queries():
     return {each["title"]: each["targets"][0]["expr"] for each in panels if each["datasource"]["type"] == "prometheus"}
 
 
-def filled_in(query, window="1h", service=".+"):
+def filled_in(query, window="1h", service=".+", label="tenant"):
     """A query as Grafana would send it."""
-    return query.replace("$__range", window).replace("$__interval", window).replace("$service", service)
+    variables = {"$__range": window, "$__interval": window, "$service": service, "${label}": label}
+    return re.sub("|".join(map(re.escape, variables)), lambda found: variables[found[0]], query)
