@@ -1,4 +1,4 @@
-"""What masking costs: on prose, on long runs of one character, and on the small values of a tool loop.
+"""What masking costs: on prose, on long runs of one character, on a huge tool result, and on a tool loop's values.
 
     python benchmarks/masking.py
 
@@ -19,6 +19,7 @@ MB = 1_000_000
 DIGIT_RUNS = re.compile(r"[0-9]+")
 MOST_SCANS = 10
 MOST_GROWTH = 1.5
+MOST_PAUSE = 2
 
 ENGLISH = [
     "The parcel left the warehouse on the morning after the order was placed.",
@@ -83,6 +84,40 @@ def order(number):
     return {"order_id": f"A-{number}", "status": "shipped", "total": 49.9 + number, "items": 3, "day": "2025-03-14"}
 
 
+def customer(number):
+    contact = {"email": f"buyer{number}@example.com", "phone": f"+1 415 555 {number % 10_000:04d}"}
+    return {"id": 100_000 + number, **contact, "last_name": "Ruiz", "order": order(number)}
+
+
+def result_of(size):
+    """The same result as text, as JSON text and as Python data. A row is a new object each time, as a query's are."""
+    sentences = " ".join(random.Random(0).choices(ENGLISH + FIGURES + SPANISH, k=5000))
+    rows = [customer(number) for number in range(size // len(json.dumps(customer(1000))))]
+    return {
+        "text": (sentences * (size // len(sentences) + 1))[:size],
+        "JSON text": json.dumps(rows),
+        "Python data": rows,
+    }
+
+
+def pauses():
+    print(f"The pause for a tool result of 50 MB against one of 500 kB (target: {MOST_PAUSE} or less; aim: 1.2)")
+    small, large = result_of(MB // 2), result_of(50 * MB)
+
+    def in_request(result):
+        blocks = result if isinstance(result, str) else [{"type": "text", "text": json.dumps(row)} for row in result]
+        return [{"role": "user", "content": [{"type": "tool_result", "tool_use_id": "toolu_1", "content": blocks}]}]
+
+    def record(method, value):
+        method(Content(Masker(), 60_000), value)
+
+    for name in small:
+        for place, method, wrap in (("result", Content.value, lambda x: x), ("request", Content.messages, in_request)):
+            short, long = least_seconds(*(partial(record, method, wrap(each[name])) for each in (small, large)))
+            print(f"  {f'{name}, {place}':22}{long / short:6.2f} times {long * 1000:6.0f} ms for 50 MB")
+            yield long / short <= MOST_PAUSE
+
+
 def tool_turn(number):
     call = {"type": "tool_use", "id": f"toolu_{number}", "name": "find_order", "input": {"order_id": f"A-{number}"}}
     result = {"type": "tool_result", "tool_use_id": call["id"], "content": json.dumps(order(number))}
@@ -111,6 +146,6 @@ def small_values(count=2000):
 
 
 if __name__ == "__main__":
-    met = [*prose(), *runs()]
+    met = [*prose(), *runs(), *pauses()]
     small_values()
     sys.exit(not all(met))

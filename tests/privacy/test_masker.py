@@ -82,7 +82,7 @@ def test_each_option_adds_to_the_default_rules():
 
     expected = 'PERSON, PHONE, PL_PESEL, CUSTOMER, "dateOfBirth": "SECRET", EMAIL'
     assert PSEUDONYM.sub(r"\1", masker(text)) == expected
-    assert PSEUDONYM.findall(mask(text)) == ["EMAIL"]
+    assert PSEUDONYM.findall(mask(text)) == ["BIRTH_DATE", "EMAIL"]
 
 
 @pytest.mark.parametrize("function", [lambda text: text[999], lambda text: None])

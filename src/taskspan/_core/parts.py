@@ -2,11 +2,15 @@
 
 *Structure* is what those shapes are made of: types, roles, ids, tool names and the keys around them. Everything else
 is *content*. Only content passes through the `Filter`, so no filter can spoil a shape. Nothing is changed in place.
+The input is what `snapshot` made, so a list may hold a mark in place of some of its items.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Protocol
+
+from taskspan._core.marks import CUT_PART
+from taskspan._core.snapshot import items_in
 
 Part = dict[str, Any]
 
@@ -23,8 +27,8 @@ _MAX_DEPTH = 32
 
 
 class Filter(Protocol):
-    is_secret: Callable[[str], bool]
-    """Whether all that stands under this key is to be hidden."""
+    def kind_of(self, key: str) -> str:
+        """What `key` says that its value is, such as a secret. For most keys it is an empty string."""
 
     def text(self, text: str) -> str: ...
 
@@ -65,22 +69,29 @@ class Parts:
     def messages(self, messages: Any) -> list[Part]:
         return [self._message(message) for message in _as_list(messages)]
 
-    def output(self, content: Any, finish_reason: str | None) -> list[Part]:
-        reason = self._name(finish_reason or "error")
-        return [{"role": "assistant", "parts": self.parts(content), "finish_reason": reason}]
+    def output(self, content: Any, finish_reason: str | None, last: "Parts | None" = None) -> list[Part]:
+        """`last`, if given, converts the last block."""
+        blocks = _as_list(content)
+        parts = self.parts(blocks[:-1]) + last.parts(blocks[-1:]) if last else self.parts(blocks)
+        return [{"role": "assistant", "parts": parts, "finish_reason": self._name(finish_reason or "error")}]
 
     def parts(self, content: Any, depth: int = 0) -> list[Part]:
         return [self._part(block, depth) for block in _as_list(content)]
 
     def tools(self, tools: Any) -> list[Part]:
-        return [self._tool(tool if isinstance(tool, dict) else {"value": tool}) for tool in _as_list(tools)]
+        return [self._tool(tool) for tool in _as_list(tools)]
 
     def _message(self, message: Any) -> Part:
         if not isinstance(message, dict):
+            if count := items_in(message):
+                return {"role": "user", "parts": [{"type": CUT_PART, "messages": count}]}
             return {"role": "unknown", "parts": self.parts(message)}
         return {"role": self._name(message.get("role")), "parts": self.parts(message.get("content"))}
 
-    def _tool(self, tool: Part) -> Part:
+    def _tool(self, tool: Any) -> Part:
+        if count := items_in(tool):
+            return {"type": CUT_PART, "items": count, "name": CUT_PART}
+        tool = tool if isinstance(tool, dict) else {"value": tool}
         kind = tool.get("type") or "custom"
         name = self._name(tool.get("name") or tool.get("mcp_server_name") or kind)
         definition: Part = {"type": "function" if kind == "custom" else self._name(kind), "name": name}
@@ -93,6 +104,8 @@ class Parts:
     def _part(self, block: Any, depth: int) -> Part:
         content = self._content
         if isinstance(block, str):
+            if count := items_in(block):
+                return {"type": CUT_PART, "items": count}
             return {"type": "text", "content": content.text(block)}
         if not isinstance(block, dict):
             return {"type": "unknown", "content": content.data(block)}
@@ -163,7 +176,7 @@ class Parts:
             return self._name(value)
         if key == "input_schema":
             return self._content.schema(value)
-        if key not in _DATA_KEYS and depth < _MAX_DEPTH and not self._content.is_secret(key):
+        if key not in _DATA_KEYS and depth < _MAX_DEPTH and not self._content.kind_of(key):
             if isinstance(value, list):
                 return [self._field("", item, depth + 1) for item in value]
             if isinstance(value, dict):
@@ -178,4 +191,4 @@ class Parts:
 
 
 def _as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, (list, tuple)) else [] if value is None else [value]
+    return value if isinstance(value, list) else [] if value is None else [value]

@@ -135,29 +135,38 @@ class Snapshot:
         return dict(items) if opened.is_mapping else items
 
     def _ends(self, container: Container, reserve: int) -> tuple[list[Any], list[Any]]:
-        """Copies items from each end in turn. No item may use all the budget while others wait."""
+        """Copies of the first items, and of the last ones from the end backwards."""
         most = min(container.length, max((self._left - reserve) // 2, _SMALL_CONTAINER))
         last = list(islice(container.backwards(), most // 2)) if container.backwards else []
         first = list(islice(container.forwards(), most - len(last)))
-        waiting = len(first) + len(last)
-        is_record = False
-        if 0 < container.length <= _SMALL_CONTAINER:
-            # A record or a row stays whole, since one of its items may say that another is a secret.
-            nested = [type(read(item[1] if container.is_mapping else item)) is Container for item in first + last]
-            is_record, waiting = container.is_mapping or not all(nested), sum(nested)
+        if container.length <= _SMALL_CONTAINER:
+            items = first + last[::-1]
+            opened = [read(item[1] if container.is_mapping else item) for item in items]
+            lengths = [each.length if type(each) is Container else -1 for each in opened]
+            # A record or a row keeps all its items, since one of them may say that another is a secret.
+            if container.is_mapping or -1 in lengths:
+                return self._record(items, lengths, container.is_mapping, reserve), []
         head: list[Any] = []
         tail: list[Any] = []
-        while len(head) < len(first) or len(tail) < len(last):
-            room = self._left - reserve
-            if room < _ROOM_FOR_AN_ITEM and head and not is_record:
+        for waiting in range(len(first) + len(last), 0, -1):
+            if head and self._left - reserve < _ROOM_FOR_AN_ITEM:
                 break
-            copies, items = (tail, last) if len(tail) < min(len(head), len(last)) else (head, first)
-            if len(copies) == len(items):
-                break
-            key, item = items[len(copies)] if container.is_mapping else (None, items[len(copies)])
-            share = max(room // min(max(waiting, 1), 4), min(room, 5 * _ROOM_FOR_AN_ITEM))
-            copy = self._part(item, self._left - share)
-            if not is_record or type(copy) is dict or type(copy) is list:
-                waiting -= 1
-            copies.append((self._scalar(self._key(key)), copy) if container.is_mapping else copy)
+            is_from_end = len(tail) < len(last) and (len(tail) < len(head) or len(head) == len(first))
+            copies, items = (tail, last) if is_from_end else (head, first)
+            copies.append(self._item(items[len(copies)], container.is_mapping, reserve, waiting))
         return head, tail
+
+    def _record(self, items: list[Any], lengths: list[int], is_mapping: bool, reserve: int) -> list[Any]:
+        """The shortest items go first, so that the longest gets all that they leave."""
+        copies = items[:]
+        for done, index in enumerate(sorted(range(len(items)), key=lengths.__getitem__)):
+            copies[index] = self._item(items[index], is_mapping, reserve, len(items) - done)
+        return copies
+
+    def _item(self, item: Any, is_pair: bool, reserve: int, waiting: int) -> Any:
+        """No item may use all of the budget while others wait."""
+        room = self._left - reserve
+        reserve = self._left - max(room // min(waiting, 4), min(room, 5 * _ROOM_FOR_AN_ITEM))
+        if is_pair:
+            return self._scalar(self._key(item[0])), self._part(item[1], reserve)
+        return self._part(item, reserve)

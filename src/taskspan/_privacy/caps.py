@@ -1,19 +1,22 @@
 """Fits JSON into a number of UTF-8 bytes, and keeps it valid.
 
 The longest strings lose their middles first. If that is not enough, the longest lists and objects lose theirs.
-Each cut leaves a mark from `taskspan._core.marks` that says how many bytes are missing.
+Each cut leaves a mark from `taskspan._core.marks` that says how many bytes are missing. What was never read has no
+known size, so a cut that takes in such a gap counts items, or says "at least".
 """
 
 import json
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from taskspan._core.marks import CUT_PART, cut
 from taskspan._core.parts import unique
 from taskspan._core.plain import well_formed
+from taskspan._core.snapshot import cut_items, items_in
 
 Shape = Literal["value", "parts", "tools", "messages"]
 
@@ -25,6 +28,11 @@ _SCHEMA_LISTS = frozenset({"anyOf", "oneOf", "allOf", "items", "prefixItems"})
 # A part's own keys come first and are fewer than half of this, so they are never cut.
 _FEWEST_KEYS = 14
 _LEAST_WORTH_CUTTING = 100
+_MARK = re.compile(r"\[taskspan cut (at least )?(\d{1,18}) (bytes|items)\]")
+
+
+def cut_bytes(missing: int, is_exact: bool) -> str:
+    return cut(missing) if is_exact else f"[taskspan cut at least {missing} bytes]"
 
 
 def fit_text(text: str, limit: int) -> str:
@@ -64,13 +72,24 @@ def _dumps(data: Any) -> str:
 
 def _without_middle(text: str, room: int, measure: Callable[[str], int]) -> str:
     """The head and tail of `text` with a mark between them, in at most `room` as `measure` counts."""
-    whole = _bytes(text)
-    spare = room - measure(cut(whole))
+    spare = room - measure(cut_bytes(*_size_before_cuts(text)))
     if spare < 0:
         return "[cut]"[:room]
-    head = _start_within(text[:spare], spare - spare // 2, measure)
-    tail = _start_within(text[: -spare - 1 : -1], spare // 2, measure)[::-1]
-    return head + cut(whole - _bytes(head) - _bytes(tail)) + tail
+    start = len(_start_within(text[:spare], spare - spare // 2, measure))
+    end = len(text) - len(_start_within(text[: -spare - 1 : -1], spare // 2, measure))
+    for mark in _MARK.finditer(text):
+        start = mark.start() if mark.start() < start < mark.end() else start
+        end = mark.end() if mark.start() < end < mark.end() else end
+    return text[:start] + cut_bytes(*_size_before_cuts(text[start:end])) + text[end:]
+
+
+def _size_before_cuts(text: str) -> tuple[int, bool]:
+    """The bytes of `text` with what its marks stand for, and whether that is exact."""
+    size, is_exact = _bytes(text), f'"type":"{CUT_PART}"' not in text
+    for mark in _MARK.finditer(text):
+        size += int(mark[2]) - len(mark[0])
+        is_exact = is_exact and not mark[1] and mark[3] == "bytes"
+    return size, is_exact
 
 
 def _start_within(text: str, room: int, measure: Callable[[str], int]) -> str:
@@ -145,60 +164,89 @@ def _with_fewer_items(data: Any, limit: int, floor: int, shape: Shape) -> str | 
     return _with_shorter_strings(trimmer.trimmed(data, count), limit, floor)
 
 
+class _Gap(NamedTuple):
+    """What is cut from a list or an object."""
+
+    bytes: int | None
+    items: int
+
+    @classmethod
+    def of(cls, items: list[Any]) -> "_Gap":
+        size, is_exact = _size_before_cuts(_dumps(items))
+        return cls(size if is_exact else None, _count(items))
+
+    def text(self) -> str:
+        return cut_items(self.items) if self.bytes is None else cut(self.bytes)
+
+    def item(self, shape: Shape) -> Any:
+        """The mark as an item of a list of this shape."""
+        size = {} if self.bytes is None else {"bytes": self.bytes}
+        if shape == "messages":
+            return {"role": "user", "parts": [{"type": CUT_PART, **size, "messages": self.items}]}
+        part = {"type": CUT_PART, **(size or {"items": self.items})}
+        return {"parts": part, "tools": {**part, "name": CUT_PART}}.get(shape) or self.text()
+
+
 class _Trimmer:
     """Keeps the first and last items of each list and object."""
 
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
-        self._sizes: dict[int, int] = {}
+        self._sizes: dict[int, tuple[int, bool, int]] = {}
 
     def trimmed(self, data: Any, count: int, key: str = "", depth: int = 0) -> Any:
         if isinstance(data, list):
-            head, missing, tail = self._split(data, data, len(data) if key == "type" else count)
-            mark = [self._mark(missing, len(data) - count, key, depth)] if missing else []
-            kept = [self.trimmed(item, count, "", depth + 1) for item in head + tail]
-            return kept[: len(head)] + mark + kept[len(head) :]
+            head, gap, tail = self._split(data, data, len(data) if key == "type" else count)
+            mark = [self._mark(gap, key, depth)] if gap else []
+            items = [self.trimmed(item, count, "", depth + 1) for item in head + tail]
+            return items[: len(head)] + mark + items[len(head) :]
         if isinstance(data, dict):
-            head, missing, tail = self._split(data, list(data), max(count, _FEWEST_KEYS))
+            head, gap, tail = self._split(data, list(data), max(count, _FEWEST_KEYS))
             # `true` is a valid JSON Schema, for when this object holds a tool's properties.
-            names = [*head, *([cut(missing)] if missing else []), *tail]
+            names = [*head, *([gap.text()] if gap else []), *tail]
             return {name: self.trimmed(data.get(name, True), count, name, depth + 1) for name in names}
         return data
 
-    def _split(self, data: Any, items: list[Any], count: int) -> tuple[list[Any], int, list[Any]]:
+    def _split(self, data: Any, items: list[Any], count: int) -> tuple[list[Any], _Gap | None, list[Any]]:
         if len(items) <= count:
-            return items, 0, []
+            return items, None, []
         head, tail = items[: count // 2], items[count // 2 - count :]
         if id(data) not in self._sizes:
-            self._sizes[id(data)] = _size(data)
-        kept = head + tail if isinstance(data, list) else {name: data[name] for name in head + tail}
-        missing = self._sizes[id(data)] - _size(kept)
-        return (head, missing, tail) if missing >= _LEAST_WORTH_CUTTING else (items, 0, [])
+            self._sizes[id(data)] = (*_size_before_cuts(_dumps(data)), _count(items))
+        size, is_exact, total = self._sizes[id(data)]
+        ends = head + tail if isinstance(data, list) else {name: data[name] for name in head + tail}
+        missing = size - _size_before_cuts(_dumps(ends))[0]
+        if missing < _LEAST_WORTH_CUTTING:
+            return items, None, []
+        return head, _Gap(missing if is_exact else None, total - _count(head + tail)), tail
 
-    def _mark(self, missing: int, items: int, key: str, depth: int) -> Any:
+    def _mark(self, gap: _Gap, key: str, depth: int) -> Any:
         if depth == 0:
-            return _outer_mark(self._shape, missing, items)
+            return gap.item(self._shape)
         if self._shape == "messages" and (key, depth) in (("parts", 2), ("response", 4)):
-            return _outer_mark("parts", missing, items)
-        return {"description": cut(missing)} if self._shape == "tools" and key in _SCHEMA_LISTS else cut(missing)
+            return gap.item("parts")
+        return {"description": gap.text()} if self._shape == "tools" and key in _SCHEMA_LISTS else gap.text()
 
 
-def _outer_mark(shape: Shape, missing: int, items: int) -> Any:
-    part = {"type": CUT_PART, "bytes": missing}
-    marks = {
-        "value": cut(missing),
-        "parts": part,
-        "tools": {**part, "name": CUT_PART},
-        "messages": {"role": "user", "parts": [{**part, "messages": items}]},
-    }
-    return marks[shape]
+def _count(items: list[Any]) -> int:
+    """How many items there were before any were cut."""
+    return sum(_stands_for(item) or 1 for item in items)
+
+
+def _stands_for(item: Any) -> int:
+    if type(item) is not dict:
+        return items_in(item)
+    parts = item.get("parts")
+    part, unit = (parts[0], "messages") if type(parts) is list and len(parts) == 1 else (item, "items")
+    count = part.get(unit) if type(part) is dict and part.get("type") == CUT_PART else None
+    return count if type(count) is int else items_in(item.get("description"))
 
 
 def _last_resort(data: Any, text: str, limit: int, shape: Shape) -> str:
     """For a limit too small, or data too deep, to keep any of the structure."""
     if shape == "value":
         return _dumps(_without_middle(data if isinstance(data, str) else text, limit, _size))
-    mark = _outer_mark(shape, _bytes(text), len(data))
+    mark = _Gap.of(data).item(shape)
     if shape == "messages" and len(data) == 1:
-        mark = {**data[0], "parts": [_outer_mark("parts", _size(data[0]["parts"]), 1)]}
+        mark = {**data[0], "parts": [_Gap.of(data[0]["parts"]).item("parts")]}
     return _dumps([mark]) if _size([mark]) <= limit else "[]"

@@ -1,48 +1,75 @@
-"""Content as it goes on a span: converted, then masked, then capped.
+"""Content as it goes on a span: copied, then masked, then capped.
 
-Masking comes before the cap because half a card number passes no checksum, and would be left in clear.
+Masking comes before the cap because half a card number passes no checksum, and would be left in clear. The copy and
+the masking take in little more than the cap will let through, so their time does not grow with the value.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from taskspan._core.parts import Parts
-from taskspan._core.snapshot import snapshot
+from taskspan._core.snapshot import Snapshot
 from taskspan._privacy.caps import fit_json, fit_text
 from taskspan._privacy.data import DataFilter
+from taskspan._privacy.excerpts import plan_for
 from taskspan._privacy.found import Found
 from taskspan._privacy.masker import Masker
+
+_CUT_SHORT = (None, "error", "length")
 
 
 class Content:
     """Makes attribute values of at most `limit` UTF-8 bytes. With no `masker` they are raw.
 
-    The methods take plain data as the Messages API sends or receives it, and leave it unchanged. All but `text` give
-    JSON, which is valid for any `limit` of 16 or more.
+    The methods take data as the Messages API sends or receives it, and leave it unchanged. All but `text` give JSON,
+    which is valid for any `limit` of 16 or more.
+
+    Args:
+        sensitive: Values to mask wherever they stand.
+        found: What the task has found under keys such as `last_name`. It is masked too, and added to.
     """
+
+    __slots__ = ("_found", "_limit", "_masker", "_sensitive")
 
     def __init__(
         self, masker: Masker | None, limit: int, sensitive: tuple[str, ...] = (), found: Found | None = None
     ) -> None:
+        self._masker = masker
         self._limit = limit
-        self._filter = DataFilter(masker, sensitive)
-        self._parts = Parts(self._filter)
+        self._sensitive = sensitive
+        self._found = Found() if found is None else found
 
     def system(self, system: Any) -> str:
-        return fit_json(self._parts.parts(system), self._limit, "parts")
+        return fit_json(self._masked(system, lambda masks, data: Parts(masks).parts(data)), self._limit, "parts")
 
     def tools(self, tools: Any) -> str:
-        return fit_json(self._parts.tools(tools), self._limit, "tools")
+        return fit_json(self._masked(tools, lambda masks, data: Parts(masks).tools(data)), self._limit, "tools")
 
     def messages(self, messages: Any) -> str:
-        return fit_json(self._parts.messages(messages), self._limit, "messages")
+        masked = self._masked(messages, lambda masks, data: Parts(masks).messages(data))
+        return fit_json(masked, self._limit, "messages")
 
     def output(self, content_blocks: Any, finish_reason: str | None) -> str:
-        return fit_json(self._parts.output(content_blocks, finish_reason), self._limit, "messages")
+        """If `finish_reason` says that the reply was cut short, its last block may end in half a card number."""
+
+        def convert(masks: DataFilter, blocks: Any) -> Any:
+            last = Parts(masks.for_unfinished_text()) if finish_reason in _CUT_SHORT else None
+            return Parts(masks).output(blocks, finish_reason, last)
+
+        return fit_json(self._masked(content_blocks, convert), self._limit, "messages")
 
     def value(self, value: object) -> str:
         """Any Python value: a tool's arguments or result, an agent's brief or result."""
-        return fit_json(self._filter.data(snapshot(value, self._limit)), self._limit, "value")
+        return fit_json(self._masked(value, DataFilter.data), self._limit, "value")
 
     def text(self, text: str) -> str:
         """Plain text, such as an exception's message or stack."""
-        return fit_text(self._filter.text(text), self._limit)
+        return fit_text(self._masked(text, DataFilter.text), self._limit)
+
+    def _masked(self, value: object, convert: Callable[[DataFilter, Any], Any]) -> Any:
+        copy = Snapshot(value, self._limit)
+        masks = DataFilter(self._masker, self._sensitive, self._found, plan_for(copy, self._limit))
+        known = self._found.additions
+        masked = convert(masks, copy.data)
+        # A name may stand in prose before the key that gives it away.
+        return masked if self._found.additions == known else convert(masks, copy.data)

@@ -1,17 +1,21 @@
-"""Masks JSON data: its strings, keys and numbers, and whatever stands under a secret key."""
+"""Masks JSON data: its strings, keys and numbers, and whatever a key, a pair or a table's header gives away."""
 
+import copy
 import json
-import math
 import re
-from collections.abc import Callable
 from typing import Any
 
 from taskspan._core.parts import is_opaque, size_of, unique
-from taskspan._core.plain import plain
+from taskspan._core.snapshot import items_in
 from taskspan._privacy.blobs import without_base64
+from taskspan._privacy.excerpts import Plan, masked_ends
+from taskspan._privacy.found import Found
 from taskspan._privacy.masker import Masker
+from taskspan._privacy.tables import column_kinds, pair_kind
 
-_MAX_DEPTH = 100
+_LONGEST_HASHED = 16_384
+_NAMES_OF_A_VALUE = {"value": ("name", "key"), "Value": ("Name", "Key")}
+_HEADER_KEYS = ("columns", "column_names", "cols", "header", "headers", "fields")
 _VERSION_KEYS = ("version", "Version", "VERSION")
 _VERSION = re.compile(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3,4}")
 
@@ -31,95 +35,198 @@ _KEYWORDS = (
 _TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 
 
-def _never(key: str) -> bool:
-    return False
+def mask_whole(data: Any, masker: Masker, sensitive: tuple[str, ...] = ()) -> Any:
+    """A masked copy of JSON data of any size, in which nothing is cut, and images and signatures stay as they are.
+
+    One value has one pseudonym throughout, and masking the copy again changes nothing.
+    """
+    masks = DataFilter(masker, sensitive, Found(bounded=False), None)
+    # The first pass finds the names, which may stand in prose before the key that gives them away.
+    masks.data(data)
+    return masks.data(data)
 
 
 class DataFilter:
-    """The `Filter` that content passes through. Without a masker it only takes out base64."""
+    """The `Filter` that content passes through. Without a masker it only takes out base64, and shortens long strings.
 
-    def __init__(self, masker: Masker | None, sensitive: tuple[str, ...]) -> None:
+    Args:
+        plan: How much to read of long strings. With `None`, they and base64 are left whole.
+    """
+
+    __slots__ = ("_found", "_is_unfinished", "_keys", "_masker", "_plan", "_sensitive")
+
+    def __init__(self, masker: Masker | None, sensitive: tuple[str, ...], found: Found, plan: Plan | None) -> None:
         self._masker = masker
+        self._keys = masker._prepare().keys if masker else None
         self._sensitive = sensitive
-        self.is_secret: Callable[[str], bool] = masker._prepare().keys.is_secret if masker else _never
+        self._found = found
+        self._plan = plan
+        self._is_unfinished = False
 
-    def text(self, text: str) -> str:
-        if len(text) > 24:
+    def for_unfinished_text(self) -> "DataFilter":
+        """A filter for a block that was cut short, where half a card number passes no checksum."""
+        masks = copy.copy(self)
+        masks._is_unfinished = self._masker is not None
+        return masks
+
+    def kind_of(self, key: str) -> str:
+        return self._keys.kind_of(key) if self._keys else ""
+
+    def text(self, text: str, kind: str = "", is_part: bool = False) -> str:
+        plan = self._plan
+        if plan is None or len(text) <= plan.room or len(text) <= plan.longest_whole:
+            return self._whole_text(text, kind, is_part)
+        rules = self._masker._prepare() if self._masker else None
+        return masked_ends(text, plan, lambda end: self._whole_text(end, kind, is_part), rules)
+
+    def _whole_text(self, text: str, kind: str, is_part: bool) -> str:
+        if len(text) > 20 and self._plan:
+            if text[0] == "[" and items_in(text):
+                return text
             text = without_base64(text)
-        return text if self._masker is None else self._masker._mask(text, self._sensitive)
+        masker = self._masker
+        if masker is None:
+            return text
+        text = masker._mask(text, self._sensitive, self._found, kind, is_part)
+        hit = masker._prepare().unfinished(text) if self._is_unfinished else None
+        return masker._replace(text, [hit]) if hit else text
 
-    def data(self, value: Any, key: str = "", depth: int = 0) -> Any:
-        if value is None or value is True or value is False:
-            return value
-        if key and self.is_secret(key):
-            return self._secret(value)
-        kind = type(value)
-        if kind is str:
+    def data(self, value: Any, key: str = "") -> Any:
+        """`value` is JSON data that `snapshot` made, so its depth is bounded."""
+        kind = self._keys.kind_of(key) if key and self._keys else ""
+        if type(value) is str and not kind:
             is_version = key.endswith(_VERSION_KEYS) and _VERSION.fullmatch(value) and value not in self._sensitive
             return value if is_version and not key.lower().endswith("conversion") else self.text(value)
-        if kind is int or (kind is float and math.isfinite(value)):
-            written = repr(value)
-            masked = self.text(written)
-            return value if masked == written else masked
-        if depth > _MAX_DEPTH:
-            return "<nested too deep>"
-        if kind is list:
-            return [self.data(item, "", depth + 1) for item in value]
-        if kind is dict:
-            return self._object(value, depth + 1)
-        return self.data(plain(value), key, depth + 1)
+        return self._value(value, kind)
 
-    def _object(self, value: dict[Any, Any], depth: int) -> Any:
+    def _value(self, value: Any, kind: str, is_part: bool = False) -> Any:
+        if value is None or value is True or value is False:
+            return value
+        if kind == "SECRET":
+            return self._secret(value)
+        if type(value) is str:
+            return self.text(value, kind, is_part)
+        if type(value) is dict:
+            return self._object(value, kind)
+        if type(value) is list:
+            return [self._value(item, kind, is_part) for item in value] if kind else self._list(value)
+        written = repr(value)
+        masked = self.text(written, kind, is_part)
+        return value if masked == written else masked
+
+    def _list(self, value: list[Any]) -> list[Any]:
+        first = value[0] if value else None
+        if len(value) == 2 and type(first) is str and (kind := pair_kind(first, value[1], self.kind_of)):
+            return [self.text(first), self._value(value[1], kind)]
+        if type(first) is list and (kinds := self._column_kinds(first)):
+            return [self._list(first), *self._rows(value[1:], kinds)]
+        return [self._value(item, "") for item in value]
+
+    def _column_kinds(self, header: Any) -> list[str]:
+        if type(header) is not list:
+            return []
+        # A cursor's description starts each column with its name, and an API's is an object.
+        names: list[Any] = [
+            each.get("name") if type(each) is dict else each[0] if type(each) is list and len(each) > 2 else each
+            for each in header
+        ]
+        return column_kinds(names, self.kind_of) if all(type(name) is str for name in names) else []
+
+    def _rows(self, rows: list[Any], kinds: list[str]) -> list[Any]:
+        return [self._row(row, kinds) if type(row) is list else self._value(row, "") for row in rows]
+
+    def _row(self, row: list[Any], kinds: list[str]) -> list[Any]:
+        if len(row) == 2 and type(row[0]) is str and pair_kind(row[0], row[1], self.kind_of):
+            # What looked like a header was the first of a list of pairs.
+            return self._list(row)
+        masked, column = [], 0
+        for cell in row:
+            cut = items_in(cell)
+            masked.append(self._value(cell, kinds[column] if column < len(kinds) and not cut else ""))
+            column += cut or 1
+        return masked
+
+    def _object(self, value: dict[str, Any], outer: str) -> Any:
         is_typed = "type" in value
-        if is_typed and value["type"] == "object" and isinstance(value.get("properties"), dict):
-            return self.schema(value, depth=depth)
+        if is_typed and value["type"] == "object" and type(value.get("properties")) is dict:
+            return self.schema(value)
+        if is_typed and value["type"] in _TYPES:
+            # The schema of a property, and no address or name.
+            outer = ""
         masked: dict[str, Any] = {}
         for key, item in value.items():
-            name = unique(self.text(str(key)), masked)
+            name = self.text(key)
+            if name in masked:
+                name = unique(name, masked)
             if is_typed and is_opaque(value, key):
-                masked[name] = size_of(item)
-            elif key == "value" and isinstance(value.get("name"), str) and self.is_secret(value["name"]):
-                # How headers, form fields and environment variables are often listed.
-                masked[name] = self._secret(item)
+                masked[name] = size_of(item) if self._plan else item
+            elif key in _NAMES_OF_A_VALUE and (kind := self._kind_by_name(value, key)):
+                masked[name] = self._value(item, kind)
+            elif outer and self._keys:
+                masked[name] = self._value(item, self._keys.kind_inside(outer, key), not self.kind_of(key))
+            elif type(item) is list and (kinds := self._kinds_by_header(value, key)):
+                masked[name] = self._rows(item, kinds)
             else:
-                masked[name] = self.data(item, str(key), depth)
+                masked[name] = self.data(item, key)
         return masked
+
+    def _kind_by_name(self, value: dict[str, Any], key: str) -> str:
+        """Headers, form fields and environment variables are often listed as `{"name": ..., "value": ...}`."""
+        names = [value.get(each) for each in _NAMES_OF_A_VALUE[key]]
+        return next((kind for name in names if type(name) is str and (kind := self.kind_of(name))), "")
+
+    def _kinds_by_header(self, value: dict[str, Any], key: str) -> list[str]:
+        """For the rows of `{"columns": [...], "rows": [[...], ...]}`."""
+        if not value[key] or type(value[key][0]) is not list or key in _HEADER_KEYS or self.kind_of(key):
+            return []
+        return next((kinds for each in _HEADER_KEYS if (kinds := self._column_kinds(value.get(each)))), [])
 
     def _secret(self, value: Any) -> Any:
-        if self._masker is None or value is None or isinstance(value, bool) or value in ("", [], {}):
+        if self._masker is None:
+            return self._value(value, "")
+        if value is None or isinstance(value, bool) or value in ("", [], {}):
             return value
-        written = value if isinstance(value, str) else json.dumps(plain(value), sort_keys=True)
-        return self._masker._secret(written, self._sensitive)
+        start = _start_of(value)
+        return self._masker._secret(start if type(start) is str else json.dumps(start, sort_keys=True), self._sensitive)
 
-    def schema(self, schema: Any, secret: bool = False, depth: int = 0) -> Any:
+    def schema(self, schema: Any, secret: bool = False) -> Any:
         """A JSON Schema, still valid. Of a property such as `password` only the sample values are secret."""
-        if isinstance(schema, list) and depth <= _MAX_DEPTH:
-            return [self.schema(each, secret, depth + 1) for each in schema]
-        if not isinstance(schema, dict) or depth > _MAX_DEPTH:
-            return self._secret(schema) if secret else self.data(schema, "", depth)
+        if isinstance(schema, list):
+            return [{"description": each} if items_in(each) else self.schema(each, secret) for each in schema]
+        if not isinstance(schema, dict):
+            return self._secret(schema) if secret else self.data(schema)
         masked: dict[str, Any] = {}
         for key, value in schema.items():
-            name = key if key in _KEYWORDS else unique(self.text(str(key)), masked)
-            masked[name] = self._keyword(str(key), value, secret, depth + 1)
+            name = key if key in _KEYWORDS else unique(self.text(key), masked)
+            masked[name] = self._keyword(key, value, secret)
         return masked
 
-    def _keyword(self, key: str, value: Any, secret: bool, depth: int) -> Any:
+    def _keyword(self, key: str, value: Any, secret: bool) -> Any:
         if key in _SCHEMAS_BY_NAME and isinstance(value, dict):
             named: dict[str, Any] = {}
             for name, schema in value.items():
-                is_secret = secret or self.is_secret(str(name))
-                named[unique(self.text(str(name)), named)] = self.schema(schema, is_secret, depth)
+                is_secret = secret or self.kind_of(name) == "SECRET"
+                named[unique(self.text(name), named)] = self.schema(schema, is_secret)
             return named
         if key in _SCHEMAS:
-            return self.schema(value, secret, depth)
+            return self.schema(value, secret)
         if key == "type" and all(each in _TYPES for each in (value if isinstance(value, list) else [value])):
             return value
         if key in _LIMITS and type(value) in (int, float):
-            return plain(value)
+            return value
         if key in _PROSE and isinstance(value, str):
             return self.text(value)
         if key == "required" and isinstance(value, list):
             return list(dict.fromkeys(self.text(str(name)) for name in value))
         if not secret:
-            return self.data(value, key, depth)
+            return self.data(value, key)
         return [self._secret(each) for each in value] if isinstance(value, list) else self._secret(value)
+
+
+def _start_of(value: Any) -> Any:
+    """Enough of a secret to make its pseudonym from."""
+    if type(value) is dict:
+        return {key[:_LONGEST_HASHED]: _start_of(item) for key, item in value.items()}
+    if type(value) is list:
+        return [_start_of(item) for item in value]
+    return value[:_LONGEST_HASHED] if type(value) is str else value

@@ -10,6 +10,8 @@ from taskspan._privacy.views import Hit, view_of, word_set
 
 _MOST_ENTRIES = 4096
 _LONGEST_VALUE = 120
+# One word of a longer name. It counts only with a capital letter, since it may be "Shipping" of "Acme Shipping".
+_PART_OF_NAME = "name"
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # A script that is written without spaces is read one character at a time.
@@ -42,9 +44,10 @@ def canonical(value: str) -> str:
 class Found:
     """The values found so far in one task. Its agents and threads share it. When it is full, the older half goes."""
 
-    __slots__ = ("_labels", "_older", "additions")
+    __slots__ = ("_bounded", "_labels", "_older", "additions")
 
-    def __init__(self) -> None:
+    def __init__(self, *, bounded: bool = True) -> None:
+        self._bounded = bounded
         self._labels: dict[str, str] = {}
         """The label of each value by its canonical form, and an empty one for each start of a value."""
 
@@ -59,16 +62,21 @@ class Found:
                 self._add(label, [] if all(word in _NO_NAMES or word.isdigit() for word in words) else words)
                 for word in words:
                     if len(word) > 2 and word not in _NO_NAMES and not word.isdigit():
-                        self._add(label, [word])
-            elif label == "PHONE" or len(words) > 1:
+                        self._add(_PART_OF_NAME, [word])
+            elif label == "PHONE":
                 self._add(label, words)
+            else:
+                # Prose often has the street and leaves out the town.
+                for address in (words, _words(value.partition(",")[0]) if words else []):
+                    self._add(label, address if len(address) > 1 else [])
 
     def _add(self, label: str, words: list[str]) -> None:
         whole = "".join(words)
-        if len(whole) < 2 or whole in _NO_NAMES or self._labels.get(whole):
+        known = self._labels.get(whole)
+        if len(whole) < 2 or whole in _NO_NAMES or (known and (known != _PART_OF_NAME or label == known)):
             return
         with lock:
-            if len(self._labels) >= _MOST_ENTRIES:
+            if self._bounded and len(self._labels) >= _MOST_ENTRIES:
                 self._older, self._labels = self._labels, {}
             self._labels[whole] = label
             for start in accumulate(words[:-1]):
@@ -93,9 +101,9 @@ def _hits(labels: dict[str, str], view: str, matches: list[re.Match[str]], words
     for first in [index for index, word in enumerate(words) if word in labels]:
         value, last = words[first], first
         while (label := labels.get(value)) is not None:
-            written_small = last == first and matches[first][0].islower()
-            if label and not (written_small and (len(value) < 3 or value in _EVERYDAY)):
-                yield Hit(matches[first].start(), matches[last].end(), label, value)
+            is_word = label == _PART_OF_NAME or len(value) < 3 or value in _EVERYDAY
+            if label and not (is_word and last == first and matches[first][0].islower()):
+                yield Hit(matches[first].start(), matches[last].end(), label.upper(), value)
             last += 1
             if last == len(words) or not _BETWEEN_WORDS.fullmatch(view, matches[last - 1].end(), matches[last].start()):
                 break

@@ -1,8 +1,9 @@
-"""Values that are secret for the key that they stand under, in data or in text such as `password=hunter2`."""
+"""Values that their key gives away, in data or in text such as `password=hunter2` and `"last_name": "Ruiz"`."""
 
 import re
 from collections.abc import Iterable, Iterator
 
+from taskspan._privacy import personal, tables
 from taskspan._privacy.views import Hit, before, shape_of
 
 # A key is secret when it ends with one of these. So `db_password` is, and `max_tokens` and `auth_types` are not.
@@ -28,7 +29,7 @@ _SEPARATORS = re.compile(r"[\W_]+")
 
 _KEY_BACKWARDS = re.compile(r"[ \t]*\]?(?:[\"']\\*(?P<quoted>[^\"'\\\n]+)\\*[\"']|\*{0,2}(?P<bare>[\w .-]+))")
 # How headers, form fields and environment variables are often listed.
-_NAME_BEFORE_VALUE = re.compile(r"name[\\\"']*[:=][ \\\"']*([\w.-]+)[\s\\\"',]+value[\\\"' ]*\Z")
+_NAME_BEFORE_VALUE = re.compile(r"(?i)(?:name|key)[\\\"']*[:=][ \\\"']*([\w.-]+)[\s\\\"',]+value[\\\"' ]*\Z")
 _VALUE_START = re.compile(r"(?:[:=]>?)(?:\*\*(?= ))?[ \t]*(?:\n\s{0,40}(?=[\"{\[]))?(?:[bru](?=[\"']))?")
 _QUOTE = re.compile(r"\\{0,7}[\"'`]")
 # It closes a string that ends with the key, as in {"prompt": "Password: "}.
@@ -45,6 +46,14 @@ _NO_SECRET = re.compile(
 _IN_WORDS_SHAPE = re.compile(
     rb"password(?:(?<=--password)(?P<option> +)|(?P<tag>>)|(?: is| was| to|'s):? )|contrase[n?]a (?:es|era):? "
 )
+# Read backwards, every `key: value` starts with the same character, and `re` skips quickly to that.
+_KEY_SHAPE_BACKWARDS = re.compile(rb":[ \t\"'\\\]*0_]{0,12}+(?=([a-z?][a-z0?_. -]{0,63}))")
+_PSEUDONYM_AT_COLON = re.compile(r"(?<=[A-Z]):[0-9a-f]{6}>")
+_ELEMENT = re.compile(r"<((?:\w{1,20}:)?[\w.-]{1,60})(?: [^<>]{0,200})?>([^<>]{1,4096})</\1>")
+_KEY_OR_VALUE = re.compile(
+    r"(?:(?P<quote>\\{0,7}[\"'])(?P<quoted>.*?)(?:(?<!\\)(?P=quote)|\Z)|(?P<bare>[\w.+-]+))(?P<is_key>\s*[:=])?",
+    re.DOTALL,
+)
 _NOT_A_WORD = re.compile(r"[0-9_@#$%^&*+=]|[a-z][A-Z]")
 # Anything longer counts as a secret, so that no long stretch is read again from each key inside it.
 _LONGEST_WORD = 80
@@ -54,51 +63,118 @@ _MOST_REMEMBERED = 4096
 class Keys:
     def __init__(self, extra: Iterable[str]) -> None:
         self._extra = {_squeezed(key) for key in extra}
-        self._verdicts: dict[str, bool] = {}
-        # Read backwards, every `key: value` starts with the same character, and `re` skips quickly to that.
-        endings = [shape_of(word)[::-1] for word in (*_ENDINGS, *_WORDS, *self._extra, "value")]
-        spelled = [b"[ _.-]?".join(re.escape(bytes([byte])) for byte in ending) for ending in endings]
-        initials = re.escape(bytes(sorted({ending[0] for ending in endings})))
-        self._backwards = re.compile(rb":[ \t\"'\\\]*0_]{0,12}(?=[%b])(?:%b)" % (initials, b"|".join(spelled)))
+        self._kinds: dict[str, str] = {}
+        words = [*_ENDINGS, *_WORDS, *self._extra, "value", *personal.WORDS, *personal.PHONE_WORDS]
+        words += (*personal.AFTER_PHONE, *(ending for endings in personal.ENDINGS.values() for ending in endings))
+        endings = {shape_of(word)[::-1].lstrip(b"0") for word in words} - {b""}
+        self._endings = {
+            initial: tuple(ending for ending in endings if ending[0] == initial)
+            for initial in {each[0] for each in endings}
+        }
+        """The shapes that a key with a kind can end with, backwards, by their first byte."""
 
-    def is_secret(self, key: str) -> bool:
-        verdict = self._verdicts.get(key)
-        if verdict is None:
-            verdict = self._is_certain(key[-100:]) or _last_word(key[-100:]) in _WORDS
-            if len(self._verdicts) < _MOST_REMEMBERED and len(key) <= 100:
-                self._verdicts[key] = verdict
-        return verdict
+    def kind_of(self, key: str) -> str:
+        """`SECRET`, one of the kinds in `personal`, or an empty string for a key that says nothing of its value."""
+        kind = self._kinds.get(key)
+        if kind is None:
+            end = key[-100:]
+            is_secret = self._is_certain(end) or _last_word(end) in _WORDS
+            kind = "SECRET" if is_secret else personal.kind_of([word.lower() for word in _WORD_IN_KEY.findall(end)])
+            if len(self._kinds) >= _MOST_REMEMBERED:
+                self._kinds = {}
+            if len(key) <= 100:
+                self._kinds[key] = kind
+        return kind
+
+    def kind_inside(self, outer: str, key: str) -> str:
+        """The kind of `key` in an object that stands under a key of the kind `outer`, such as an address in parts."""
+        return self.kind_of(key) or ("" if _squeezed(key[-100:]) in personal.NOT_PERSONAL else outer)
 
     def _is_certain(self, key: str) -> bool:
         squeezed = _squeezed(key)
         return squeezed in self._extra or _SECRET.search(squeezed.rstrip("0123456789")) is not None
 
     def values(self, text: str, view: str, shape: bytes) -> Iterator[Hit]:
+        """What follows `key:` and `key=`."""
+        signs = [
+            len(shape) - 1 - match.start()
+            for match in _KEY_SHAPE_BACKWARDS.finditer(shape[::-1])
+            if match[1].translate(None, b" _.-").startswith(self._endings.get(match[1][0], ()))
+        ]
         done = 0
-        for sign in reversed([len(shape) - 1 - match.start() for match in self._backwards.finditer(shape[::-1])]):
-            if sign >= done and (span := self._value_after(view, sign)):
-                done = span[1]
-                yield Hit(*span, "SECRET", text[span[0] : done])
+        for sign in reversed(signs):
+            if sign < done or not (key := self._key_before(view, sign)):
+                continue
+            name, is_quoted, start = key
+            kind = self.kind_of(name)
+            if kind == "SECRET":
+                if span := self._secret_after(view, sign, name, is_quoted, start):
+                    done = span[1]
+                    yield Hit(*span, "SECRET", text[span[0] : done])
+            elif view.startswith(("{", "["), start):
+                if span := _bracketed(view, start):
+                    done = span[1]
+                    yield from self._parts(kind, text, view, *span)
+            elif quote := _QUOTE.match(view, start):
+                if span := _quoted(view, quote):
+                    yield from personal.hits(kind, view, *span)
+            elif span := personal.bare_value(kind, view, start):
+                yield from personal.hits(kind, view, *span)
 
-    def _value_after(self, view: str, sign: int) -> tuple[int, int] | None:
+    def _parts(self, outer: str, text: str, view: str, start: int, end: int) -> Iterator[Hit]:
+        """The values in a list or an object that stands under a personal key."""
+        kind, is_part, done = outer, False, start
+        for match in _KEY_OR_VALUE.finditer(view, start, end):
+            span = match.span("bare" if match["quoted"] is None else "quoted")
+            if span[0] < done:
+                continue
+            if not match["is_key"]:
+                yield from value_hits(kind, text, view, *span, is_part=is_part)
+                continue
+            key = view[span[0] : span[1]]
+            kind, is_part = self.kind_inside(outer, key), not self.kind_of(key)
+            opening = _VALUE_START.match(view, match.end() - 1)
+            if (
+                kind == "SECRET"
+                and opening
+                and (secret := self._secret_after(view, opening.start(), key, True, opening.end()))
+            ):
+                done = secret[1]
+                yield Hit(*secret, "SECRET", text[secret[0] : done])
+
+    def elements(self, text: str, view: str) -> Iterator[Hit]:
+        """As in `<LastName>Ruiz</LastName>`."""
+        for match in _ELEMENT.finditer(view):
+            yield from value_hits(self.kind_of(match[1]), text, view, *match.span(2))
+
+    def cells(self, text: str, view: str) -> Iterator[Hit]:
+        for cell in tables.cells(text, view, self.kind_of):
+            for hit in value_hits(cell.kind, text, view, cell.start, cell.end):
+                yield hit if cell.is_certain else hit._replace(written="")
+
+    def _key_before(self, view: str, sign: int) -> tuple[str, bool, int] | None:
+        """A key that has a kind, whether it is in quotes, and where its value starts."""
+        if _PSEUDONYM_AT_COLON.match(view, sign):
+            return None
         named = _KEY_BACKWARDS.match(before(view, sign, 100)[::-1])
         opening = _VALUE_START.match(view, sign)
         if not named or not opening or view[sign : sign + 2] in ("==", "::"):
             return None
         words = [named["quoted"][::-1]] if named["quoted"] else named["bare"][::-1].split()
-        if words == ["value"] and (pair := _NAME_BEFORE_VALUE.search(before(view, sign, 160))):
+        if words in (["value"], ["Value"]) and (pair := _NAME_BEFORE_VALUE.search(before(view, sign, 160))):
             words = [pair[1]]
         # In prose it is not known where the key begins: "her date of birth: ...".
         keys = [" ".join(words[-count:]) for count in range(1, min(len(words), 4) + 1)]
-        key = next((key for key in keys if self.is_secret(key)), None)
-        if key is None:
-            return None
-        start = opening.end()
+        secret = next((key for key in keys if self.kind_of(key) == "SECRET"), None)
+        key = secret or next((key for key in reversed(keys) if self.kind_of(key)), None)
+        return (key, bool(named["quoted"]), opening.end()) if key else None
+
+    def _secret_after(self, view: str, sign: int, key: str, is_quoted: bool, start: int) -> tuple[int, int] | None:
         if quote := _QUOTE.match(view, start):
             return _quoted(view, quote)
-        if view.startswith(("{", "[", "("), start) and (named["quoted"] or view[sign] == "="):
+        if view.startswith(("{", "[", "("), start) and (is_quoted or view[sign] == "="):
             return _bracketed(view, start)
-        if named["quoted"]:
+        if is_quoted:
             return _bare(view, start, stops=",}]")
         word = _last_word(key)
         if scheme := _SCHEME.match(view, start):
@@ -109,6 +185,15 @@ class Keys:
             return None
         is_code = key.lower() != word or (view[sign] == "=" and start == sign + 1)
         return span if is_code or self._is_certain(key) or _is_no_word(view, *span) else None
+
+
+def value_hits(kind: str, text: str, view: str, start: int, end: int, *, is_part: bool = False) -> Iterator[Hit]:
+    """What to mask of a value whose kind and extent are known."""
+    if kind == "SECRET":
+        if end > start and view[start:end].lower() not in ("true", "false", "null", "none"):
+            yield Hit(start, end, "SECRET", text[start:end])
+    elif kind:
+        yield from personal.hits(kind, view, start, end, is_part=is_part)
 
 
 def passwords_in_words(text: str, view: str, shape: bytes) -> Iterator[Hit]:

@@ -6,14 +6,15 @@ import inspect
 import json
 import os
 import re
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, final
 
 from taskspan._core.environment import variable
-from taskspan._core.guard import guarded, warn_once
+from taskspan._core.guard import warn_once
 from taskspan._core.marks import PSEUDONYM, WITHHELD
+from taskspan._privacy.found import Found
+from taskspan._privacy.views import Decoded, Hit, disjoint, has_escapes
 
 if TYPE_CHECKING:
     from taskspan._privacy.rules import Rules
@@ -22,10 +23,13 @@ _KEY_VARIABLE = "TASKSPAN_MASK_KEY"
 # Made at import, so that the workers which a server forks agree with each other.
 _PROCESS_KEY = os.urandom(32)
 _CACHE_BYTES = 4_000_000
-_CACHE_ENTRY_BYTES = 160
+_CACHE_ENTRY_BYTES = 220
 _STRING_OR_BARE_PSEUDONYM = re.compile(
     rf'"[^"\\]*(?:\\.[^"\\]*)*"|(?P<bare>[^\s",:\[\]{{}}<]*(?:{PSEUDONYM.pattern}[-+.\d]*)+)|[-+.\w]+'
 )
+
+_Masked = tuple[str, tuple[tuple[str, str], ...]]
+"""A masked text, and the label and spelling of each value in it that the task should remember."""
 
 _in_function: ContextVar[bool] = ContextVar("taskspan_in_masker_function", default=False)
 
@@ -38,7 +42,7 @@ class Masker:
         regions: Countries whose phone numbers are masked in national form too, such as `["ES", "US"]`.
         numbers: More kinds of number, by the name of their `python-stdnum` module, such as `["pl.pesel"]`.
         patterns: Regular expressions by the label of their pseudonyms, such as `{"CUSTOMER": r"C-\\d{6}"}`.
-        keys: More keys whose values are masked whole, such as `["date_of_birth"]`.
+        keys: More keys whose values are masked whole, such as `["diagnosis"]`.
         function: Gets each text after all other rules, and returns it masked. If it fails, the text is withheld.
 
     Raises:
@@ -65,7 +69,7 @@ class Masker:
         self._function = function
         self._key = hashlib.blake2s(_shared_key() or _PROCESS_KEY).digest()
         self._rules: Rules | None = None
-        self._cache: dict[object, str] = {}
+        self._cache: dict[object, _Masked] = {}
         self._cached_bytes = 0
         if self._regions or self._numbers:
             # Only the libraries know whether these names are right.
@@ -79,7 +83,7 @@ class Masker:
         """`text` with a pseudonym such as `<EMAIL:3f9a1c>` for each value that a rule finds."""
         if not isinstance(text, str):
             raise TypeError(f"text must be a str, not {type(text).__name__}")
-        return self._mask(text, ())
+        return self._mask(text, (), Found())
 
     def _prepare(self) -> "Rules":
         """Load the rules and their libraries, which takes a tenth of a second that no request should wait for."""
@@ -89,22 +93,30 @@ class Masker:
             self._rules = Rules(self._regions, self._numbers, self._patterns, self._keys)
         return self._rules
 
-    def _mask(self, text: str, sensitive: tuple[str, ...]) -> str:
-        entry = (text, sensitive) if sensitive else text
-        masked = self._cache.get(entry)
-        if masked is None:
-            masked = self._apply_rules(text, sensitive)
-            if masked is None:
-                return WITHHELD
-            self._remember(entry, text, masked)
-        # The function's answers are not remembered: what it knows may change from one call to the next.
-        return masked if self._function is None or not masked else _apply_function(self._function, masked)
+    def _mask(self, text: str, sensitive: tuple[str, ...], found: Found, kind: str = "", is_part: bool = False) -> str:
+        """`kind` is that of the key that `text` stands under, or with `is_part`, of a key further out."""
+        entry = (text, sensitive, kind, is_part) if sensitive or kind else text
+        result = self._cache.get(entry)
+        if result is None:
+            result = text, ()
+            if hits := (self._rules or self._prepare()).hits(text, sensitive, kind, is_part):
+                result = self._replace(text, hits), tuple((hit.label, hit.written) for hit in hits if hit.written)
+            self._remember(entry, text, result)
+        masked, values = result
+        if values:
+            found.add(values)
+        # The next two steps are not cached: what they know may change from one call to the next.
+        if found.additions:
+            hits = found.hits(masked)
+            if has_escapes(masked):
+                decoded = Decoded(masked)
+                hits += map(decoded.locate, found.hits(decoded.text))
+            masked = self._replace(masked, disjoint(masked, hits)) if hits else masked
+        if self._function is None or not masked or (kind and PSEUDONYM.fullmatch(masked)):
+            return masked
+        return _apply_function(self._function, masked)
 
-    @guarded
-    def _apply_rules(self, text: str, sensitive: tuple[str, ...]) -> str:
-        hits = self._prepare().hits(text, sensitive)
-        if not hits:
-            return text
+    def _replace(self, text: str, hits: list[Hit]) -> str:
         pieces: list[str] = []
         done = 0
         for hit in hits:
@@ -119,22 +131,25 @@ class Masker:
 
     def _secret(self, text: str, sensitive: tuple[str, ...]) -> str:
         """One pseudonym for all of `text`. A value that a rule knows keeps the one that it has everywhere else."""
-        masked = self._apply_rules(text, sensitive)
-        return masked if masked and PSEUDONYM.fullmatch(masked) else self._pseudonym("SECRET", text)
+        masked = self._replace(text, self._prepare().hits(text, sensitive))
+        return masked if PSEUDONYM.fullmatch(masked) else self._pseudonym("SECRET", text)
 
-    def _remember(self, entry: object, text: str, masked: str) -> None:
+    def _remember(self, entry: object, text: str, result: _Masked) -> None:
         """A text is usually masked twice in quick succession: as a result, then as part of the next request.
 
         So forgetting everything when full loses little, and needs no lock that a fork could leave held.
         """
-        size = _CACHE_ENTRY_BYTES + sys.getsizeof(text) + (0 if masked is text else sys.getsizeof(masked))
+        masked, values = result
+        size = (
+            _CACHE_ENTRY_BYTES * (1 + len(values)) + text.__sizeof__() + (0 if masked is text else masked.__sizeof__())
+        )
         if size > _CACHE_BYTES // 4:
             return
         if self._cached_bytes + size > _CACHE_BYTES:
             self._cache = {}
             self._cached_bytes = 0
         self._cached_bytes += size
-        self._cache[entry] = masked
+        self._cache[entry] = result
 
 
 def mask(text: str) -> str:

@@ -10,7 +10,7 @@ from stdnum.es import dni, nie
 from stdnum.iso7064 import mod_97_10
 from stdnum.util import get_cc_module
 
-from taskspan._privacy.views import Hit, before, in_uuid
+from taskspan._privacy.views import Hit, before, in_uuid, view_of
 
 _GAP = r"(?:[ -]{1,3}|\.)"
 _NOT_ALPHANUMERIC = re.compile(r"[^0-9A-Za-z]")
@@ -32,6 +32,11 @@ _ISSUER = re.compile(
 _CARD_LAYOUTS = {(4, 4, 4, 4), (4, 4, 4, 4, 3), (4, 6, 5), (4, 6, 4), (4, 4, 4, 3), (8, 8)}
 _WORD_BEFORE = re.compile(r"[0-9A-Za-z]*\Z")
 _WORD = re.compile(r"[0-9A-Za-z]{0,40}")
+
+_UNFINISHED = re.compile(
+    r"(?<![0-9A-Za-z])(?<![0-9][.-])(?:(?P<CARD>[2-6][0-9]{3}(?:[ -]?[0-9]){1,15})"
+    r"|(?P<IBAN>[A-Z]{2}[0-9]{2}(?: ?[0-9A-Z]){4,30}))[ -]?\Z"
+)
 
 _IBAN_SHAPE = re.compile(
     rb"00(?:(?<=[a-z]{2}00)(?<!0[a-z]{2}00)|(?<=\b[a-z]{2}[ -]00))(?=[a-z\s.-]{0,30}0)(?=(?:[\s.-]{0,4}[a-z0]){11})"
@@ -92,7 +97,7 @@ def _card(view: str, start: int, end: int) -> Hit | None:
     digits = _NOT_ALPHANUMERIC.sub("", written)
     if not _ISSUER.fullmatch(digits) or written.count(".") == 1 or re.fullmatch(r"[0-9]\.", before(view, start, 2)):
         return None
-    if not luhn.is_valid(digits) or in_uuid(view, start, end):
+    if luhn.checksum(digits) or in_uuid(view, start, end):
         return None
     # A word may touch a card, but a hash or an encoded id is not a word.
     touching = [*_WORD_BEFORE.findall(before(view, start))[:1], *_WORD.findall(view, end, end + 40)[:1]]
@@ -100,6 +105,16 @@ def _card(view: str, start: int, end: int) -> Hit | None:
     if letters and (len(digits) < 15 or not letters.isalpha() or re.fullmatch(r"(?i)(?!cc$)[a-f]+", letters)):
         return None
     return Hit(start, end, "CARD", digits)
+
+
+def unfinished(text: str) -> Hit | None:
+    """What may be the start of a card or an IBAN, at the end of a text that was cut short."""
+    start = max(len(text) - 80, 0)
+    match = _UNFINISHED.search(view_of(text[start:]))
+    if not match or not match.lastgroup:
+        return None
+    first, last = match.span(match.lastgroup)
+    return Hit(start + first, start + last, match.lastgroup, _compact(match[0]))
 
 
 def ibans(view: str, shape: bytes) -> Iterator[Hit]:

@@ -22,6 +22,97 @@ _NORTH_AMERICAN = re.compile(r"(?:1[ .-]\(?)?[0-9]{3}(?:\) ?|[.-])[0-9]{3}[.-][0
 _JOINED_BEFORE = re.compile(r"(?:[0-9A-Za-z$€£#+]|[0-9][.,:]|[A-Z]-)\Z")
 _JOINED_AFTER = re.compile(r"(?![xX][0-9]|ext)[A-Za-z%]|:[0-9]{2}")
 
+_NORTH_AMERICAN_FOR_CERTAIN = re.compile(
+    r"(?:(?:00)?1[ .-]?)?(?:\([2-9][0-9]{2}\) ?[0-9]{3}[ .-]|[2-9][0-9]{2}([.-])[1-9][0-9]{2}\1)[0-9]{4}"
+    r"(?![0-9]|[.-][0-9])"
+)
+_REFERENCE = (
+    r"order|invoice|ref|reference|sku|part|item|model|serial|tracking|ticket|case|account|policy|id|pedido|factura"
+)
+_REFERENCE_BEFORE = re.compile(rf"(?<![a-z])(?:{_REFERENCE})(?:[ _-]?(?:number|no|id|is))*[\s\\\"':=#.]{{0,8}}\Z")
+_NUMBER = re.compile(r"[0-9](?:(?! [/-] )[ ./()-]{0,3}[0-9]){5,}")
+_UNIX_TIME = re.compile(r"1[4-9][0-9]{8}(?:[0-9]{3})?")
+_UNIT_AFTER = re.compile(r",[0-9]{2}\b| ?(?:[$€£]|(?:usd|eur|euros?|dollars|pesos|yen|units|times|bytes|ms)\b)", re.I)
+
+# The words before a number are matched in lower case. A list of numbers has them before its first one only.
+_GAP = r"[\s\\\"':=#*_()\[>+-]"
+_THEN_NUMBER = rf"{_GAP}{{0,12}}(?:[0-9][0-9 .()-]{{5,20}}(?:,|/|or|and|o|y)? {_GAP}{{0,3}})?\Z"
+_CALLED_A_PHONE = re.compile(
+    r"(?<![a-z])(?:(?:tele|cell|home|work|mobile|contact|customer)?phones?|(?:tel|telf|tfno|tlf|mob|cel|ph)\.?|mobile"
+    r"|cell|fax|whatsapp|landline|hotline|helpline|t[eé]l[eé](?:fonos?|fone?|phone)|m[oó]vil|celular|msisdn"
+    r"|(?:my|contact|callback)[ _]?number|mi n[uú]mero|n[uú]mero de contacto)"
+    rf"(?:{_GAP}{{0,3}}(?:numbers?|n[oº°r]\.?|num\.?|is|was|are|at|on|to|now|new|changed|home|work|office|file|the|my"
+    r"|es|era|son|el|al|de|del|mi|su|n[uú]mero|nuevo|ahora|contacto|fijo|casa|trabajo|cliente)){0,4}" + _THEN_NUMBER
+)
+_WORDS_BETWEEN = rf"(?: (?!(?:{_REFERENCE})\b)[^\W\d]+,?){{0,4}}?"
+_ASKED_TO_CALL = re.compile(
+    r"(?<![a-z])(?:(?:call|ring|text|messag|reach|contact|phon|dial|sms|whatsapp)(?:e|e?s|ed|ing|able)?"
+    rf"(?:{_WORDS_BETWEEN} (?:at|on|to|via)(?: (?:this|the) number)?| (?:me|us|him|her|them)(?: back)?)"
+    r"|(?:ll[aá]m|escr[ií]b|cont[aá]ct|mensaje|av[ií]s|local[ií][zc]|m[aá]r[cq]|whatsapp|sms)\w{0,8}"
+    rf"{_WORDS_BETWEEN} (?:al|en el|a este)(?: n[uú]mero)?|(?P<alone>call|dial|ring|text))" + _THEN_NUMBER
+)
+_CALLED_A_PHONE_AFTER = re.compile(
+    r" ?[(-] ?(?:phone|mobile|cell|fax|office|home|work|m[oó]vil|fijo)(?=\)|[.,]|\s*\Z|[\r\n])"
+    r"| (?:phone|mobile|cell|fax|office)(?=[.,]|\s*\Z|[\r\n])"
+    r"| (?:is|es) m[yi] (?:phone|mobile|cell|number|m[oó]vil|tel)",
+    re.IGNORECASE,
+)
+# Each of the patterns above needs one of these, which are far quicker to look for.
+_SIGN_OF_A_PHONE = re.compile(
+    "ph|t[eé]l|tfno|tlf|m[oó][bv]|cel|fax|whats|line|msisdn|n[uú]m|call|ring|text|messa|mensa|reach|cont[aá]c|dial|sms"
+    "|ll[aá]m|escr|av[ií]s|local|m[aá]r[cq]"
+)
+
+
+def national(view: str, start: int, end: int) -> Iterator[Hit]:
+    """Numbers of no known country, in the run of digits and separators from `start` to `end`.
+
+    They count in the layout that only North American phones have, or where the words around them say what they are.
+    """
+    for match in _NORTH_AMERICAN_FOR_CERTAIN.finditer(view, max(start - 1, 0), end + 2):
+        first, last = match.span()
+        is_reference = "(" not in match[0] and _REFERENCE_BEFORE.search(before(view, first).lower())
+        if not is_reference and _stands_alone(view, first, last) and before(view, first, 1) != "-":
+            yield Hit(first, last, "PHONE", "+1" + _NOT_DIGIT.sub("", match[0])[-10:])
+    words = before(view, start, 72).lower()
+    is_named = _SIGN_OF_A_PHONE.search(words) and _is_asked_for(words, view[start:end])
+    if is_named or _CALLED_A_PHONE_AFTER.match(view, end):
+        yield from in_value(view, start, end)
+
+
+def _is_asked_for(words: str, number: str) -> bool:
+    if _CALLED_A_PHONE.search(words):
+        return True
+    asked = _ASKED_TO_CALL.search(words)
+    # "A message at 1735142400" has a time, and "call 1234567" an id.
+    return asked is not None and not _UNIX_TIME.fullmatch(number) and not (asked["alone"] and number.isdigit())
+
+
+def in_value(view: str, start: int, end: int) -> Iterator[Hit]:
+    """The numbers in a value that is said to be a phone's, except for dates and amounts."""
+    for match in _NUMBER.finditer(view, start, end):
+        first, last = match.span()
+        written = match[0]
+        if written.rfind("(") > written.rfind(")"):
+            # The bracket opens a remark, as in "555 0123 (9 to 5)".
+            written = written[: written.rindex("(")].rstrip(" ./-")
+            last = first + len(written)
+        digits = _NOT_DIGIT.sub("", written)
+        is_decimal = re.fullmatch(r"[0-9]+\.[0-9]{1,2}", written) or _UNIT_AFTER.match(view, last)
+        is_date = written.count(".") != 1 and _DATE_OR_DECIMAL.match(written)
+        if not 6 <= len(digits) <= 24 or is_decimal or is_date:
+            continue
+        first -= written.count(")") > written.count("(") and before(view, first, 1) == "("
+        first -= before(view, first, 1) == "+"
+        if before(view, first, 1) == "#" or _stands_alone(view, first, last):
+            yield Hit(first, last, "PHONE", digits, written)
+
+
+def _stands_alone(view: str, start: int, end: int) -> bool:
+    return not (
+        _JOINED_BEFORE.search(before(view, start, 2)) or _JOINED_AFTER.match(view, end) or in_uuid(view, start, end)
+    )
+
 
 def international(view: str) -> Iterator[Hit]:
     for match in _WITH_PLUS.finditer(view):
@@ -109,7 +200,7 @@ class Region:
             return None
         if written.count("(") > written.count(")"):
             return None
-        if _JOINED_BEFORE.search(before(view, start, 2)) or _JOINED_AFTER.match(view, end) or in_uuid(view, start, end):
+        if not _stands_alone(view, start, end):
             return None
         if by_layout:
             return _hit(view, start, end, PhoneNumber(country_code=1, national_number=int(digits[-10:])))

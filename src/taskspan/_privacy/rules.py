@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterable
 
-from taskspan._core.marks import PSEUDONYM
-from taskspan._privacy import addresses, credentials, numbers, phones
-from taskspan._privacy.keys import Keys, passwords_in_words
+from taskspan._privacy import addresses, credentials, numbers, phones, tables
+from taskspan._privacy.keys import Keys, passwords_in_words, value_hits
 from taskspan._privacy.sensitive import known_values
-from taskspan._privacy.views import Decoded, Hit, has_escapes, shape_of, view_of
+from taskspan._privacy.views import Decoded, Hit, disjoint, has_escapes, shape_of, view_of
 
 # Most numbers and many values of a tool's data. The shortest that a rule finds without `@`, `:` or `=` is 1.2.3.4.
 _TOO_SHORT = re.compile(r"[\w .-]{0,6}")
@@ -26,10 +25,11 @@ class Rules:
         self._patterns = patterns
         self._only_built_in = not patterns and not self._kinds
         self.keys = Keys(keys)
+        self.unfinished = numbers.unfinished
 
-    def hits(self, text: str, sensitive: tuple[str, ...]) -> list[Hit]:
-        """What to mask in `text`, in order and without overlaps."""
-        if not sensitive and self._only_built_in and _TOO_SHORT.fullmatch(text):
+    def hits(self, text: str, sensitive: tuple[str, ...], kind: str = "", is_part: bool = False) -> list[Hit]:
+        """What to mask in `text`, in order and without overlaps. `kind` is that of the key that it stands under."""
+        if not sensitive and not kind and self._only_built_in and _TOO_SHORT.fullmatch(text):
             return []
         hits = self._scan(text, sensitive)
         if has_escapes(text):
@@ -38,7 +38,14 @@ class Rules:
             decoded = Decoded(text)
             hits = [hit for hit in hits if hit.label != "EMAIL"]
             hits[:0] = map(decoded.locate, self._scan(decoded.text, sensitive))
-        return _disjoint(text, hits) if hits else hits
+        if kind:
+            hits += value_hits(kind, text, view_of(text), 0, len(text), is_part=is_part)
+        return disjoint(text, hits) if hits else hits
+
+    def table_start(self, text: str) -> str:
+        """The header and first row of the last table in `text` that has something to mask."""
+        start, end = max((cell.header for cell in tables.cells(text, view_of(text), self.keys.kind_of)), default=(0, 0))
+        return text[start:end]
 
     def _scan(self, text: str, sensitive: tuple[str, ...]) -> list[Hit]:
         """Of two hits on the very same characters, the earlier in this list gives the label."""
@@ -66,6 +73,10 @@ class Rules:
             hits += self.keys.values(text, view, shape)
         if shape.find(b"password") >= 0 or shape.find(b"contrase") >= 0:
             hits += passwords_in_words(text, view, shape)
+        if "\n" in view or "[" in view or "(" in view or "\r" in view:
+            hits += self.keys.cells(text, view)
+        if "</" in view:
+            hits += self.keys.elements(text, view)
         return hits
 
     def _numbers(self, view: str, shape: bytes) -> list[Hit]:
@@ -91,19 +102,9 @@ class Rules:
                 hits += numbers.spanish_ids(view, max(start, end - 10), end)
                 for region in self._regions:
                     hits += region.phones(view, start, end)
+                # A number that another rule knows keeps that rule's label and pseudonym.
+                if not any(hit.start <= start and end <= hit.end for hit in hits[-3:]):
+                    hits += phones.national(view, start, end)
         if self._kinds:
             hits += numbers.of_kinds(view, shape, self._kinds)
         return hits
-
-
-def _disjoint(text: str, hits: list[Hit]) -> list[Hit]:
-    """Overlapping hits become one, so that no end of either shows. A pseudonym that is already there stays."""
-    present = [Hit(*match.span(), "", "") for match in PSEUDONYM.finditer(text)]
-    merged: list[Hit] = []
-    for hit in sorted(present + hits, key=lambda hit: (hit.start, -hit.end)):
-        if not merged or hit.start >= merged[-1].end:
-            merged.append(hit)
-        elif hit.end > merged[-1].end:
-            first = merged[-1] if merged[-1].label else hit
-            merged[-1] = Hit(merged[-1].start, hit.end, first.label, first.value)
-    return [hit for hit in merged if hit.label]

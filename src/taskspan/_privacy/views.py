@@ -14,6 +14,8 @@ from bisect import bisect_right
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from taskspan._core.marks import PSEUDONYM
+
 
 class Hit(NamedTuple):
     start: int
@@ -21,6 +23,9 @@ class Hit(NamedTuple):
     label: str
     value: str
     """The same for every spelling of one value. The pseudonym is made from it."""
+
+    written: str = ""
+    """The value as it was written, if only its key or the words around it gave it away."""
 
 
 _SPACES = "\u00a0\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000"
@@ -86,6 +91,21 @@ def in_uuid(view: str, start: int, end: int) -> bool:
     return any(uuid.start() < end and start < uuid.end() for uuid in found)
 
 
+def disjoint(text: str, hits: list[Hit]) -> list[Hit]:
+    """Overlapping hits become one, so that no end of either shows. A pseudonym that is already there stays."""
+    if len(hits) == 1 and "<" not in text:
+        return hits
+    present = [Hit(*match.span(), "", "") for match in PSEUDONYM.finditer(text)]
+    merged: list[Hit] = []
+    for hit in sorted(present + hits, key=lambda hit: (hit.start, -hit.end)):
+        if not merged or hit.start >= merged[-1].end:
+            merged.append(hit)
+        elif hit.end > merged[-1].end:
+            first = merged[-1] if merged[-1].label else hit
+            merged[-1] = first._replace(start=merged[-1].start, end=hit.end)
+    return [hit for hit in merged if hit.label]
+
+
 def has_escapes(text: str) -> bool:
     for sign, pattern in _ESCAPE_SIGNS:
         if sign in text and pattern.search(text):
@@ -102,7 +122,7 @@ class Decoded:
         self.text = _ESCAPE.sub(self._decode, text)
 
     def locate(self, hit: Hit) -> Hit:
-        return Hit(self._original(hit.start), self._original(hit.end), hit.label, hit.value)
+        return hit._replace(start=self._original(hit.start), end=self._original(hit.end))
 
     def _original(self, position: int) -> int:
         return position + self._shifts[bisect_right(self._positions, position) - 1]

@@ -1,0 +1,131 @@
+"""Names, street addresses, birth dates and phone numbers, which only their key tells from other text.
+
+A key has a *kind*: what the value under it is. The kind is also the label of that value's pseudonym, except that
+`STREET` is an `ADDRESS` whose key leaves no doubt.
+"""
+
+import re
+from collections.abc import Iterator
+
+from taskspan._core.marks import PSEUDONYM
+from taskspan._privacy import phones
+from taskspan._privacy.found import canonical
+from taskspan._privacy.views import Hit, word_set
+
+_BEFORE_NAME = word_set("""
+    first last middle given family sur fore full maiden legal nick preferred real customer client patient contact holder
+    recipient sender employee passenger guest buyer person member applicant beneficiary billing shipping student payer
+    payee spouse mothers fathers vor nach
+""")
+_AFTER_NOMBRE = word_set("completo depila cliente delcliente titular deltitular paciente delpaciente destinatario")
+_AFTER_DIRECCION = word_set("""
+    postal fiscal envio deenvio envío deenvío entrega deentrega facturacion defacturacion facturación defacturación
+""")
+
+ENDINGS = {
+    "NAME": (
+        *(f"{word}{name}" for word in _BEFORE_NAME for name in ("name", "names")),
+        *(f"nombre{word}" for word in _AFTER_NOMBRE),
+        *word_set("""
+            apellido apellidos apellidopaterno apellidomaterno primernombre segundonombre nameoncard cardholder
+            accountholder namefirst namelast prenom prénom nomdefamille cognome sobrenome
+        """),
+    ),
+    "STREET": (*word_set("street streetname streetaddress addressline calle domicilio strasse straße"),),
+    "ADDRESS": (
+        *word_set("address addresses addr adresse anschrift indirizzo endereco endereço"),
+        *(f"{word}{after}" for word in ("direccion", "dirección") for after in ("", *_AFTER_DIRECCION)),
+    ),
+    "BIRTH_DATE": (
+        *word_set("""
+            dateofbirth birthdate birthday birthdt datebirth fechadenacimiento fechanacimiento fechanac geburtsdatum
+            datedenaissance datadenascimento datadinascita
+        """),
+    ),
+}
+"""A key is of a kind when it ends with one of these, whatever its case and separators."""
+
+WORDS = {"dob": "BIRTH_DATE", "born": "BIRTH_DATE", "fname": "NAME", "lname": "NAME"}
+"""These count as a key's whole last word only."""
+
+PHONE_WORDS = word_set("""
+    phone phones telephone tel mobile cell cellphone fax msisdn whatsapp landline phonenumber phonenumbers phoneno
+    homephone workphone mobilephone mobilenumber faxnumber telefono teléfono telefonos teléfonos tfno tlf movil móvil
+    celular telefon telefone
+""")
+AFTER_PHONE = word_set("number numbers no num nr home work office primary contacto fijo cliente")
+
+NOT_PERSONAL = word_set("""
+    id type kind object use label country countrycode state province region city pais provincia ciudad verified primary
+    default createdat updatedat
+""")
+"""Keys whose values stay readable inside an address or a name that is given in parts."""
+
+_LETTER = re.compile(r"[^\W\d_]")
+_DIGIT = re.compile(r"[0-9]")
+_NO_VALUE = re.compile(r"(?i:true|false|null|none|nil|undefined|unknown|n/a|str|string|required|optional)\Z|\$?\{")
+_NO_NAME = re.compile(r"[@_]|\w/\w|\.[a-z]{2,4}\Z")
+
+_CAPITALISED = r"(?![a-zß-ÿ])[^\W\d_]+(?:['’-][^\W\d_]+)*"
+_BARE = {
+    # Not `Optional[str]` or `Column(String)`, nor the next key of the line.
+    "NAME": re.compile(
+        rf"(?>{_CAPITALISED})(?:(?:[ +]|\. (?<=\b[A-Z]\. ))(?:(?:de|del|la|los|van|von|der|da|di|y) ){{0,2}}"
+        rf"(?>{_CAPITALISED})(?![:=]| (?i:name|of birth|address):)){{0,4}}(?![\w(\[]|\.\w)"
+        r"|(?<=: )[^\W\d_]{2,30}(?: [^\W\d_]{2,30})?(?=[\r\n]|\Z)|(?<==)[^\W\d_]{2,30}(?=&|\Z)"
+    ),
+    "ADDRESS": re.compile(
+        r"(?![a-z_.]+[(\[._])(?:(?![,&] ?[\w ]{1,30}[:=]|(?<=\w{5})\.(?:\s|\Z)|\\+\")[^\r\n;|\"<>{}]){1,160}(?<![\s,])"
+    ),
+    "BIRTH_DATE": re.compile(
+        r"[0-9]{1,4}[-/. ][0-9]{1,2}[-/. ][0-9]{1,4}|[0-9]{8}"
+        r"|(?:[0-9]{1,2}(?:st|nd|rd|th)?(?: de| of)?[ -])?[^\W\d_]{3,10}\.?(?: [0-9]{1,2}(?:st|nd|rd|th)?)?,?"
+        r"(?: de)?[ -][0-9]{4}"
+    ),
+    "PHONE": re.compile(r"[+(]*[0-9][0-9 ./()-]{5,24}"),
+}
+_BARE["STREET"] = _BARE["ADDRESS"]
+
+
+def kind_of(words: list[str]) -> str:
+    """The kind of the key that has these lower-case words, or an empty string."""
+    if not words:
+        return ""
+    joined = "".join(words)
+    for kind, endings in ENDINGS.items():
+        if joined.endswith(endings):
+            return kind
+    while len(words) > 1 and words[-1] in AFTER_PHONE:
+        words = words[:-1]
+    return "PHONE" if words[-1] in PHONE_WORDS else WORDS.get(words[-1], "")
+
+
+def bare_value(kind: str, view: str, start: int) -> tuple[int, int] | None:
+    """Where a value without quotes ends, as in `Last name: Ruiz, born: 2 May 1980`."""
+    match = _BARE[kind].match(view, start)
+    if match and kind == "ADDRESS" and not _DIGIT.search(match[0]):
+        # "Two issues to address: the first..."
+        return None
+    return match.span() if match else None
+
+
+def hits(kind: str, view: str, start: int, end: int, *, is_part: bool = False) -> Iterator[Hit]:
+    """The value from `start` to `end`, if it can be what its key says. A part of one, such as a day, always can."""
+    value = view[start:end].strip()
+    if not value or _NO_VALUE.match(value) or PSEUDONYM.fullmatch(value):
+        return
+    if kind == "PHONE":
+        yield from phones.in_value(view, start, end)
+        return
+    if kind == "BIRTH_DATE":
+        fits = _DIGIT.search(value) is not None
+    elif kind == "NAME":
+        fits = _LETTER.search(value) is not None and not _NO_NAME.search(value)
+    else:
+        # An address of a host, a mailbox or a wallet is one word.
+        is_words = " " in value or "\n" in value or not value.isascii()
+        fits = _LETTER.search(value) is not None and "@" not in value and (is_words or kind == "STREET")
+    if fits or is_part:
+        start = view.index(value, start)
+        label = "ADDRESS" if kind == "STREET" else kind
+        yield Hit(start, start + len(value), label, canonical(value), value if fits and kind != "BIRTH_DATE" else "")

@@ -1,0 +1,176 @@
+"""Tables in text, whose header says what each column holds, and pairs such as `("Authorization", "Basic ...")`."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from taskspan._privacy.views import word_set
+
+KindOf = Callable[[str], str]
+Span = tuple[int, int]
+
+
+class Cell(NamedTuple):
+    kind: str
+    start: int
+    end: int
+    header: Span = (0, 0)
+    """The start of its table: the header and the first row."""
+
+    is_certain: bool = True
+    """False in a row with too few or too many cells."""
+
+
+_COLUMN_NAME = re.compile(r"[^\W\d][\w.-]{0,40}(?: [\w.-]{1,20}){0,3}")
+_COMMON_COLUMNS = word_set("""
+    id name nombre user username user_id login email mail role type status city country age date created_at host url
+    account key value
+""")
+
+_LINE = re.compile(r"[^\r\n]+")
+_DELIMITERS = ("\t", "|", ",", ";", "  ")
+_BEFORE_STRING = re.compile(r".*(?:(?<!\\)\"|[:=(\[,] ?'|: )")
+_BEFORE_HEADER = re.compile(r"[^,;|\t\"]*: ")
+_RULE = re.compile(r"(?:[\r\n]+[ |+:=-]*[-=]{2}[ |+:=-]*(?![^\r\n]))*[\r\n]+")
+_LONGEST_HEADER = 4000
+
+_FIRST_LIST = re.compile(r"[\[(](?=\s*[bu]?\\*[\"']|\w[\w, `]{1,1000}\)\s*(?i:values)\b)")
+_ANY_LIST = re.compile(r"[\[(](?!\s*[\[({])")
+_BEFORE_ROWS = re.compile(r"[\s,]*(?=[\[(])|\s*(?i:values)\s*(?=\()|[^\[\]()]{0,120}\[\s*(?=[\[(])")
+_ITEM = re.compile(
+    r"\s*+(?>[bu]?(?P<quote>\\{0,7}[\"'`])(?P<quoted>.*?)(?:(?<!\\)(?P=quote)|\Z)"
+    r"|(?P<bare>[\w.+-]*\([^()]*\)|[\w.+-]+|\{[^{}]*\}|\[[^\[\]]*\]))\s*(?:(?P<end>,?\s*[\])]|\Z)|,)",
+    re.DOTALL,
+)
+
+
+def column_kinds(names: list[str], kind_of: KindOf) -> list[str]:
+    """The kind of each column, or an empty list if `names` is no header or no column has a kind."""
+    kinds = [kind_of(name) if _COLUMN_NAME.fullmatch(name) else "" for name in names]
+    return kinds if any(kinds) and not (len(names) == 2 and pair_kind(names[0], names[1], kind_of)) else []
+
+
+def pair_kind(name: str, value: object, kind_of: KindOf) -> str:
+    """The kind of `value` in a list of two. It has none if it is the name of another column."""
+    kind = kind_of(name) if _COLUMN_NAME.fullmatch(name) else ""
+    if kind and type(value) is str and _COLUMN_NAME.fullmatch(value):
+        # A password may well end with "secret", so only a personal key beside it makes this a header.
+        other = kind_of(value)
+        if value.lower() in _COMMON_COLUMNS or (other and not kind == other == "SECRET"):
+            return ""
+    return kind
+
+
+def cells(text: str, view: str, kind_of: KindOf) -> Iterator[Cell]:
+    """The cells whose column has a kind."""
+    if "\n" in view or "\r" in view:
+        yield from _in_lines(text, view, kind_of)
+    if "[" in view or "(" in view:
+        yield from _in_lists(view, kind_of)
+
+
+def _in_lines(text: str, view: str, kind_of: KindOf) -> Iterator[Cell]:
+    """CSV, TSV, Markdown, and what database shells print."""
+    done = alike = 0
+    last = ("", 0)
+    for line in _LINE.finditer(view):
+        if line.start() < done:
+            continue
+        written = line[0][-_LONGEST_HEADER:]
+        is_escaped = text[line.end() : line.end() + 1] == "\\"
+        # A table in a JSON string starts after its quote, and one in prose may start after a colon.
+        opening = (_BEFORE_STRING if is_escaped else _BEFORE_HEADER).match(written)
+        written = written[opening.end() if opening else 0 :].strip()
+        delimiter = next((each for each in _DELIMITERS if each in written), "")
+        layout = (delimiter, written.count(delimiter))
+        alike, last = alike + 1 if layout == last else 0, layout
+        # Further down in a run of such lines, this one is a row.
+        if not delimiter or alike > 1 or not (rule := _RULE.match(view, line.end())):
+            continue
+        names = _names(written, "\t\t" if is_escaped and delimiter == "\t" else delimiter)
+        if not any(kind_of(name) for name in names if len(name) < 60):
+            continue
+        pattern = _cell_pattern(delimiter, is_escaped)
+        row, done = _row(view, rule.end(), pattern, delimiter)
+        kinds = column_kinds(names, kind_of) if len(row) > 1 else []
+        if len(row) == len(names) + 1 and delimiter == "  " and kinds:
+            # A data frame's index has no name.
+            kinds.insert(0, "")
+        if not kinds:
+            done = 0
+            continue
+        header = (line.end() - min(len(line[0]), _LONGEST_HEADER), done)
+        while len(row) > 1:
+            for kind, span in zip(kinds, row, strict=False):
+                if kind:
+                    yield Cell(kind, *span, header, len(row) == len(kinds))
+            rule = _RULE.match(view, done)
+            if not rule or re.search(r"\n\r?\n|\\n(?:\\r)?\\n", text[done : rule.end()]):
+                break
+            row, end = _row(view, rule.end(), pattern, delimiter)
+            done = end if len(row) > 1 else done
+
+
+def _names(line: str, delimiter: str) -> list[str]:
+    if delimiter == "|":
+        line = (line.partition("|")[2] if line.endswith("|") else line).removesuffix("|")
+    names = re.split("  +" if delimiter == "  " else re.escape(delimiter), line)
+    return [name.strip(" \"'`*\\\ufeff") for name in names]
+
+
+@cache
+def _cell_pattern(delimiter: str, is_escaped: bool) -> re.Pattern[str]:
+    """In a table that is itself inside a JSON string, quotes are escaped, and a bare one ends the table."""
+    sign = {"  ": "  +", "\t": "\t\t" if is_escaped else "\t"}.get(delimiter, re.escape(delimiter))
+    quoted = r'\\+"(?P<quoted>(?:[^"\\]|\\+[^"\\]|\\+"\\+")*+)\\+"' if is_escaped else r'"(?P<quoted>(?:[^"]|"")*+)"'
+    character = r'(?:\\+"|[^"\r\n])' if is_escaped else r"[^\r\n]"
+    ends = rf'(?=\s|{sign}|"|\Z)'
+    return re.compile(rf" *+(?:{quoted}{ends}|(?P<bare>(?:(?!{sign}){character})*+))(?P<more> *?{sign})?")
+
+
+def _row(view: str, position: int, pattern: re.Pattern[str], delimiter: str) -> tuple[list[Span], int]:
+    has_border = delimiter == "|" and view[position : position + 8].lstrip(" ").startswith("|")
+    position = view.index("|", position) + 1 if has_border else position
+    row = []
+    while match := pattern.match(view, position):
+        start, end = match.span("bare" if match["quoted"] is None else "quoted")
+        row.append((start, start + len(view[start:end].rstrip())))
+        position = match.end()
+        if not match["more"]:
+            break
+    return row[:-1] if (has_border or delimiter == "  ") and row[-1][0] == row[-1][1] else row, position
+
+
+def _in_lists(view: str, kind_of: KindOf) -> Iterator[Cell]:
+    """Lists and tuples as JSON, Python and SQL write them."""
+    kinds: list[str] = []
+    header, position = (0, 0), 0
+    while opening := (_ANY_LIST if kinds else _FIRST_LIST).search(view, position):
+        row, position = _items(view, opening.end())
+        if len(row) < 2:
+            continue
+        if len(row) == len(kinds):
+            yield from (Cell(kind, *span, header) for kind, span in zip(kinds, row, strict=True) if kind)
+            if len(row) > 2:
+                continue
+        names = [view[start : min(end, start + 200)] for start, end in row]
+        if len(row) == 2 and (kind := pair_kind(names[0], names[1], kind_of)):
+            yield Cell(kind, *row[1])
+        elif len(row) != len(kinds) and (gap := _BEFORE_ROWS.match(view, position)):
+            found = column_kinds(names, kind_of)
+            first, end = _items(view, gap.end() + 1) if found else ([], 0)
+            if len(first) == len(row):
+                kinds, header = found, (opening.start(), end)
+
+
+def _items(view: str, position: int) -> tuple[list[Span], int]:
+    """The items of the list that opened just before `position`, and where to go on. None, if it is no such list."""
+    row, opened = [], position
+    while match := _ITEM.match(view, position):
+        row.append(match.span("bare" if match["quoted"] is None else "quoted"))
+        position = match.end()
+        if match["end"] is not None:
+            # A list inside this one may be a pair.
+            return row, opened if len(row) < 3 and view[row[-1][0] : row[-1][0] + 1] in ("[", "(", "{") else position
+    return [], position

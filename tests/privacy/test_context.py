@@ -1,0 +1,217 @@
+"""Values that only a key, a table's header or the words around them give away."""
+
+import json
+import re
+
+import pytest
+
+from taskspan import Masker, mask
+from taskspan._privacy.content import Content
+from taskspan._privacy.data import mask_whole
+from taskspan._privacy.found import Found
+
+pytestmark = pytest.mark.any_version
+
+PSEUDONYM = re.compile(r"<([A-Z_]+):[0-9a-f]{6}>")
+MARKED = re.compile(r"«([A-Z_]+):([^»]*)»")
+MASKER = Masker()
+
+
+def labels(text):
+    return PSEUDONYM.sub(r"<\1>", text)
+
+
+def clear(example):
+    return MARKED.sub(r"\2", example)
+
+
+def expected(example):
+    return MARKED.sub(r"<\1>", example)
+
+
+PHONES = [
+    "Phone: «PHONE:612 34 56 78»",
+    "Tel. «PHONE:91 345 67 89», fax «PHONE:913456790».",
+    "My mobile number is «PHONE:07700 900123», thanks",
+    "Phone: «PHONE:(0161) 496 0000» (9 to 5)",
+    "Tel: «PHONE:612345678» / «PHONE:913456789»",
+    "Call me at «PHONE:555-0123» tomorrow",
+    "Please call me back on «PHONE:0491 570 156» or «PHONE:0491 570 157».",
+    "You can reach my husband at «PHONE:4155550123».",
+    "Can you send the messages to «PHONE:0491570156»?",
+    "Text «PHONE:0491 570 156» when it ships",
+    "Mi teléfono es el «PHONE:612345678».",
+    "Llámame al «PHONE:612 345 678» por favor",
+    "Escríbeme por WhatsApp al «PHONE:55 1234 5678»",
+    "MÓVIL: «PHONE:612.345.678»",
+    "Téléphone : «PHONE:01.23.45.67.89»",
+    "«PHONE:020 7946 0958» (mobile)",
+    "It is «PHONE:(415) 555-0123», «PHONE:415-555-0124», «PHONE:415.555.0125» or «PHONE:1-800-555-0126».",
+    "?phone=«PHONE:612345678»&page=2",
+]
+KEYS = [
+    "First name: «NAME:Ana María»\nLast name: «NAME:Ruiz de la Vega»\nOrder: 48213",
+    "Apellidos: «NAME:Ruiz Gómez», fecha de nacimiento: «BIRTH_DATE:2 de mayo de 1980»",
+    "Customer(first_name='«NAME:Ana»', dob='«BIRTH_DATE:1980-05-02»', tier='gold')",
+    "Date of birth: «BIRTH_DATE:May 2, 1980». Ordered: 2025-03-14",
+    "Shipping address: «ADDRESS:12 Elm St, Springfield». Please hurry.",
+    "/find?last_name=«NAME:ruiz»&page=2",
+    "<LastName>«NAME:Ruiz»</LastName><Total>12</Total><ApiKey>«SECRET:abc»</ApiKey>",
+    "INSERT INTO t (last_name, password) VALUES ('«NAME:Ruiz»', '«SECRET:a b»'), ('«NAME:Li»', '«SECRET:c»')",
+]
+TABLES = [
+    'id,last_name,password,total\n1,«NAME:Ruiz»,«SECRET:hunter»,12.5\n2,"«NAME:O\'Neil, Jr»",«SECRET:x y»,7\n',
+    'street;phone\r\n"«ADDRESS:12 Elm St\nFlat 2»";«PHONE:612345678»\r\n«ADDRESS:Calle Sol 3»;\r\n\r\nThanks; bye',
+    "Users:\nuser\tAPI key\nana\t«SECRET:k7Hq»\nluis\t«SECRET:m2Lz»",
+    "| id | Last Name | dob |\n|---|---|---|\n| 1 | «NAME:Ruiz» | «BIRTH_DATE:1980-05-02» |\n\nDone | ok",
+    " id | surname | total\n----+---------+------\n  1 | «NAME:Ruiz»    |    12\n(1 row)",
+    "   id  last_name  password\n0   7       «NAME:Ruiz»   «SECRET:hunter»",
+    "password,id,note\n«SECRET:hunter»,1\n«SECRET:x»,2,fine",
+]
+DATA = [
+    {"headers": [["Authorization", "«SECRET:Basic YW5h»"], ["Accept", "text/html"], ["X-Api-Key", "«SECRET:k7»"]]},
+    [["Accept", "text/html"], ["Set-Cookie", "«SECRET:sid=9f8e; Path=/»"], ["password", "«SECRET:my_secret»"]],
+    [["password", "«SECRET:hunter»"], ["Accept", "json"]],
+    [["id", "lastName", "password"], [1, "«NAME:Ruiz»", "«SECRET:hunter»"], [2, "«NAME:Li»", None]],
+    [["password", "email"], ["«SECRET:hunter»", "none"]],
+    {"columns": ["id", "apellidos", "total"], "rows": [[1, "«NAME:Ruiz Gómez»", 12.5]]},
+    [{"Key": "password", "Value": "«SECRET:hunter»"}, {"name": "phone", "value": "«PHONE:612345678»"}],
+    {"last_name": "«NAME:Ruiz»", "lastName": "«NAME:Núñez»", "LAST-NAME": "«NAME:Li»", "name": "Blue kettle"},
+    {
+        "primer_apellido": "«NAME:Ruiz»",
+        "nombre_completo": "«NAME:Ana Ruiz»",
+        "nombre": "Tetera",
+        "surnames": ["«NAME:Li»"],
+    },
+    {
+        "billingAddress": "«ADDRESS:12 Elm St»",
+        "address_line_2": "«ADDRESS:Flat 2»",
+        "dirección": "«ADDRESS:Calle Sol 3»",
+    },
+    {
+        "address": {
+            "line1": "«ADDRESS:12 Elm St»",
+            "zip": "«ADDRESS:90210»",
+            "country": "US",
+            "first_name": "«NAME:Ana»",
+        }
+    },
+    {"dateOfBirth": "«BIRTH_DATE:1980-05-02»", "fecha_nacimiento": "«BIRTH_DATE:02/05/1980»", "day": "2025-03-14"},
+    {
+        "mobilePhone": "«PHONE:612345678»",
+        "fax_no": "«PHONE:555 0123»",
+        "phones": ["«PHONE:913456789»"],
+        "phone_id": "1234567",
+    },
+]
+READABLE = [
+    "Order 415-555-0123 and invoice no. 212.555.0124 were paid",
+    "I called about order 612345678, and my phone order 12345678 is late",
+    "The phone is 1.200.000 pesos, the mobile was 1299.99, and the iPhone 1234567 is sold",
+    "Call me on 2025-03-14 or on 14/03/2025",
+    "tool call 1234567 sent a message at 1735142400 to 1 000 000 mobile users",
+    "Llamé por el pedido 612345678",
+    "Two issues to address: the delay, and the refund",
+    "def greet(first_name: str, last_name: Optional[str] = None):\n    self.first_name = first_name",
+    "last_name = Column(String)\nfirst_name = user.first_name\naddress = models.CharField(max_length=100)",
+    '{"name": "Ana", "full_name": "acme/shop", "address": "0x1f", "mac_address": "aa-bb", "file_name": "Report"}',
+    '{"required": ["first_name", "last_name"], "enum": ["red", "blue"], "fields": ["password", "email"]}',
+    '{"last_name": {"type": "string", "description": "The family name"}}',
+    "id,name,total\n1,Blue kettle,12.5",
+]
+
+
+@pytest.mark.parametrize("example", PHONES + KEYS + TABLES)
+def test_in_text(example):
+    masked = mask(clear(example))
+
+    assert labels(masked) == expected(example)
+    assert mask(masked) == masked
+
+
+@pytest.mark.parametrize("example", PHONES + KEYS + TABLES)
+def test_in_text_inside_json(example):
+    written = json.dumps({"n": 2, "body": clear(example), "next": "a, b"})
+
+    assert json.loads(labels(mask(written))) == {"n": 2, "body": expected(example), "next": "a, b"}
+
+
+@pytest.mark.parametrize("example", DATA, ids=str)
+def test_data_and_its_text_get_the_same_pseudonyms(example):
+    written = json.dumps(example, ensure_ascii=False)
+    data = json.loads(clear(written))
+    masked = Content(MASKER, 60_000).value(data)
+
+    assert json.loads(labels(masked)) == json.loads(expected(written))
+    for text in (json.dumps(data), json.dumps(data, indent=2, ensure_ascii=False)):
+        assert json.loads(MASKER(text)) == json.loads(masked)
+    assert MASKER(repr(data)) == repr(json.loads(masked))
+    assert Content(MASKER, 60_000).value(json.loads(masked)) == masked
+
+
+def test_numbers_under_a_personal_key():
+    data = {"phone": 612345678, "dob": {"day": 2, "month": 5, "year": 1980}, "total": 712345678}
+    wanted = {"phone": "<PHONE>", "dob": dict.fromkeys(data["dob"], "<BIRTH_DATE>"), "total": 712345678}
+
+    assert json.loads(labels(Content(MASKER, 60_000).value(data))) == wanted
+    assert json.loads(labels(MASKER(json.dumps(data)))) == wanted
+
+
+@pytest.mark.parametrize("text", READABLE)
+def test_what_only_looks_personal_stays_readable(text):
+    assert mask(text) == text
+
+
+def test_what_a_key_gave_away_is_masked_in_the_rest_of_the_task():
+    found = Found()
+    customer = {"note": "Ask José", "first_name": "José", "last_name": "Price", "customer_name": "Acme Shipping"}
+    customer |= {"street": "12 Elm St, Springfield", "phone": "612 34 56 78"}
+    recorded = json.loads(Content(MASKER, 60_000, (), found).value(customer))
+    prose = "JOSE Price, of 12 Elm St. (612345678), asks Acme for the price of shipping to San Josefa."
+
+    assert recorded["note"] == f"Ask {recorded['first_name']}"
+    masked = Content(MASKER, 60_000, (), found).text(prose)
+    assert (
+        labels(masked) == "<NAME> <NAME>, of <ADDRESS>. (<PHONE>), asks <NAME> for the price of shipping to San Josefa."
+    )
+    assert masked.startswith(f"{recorded['first_name']} {recorded['last_name']}")
+    assert labels(Content(MASKER, 60_000, (), found).text(json.dumps(["a\nJosé"]))) == '["a\\n<NAME>"]'
+    assert Content(MASKER, 60_000, (), Found()).text(prose) == prose
+
+
+def test_a_name_in_a_script_without_spaces_is_found_again():
+    assert labels(mask('{"full_name": "王小明"} 请联系王小明先生')) == '{"full_name": "<NAME>"} 请联系<NAME>先生'
+
+
+def test_a_task_remembers_a_bounded_number_of_names():
+    found = Found()
+    names = ["Zu" + "".join(chr(ord("a") + int(digit)) for digit in str(number)) for number in range(10_000)]
+    found.add(("NAME", name) for name in names)
+
+    assert [bool(found.hits(name)) for name in (names[0], names[-4000], names[-1])] == [False, True, True]
+
+
+@pytest.mark.parametrize("finish_reason", [None, "error", "length"])
+@pytest.mark.parametrize("start", ["4111 1111 1111", "4111-11", "555555555555", "ES91 2100 0418 "])
+def test_the_start_of_a_card_at_the_end_of_a_cut_reply(start, finish_reason):
+    blocks = [{"type": "text", "text": "Order 48213"}, {"type": "text", "text": f"Your card is {start}"}]
+    (output,) = json.loads(Content(MASKER, 60_000).output(blocks, finish_reason))
+
+    assert output["parts"][0]["content"] == "Order 48213"
+    assert labels(output["parts"][1]["content"]).strip() in ("Your card is <CARD>", "Your card is <IBAN>")
+    assert start in Content(MASKER, 60_000).output(blocks, "stop")
+
+
+def test_a_whole_tape_is_masked_with_one_pseudonym_for_one_value(monkeypatch):
+    monkeypatch.delenv("TASKSPAN_MASK_KEY", raising=False)
+    result = {"last_name": "Quillfeather", "email": "zoe@example.com", "password": {"old": 1}, "card": 4111111111111111}
+    image = {"type": "base64", "data": "iVBORw0KGgo" + "aB3/" * 500}
+    tape = [{"brief": "Ms Quillfeather, " + "and so on " * 50_000}, {"result": result}, json.dumps(result), image]
+    masked = mask_whole(tape, Masker())
+
+    assert not re.search("Quill|zoe|4111", json.dumps(masked))
+    assert masked[0]["brief"] == f"Ms {masked[1]['result']['last_name']}, " + "and so on " * 50_000
+    assert json.loads(masked[2]) == masked[1]["result"]
+    assert masked[3] == image
+    monkeypatch.setenv("TASKSPAN_MASK_KEY", "another process")
+    assert mask_whole(masked, Masker()) == masked
