@@ -13,7 +13,7 @@ from support.jaeger import running_jaeger
 from support.runs import chat, otlp, spans_in, support
 from support.servers import free_addresses, serving
 
-from taskspan._reading.back_ends import SEARCH_LIMIT
+from taskspan._reading.http import SEARCH_LIMIT
 
 TIMES = ("start", "duration_s")
 

@@ -4,25 +4,58 @@ import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from taskspan._cli.errors import CommandError
 from taskspan._reading.errors import ReadError
 from taskspan._views.escaping import escaped
 
+
+class Command(NamedTuple):
+    group: str
+    summary: str
+    examples: tuple[str, ...]
+
+
+_FIND, _EXPLAIN, _TEST, _RUN = "Find a task", "Explain a task", "Judge and test", "Set up and maintain"
+
 COMMANDS = {
-    "demo": "Run a scripted agent with a planted fault, and write its trace.",
-    "list": "List tasks, newest first.",
-    "show": "Show a run as a tree, or all that the model saw on one turn.",
-    "find": "Follow a fact through a run, to the step that dropped it.",
-    "stats": "Show cost, turns and tool errors per task.",
-    "diff": "Compare two runs, and find where they part.",
-    "prune": "Delete trace files by age or by task.",
-    "push": "Send trace files or the spool to a collector.",
-    "doctor": "Check the set-up and the way to the collector.",
-    "replay": "Run an agent again against a tape.",
+    "list": Command(
+        _FIND,
+        "List tasks by user, label, text or score, or the worst of them.",
+        ("list --user ana --since 14:05", "list --text 'wrong order'", "list --worst 10 --since 1d"),
+    ),
+    "stats": Command(
+        _FIND,
+        "Show cost, turns, failures and scores, and compare groups.",
+        ("stats --where tenant=acme --since 7d", "stats --by version"),
+    ),
+    "show": Command(
+        _EXPLAIN,
+        "Show a run as a tree, one step in full, or a conversation.",
+        ("show ticket-4711", "show last --step 3d9be4", "show --conversation chat-17"),
+    ),
+    "find": Command(_EXPLAIN, "Follow a fact through a run, to the step that dropped it.", ("find last customs",)),
+    "diff": Command(_EXPLAIN, "Compare two runs, and find where they part.", ("diff ticket-4711 last",)),
+    "score": Command(
+        _TEST, "Score a task by hand.", ("score ticket-4711 correct false --comment 'It refunded the wrong order'",)
+    ),
+    "replay": Command(
+        _TEST, "Run an agent again against a tape.", ("replay run.tape.jsonl --times 10 --expect customs",)
+    ),
+    "demo": Command(_RUN, "Run a scripted agent with a planted fault, and write its trace.", ("demo",)),
+    "doctor": Command(
+        _RUN, "Check the set-up and the way to the collector.", ("doctor --endpoint http://localhost:4318",)
+    ),
+    "push": Command(
+        _RUN, "Send trace files or the spool to a collector.", ("push traces --endpoint http://localhost:4318",)
+    ),
+    "prune": Command(
+        _RUN, "Delete trace files by age, task or user.", ("prune --older-than 30d --dry-run", "prune --user ana")
+    ),
 }
 
 
@@ -52,12 +85,38 @@ def _run(args: Sequence[str]) -> None:
 def _build(chosen: str | None) -> typer.Typer:
     """Only the chosen command is imported, since some of them load the SDKs."""
     # A traceback with local variables would print trace content and credentials.
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app = typer.Typer(cls=_Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_options)
-    for name, summary in COMMANDS.items():
+    for name, (group, summary, examples) in COMMANDS.items():
         command = import_module(f"taskspan._cli.{name}").command if name == chosen else lambda: None
-        app.command(name, short_help=summary)(command)
+        app.command(
+            name,
+            cls=_Command,
+            short_help=summary,
+            rich_help_panel=group,
+            epilog="\n\n".join(f"Example: taskspan {example}" for example in examples),
+            # A negative score is no option.
+            context_settings={"ignore_unknown_options": name == "score"},
+        )(command)
     return app
+
+
+def _without_flag_types(parameters: list[Any]) -> list[Any]:
+    """typer would print `<bool>` beside each flag, as if it took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_flag_types(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_flag_types(super().get_params(ctx))
 
 
 def _print_version(asked: bool) -> None:

@@ -1,105 +1,87 @@
 """`taskspan list`."""
 
 import random
-import re
+from collections.abc import Callable
+from enum import StrEnum
 from typing import Annotated
 
 import typer
-from rich.cells import cell_len
 
-from taskspan._cli import options
+from taskspan._cli import filters, options
+from taskspan._cli.errors import CommandError
 from taskspan._reading.describe import describe_task
-from taskspan._reading.runs import open_source, read_tasks
+from taskspan._reading.ranking import worst as worst_of
+from taskspan._reading.search import find_tasks
 from taskspan._reading.tasks import TaskTree
-from taskspan._reading.times import iso, moment
 from taskspan._views import units
-from taskspan._views.terminal import Piece, Terminal, TerminalReport
+from taskspan._views.listing import print_tasks
+from taskspan._views.terminal import Terminal, TerminalReport
 
-_ID_WIDTH = 16
-_GENERATED_ID = re.compile("[0-9a-f]{32}")
+
+class Sort(StrEnum):
+    cost = "cost"
+    duration = "duration"
+    turns = "turns"
+
+
+_KEYS: dict[Sort | None, Callable[[TaskTree], float]] = {
+    None: lambda task: task.start,
+    Sort.cost: lambda task: task.totals().cost_usd,
+    Sort.duration: lambda task: task.seconds,
+    Sort.turns: lambda task: task.totals().turns,
+}
 
 
 def command(
-    since: options.Since = None,
-    until: options.Until = None,
-    agent: Annotated[str | None, typer.Option("--agent", metavar="NAME", help="With this agent or subagent.")] = None,
-    symptom: Annotated[
-        str | None, typer.Option("--symptom", metavar="NAME", help="With this symptom, or 'any'.")
+    worst: Annotated[
+        int | None, typer.Option("--worst", min=1, metavar="N", help="The tasks most worth reading, with reasons.")
     ] = None,
-    error: Annotated[
-        bool, typer.Option("--error", "--errors", help="With a failed agent, model call or tool.")
-    ] = False,
-    prompt: Annotated[
-        str | None,
-        typer.Option("--prompt", "--prompt-hash", metavar="HASH", help="With this prompt hash, or prefix, or version."),
+    sort: Annotated[
+        Sort | None, typer.Option("--sort", metavar="KEY", help="cost, duration or turns: the largest first.")
     ] = None,
     sample: Annotated[int | None, typer.Option("--sample", min=1, metavar="N", help="Pick so many at random.")] = None,
-    limit: Annotated[
-        int | None, typer.Option("--limit", min=1, metavar="N", help="Only so many of the newest.")
-    ] = None,
+    limit: Annotated[int | None, typer.Option("--limit", min=1, metavar="N", help="Only the first so many.")] = None,
     as_json: options.Json = False,
+    since: filters.Since = None,
+    until: filters.Until = None,
+    user: filters.User = None,
+    conversation: filters.Conversation = None,
+    labels: filters.Labels = None,
+    text: filters.Text = None,
+    scores: filters.Scores = None,
+    status: filters.TaskStatus = None,
+    agent: Annotated[str | None, filters.option("--agent", "NAME", "With this agent or subagent.")] = None,
+    symptom: filters.Symptom = None,
+    error: filters.Error = False,
+    prompt: filters.Prompt = None,
     where: options.From = None,
     headers: options.Headers = None,
     service: options.Service = None,
 ) -> None:
     """List tasks, newest first."""
+    if worst and sample:
+        raise CommandError("--worst and --sample each choose the tasks: give one of them")
+    wanted = filters.build(
+        since, until, user, conversation, labels, text, scores, status, symptom, error, prompt, any_agent=agent
+    )
+    reasons: dict[TaskTree, list[str]] = {}
     with TerminalReport() as report:
-        source = open_source(where or options.DEFAULT_FOLDER, report, headers or (), service)
-        found = list(read_tasks(source, report, moment(since, "--since"), moment(until, "--until")))
-        tasks = [task for task in found if _matches(task, agent, symptom, prompt) and (not error or task.errors)]
-        if symptom and not tasks:
-            seen = sorted({name for task in found for name in task.symptoms})
-            report.note(f"the symptoms here are: {', '.join(seen) or 'none'}")
-        matching = len(tasks)
-        tasks = random.sample(tasks, min(sample, matching)) if sample else tasks
-        tasks = sorted(tasks, key=lambda task: task.start, reverse=True)[:limit]
-        if len(tasks) < matching:
-            report.note(f"these are {len(tasks):,} of {matching:,} tasks")
+        found = find_tasks(options.source_of(where, headers, service, report), wanted, report, questions=True)
+        tasks = random.sample(found, min(sample, len(found))) if sample else found[::-1]
+        if worst:
+            reasons = dict(worst_of(found, worst))
+            tasks = list(reasons)
+        if sort or not worst:
+            tasks.sort(key=_KEYS[sort], reverse=True)
+        tasks = tasks[:limit]
+        if 0 < len(tasks) < len(found):
+            report.note(f"these are {len(tasks):,} of {len(found):,} tasks")
     out = Terminal()
     if as_json:
-        out.json([describe_task(task) for task in tasks])
+        out.json([describe_task(task) | ({"reasons": reasons[task]} if worst else {}) for task in tasks])
     elif tasks:
-        _print(out, tasks)
+        print_tasks(out, tasks, reasons)
+    elif found:
+        out.say(f"Nothing stands out among {units.counted(len(found), 'task')}.")
     else:
-        out.say(f"No match among {units.counted(len(found), 'task')}." if found else "No tasks.")
-
-
-def _matches(task: TaskTree, agent: str | None, symptom: str | None, prompt: str | None) -> bool:
-    if agent is not None and not any(span.agent == agent for span in task.spans):
-        return False
-    if symptom is not None and not (task.symptoms if symptom == "any" else symptom in task.symptoms):
-        return False
-    return prompt is None or any(
-        span.prompt_version == prompt or (span.prompt_hash or "").startswith(prompt.lower()) for span in task.spans
-    )
-
-
-def _print(out: Terminal, tasks: list[TaskTree]) -> None:
-    # A name that `show` takes must not be cut, so a long task id gives way to the start of the trace id.
-    id_width = max(_ID_WIDTH, out.width // 5)
-    rows: list[tuple[Piece, ...]] = []
-    below = []
-    for task in tasks:
-        totals, task_id = task.totals(), task.task_id or ""
-        fits = 0 < cell_len(task_id) <= id_width
-        rows.append(
-            (
-                units.minute(iso(task.start))[5:],
-                task_id if fits else task.trace.id[:12],
-                (task.agent or "-", "magenta"),
-                str(totals.turns),
-                units.cost(totals),
-                units.duration(task.seconds),
-                (str(task.errors or ""), "bold red"),
-            )
-        )
-        flags = {
-            "unfinished": not task.complete,
-            "spans missing": task.missing_calls,
-            "tape": task.played_back,
-            f"task {task_id}": task_id and not fits and not _GENERATED_ID.fullmatch(task_id),
-        }
-        below.append(", ".join([*task.symptoms, *filter(flags.get, flags)]))
-    out.table(
-        ("=start (UTC)", "=run", "agent", ">turns", ">cost", ">time", ">errors"), rows, remarks=("symptoms", below)
-    )
+        out.say(filters.nothing_found(wanted))

@@ -6,6 +6,7 @@ import typer
 
 from taskspan._reading.report import Report
 from taskspan._reading.runs import is_url, open_source, read_run
+from taskspan._reading.source import Source
 from taskspan._reading.tasks import TaskTree
 
 DEFAULT_FOLDER = "traces"
@@ -36,15 +37,21 @@ Service = Annotated[
         "--service", metavar="NAME", help="Search only this service of the back end.", rich_help_panel=_SOURCE
     ),
 ]
-Since = Annotated[str | None, typer.Option("--since", metavar="WHEN", help="From this age (2h, 7d) or UTC date on.")]
-Until = Annotated[str | None, typer.Option("--until", metavar="WHEN", help="Before this age or UTC date.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def source_of(where: str | None, headers: list[str] | None, service: str | None, report: Report) -> Source:
+    return open_source(where or DEFAULT_FOLDER, report, headers or (), service)
+
+
+def place_of(run: str, where: str | None) -> str:
+    """Without `--from`, a link is read from the back end that it points to."""
+    return where or (run.strip() if is_url(run.strip()) else DEFAULT_FOLDER)
 
 
 def read_runs(
     names: list[str], where: str | None, headers: list[str] | None, service: str | None, report: Report
 ) -> list[TaskTree]:
-    """Without `--from`, a link is read from the back end that it points to."""
-    places = [where or (name if is_url(name) else DEFAULT_FOLDER) for name in map(str.strip, names)]
+    places = [place_of(name, where) for name in names]
     sources = {place: open_source(place, report, headers or (), service) for place in dict.fromkeys(places)}
     return [read_run(sources[place], name, report) for name, place in zip(names, places, strict=True)]

@@ -7,7 +7,9 @@ import typer
 
 from taskspan._cli import options
 from taskspan._cli.errors import CommandError, writing
-from taskspan._reading.describe import describe_content, describe_step, describe_task
+from taskspan._reading import dialogue
+from taskspan._reading.describe import describe_content, describe_score, describe_step, describe_task
+from taskspan._reading.filters import Filter
 from taskspan._reading.inputs import Inputs
 from taskspan._reading.steps import Step, find_step, steps_of
 from taskspan._reading.tasks import TaskTree
@@ -24,12 +26,19 @@ def command(
     html: Annotated[
         Path | None, typer.Option("--html", metavar="FILE", help="Write the run as one self-contained page.")
     ] = None,
+    conversation: Annotated[
+        str | None, typer.Option("--conversation", metavar="ID", help="Show its tasks as questions and answers.")
+    ] = None,
     as_json: options.Json = False,
     where: options.From = None,
     headers: options.Headers = None,
     service: options.Service = None,
 ) -> None:
     """Show a run as a tree, with time, tokens, cost and stop reason on each step."""
+    if conversation is not None:
+        if run != "last" or step is not None or html:
+            raise CommandError("--conversation shows several tasks: leave out RUN, --step and --html")
+        return _show_conversation(conversation.strip(), where, headers, service, as_json)
     if step is not None and html:
         raise CommandError("--html writes the whole run: leave out --step")
     with TerminalReport() as report:
@@ -51,7 +60,8 @@ def command(
         described = [
             describe_step(each) | (describe_content(each, inputs, whole=False) if full else {}) for each in steps
         ]
-        out.json(describe_task(task) | {"warnings": report.warnings, "steps": described})
+        scores = [describe_score(score) for score in task.scores]
+        out.json(describe_task(task) | {"score_details": scores, "warnings": report.warnings, "steps": described})
     else:
         tree.print_heading(out, task)
         out.row()
@@ -62,6 +72,28 @@ def command(
 
 def print_tree(source: str, run: str) -> None:
     command(run, where=source)
+
+
+def _show_conversation(
+    conversation_id: str, where: str | None, headers: list[str] | None, service: str | None, as_json: bool
+) -> None:
+    # Imported late, so that a plain `show` starts sooner.
+    from taskspan._reading.search import find_whole_tasks
+    from taskspan._views.listing import Exchange, print_conversation
+
+    with TerminalReport() as report:
+        source = options.source_of(where, headers, service, report)
+        tasks = find_whole_tasks(source, Filter(conversation=conversation_id), report)
+        exchanges = [Exchange(task, dialogue.question(task), dialogue.answer(task)) for task in tasks]
+    if not exchanges:
+        raise CommandError(f"{source.name} has no conversation {conversation_id!r}{source.reach}")
+    if as_json:
+        described = [
+            describe_task(each.task) | {"question": each.question, "answer": each.answer} for each in exchanges
+        ]
+        Terminal().json({"conversation_id": conversation_id, "tasks": described, "warnings": report.warnings})
+    else:
+        print_conversation(Terminal(), conversation_id, exchanges)
 
 
 def _show_step(out: Terminal, task: TaskTree, step: Step, as_json: bool) -> None:

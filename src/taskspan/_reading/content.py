@@ -83,7 +83,7 @@ def messages(span: Span, key: str) -> list[Message] | None:
     if content is None:
         return None
     role = "assistant" if key == sc.GEN_AI_OUTPUT_MESSAGES else "user"
-    found = [_message(item, role) for item in (content.value if isinstance(content.value, list) else [content.value])]
+    found = [as_message(item, role) for item in (content.value if isinstance(content.value, list) else [content.value])]
     if content.broken:
         found = found or [{"role": role, "parts": []}]
         found[-1]["parts"].append({"type": marks.CUT_PART})
@@ -98,7 +98,7 @@ def _numbered(span: Span, prefix: str) -> Content | None:
     return Content(found) if found else None
 
 
-def _message(item: Any, role: str) -> Message:
+def as_message(item: Any, role: str) -> Message:
     if not isinstance(item, dict):
         return {"role": role, "parts": as_parts(item)}
     rest = {key: value for key, value in item.items() if key != "content"}

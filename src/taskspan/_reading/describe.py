@@ -6,6 +6,7 @@ from taskspan import semconv as sc
 from taskspan._core.plain import plain
 from taskspan._reading import content
 from taskspan._reading.inputs import UNKNOWN_START, Inputs
+from taskspan._reading.scores import Score
 from taskspan._reading.steps import Step
 from taskspan._reading.tasks import TaskTree
 from taskspan._reading.times import iso
@@ -18,6 +19,14 @@ def describe_task(task: TaskTree) -> dict[str, Any]:
         "trace_id": task.trace.id,
         "start": iso(task.start),
         "agent": task.agent,
+        "status": task.status,
+        "error_type": task.error_type,
+        "user_id": task.user_id,
+        "conversation_id": task.conversation_id,
+        "labels": task.labels,
+        "scores": task.score_values,
+        "version": task.version,
+        "question": task.question,
         "duration_s": task.seconds,
         **totals_as_json(task.totals()),
         "errors": task.errors,
@@ -29,6 +38,11 @@ def describe_task(task: TaskTree) -> dict[str, Any]:
         "models": list({span.subject: None for span in task.spans if span.kind == "model"}),
         "prompt_hashes": list({span.prompt_hash: None for span in task.spans if span.prompt_hash}),
     }
+
+
+def describe_score(score: Score) -> dict[str, Any]:
+    fields = {"name": score.name, "value": score.value, "scorer": score.scorer, "comment": score.comment}
+    return fields | {"time": iso(score.time)}
 
 
 def describe_step(step: Step) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import msgspec
 
 from taskspan._files.json_documents import DocumentTooLargeError, read_documents
 from taskspan._reading.errors import ReadError
-from taskspan._reading.formats import Document
+from taskspan._reading.formats import Document, console_span
 from taskspan._reading.report import Report
 from taskspan._reading.span import Span
 
@@ -34,7 +34,9 @@ def read_spans(file: io.BufferedReader | io.BufferedRandom, name: str, report: R
         raise ReadError(f"{name}: {error.strerror}") from None
     if not found:
         cause = faults[0] if faults else "it is empty"
-        raise NoTraceError(f"{name} holds no trace in OTLP, Jaeger or Tempo JSON ({cause})")
+        raise NoTraceError(
+            f"{name} holds no trace in the JSON of OTLP, Jaeger, Tempo or the console exporter ({cause})"
+        )
     for fault in faults:
         report.warn(f"{name}: {fault}, and was skipped")
 
@@ -46,7 +48,7 @@ def _parse(text: str) -> tuple[list[Span], bool]:
         except msgspec.DecodeError:
             # Python's own writer emits NaN and lone surrogates, which only its own parser accepts.
             document = msgspec.convert(json.loads(text), Document, strict=False)
-        spans = document.read()
+        spans = [console_span(json.loads(text))] if document.context else document.read()
     except ValueError as error:
         raise ValueError(f"is not a trace: {error}") from None
     if spans is None:

@@ -6,29 +6,32 @@ import re
 import stat
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from itertools import chain
 from typing import IO
 
-from taskspan._core import suffixes
+from taskspan import semconv as sc
+from taskspan._reading import folders
 from taskspan._reading.documents import NoTraceError, read_spans
 from taskspan._reading.errors import ReadError
 from taskspan._reading.report import Report
-from taskspan._reading.source import Query
+from taskspan._reading.source import Query, by_trace
 from taskspan._reading.span import Span
 
 MAX_PIPED_BYTES = 4 * 10**9
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_NAMED = re.compile(r"([0-9a-f]{32})\.jsonl", re.IGNORECASE)
 _LONG_PREFIX = re.compile(r"[0-9a-f]{8,32}")
-_AS_IS_IN_JSON = re.compile(r"[\w .:#@-]+", re.ASCII)
 # File times only hint at the newest task: copying changes them, and clocks differ.
 _ALWAYS_READ = 30
 
 
 class Files:
-    """The exporter names a file after its trace, so most files can be skipped when looking for one run."""
+    """The exporter names a file after its trace, so such files can be read one at a time, and most can be skipped.
+
+    Any other file may hold parts of any trace, and is always read.
+    """
 
     reach = ""
 
@@ -38,103 +41,148 @@ class Files:
         self._report = report
         self._is_folder = path != "-" and os.path.isdir(self._path)
         self._piped: io.BufferedRandom | None = None
-        self._named: dict[str, str] = {}
-        self._others: list[str] = []
         self._seen_in: defaultdict[str, list[str]] = defaultdict(list)
-        if self._is_folder:
-            self._list_folder()
-        else:
-            self._others.append(self._path)
+        self._parsed: set[str] = set()
+        self._scores: dict[str, Span] = {}
+        self._unreadable: dict[str, str] = {}
+        self._others: list[str] = [] if self._is_folder else [self._path]
+        self._named_count = 0
+        for each, trace_id in self._listing():
+            if trace_id:
+                self._named_count += 1
+            else:
+                self._others.append(each)
+        self._others.sort()
 
-    def _list_folder(self) -> None:
+    def _listing(self) -> Iterator[tuple[str, str | None]]:
         def refuse(error: OSError) -> None:
             if error.filename == self._path:
                 raise ReadError(f"cannot read {self.name}: {error.strerror}")
             self._report.warn(f"cannot read {error.filename}: {error.strerror}")
 
-        for folder, folders, names in os.walk(self._path, onerror=refuse):
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-            prefix = os.path.join(folder, "")
-            for name in sorted(names):
-                if named := _NAMED.fullmatch(name):
-                    self._named[prefix + name] = named[1].lower()
-                elif name.lower().endswith(_SUFFIXES) and not name.startswith(".") and not name.endswith(suffixes.TAPE):
-                    self._others.append(prefix + name)
+        return folders.trace_files(self._path, refuse) if self._is_folder else iter(())
+
+    @cached_property
+    def _named(self) -> dict[str, list[str]]:
+        return self._named_after(None)
+
+    def _named_after(self, trace_ids: Collection[str] | None) -> dict[str, list[str]]:
+        """The paths of each trace. It has several where folders from several machines lie side by side."""
+        paths: dict[str, list[str]] = {}
+        for path, trace_id in self._listing():
+            if trace_id and (trace_ids is None or trace_id in trace_ids):
+                paths.setdefault(trace_id, []).append(path)
+        return paths
+
+    def _scan(self, test: folders.Test, skip: Collection[str] = ()) -> Iterator[tuple[str, str]]:
+        """The path and the trace id of each named file whose bytes pass the test."""
+        for done, (path, trace_id) in enumerate(self._listing()):
+            self._report.progress(done, self._named_count)
+            if trace_id and path not in skip and folders.may_hold(path, test):
+                yield path, trace_id
 
     def search(self, query: Query) -> Iterator[list[Span]]:
-        if query.newest:
-            return self._newest()
-        return self._read([*self._others, *(self._named if query.name is None else self._candidates(query.name))])
+        mixed = _Pieces(keep_content=query.content)
+        for spans in self._read_all(self._others):
+            mixed.add(spans)
+        if query.terms:
+            wanted = {trace_id for _, trace_id in self._scan(folders.has_terms(query.terms))}
+            named = self._named_after(wanted | mixed.starts.keys())
+        else:
+            named = self._named
+        for done, (trace_id, paths) in enumerate(named.items()):
+            self._report.progress(done, len(named))
+            traces = by_trace(chain.from_iterable(chain.from_iterable(map(self._read, paths))))
+            if whole := traces.pop(trace_id, []) + mixed.take(trace_id):
+                yield whole
+            for spans in traces.values():
+                mixed.add(spans)
+        # In order of time, since prices are looked up and cached by the hour.
+        for trace_id in sorted(mixed.starts, key=mixed.starts.__getitem__):
+            # A file may hold more than the trace that it is named after, if someone joined two.
+            earlier = chain.from_iterable(self.trace(trace_id)) if trace_id in named else ()
+            yield mixed.take(trace_id) + [span for span in earlier if span.trace_id == trace_id]
+        self._report_unreadable()
+
+    def look_up(self, name: str | None) -> Iterator[list[Span]]:
+        yield from self._read_all(self._others)
+        yield from self._newest() if name is None else self._read_all(self._candidates(name))
+        self._report_unreadable()
 
     def trace(self, trace_id: str) -> Iterator[list[Span]]:
-        return self._read(self.paths_of(trace_id))
+        return self._read_all(self.paths_of(trace_id))
+
+    def scores(self, task_ids: Collection[str], since: int) -> Iterator[Span]:
+        yield from (span for span in self._scores.values() if span.task_id in task_ids)
+        if len(self._parsed) == self._named_count + len(self._others):
+            return
+        for path, _ in self._scan(folders.has_text(sc.GEN_AI_EVALUATION_NAME), skip=self._parsed):
+            for spans in self._parse(path):
+                if found := [span for span in spans if span.is_score_by_id and span.task_id in task_ids]:
+                    self._remember(path, found)
+                    yield from found
 
     def paths_of(self, trace_id: str) -> list[str]:
-        """The files of a trace that `search` gave."""
-        named = (path for path, its_id in self._named.items() if its_id == trace_id)
-        return list(dict.fromkeys([*self._seen_in[trace_id], *named]))
+        """The files of a trace that was given before."""
+        return list(dict.fromkeys([*self._seen_in[trace_id], *self.__dict__.get("_named", {}).get(trace_id, ())]))
 
     def _candidates(self, name: str) -> list[str]:
         prefix = name.lower()
         starts = (prefix, prefix.zfill(32))
-        by_name = [path for path, trace_id in self._named.items() if trace_id.startswith(starts)]
+        by_name = [path for trace_id, paths in self._named.items() if trace_id.startswith(starts) for path in paths]
         if by_name and _LONG_PREFIX.fullmatch(prefix):
             return by_name
-        # Writers differ in how they escape other characters, so look for the longest plain part of a task id.
-        part = max(_AS_IS_IN_JSON.findall(name), key=len, default="").encode()
-        return list(dict.fromkeys([*by_name, *self._holding(part)]))
-
-    def _holding(self, part: bytes) -> Iterator[str]:
-        for done, path in enumerate(self._named):
-            self._report.progress(done, len(self._named))
-            try:
-                with open(path, "rb") as file:
-                    # A NUL near the start means UTF-16, in which the bytes would not match.
-                    if any(part in line or b"\0" in line[:4] for line in file):
-                        yield path
-            except OSError:
-                yield path
+        return list(dict.fromkeys([*by_name, *(path for path, _ in self._scan(folders.has_text(name)))]))
 
     def _newest(self) -> Iterator[list[Span]]:
         """A task starts before its file is written, so a file older than the best start cannot hold a newer task."""
-        written = sorted(((_written(path), path) for path in self._named), reverse=True)
-        if len(written) <= _ALWAYS_READ:
-            yield from self._read([*self._others, *self._named])
-            return
-        yield from self._read(self._others, may_be_empty=True)
+        written = sorted(((_written(path), path) for paths in self._named.values() for path in paths), reverse=True)
         best = 0
         times_agree = True
         for done, (time, path) in enumerate(written):
             if done >= _ALWAYS_READ and times_agree and time < best:
                 return
             self._report.progress(done, len(written))
-            batches = list(self._read([path], may_be_empty=True, quiet=True))
+            batches = list(self._read(path))
             yield from batches
-            if start := min((span.start for each in batches for span in each if span.kind != "other"), default=0):
+            starts = (span.start for each in batches for span in each if span.kind not in ("other", "score"))
+            if start := min(starts, default=0):
                 best, times_agree = max(best, start), times_agree and start <= time
 
-    def _read(self, paths: list[str], *, may_be_empty: bool = False, quiet: bool = False) -> Iterator[list[Span]]:
-        found = may_be_empty
-        failures = []
+    def _read_all(self, paths: list[str]) -> Iterator[list[Span]]:
         for done, path in enumerate(paths):
-            try:
-                with self._open(path) as file:
-                    for spans in read_spans(file, path if self._is_folder else self.name, self._report):
-                        found = True
-                        for trace_id in {span.trace_id for span in spans}:
-                            if path not in self._seen_in[trace_id][-1:]:
-                                self._seen_in[trace_id].append(path)
-                        if len(paths) > 1:
-                            self._report.progress(done, len(paths))
-                        elif not quiet:
-                            self._report.progress(file.tell(), os.fstat(file.fileno()).st_size)
-                        yield spans
-            except NoTraceError as error:
-                failures.append(str(error))
-            except OSError as error:
-                hint = "; name the traces with --from" if path == "traces" else ""
-                failures.append(f"cannot read {path}: {error.strerror}{hint}")
-        if failures and not found and len(paths) == len(self._others) + len(self._named):
+            if len(paths) > 1:
+                self._report.progress(done, len(paths))
+            yield from self._read(path, shows_progress=len(paths) == 1)
+
+    def _read(self, path: str, *, shows_progress: bool = False) -> Iterator[list[Span]]:
+        self._parsed.add(path)
+        for spans in self._parse(path, shows_progress=shows_progress):
+            self._remember(path, spans)
+            yield spans
+
+    def _remember(self, path: str, spans: list[Span]) -> None:
+        for trace_id in {span.trace_id for span in spans}:
+            if path not in self._seen_in[trace_id][-1:]:
+                self._seen_in[trace_id].append(path)
+        self._scores.update((span.id, span) for span in spans if span.kind == "score" and span.is_score_by_id)
+
+    def _parse(self, path: str, *, shows_progress: bool = False) -> Iterator[list[Span]]:
+        try:
+            with self._open(path) as file:
+                for spans in read_spans(file, path if self._is_folder else self.name, self._report):
+                    if shows_progress:
+                        self._report.progress(file.tell(), os.fstat(file.fileno()).st_size)
+                    yield spans
+        except NoTraceError as error:
+            self._unreadable[path] = str(error)
+        except OSError as error:
+            hint = "; name the traces with --from" if path == "traces" else ""
+            self._unreadable[path] = f"cannot read {path}: {error.strerror}{hint}"
+
+    def _report_unreadable(self) -> None:
+        failures = [self._unreadable[path] for path in sorted(self._unreadable)]
+        if failures and len(failures) == self._named_count + len(self._others):
             raise ReadError(failures[0])
         for failure in failures:
             self._report.warn(failure)
@@ -164,6 +212,32 @@ class Files:
                 raise ReadError(f"{self.name} passes the limit of {MAX_PIPED_BYTES // 10**9} GB for a pipe")
             self._report.progress(copy.tell(), None)
         return copy
+
+
+class _Pieces:
+    """The spans of traces that are not known to be whole until every file has been read."""
+
+    def __init__(self, *, keep_content: bool) -> None:
+        from taskspan._reading.stash import Stash
+
+        self.starts: dict[str, int] = {}
+        self._stash = Stash() if keep_content else None
+        self._pieces: defaultdict[str, list[tuple[list[Span], int]]] = defaultdict(list)
+
+    def add(self, batch: list[Span]) -> None:
+        for trace_id, spans in by_trace(batch).items():
+            self.starts.setdefault(trace_id, spans[0].start)
+            self._pieces[trace_id].append((spans, self._stash.put(spans) if self._stash else 0))
+        for span in batch:
+            span.drop_details()
+
+    def take(self, trace_id: str) -> list[Span]:
+        self.starts.pop(trace_id, None)
+        pieces = self._pieces.pop(trace_id, [])
+        if self._stash:
+            for spans, position in pieces:
+                self._stash.restore(spans, position)
+        return [span for spans, _ in pieces for span in spans]
 
 
 def _written(path: str) -> int:

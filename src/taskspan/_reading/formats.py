@@ -1,13 +1,13 @@
-"""The JSON shapes of OTLP, Jaeger and Tempo. Fields are spelled as on the wire."""
+"""The JSON shapes of OTLP, Jaeger, Tempo and OpenTelemetry's console exporter. Fields are spelled as in the JSON."""
 
 from base64 import b64decode
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, convert
 
-from taskspan import semconv as sc
 from taskspan._reading.span import Event, Span
 
 _Nanoseconds = Annotated[int, Meta(ge=0, le=2**63 - 1)]
@@ -51,6 +51,7 @@ class _OtlpSpan(Struct, gc=False):
     traceId: str
     spanId: str
     parentSpanId: str | None = None
+    traceState: str | None = None
     name: str = ""
     startTimeUnixNano: _Nanoseconds = 0
     endTimeUnixNano: _Nanoseconds = 0
@@ -95,6 +96,30 @@ class _JaegerSpan(Struct, gc=False):
     logs: list[_Log] | None = None
 
 
+class _ConsoleContext(Struct, gc=False):
+    trace_id: str = ""
+    span_id: str = ""
+    trace_state: str = ""
+
+
+class _ConsoleEvent(Struct, gc=False):
+    name: str = ""
+    attributes: dict[str, Any] | None = None
+
+
+class _ConsoleSpan(Struct, gc=False):
+    """What the Python SDK's `ConsoleSpanExporter` prints for each span."""
+
+    context: _ConsoleContext
+    start_time: datetime
+    end_time: datetime
+    name: str = ""
+    parent_id: str | None = None
+    status: dict[str, Any] = {}
+    attributes: dict[str, Any] | None = None
+    events: list[_ConsoleEvent] | None = None
+
+
 class Document(Struct, gc=False):
     """One JSON value that holds spans, in any of the envelopes that they come in."""
 
@@ -106,6 +131,8 @@ class Document(Struct, gc=False):
     spans: list[_JaegerSpan] | None = None
     status: Any = None
     errors: Any = None
+    context: Any = None
+    """Only the console exporter writes it. Its document is one span, which `console_span` reads."""
 
     def read(self) -> list[Span] | None:
         """`None` if it is JSON of some other kind. Raises `ValueError` for a malformed id."""
@@ -137,10 +164,11 @@ def _otlp_spans(resources: list[_Resource]) -> Iterator[Span]:
                     span.name,
                     span.startTimeUnixNano,
                     span.endTimeUnixNano,
-                    (status is not None and status.code in _ERROR_CODES) or sc.ERROR_TYPE in attributes,
+                    status is not None and status.code in _ERROR_CODES,
                     attributes,
                     [_event(each.name, _attributes(each.attributes)) for each in span.events] if span.events else (),
                     status.message if status else "",
+                    span.traceState or "",
                 )
 
 
@@ -181,10 +209,33 @@ def _jaeger_span(span: _JaegerSpan) -> Span:
         span.operationName,
         int(span.startTime) * 1000,
         int(span.startTime + span.duration) * 1000,
-        tags.get("error") in (True, "true") or tags.get("otel.status_code") == "ERROR" or sc.ERROR_TYPE in tags,
+        tags.get("error") in (True, "true") or tags.get("otel.status_code") == "ERROR",
         tags,
         [_event("", {field.key: field.value for field in log.fields or ()}) for log in span.logs or ()],
         str(tags.get("otel.status_description", "")),
+        str(tags.get("w3c.tracestate", "")),
+    )
+
+
+def console_span(value: object) -> Span:
+    """Raises `ValueError` if `value` is not what the console exporter prints."""
+    span = convert(value, _ConsoleSpan)
+    start, end = (
+        (each.replace(tzinfo=each.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1) * 1000
+        for each in (span.start_time, span.end_time)
+    )
+    return Span(
+        _shared_id(span.context.trace_id.removeprefix("0x"), 32),
+        _hex_id(span.context.span_id.removeprefix("0x"), 16),
+        _parent_id((span.parent_id or "").removeprefix("0x")),
+        span.name,
+        start,
+        end,
+        span.status.get("status_code") == "ERROR",
+        span.attributes or {},
+        [Event(each.name, each.attributes or {}) for each in span.events or ()],
+        str(span.status.get("description") or ""),
+        span.context.trace_state,
     )
 
 

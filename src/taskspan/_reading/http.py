@@ -1,5 +1,6 @@
 """GET requests to a back end, with failures told in one line that holds no credential."""
 
+import io
 import json
 import re
 import ssl
@@ -12,7 +13,16 @@ import requests
 from msgspec import Struct
 
 from taskspan._files.json_documents import MAX_DOCUMENT_CHARACTERS
+from taskspan._reading.documents import NoTraceError, read_spans
 from taskspan._reading.errors import ReadError
+from taskspan._reading.report import Report
+from taskspan._reading.span import Span
+
+SEARCH_LIMIT = 1000
+"""The most traces that one search asks for."""
+
+Window = tuple[int, int]
+"""The start and the end of a search, in Unix seconds."""
 
 _TIMEOUT_SECONDS = 30
 _HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*[:=]\s*([ -~]*?)\s*", re.ASCII)
@@ -50,7 +60,8 @@ class _Session(requests.Session):
 
 
 class Client:
-    def __init__(self, url: str, headers: Sequence[str]) -> None:
+    def __init__(self, url: str, headers: Sequence[str], report: Report) -> None:
+        self._report = report
         try:
             parts = urlsplit(url)
         except ValueError:
@@ -90,6 +101,29 @@ class Client:
                 limit = MAX_DOCUMENT_CHARACTERS // 10**6
                 raise ReadError(f"the response of {self.base} passes the limit of {limit} MB of JSON")
         return bytes(body)
+
+    def has_path(self, response: Response) -> bool:
+        """Whether the back end knows the path that was asked for. Raises `ReadError` for any other failure."""
+        if response.status not in (200, 404, 405, 501):
+            raise self.failure(response)
+        return response.status == 200 and response.is_json
+
+    def spans_in(self, response: Response) -> list[Span]:
+        try:
+            batches = read_spans(io.BufferedReader(io.BytesIO(response.body)), self.base, self._report)
+            return [span for spans in batches for span in spans]
+        except NoTraceError:
+            # Protobuf's JSON leaves out an empty list, and Go writes one as null.
+            empty = response.json()
+            if response.body.strip() == b"{}" or ({"data", "result"} & empty.keys() and not any(empty.values())):
+                return []
+            raise
+
+    def warn_of_cap(self, search: str, count: int) -> None:
+        self._report.warn(
+            f"{self.base} capped {search} at {count:,} traces, so this is only part of the data: "
+            "narrow it with --service, or in list and stats with --since, --until, --user or --where"
+        )
 
     def failure(self, response: Response) -> ReadError:
         said = " ".join(response.body[:200].decode(errors="replace").split())

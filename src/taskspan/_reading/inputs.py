@@ -8,7 +8,7 @@ from taskspan import semconv as sc
 from taskspan._core import marks
 from taskspan._reading.content import MISSING_PART, Content, Message, gap_in, messages, recorded
 from taskspan._reading.span import Span
-from taskspan._reading.tasks import Trace
+from taskspan._reading.trace import Trace
 
 UNKNOWN_START = "the call continues a thread on the server, whose earlier messages are not recorded"
 

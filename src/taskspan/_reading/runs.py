@@ -1,17 +1,18 @@
-"""From a source to its tasks, and from the name of a run to that run."""
+"""Opening a source, and finding one run in it by its name."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
+from taskspan._reading.dialogue import short_question
+from taskspan._reading.duplicates import drop_repeated_results
 from taskspan._reading.errors import ReadError
 from taskspan._reading.files import Files
 from taskspan._reading.report import Report
-from taskspan._reading.source import Query, Source
+from taskspan._reading.source import Source
 from taskspan._reading.span import Span
-from taskspan._reading.tasks import TaskTree, Trace
-
-MAX_SPANS = 100_000
-"""In one trace. A conversation of 300 turns has about a thousand."""
+from taskspan._reading.tasks import TaskTree, join_scores, tasks_of
+from taskspan._reading.trace import MAX_SPANS, Trace
 
 _URL = re.compile(r"https?://", re.IGNORECASE)
 _LINK = re.compile(r"https?://\S*?/traces?/([0-9a-f]{1,32})(?:[/?#]\S*)?", re.IGNORECASE)
@@ -33,40 +34,43 @@ def open_source(where: str, report: Report, headers: Sequence[str] = (), service
     return BackEnd(where, headers, service, report)
 
 
-def read_tasks(
-    source: Source, report: Report, since: int | None = None, until: int | None = None
-) -> Iterator[TaskTree]:
-    """The tasks that started in the range, without their content."""
-    traces = _gather(source.search(Query(since, until)))
-    too_large = [trace_id for trace_id, spans in traces.items() if len(spans) > MAX_SPANS]
-    for trace_id in too_large:
-        if len(too_large) == len(traces):
-            raise _too_large(trace_id)
-        report.warn(f"{_too_large(trace_id)}, and was left out")
-        del traces[trace_id]
-    outside = 0
-    # In order of time, since rates are looked up, and kept, by the hour.
-    for trace_id in sorted(traces, key=lambda each: next(iter(traces[each].values())).start):
-        tasks, calls = Trace(trace_id, traces.pop(trace_id)).tasks()
-        outside += sum(call.kind == "model" and _within(call.start, since, until) for call in calls)
-        yield from (task for task in tasks if _within(task.start, since, until))
-    if outside:
-        report.note(f"model calls outside any agent belong to no task, and are not counted: {outside:,}")
-
-
 def read_run(source: Source, name: str, report: Report) -> TaskTree:
     """The run with its content. `name` is a task id, a prefix of a trace id, a link to a trace, or `last`."""
     (trace_id, task_ids), *earlier = traces_named(source, name := name.strip()).items()
     if earlier:
         report.note(f"task {name} has {len(earlier) + 1} traces; this is the newest, after {_some([*dict(earlier)])}")
-    trace = Trace(trace_id, _gather(source.trace(trace_id), only=trace_id).get(trace_id, {}))
-    tasks, outside = trace.tasks()
-    if not trace.spans or (name == "last" and not tasks):
-        raise ReadError(f"trace {trace_id} went from {source.name} while it was being read")
-    if name == "last":
+    task = _run_in(_whole_trace(source, trace_id), name, name in task_ids, report)
+    drop_repeated_results(task.spans)
+    task_ids = {each.task_id for each in task.members or [task] if each.task_id}
+    join_scores([task], source.scores(task_ids, task.start) if task_ids else ())
+    task.question = short_question(task)
+    return task
+
+
+def with_content(source: Source, task: TaskTree) -> TaskTree:
+    """Read again, this time with its content, a task that a search of `source` gave."""
+    first = task.tops[0].id
+    for whole in tasks_of(_whole_trace(source, task.trace.id))[0]:
+        if any(span.id == first for span in whole.spans):
+            drop_repeated_results(whole.spans)
+            whole.scores, whole.question = task.scores, short_question(whole)
+            return whole
+    raise _gone(source, task.trace.id)
+
+
+def _whole_trace(source: Source, trace_id: str) -> Trace:
+    trace = Trace(trace_id, (span for span in chain.from_iterable(source.trace(trace_id)) if span.trace_id == trace_id))
+    if not trace.spans:
+        raise _gone(source, trace_id)
+    return trace
+
+
+def _run_in(trace: Trace, name: str, is_task_id: bool, report: Report) -> TaskTree:
+    tasks, outside = tasks_of(trace)
+    if name == "last" and tasks:
         return max(tasks, key=lambda task: task.start)
     tops = trace.roots
-    if name in task_ids:
+    if is_task_id:
         tasks, outside = [task for task in tasks if any(span.task_id == name for span in task.spans)], []
         tops = [top for task in tasks for top in task.tops]
     if len(tasks) == 1 and not outside:
@@ -75,7 +79,7 @@ def read_run(source: Source, name: str, report: Report) -> TaskTree:
         report.note(f"these are {len(tasks)} tasks of one trace, taken together")
     if outside:
         report.note("this trace also has calls outside any agent, which count here but in no task")
-    return TaskTree(trace, tops, None, parts=tasks)
+    return TaskTree(trace, tops, None, members=tasks)
 
 
 def traces_named(source: Source, name: str) -> dict[str, set[str]]:
@@ -86,7 +90,7 @@ def traces_named(source: Source, name: str) -> dict[str, set[str]]:
         raise ReadError("the link names no trace: it should end in /trace/ and an id")
     elif not name:
         raise ReadError("name a run by its task id, a prefix of its trace id, a Jaeger link, or 'last'")
-    traces = _gather(source.search(Query(newest=True) if name == "last" else Query(name=name)))
+    traces = _outlines(source.look_up(None if name == "last" else name))
     found = (
         [_newest(source, traces)] if name == "last" else _of_task(name, traces) or [_by_prefix(source, name, traces)]
     )
@@ -94,9 +98,13 @@ def traces_named(source: Source, name: str) -> dict[str, set[str]]:
 
 
 def _newest(source: Source, traces: _Traces) -> str:
-    starts = [(task.start, each) for each, spans in traces.items() for task in Trace(each, spans).tasks()[0]]
+    starts = [
+        (task.start, each)
+        for each, spans in traces.items()
+        for task in tasks_of(Trace(each, list(spans.values())[:MAX_SPANS]))[0]
+    ]
     if not starts:
-        raise ReadError(f"{source.name} has no trace with a gen_ai span{source.reach}")
+        raise ReadError(f"{source.name} has no trace with an agent, a model call or a tool call{source.reach}")
     return max(starts)[1]
 
 
@@ -122,29 +130,20 @@ def _by_prefix(source: Source, name: str, traces: _Traces) -> str:
     return prefix.zfill(32)
 
 
-def _gather(batches: Iterable[list[Span]], only: str | None = None) -> _Traces:
-    """Spans by trace and by id, so that one delivered twice counts once. Content is kept for the trace `only`."""
+def _outlines(batches: Iterable[list[Span]]) -> _Traces:
+    """Spans by trace and by id, without their content. A score is no run, so scores are left out."""
     traces: _Traces = {}
-    for batch in batches:
-        for span in batch:
-            if only is None:
-                span.drop_details()
-            elif span.trace_id != only:
-                continue
-            spans = traces.get(span.trace_id) or traces.setdefault(span.trace_id, {})
+    for span in chain.from_iterable(batches):
+        if span.kind != "score":
+            span.drop_details()
+            spans = traces.setdefault(span.trace_id, {})
             if len(spans) <= MAX_SPANS:
                 spans.setdefault(span.id, span)
-        if only and len(traces.get(only, ())) > MAX_SPANS:
-            raise _too_large(only)
     return traces
 
 
-def _within(start: int, since: int | None, until: int | None) -> bool:
-    return (since is None or start >= since) and (until is None or start < until)
-
-
-def _too_large(trace_id: str) -> ReadError:
-    return ReadError(f"trace {trace_id} passes the limit of {MAX_SPANS:,} spans")
+def _gone(source: Source, trace_id: str) -> ReadError:
+    return ReadError(f"trace {trace_id} went from {source.name} while it was being read")
 
 
 def _some(trace_ids: list[str]) -> str:

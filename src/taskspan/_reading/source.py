@@ -1,21 +1,32 @@
 """Where traces come from."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Protocol
 
 from msgspec import Struct
 
+from taskspan._reading.scores import Score
 from taskspan._reading.span import Span
 
 
-class Query(Struct, frozen=True):
-    """Lets a source skip what cannot match. It may give more than was asked for."""
+class Term(Struct, frozen=True):
+    """Some span of the trace has an attribute of one of these names, with this value as a person would type it."""
+
+    names: tuple[str, ...]
+    value: str
+
+
+class Query(Struct, frozen=True, kw_only=True):
+    """Lets a source skip what cannot match. The source may give more than was asked for."""
 
     since: int | None = None
     until: int | None = None
-    name: str | None = None
-    """A task id, or a prefix of a trace id."""
-    newest: bool = False
+    terms: tuple[Term, ...] = ()
+    failed: bool = False
+    score: Callable[[Score], bool] | None = None
+    """The task has a score that passes this test."""
+    content: bool = False
+    """Without it, the spans may come with their details dropped."""
 
 
 class Source(Protocol):
@@ -25,10 +36,23 @@ class Source(Protocol):
 
     @property
     def reach(self) -> str:
-        """For messages: how far back a search goes. Empty if it covers everything."""
+        """For messages: what a search covers. Empty if it covers everything."""
 
     def search(self, query: Query) -> Iterable[list[Span]]:
-        """Batches of spans. A trace may be spread over several, and a span may come twice."""
+        """All the spans of one trace at a time. A trace that comes again replaces what came of it before."""
+
+    def look_up(self, name: str | None) -> Iterable[list[Span]]:
+        """Batches that hold the traces with this task id or this prefix of a trace id, or the newest for `None`."""
 
     def trace(self, trace_id: str) -> Iterable[list[Span]]:
-        """Batches that hold all of a trace that `search` gave, and perhaps other spans."""
+        """Batches that hold all of a trace that was given before, with its content, and perhaps other spans."""
+
+    def scores(self, task_ids: Collection[str], since: int) -> Iterable[Span]:
+        """The scores that were given to these tasks by id alone. Each is the root of a trace of its own."""
+
+
+def by_trace(spans: Iterable[Span]) -> dict[str, list[Span]]:
+    traces: dict[str, list[Span]] = {}
+    for span in spans:
+        traces.setdefault(span.trace_id, []).append(span)
+    return traces

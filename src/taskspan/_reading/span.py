@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from sys import intern
 from types import MappingProxyType
 from typing import Any, Literal
@@ -9,9 +10,12 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from taskspan import semconv as sc
+from taskspan._core.task import Value
+from taskspan._reading.dialects import TOOL_EXECUTION, translated
+from taskspan._reading.scores import Score, read_score
 from taskspan._reading.spend import Spend, has_usage, read_count, read_spend
 
-Kind = Literal["agent", "model", "tool", "gen_ai", "other"]
+Kind = Literal["agent", "model", "tool", "score", "gen_ai", "other"]
 """`gen_ai` is any further GenAI operation, such as a retrieval. `other` is the application's own span."""
 
 _KINDS: dict[str, Kind] = {
@@ -23,6 +27,8 @@ _KINDS: dict[str, Kind] = {
     sc.SPAN_EXECUTE_TOOL: "tool",
 }
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
+_LABEL_PREFIX = f"{sc.TASKSPAN_LABEL}."
+_TRUE = (True, "true")
 
 
 class Event(Struct, gc=False):
@@ -43,6 +49,7 @@ class Span(Struct, eq=False, gc=False):
     attributes: Mapping[str, Any]
     events: Sequence[Event] = ()
     status_message: str = ""
+    trace_state: str = ""
 
     kind: Kind = "other"
     subject: str = ""
@@ -59,37 +66,98 @@ class Span(Struct, eq=False, gc=False):
     prompt_version: str | None = None
     spend: Spend | None = None
     played_back: bool = False
+    error_type: str | None = None
+    fails_parent: bool = False
+    paused: bool = False
+    unfinished: bool = False
+    user_id: str | None = None
+    conversation_id: str | None = None
+    labels: Sequence[tuple[str, Value]] = ()
+    score: Score | None = None
+    call_id: str | None = None
+    """The id of the response or of the tool call, by which two spans of one call are recognised."""
+    is_batch_result: bool = False
+    is_repeat: bool = False
+    """A batch result that counts on an earlier span."""
 
     def __post_init__(self) -> None:
+        if sc.TASKSPAN_TASK_ID not in self.attributes:
+            self.attributes = translated(self.name, self.attributes)
         get = self.attributes.get
         if self.end < self.start:
             self.end = self.start
+        if self.failed or get(sc.ERROR_TYPE) is not None:
+            self._fail()
+            self.fails_parent = self.name == TOOL_EXECUTION
         operation = get(sc.GEN_AI_OPERATION_NAME)
-        kind = self.kind = _KINDS.get(operation, "gen_ai") if type(operation) is str else self._guess_kind()
+        kind = _KINDS.get(operation) if type(operation) is str else None
+        if kind is None and sc.GEN_AI_EVALUATION_NAME in self.attributes:
+            kind, self.score = "score", read_score(self.id, self.start, self.attributes)
+        self.kind = kind = kind or ("gen_ai" if type(operation) is str else self._guess_kind())
         if kind == "other":
             return
-        self.task_id, self.agent = _label(get(sc.TASKSPAN_TASK_ID)), _label(get(sc.GEN_AI_AGENT_NAME))
-        self.played_back = get(sc.TASKSPAN_REPLAY_PLAYED_BACK) in (True, "true")
+        self._read_task()
         if kind == "model":
-            self.subject = _label(get(sc.GEN_AI_RESPONSE_MODEL) or get(sc.GEN_AI_REQUEST_MODEL)) or "unknown model"
-            self.ours = self.task_id is not None or get(sc.TASKSPAN_COST_STATUS) is not None
-            self.prompt_hash = _label(get(sc.TASKSPAN_PROMPT_HASH))
-            self.prompt_version = _label(get(sc.GEN_AI_PROMPT_VERSION))
-            self.spend = self._read_spend(expects_usage=not (self.ours or self.failed))
+            self._read_model_call()
         elif kind == "tool":
-            self.subject = _label(get(sc.GEN_AI_TOOL_NAME) or self.name.removeprefix("execute_tool ")) or "tool"
-            is_error = get(sc.TASKSPAN_TOOL_IS_ERROR)
-            self.ours = is_error is not None
-            self.failed = self.failed or is_error in (True, "true")
+            self._read_tool_call()
         elif kind == "agent":
-            self.subject = self.agent = self.agent or _label(self.name.removeprefix("invoke_agent ")) or "agent"
-            self.is_subagent = get(sc.TASKSPAN_AGENT_DEPTH) not in (None, 0, "0")
-            self.counted_calls = self.number(sc.TASKSPAN_TOTAL_TURNS) + self.number(sc.TASKSPAN_TOTAL_TOOL_CALLS)
-            self.symptoms = strings(get(sc.TASKSPAN_SYMPTOMS))
+            self._read_agent()
         elif operation == "embeddings":
             self.spend = self._read_spend(expects_usage=not self.failed)
         if self.events:
             self.symptoms = (*self.symptoms, *(name for name, _ in self.symptom_events()))
+
+    def _fail(self) -> None:
+        raised = (event.attributes.get(sc.EXCEPTION_TYPE) for event in self.events)
+        self.failed = True
+        self.error_type = _label(self.attributes.get(sc.ERROR_TYPE) or next(filter(None, raised), "error"))
+
+    def _read_task(self) -> None:
+        attributes, get = self.attributes, self.attributes.get
+        self.task_id, self.agent = _label(get(sc.TASKSPAN_TASK_ID)), _label(get(sc.GEN_AI_AGENT_NAME))
+        self.user_id, self.conversation_id = _label(get(sc.USER_ID)), _label(get(sc.GEN_AI_CONVERSATION_ID))
+        self.played_back = get(sc.TASKSPAN_REPLAY_PLAYED_BACK) in _TRUE
+        self.unfinished = get(sc.TASKSPAN_UNFINISHED) in _TRUE
+        if names := _label_names(tuple(attributes)):
+            pairs = tuple((name, attributes[key]) for key, name in names if isinstance(attributes[key], Value))
+            self.labels = _shared(pairs, repr(pairs))
+
+    def _read_model_call(self) -> None:
+        get = self.attributes.get
+        self.subject = _label(get(sc.GEN_AI_RESPONSE_MODEL) or get(sc.GEN_AI_REQUEST_MODEL)) or "unknown model"
+        self.ours = self.task_id is not None or get(sc.TASKSPAN_COST_STATUS) is not None
+        self.prompt_hash = _label(get(sc.TASKSPAN_PROMPT_HASH))
+        self.prompt_version = _label(get(sc.GEN_AI_PROMPT_VERSION))
+        self.spend = self._read_spend(expects_usage=not (self.ours or self.failed))
+        self.call_id = self.text(sc.GEN_AI_RESPONSE_ID)
+        if get(sc.ANTHROPIC_RESPONSE_SERVICE_TIER) == "batch":
+            self.is_batch_result = bool(self.call_id) and not self.played_back
+
+    def _read_tool_call(self) -> None:
+        get = self.attributes.get
+        self.subject = _label(get(sc.GEN_AI_TOOL_NAME) or self.name.removeprefix("execute_tool ")) or "tool"
+        self.call_id = self.text(sc.GEN_AI_TOOL_CALL_ID)
+        is_error = get(sc.TASKSPAN_TOOL_IS_ERROR)
+        self.ours = is_error is not None or self.task_id is not None
+        if is_error in _TRUE:
+            self._fail()
+
+    def _read_agent(self) -> None:
+        get = self.attributes.get
+        self.subject = self.agent = self.agent or _label(self.name.removeprefix("invoke_agent ")) or "agent"
+        self.is_subagent = get(sc.TASKSPAN_AGENT_DEPTH) not in (None, 0, "0")
+        self.counted_calls = self.number(sc.TASKSPAN_TOTAL_TURNS) + self.number(sc.TASKSPAN_TOTAL_TOOL_CALLS)
+        self.symptoms = strings(get(sc.TASKSPAN_SYMPTOMS))
+        self.prompt_version = _label(get(sc.GEN_AI_PROMPT_VERSION))
+        self.paused = get(sc.TASKSPAN_AGENT_PAUSED) in _TRUE
+        if self.task_id is None and has_usage(self.attributes):
+            self.spend = self._read_spend(expects_usage=False)
+
+    @property
+    def is_score_by_id(self) -> bool:
+        """Whether this is a score that was given only a task id, and so lies in a trace of its own."""
+        return self.kind == "score" and self.parent_id is None
 
     @property
     def is_played_tool(self) -> bool:
@@ -115,7 +183,7 @@ class Span(Struct, eq=False, gc=False):
         return "gen_ai"
 
     def drop_details(self) -> None:
-        """Keep only what totals need."""
+        """Keep only what filters and totals need."""
         self.name = self.status_message = ""
         self.attributes, self.events = _NOTHING, ()
 
@@ -153,10 +221,6 @@ class Span(Struct, eq=False, gc=False):
         return strings(self.attributes.get(sc.TASKSPAN_REQUESTED_TOOLS))
 
     @property
-    def error_type(self) -> str | None:
-        return (self.text(sc.ERROR_TYPE) or "error") if self.failed else None
-
-    @property
     def error_message(self) -> str:
         texts = (event.attributes.get(sc.EXCEPTION_MESSAGE) for event in self.events)
         return str(next(filter(None, texts), self.status_message)) if self.failed else ""
@@ -174,3 +238,15 @@ def strings(value: object) -> Sequence[str]:
 
 def _label(value: object) -> str | None:
     return None if value is None else intern(str(value))
+
+
+@lru_cache(maxsize=256)
+def _label_names(keys: tuple[str, ...]) -> list[tuple[str, str]]:
+    """Each attribute that is a label, with the label's name. Most spans have one of a few sets of attributes."""
+    return [(key, intern(key.removeprefix(_LABEL_PREFIX))) for key in keys if key.startswith(_LABEL_PREFIX)]
+
+
+@lru_cache(maxsize=256)
+def _shared(labels: tuple[tuple[str, Value], ...], text: str) -> tuple[tuple[str, Value], ...]:
+    """One tuple for all the spans that have the same labels. `text` tells `1` from `True`, which compare equal."""
+    return labels

@@ -15,22 +15,11 @@ from taskspan._reading.errors import ReadError
 if TYPE_CHECKING:
     from taskspan._core.prices import Prices
 
-# The names of each count, best first: ours, the conventions', then those of older libraries.
-_INPUT = (sc.TASKSPAN_BILLED_INPUT_TOKENS, sc.GEN_AI_USAGE_INPUT_TOKENS, "gen_ai.usage.prompt_tokens")
-_OUTPUT = (sc.TASKSPAN_BILLED_OUTPUT_TOKENS, sc.GEN_AI_USAGE_OUTPUT_TOKENS, "gen_ai.usage.completion_tokens")
-_CACHE_READ = (
-    sc.TASKSPAN_BILLED_CACHE_READ_TOKENS,
-    sc.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS,
-    "gen_ai.usage.cache_read_input_tokens",
-    "gen_ai.usage.details.cache_read_input_tokens",
-)
-_CACHE_WRITE = (
-    sc.TASKSPAN_BILLED_CACHE_WRITE_TOKENS,
-    sc.GEN_AI_USAGE_CACHE_WRITE_INPUT_TOKENS,
-    sc.GEN_AI_USAGE_CACHE_CREATION_INPUT_TOKENS,
-    "gen_ai.usage.cache_creation_input_tokens",
-    "gen_ai.usage.details.cache_creation_input_tokens",
-)
+# The names of each count, best first. `dialects` adds the standard names to other libraries' spans.
+_INPUT = (sc.TASKSPAN_BILLED_INPUT_TOKENS, sc.GEN_AI_USAGE_INPUT_TOKENS)
+_OUTPUT = (sc.TASKSPAN_BILLED_OUTPUT_TOKENS, sc.GEN_AI_USAGE_OUTPUT_TOKENS)
+_CACHE_READ = (sc.TASKSPAN_BILLED_CACHE_READ_TOKENS, sc.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS)
+_CACHE_WRITE = (sc.TASKSPAN_BILLED_CACHE_WRITE_TOKENS, sc.GEN_AI_USAGE_CACHE_WRITE_INPUT_TOKENS)
 _USAGE = frozenset(_INPUT + _OUTPUT)
 
 
@@ -92,7 +81,7 @@ def read_spend(attributes: Mapping[str, Any], *, expects_usage: bool) -> Spend:
         spend.bill = _Bill(
             intern(str(get(sc.GEN_AI_RESPONSE_MODEL) or requested)),
             intern(str(requested)),
-            intern(str(get(sc.GEN_AI_PROVIDER_NAME) or get("gen_ai.system") or "anthropic").lower()),
+            intern(str(get(sc.GEN_AI_PROVIDER_NAME) or "anthropic").lower()),
             min(
                 spend.cache_write,
                 read_count(attributes, (sc.ANTHROPIC_USAGE_CACHE_CREATION_EPHEMERAL_1H_INPUT_TOKENS,)),

@@ -1,15 +1,30 @@
-"""Figures over many tasks. Each task is added and let go, so that only numbers are kept."""
+"""Figures over many tasks."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from taskspan._core.totals import Totals
+from taskspan._reading.errors import ReadError
+from taskspan._reading.sampling import sampled_share
+from taskspan._reading.scores import Score, value_text
 from taskspan._reading.span import Span
 from taskspan._reading.tasks import TaskTree
 from taskspan._reading.times import iso
-from taskspan._reading.totals import added, known_cost, totals_as_json, totals_of
+from taskspan._reading.totals import added, is_lower_bound, totals_as_json, totals_of
+
+IN_ORDER_OF_TIME = ("day", "prompt", "version")
+"""The groupings that are listed oldest first. The others are listed dearest first."""
+
+_GROUP_KEYS: dict[str, Callable[[TaskTree], str | None] | None] = {
+    "day": lambda task: iso(task.start)[:10],
+    "agent": lambda task: task.agent,
+    "model": None,
+    "prompt": None,
+    "version": lambda task: task.version,
+    "user": lambda task: task.user_id,
+}
 
 
 class Figures:
@@ -21,20 +36,26 @@ class Figures:
         self.first, self.last = 2**63, 0
         self.counts: Counter[str] = Counter()
         self.symptoms: Counter[str] = Counter()
+        self.agents: set[str] = set()
+        # A set, since a score that was given by task id may belong to several runs.
+        self.scores: defaultdict[str, set[Score]] = defaultdict(set)
 
     def add(self, task: TaskTree, totals: Totals) -> None:
         self.totals = added(self.totals, totals)
         self.turns.append(totals.turns)
         self.seconds.append(task.seconds)
         # A lower bound among the costs would pull their mean down unseen.
-        if not totals.unpriced_calls and known_cost(totals) is not None:
+        if not is_lower_bound(totals):
             self.costs.append(totals.cost_usd)
         self.first, self.last = min(self.first, task.start), max(self.last, task.start)
-        self.counts["failed"] += task.failed
-        self.counts["unfinished"] += not task.complete
+        self.counts[task.status] += 1
+        self.counts["unpriced"] += bool(totals.unpriced_calls)
         self.counts["partial"] += bool(totals.partial_calls or task.missing_calls)
         if symptoms := task.symptoms:
             self.symptoms.update(symptoms)
+            self.counts["with symptoms"] += 1
+        for score in task.scores:
+            self.scores[score.name].add(score)
 
     def as_json(self) -> dict[str, Any]:
         totals = self.totals
@@ -46,9 +67,13 @@ class Figures:
             "duration_s": _spread(self.seconds),
             "cache_hit_rate": totals.cache_read_tokens / totals.input_tokens if totals.input_tokens else None,
             "symptoms": dict(self.symptoms.most_common()),
+            "scores": {name: _score_figures(scores) for name, scores in sorted(self.scores.items())},
+            "tasks_with_symptoms": self.counts["with symptoms"],
+            "paused_tasks": self.counts["paused"],
             "failed_tasks": self.counts["failed"],
             "unfinished_tasks": self.counts["unfinished"],
-            "unpriced_tasks": len(self.turns) - len(self.costs),
+            "unpriced_tasks": self.counts["unpriced"],
+            "cost_is_lower_bound": is_lower_bound(totals),
             "partial_tasks": self.counts["partial"],
             "first_seen": iso(self.first) if self.turns else None,
             "last_seen": iso(self.last) if self.turns else None,
@@ -56,11 +81,21 @@ class Figures:
         }
 
 
+def group_key(by: str) -> Callable[[TaskTree], str | None] | None:
+    """What puts a whole task in a group. `None` for `model` and `prompt`, which divide a task among groups."""
+    if by.startswith("label:") and (name := by.removeprefix("label:").strip()):
+        return lambda task: None if (value := task.labels.get(name)) is None else value_text(value)
+    if by not in _GROUP_KEYS:
+        raise ReadError(f"--by takes {', '.join(_GROUP_KEYS)} or label:NAME, not {by!r}")
+    return _GROUP_KEYS[by]
+
+
 def measure(tasks: Iterable[TaskTree], by: str | None) -> dict[str, Any]:
-    """`by` is `day`, `agent`, `model`, `prompt` or `None`."""
+    """The figures as `stats --json` gives them. `by` is what `--by` takes."""
+    tasks = list(tasks)
+    key_of = group_key(by) if by else None
     overall = Figures()
     groups: defaultdict[tuple[str | None, ...], Figures] = defaultdict(Figures)
-    agents: defaultdict[tuple[str | None, ...], set[str]] = defaultdict(set)
     tool_seconds: defaultdict[str, list[float]] = defaultdict(list)
     tool_errors: Counter[str] = Counter()
     played_back = 0
@@ -77,24 +112,30 @@ def measure(tasks: Iterable[TaskTree], by: str | None) -> dict[str, Any]:
                 tool_seconds[span.subject].append((span.end - span.start) / 1e9)
                 if span.failed:
                     tool_errors[span.subject] += 1
-        if by in ("day", "agent"):
-            groups[iso(task.start)[:10] if by == "day" else task.agent,].add(task, totals)
+        if key_of:
+            group = groups[key_of(task),]
+            group.add(task, totals)
+            group.agents.update(filter(None, [task.agent]))
         elif by:
             for key, (share, names) in _shares(task, by).items():
                 groups[key].add(task, totals_of(share))
-                agents[key] |= names
+                groups[key].agents |= names
     tools = [
         {"name": name, "calls": len(each), "errors": tool_errors[name], "duration_s": _spread(each)}
         for name, each in sorted(tool_seconds.items())
     ]
-    result = overall.as_json() | {"played_back_tasks": played_back, "tools": tools}
+    result = overall.as_json() | {
+        "played_back_tasks": played_back,
+        "sampled_share": sampled_share(tasks),
+        "tools": tools,
+    }
     if by:
-        in_time = by in ("day", "prompt")
+        in_time = by in IN_ORDER_OF_TIME
         ordered = sorted(groups.items(), key=lambda item: item[1].first if in_time else -item[1].totals.cost_usd)
         result["by"] = by
         result["groups"] = [
-            {"key": key[0]}
-            | ({"version": key[1], "agents": sorted(agents[key])} if by == "prompt" else {})
+            {"key": key[0], "agents": sorted(figures.agents)}
+            | ({"version": key[1]} if by == "prompt" else {})
             | figures.as_json()
             for key, figures in ordered
         ]
@@ -116,6 +157,13 @@ def _shares(task: TaskTree, by: str) -> dict[tuple[str | None, ...], tuple[list[
         if span.kind in ("model", "tool") and agent in latest and not span.is_played_tool:
             shares[latest[agent]][0].append(span)
     return shares
+
+
+def _score_figures(scores: set[Score]) -> dict[str, Any]:
+    """The mean is that of the booleans and numbers. `values` counts each boolean and each word."""
+    numbers = [float(score.value) for score in scores if not isinstance(score.value, str)]
+    values = Counter(value_text(score.value) for score in scores if isinstance(score.value, bool | str))
+    return {"count": len(scores), "mean": _spread(numbers)["mean"], "values": dict(sorted(values.items()))}
 
 
 def _spread(values: Sequence[float]) -> dict[str, float | None]:

@@ -1,28 +1,37 @@
-"""The spans of a trace, arranged into tasks. Nothing here recurses, since a trace may be 10,000 levels deep."""
+"""The tasks in a trace."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from operator import attrgetter
+from collections.abc import Iterable, Sequence
 
+from taskspan._core.task import Status, Value
 from taskspan._core.totals import Totals
+from taskspan._reading.scores import Score, latest
 from taskspan._reading.span import Span
 from taskspan._reading.totals import totals_of
+from taskspan._reading.trace import IN_ORDER, Trace
 
-_IN_ORDER = attrgetter("start", "end", "id")
+_Group = tuple[Span | None, list[Span]]
+"""A task's own span, if it is there, and the spans of the task that have no parent in it."""
 
 
 class TaskTree:
     """An outermost agent and all below it, or what is left of one whose own span is missing."""
 
-    def __init__(self, trace: "Trace", tops: list[Span], head: Span | None, parts: Sequence["TaskTree"] = ()) -> None:
+    def __init__(self, trace: Trace, tops: list[Span], head: Span | None, members: Sequence["TaskTree"] = ()) -> None:
         self.trace = trace
-        self.tops = sorted(tops, key=_IN_ORDER)
+        self.tops = sorted(tops, key=IN_ORDER)
         self.head = head
         self.spans = list(trace.walk(self.tops))
         """Each before its children, and those in order of their start."""
         self.task_id = (head or self.tops[0]).task_id
-        self.parts = parts
+        self.members = members
         """The tasks that this one stands for, when a run's name matches several."""
-        timed = [head] if head else self.spans
+        self.parts = _parts(head, self.spans) if head else []
+        """The task's own span, and one more for each time that it was resumed."""
+        self.scores: Sequence[Score] = ()
+        """The last of each name and scorer, oldest first. `join_scores` sets them."""
+        self.question: str | None = None
+        """The start of what the task was asked. Only a reader that looks at content sets it."""
+        timed = self.parts or self.spans
         self.start = min(span.start for span in timed)
         self.end = max(span.end for span in timed)
 
@@ -34,18 +43,18 @@ class TaskTree:
 
     @property
     def complete(self) -> bool:
-        """False if the root is missing, because the run crashed or is still going."""
-        if self.parts:
-            return all(part.complete for part in self.parts)
-        return self.head is not None or all(top.parent_id is None for top in self.tops)
+        """False if the root is missing or had not ended, because the run crashed or is still going."""
+        if self.members:
+            return all(member.complete for member in self.members)
+        return not self.parts[-1].unfinished if self.parts else all(top.parent_id is None for top in self.tops)
 
     @property
     def missing_calls(self) -> int:
         """At least so many calls were made whose spans are not here: they were lost, or had not ended."""
-        if self.parts:
-            return sum(part.missing_calls for part in self.parts)
-        counted = self.head.counted_calls if self.head else 0
-        return max(0, counted - sum(span.kind in ("model", "tool") for span in self.spans))
+        if self.members:
+            return sum(member.missing_calls for member in self.members)
+        counted = self.parts[-1].counted_calls if self.parts else 0
+        return max(0, counted - sum(span.kind in ("model", "tool") or span.is_repeat for span in self.spans))
 
     @property
     def is_whole(self) -> bool:
@@ -53,11 +62,27 @@ class TaskTree:
 
     @property
     def seconds(self) -> float:
-        return (self.end - self.start) / 1e9
+        """The time worked, without the pauses between parts."""
+        return sum(part.seconds for part in self.parts) if self.parts else (self.end - self.start) / 1e9
+
+    @property
+    def _failure(self) -> Span | None:
+        outermost = self.parts[-1:] or self.tops
+        return next((span for span in outermost if span.failed), None) if self.complete else None
 
     @property
     def failed(self) -> bool:
-        return self.head.failed if self.head else self.complete and any(top.failed for top in self.tops)
+        return self._failure is not None
+
+    @property
+    def error_type(self) -> str | None:
+        return span.error_type if (span := self._failure) else None
+
+    @property
+    def status(self) -> Status:
+        if not self.complete:
+            return "unfinished"
+        return "failed" if self.failed else "paused" if self.parts and self.parts[-1].paused else "ok"
 
     @property
     def errors(self) -> int:
@@ -72,132 +97,133 @@ class TaskTree:
     def played_back(self) -> bool:
         return any(span.played_back for span in self.spans if span.spend is not None)
 
+    @property
+    def user_id(self) -> str | None:
+        return next((span.user_id for span in reversed(self._by_authority()) if span.user_id), None)
+
+    @property
+    def conversation_id(self) -> str | None:
+        return next((span.conversation_id for span in reversed(self._by_authority()) if span.conversation_id), None)
+
+    @property
+    def labels(self) -> dict[str, Value]:
+        return dict(sorted(dict(pair for span in self._by_authority() for pair in span.labels).items()))
+
+    def _by_authority(self) -> list[Span]:
+        """Labels can be set midway or in another process, so every span has a say, and the task's own has the last."""
+        own = (span for span in self.spans if span.task_id or not self.task_id)
+        return sorted(own, key=lambda span: span.end) + self.parts
+
+    @property
+    def version(self) -> str | None:
+        """The prompt versions of the task's agents, such as `v2`, or `v2 + research-7` where they differ."""
+        own = self.head.prompt_version if self.head else None
+        others = sorted({span.prompt_version for span in self.spans if span.prompt_version} - {own})
+        return " + ".join(filter(None, (own, *others))) or None
+
+    @property
+    def score_values(self) -> dict[str, Value]:
+        """Where several scorers gave a score of one name, the last to do so."""
+        return {score.name: score.value for score in self.scores}
+
     def totals(self) -> Totals:
         return totals_of(self.spans)
 
 
-class Trace:
-    def __init__(self, trace_id: str, spans: Mapping[str, Span]) -> None:
-        self.id = trace_id
-        self.spans = spans
-        self.roots: list[Span] = []
-        self.children: dict[str, list[Span]] = {}
-        for span in sorted(spans.values(), key=_IN_ORDER):
-            if span.parent_id and span.parent_id in spans:
-                self.children.setdefault(span.parent_id, []).append(span)
-            else:
-                self.roots.append(span)
-        self._break_cycles()
-        self._drop_echoes()
+def _parts(head: Span, spans: list[Span]) -> list[Span]:
+    parts = [head]
+    if head.paused:
+        for span in sorted(spans, key=IN_ORDER):
+            if span.kind == "agent" and not span.is_subagent and _resumes(span, parts[-1]):
+                parts.append(span)
+    return parts
 
-    def walk(self, tops: list[Span]) -> Iterator[Span]:
-        pending, children = tops[::-1], self.children
-        while pending:
-            span = pending.pop()
-            yield span
-            if span.id in children:
-                pending += children[span.id][::-1]
 
-    def _break_cycles(self) -> None:
-        reached = {span.id for span in self.walk(self.roots)}
-        if len(reached) == len(self.spans):
-            return
-        for span in sorted(self.spans.values(), key=_IN_ORDER):
-            if span.id in reached:
-                continue
-            climbed: dict[str, Span] = {}
-            while span.id not in climbed:
-                climbed[span.id] = span
-                span = self.spans[span.parent_id or ""]
-            cycle = list(climbed.values())[list(climbed).index(span.id) :]
-            root = min(cycle, key=lambda each: (each.kind != "agent", each.start))
-            self.children[root.parent_id or ""].remove(root)
-            root.parent_id = None
-            self.roots.append(root)
-            reached.update(each.id for each in self.walk([root]))
+def _resumes(span: Span, earlier: Span) -> bool:
+    return earlier.paused and span.task_id == earlier.task_id and span.start > earlier.start
 
-    def _drop_echoes(self) -> None:
-        """Where two libraries traced one call, one span inside the other, let only the better of them count."""
-        if all(self.spans[parent].kind not in ("model", "tool") for parent in self.children):
-            return
-        below: list[tuple[Span, Span | None]] = [(root, None) for root in self.roots]
-        while below:
-            span, outer = below.pop()
+
+def join_scores(tasks: Sequence[TaskTree], by_task_id: Iterable[Span]) -> None:
+    """Give each task its scores.
+
+    A score that has a parent belongs to the task in its own trace. One that was given only a task id is in
+    `by_task_id`, and belongs to every run of that id that had started by then.
+    """
+    given: dict[str | None, list[Score]] = {}
+    for span in by_task_id:
+        if span.score and span.task_id:
+            given.setdefault(span.task_id, []).append(span.score)
+    for task in tasks:
+        task_ids = {member.task_id for member in task.members} or {task.task_id}
+        found = [score for task_id in task_ids for score in given.get(task_id, ()) if score.time >= task.start]
+        if task.trace.scores:
+            inside = {span.id for span in task.spans}
+            found += (
+                span.score
+                for span in task.trace.scores
+                if span.score
+                and (span.parent_id in inside or (span.task_id in task_ids and span.parent_id not in task.trace.spans))
+            )
+        if found:
+            task.scores = latest(found)
+
+
+def tasks_of(trace: Trace) -> tuple[list[TaskTree], list[Span]]:
+    """The tasks, and the calls that were made outside any of them."""
+    heads: list[Span] = []
+    strays: list[Span] = []
+    outside: list[Span] = []
+    # Other libraries write no task id. An agent of theirs in a broken-off piece of the trace may be a subagent.
+    pending = [
+        (root, trace.lacks_parent(root) and (len(trace.roots) > 1 or root.kind == "agent"))
+        for root in reversed(trace.roots)
+    ]
+    while pending:
+        span, is_detached = pending.pop()
+        if span.kind == "agent" and not span.is_subagent and (span.task_id or not is_detached):
+            heads.append(span)
+        elif span.kind == "agent" or span.task_id:
+            strays.append(span)
+        else:
             if span.kind != "other":
-                outer = _settle(outer, span) if outer and _is_echo(outer, span) else span
-            below += ((child, outer) for child in self.children.get(span.id, ()))
+                outside.append(span)
+            pending += ((child, is_detached) for child in reversed(trace.children.get(span.id, ())))
+    if not heads and not any(span.task_id for span in strays):
+        return _as_one_task(trace, strays, outside), []
+    groups = _groups(trace, heads, strays, outside)
+    tasks = [TaskTree(trace, tops, head or _sole_agent(tops)) for head, tops in groups]
+    inside = {span.id for task in tasks for span in task.spans} if outside else set()
+    return tasks, [span for span in outside if span.id not in inside]
 
-    def tasks(self) -> tuple[list[TaskTree], list[Span]]:
-        """The tasks, and the calls that were made outside any of them."""
-        heads: list[Span] = []
-        strays: list[Span] = []
-        outside: list[Span] = []
-        pending = self.roots[::-1]
-        while pending:
-            span = pending.pop()
-            if span.kind == "agent" and not span.is_subagent and (span.task_id or not self._lost_parent(span)):
-                heads.append(span)
-            elif span.kind == "agent" or span.task_id:
-                strays.append(span)
-            else:
-                if span.kind != "other":
-                    outside.append(span)
-                pending += self.children.get(span.id, [])[::-1]
-        if not heads and not any(span.task_id for span in strays):
-            return self._as_one_task(strays, outside), []
-        groups = self._groups(heads, strays, outside)
-        tasks = [TaskTree(self, tops, head or _sole_agent(tops)) for head, tops in groups]
-        inside = {span.id for task in tasks for span in task.spans} if outside else set()
-        return tasks, [span for span in outside if span.id not in inside]
 
-    def _as_one_task(self, agents: list[Span], calls: list[Span]) -> list[TaskTree]:
-        if not calls and (head := _sole_agent(agents)):
-            return [TaskTree(self, agents, head)]
-        return [TaskTree(self, self.roots, None)] if agents or calls else []
+def _as_one_task(trace: Trace, agents: list[Span], calls: list[Span]) -> list[TaskTree]:
+    if not calls and (head := _sole_agent(agents)):
+        return [TaskTree(trace, agents, head)]
+    return [TaskTree(trace, trace.roots, None)] if agents or calls else []
 
-    def _groups(
-        self, heads: list[Span], strays: list[Span], outside: list[Span]
-    ) -> list[tuple[Span | None, list[Span]]]:
-        """A span whose parent is missing joins the task of its id that started last before it."""
-        groups: dict[str | None, list[tuple[Span | None, list[Span]]]] = {}
-        for head in sorted(heads, key=_IN_ORDER):
-            groups.setdefault(head.task_id, []).append((head, [head]))
-        if None in groups:
-            # Other libraries write no task id, so a lost parent is the only sign that a call was part of a task.
-            taken = {span.id for span in self.walk([*heads, *strays])}
-            strays += [
-                span
-                for span in outside
-                if self._lost_parent(span) and taken.isdisjoint(each.id for each in self.walk([span]))
-            ]
-        for span in strays:
-            same_id = groups.setdefault(span.task_id, [(None, [])])
-            earlier = (tops for head, tops in reversed(same_id) if head and head.start <= span.start)
-            next(earlier, same_id[0][1]).append(span)
-        return [group for same_id in groups.values() for group in same_id]
 
-    def _lost_parent(self, span: Span) -> bool:
-        return span.parent_id is not None and span.parent_id not in self.spans
+def _groups(trace: Trace, heads: list[Span], strays: list[Span], outside: list[Span]) -> list[_Group]:
+    """A span whose parent is missing joins the task of its id that started last before it."""
+    groups: dict[str | None, list[_Group]] = {}
+    for head in sorted(heads, key=IN_ORDER):
+        same_id = groups.setdefault(head.task_id, [])
+        if same_id and _resumes(head, same_id[-1][1][-1]):
+            same_id[-1][1].append(head)
+        else:
+            same_id.append((head, [head]))
+    if None in groups:
+        # Without a task id, a missing parent is the only sign that a call was part of a task.
+        placed = {span.id for span in trace.walk([*heads, *strays])}
+        for root in filter(trace.lacks_parent, trace.roots):
+            piece = {span.id for span in trace.walk([root])}
+            if placed.isdisjoint(piece) and any(span.id in piece for span in outside):
+                strays.append(root)
+    for span in strays:
+        same_id = groups.setdefault(span.task_id, [(None, [])])
+        earlier = (tops for head, tops in reversed(same_id) if head and head.start <= span.start)
+        next(earlier, same_id[0][1]).append(span)
+    return [group for same_id in groups.values() for group in same_id]
 
 
 def _sole_agent(tops: list[Span]) -> Span | None:
     return tops[0] if len(tops) == 1 and tops[0].kind == "agent" and not tops[0].is_subagent else None
-
-
-def _is_echo(outer: Span, inner: Span) -> bool:
-    if outer.ours and inner.ours:
-        return False
-    if inner.kind == "tool":
-        return outer.kind == "tool" and outer.subject == inner.subject
-    return outer.kind == inner.kind == "model"
-
-
-def _settle(outer: Span, inner: Span) -> Span:
-    """Ours is better, then the one with usage, then the inner one, which is nearer to the wire."""
-    kept = max(inner, outer, key=lambda span: (span.ours, span.spend is not None and span.spend.input > 0))
-    echo = outer if kept is inner else inner
-    if echo.attributes:
-        # One of them may have recorded content that the other did not.
-        kept.attributes = {**echo.attributes, **kept.attributes}
-    echo.kind, echo.subject, echo.spend = "other", "", None
-    return kept

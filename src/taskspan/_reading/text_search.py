@@ -8,6 +8,7 @@ from itertools import accumulate
 from msgspec import Struct
 
 from taskspan._core import marks
+from taskspan._core.environment import variable
 
 _BEFORE, _AFTER = 24, 60
 # Letters whose stroke is no combining mark, and the quotes and dashes that a model prefers to the typed ones.
@@ -25,10 +26,13 @@ class Excerpt(Struct):
 
 
 class TextSearch:
+    """With `TASKSPAN_MASK_KEY` set, it also finds the pseudonyms that the text would have been given."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self.words = folded(text).split()
-        self._pattern = re.compile(r"\s+".join(map(re.escape, self.words)))
+        forms = [self.words, *(folded(each).split() for each in _masked_forms(text))]
+        self._pattern = re.compile("|".join(r"\s+".join(map(re.escape, words)) for words in forms))
         self.masks: dict[str, None] = {}
         """The kinds of pseudonym in the texts searched so far."""
 
@@ -51,6 +55,17 @@ class TextSearch:
         digits = sum(character.isdigit() for character in self.text)
         possible = dict.fromkeys(_NUMBERS, digits >= 4) | {"EMAIL": "@" in self.text or "." in self.text.strip(".")}
         return any(possible.get(kind, True) for kind in self.masks)
+
+
+def _masked_forms(text: str) -> set[str]:
+    """The text under the default rules, and as one of an agent's `sensitive` values."""
+    if not (text := text.strip()) or not variable("TASKSPAN_MASK_KEY"):
+        return set()
+    from taskspan._privacy.content import Content
+    from taskspan._privacy.masker import Masker
+
+    masker = Masker()
+    return {masker(text), Content(masker, 10_000, (text,)).text(text)} - {text, marks.WITHHELD}
 
 
 def folded(text: str) -> str:

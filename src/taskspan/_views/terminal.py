@@ -58,31 +58,32 @@ class Terminal(Console):
             self.say((line, style), indent=indent)
 
     def table(
-        self, headings: Sequence[str], rows: Iterable[Sequence[Piece]], remarks: tuple[str, list[str]] | None = None
+        self, headings: Sequence[str], rows: Iterable[Sequence[Piece]], remarks: Sequence[Sequence[Piece]] | None = None
     ) -> None:
         """A heading that starts with `>` aligns its column right. That, or `=`, keeps it from being narrowed.
 
-        `remarks` is the heading and the texts of a last column. One that does not fit goes below its row.
+        A space before a heading keeps its first character from being read in that way. `remarks` has one for each
+        row. They follow their rows if all of them fit there, and otherwise go below.
         """
-        lines = [[(heading.lstrip(">="), "dim") for heading in headings]]
+        lines = [[(escaped(each[1:] if each.startswith((">", "=", " ")) else each), "dim") for each in headings]]
         lines += [[(escaped(text), style) for text, style in _styled(row)] for row in rows]
         widths = [min(self.width, max(cell_len(text) for text, _ in column)) for column in zip(*lines, strict=True)]
         flexible = [index for index, heading in enumerate(headings) if not heading.startswith((">", "="))]
         while (room := self.width - sum(widths) - 2 * len(widths)) < -2 and any(widths[i] > 4 for i in flexible):
             widths[max(flexible, key=widths.__getitem__)] -= 1
-        last = [remarks[0] if len(remarks[0]) <= room else "", *map(escaped, remarks[1])] if remarks else []
-        for line, remark in zip(lines, last or [""] * len(lines), strict=True):
+        last = [[], *map(_styled, remarks)] if remarks else [[] for _ in lines]
+        fit = all(sum(cell_len(escaped(text)) for text, _ in remark) <= max(0, room) for remark in last)
+        for line, remark in zip(lines, last, strict=True):
             cells = [
                 ((" " * (width - cell_len(text)) + text if heading[:1] == ">" else fitted(text, width)) + "  ", style)
                 for (text, style), width, heading in zip(line, widths, headings, strict=True)
             ]
-            if fits := cell_len(remark) <= room:
-                cells.append((remark, "dim" if line is lines[0] else "yellow"))
+            cells += remark if fit else ()
             while len(cells) > 1 and not cells[-1][0].strip():
                 cells.pop()
             self.row(*cells[:-1], (cells[-1][0].rstrip(), cells[-1][1]))
-            if remark and not fits:
-                self.say((remark, "yellow"), indent="  ")
+            if remark and not fit:
+                self.say(*remark, indent="  ")
 
     def json(self, value: object) -> None:
         text = json.dumps(value, indent=2, ensure_ascii=not self.encoding.startswith("utf"))

@@ -22,7 +22,11 @@ _MAX_ERROR = 300
 def print_heading(out: Terminal, task: TaskTree) -> None:
     out.say((wording.title(task), "bold"))
     out.say((wording.subtitle(task), "dim"))
+    if facts := wording.facts(task):
+        out.say(", ".join(f"{name}={value}" for name, value in facts))
     out.say(", ".join(wording.summary(task)))
+    for score in task.scores:
+        out.say((f"score {wording.score_line(score)}", "red" if score.value is False else "cyan"))
     for caution in wording.cautions(task):
         out.say((caution, "yellow"))
 

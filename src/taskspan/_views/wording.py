@@ -8,6 +8,7 @@ from taskspan import semconv as sc
 from taskspan._core import marks
 from taskspan._reading.content import MISSING_PART, Message, Part, as_parts, is_recorded, part_text
 from taskspan._reading.inputs import numbered
+from taskspan._reading.scores import Score, value_text
 from taskspan._reading.steps import Step
 from taskspan._reading.tasks import TaskTree
 from taskspan._reading.times import iso
@@ -31,14 +32,26 @@ class Columns(NamedTuple):
 
 
 def title(task: TaskTree) -> str:
-    if len(task.parts) > 1:
-        return f"{len(task.parts)} tasks"
-    task = task.parts[0] if task.parts else task
+    if len(task.members) > 1:
+        return f"{len(task.members)} tasks"
+    task = task.members[0] if task.members else task
     return " ".join(filter(None, (task.agent, task.task_id and f"task {task.task_id}"))) or "run"
 
 
 def subtitle(task: TaskTree) -> str:
     return f"trace {task.trace.id}, {iso(task.start)[:19].replace('T', ' ')} UTC"
+
+
+def facts(task: TaskTree) -> list[tuple[str, str]]:
+    """Whose task it was: its user, conversation, prompt version and labels, each with its name."""
+    known = {"user": task.user_id, "conversation": task.conversation_id, "version": task.version}
+    labels = ((name, value_text(value)) for name, value in task.labels.items())
+    return [*((name, value) for name, value in known.items() if value), *labels]
+
+
+def score_line(score: Score) -> str:
+    by = f" by {score.scorer}" if score.scorer else ""
+    return f"{score}{by}{f': {score.comment}' if score.comment else ''}"
 
 
 def summary(task: TaskTree) -> list[str]:
@@ -57,7 +70,10 @@ def summary(task: TaskTree) -> list[str]:
 
 def cautions(task: TaskTree) -> Iterator[str]:
     if not task.complete:
-        yield "The root span is missing: the run crashed or is still going. Totals cover the spans that arrived."
+        cause = "The task has not ended" if task.head else "The root span is missing"
+        yield f"{cause}: the run crashed or is still going. Totals cover the spans that arrived."
+    if task.status == "paused":
+        yield "The task is paused."
     if missing := task.missing_calls:
         yield f"The trace lacks the spans of {units.counted(missing, 'call')}, which the totals leave out."
     if still_open := max(span.number(sc.TASKSPAN_AGENT_OPEN_CALLS) for span in task.spans):
@@ -137,7 +153,7 @@ def _part(part: Part) -> str:
             response = part.get("response", part.get("result"))
             return f"[tool {'error' if part.get('is_error') else 'result'}] {_shown(response)}"
         case {"type": kind} if kind in (marks.CUT_PART, MISSING_PART):
-            sizes = ", ".join(f"{unit}: {part[unit]}" for unit in ("messages", "bytes") if unit in part)
+            sizes = ", ".join(f"{unit}: {part[unit]}" for unit in ("messages", "items", "bytes") if unit in part)
             return f"[{'missing from the trace' if kind == MISSING_PART else 'cut'}{f'; {sizes}' if sizes else ''}]"
     return f"[{part.get('type', 'part')}] {_shown({key: value for key, value in part.items() if key != 'type'})}"
 

@@ -1,0 +1,78 @@
+"""Listing the trace files in a folder, and telling from a file's bytes that it need not be parsed."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from taskspan._core import suffixes
+from taskspan._files.folder import TRACES
+from taskspan._reading.scores import as_number, value_text
+from taskspan._reading.source import Term
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_NAMED = re.compile(r"([0-9a-f]{32})\.jsonl", re.IGNORECASE)
+_AS_IS_IN_JSON = re.compile(r"[\w .:#@-]+", re.ASCII)
+
+Test = Callable[[bytes], bool]
+"""False if a file with these bytes cannot hold what is wanted."""
+
+
+def trace_files(top: str, on_error: Callable[[OSError], None]) -> Iterator[tuple[str, str | None]]:
+    """Each file's path, and the trace id that it is named after, if any. No list of the files is built."""
+    pending = [top]
+    while pending:
+        try:
+            with os.scandir(pending.pop()) as entries:
+                for entry in entries:
+                    if (name := entry.name).startswith("."):
+                        continue
+                    if entry.is_dir():
+                        pending += [] if entry.is_symlink() else [entry.path]
+                    elif named := _NAMED.fullmatch(name):
+                        yield entry.path, named[1].lower()
+                    elif name.lower().endswith(_SUFFIXES) and not name.endswith(suffixes.TAPE):
+                        yield entry.path, None
+        except OSError as error:
+            on_error(error)
+
+
+def may_hold(path: str, test: Test) -> bool:
+    """True also for a file that cannot be read, so that parsing it reports the cause."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return test(file.readall())
+    except OSError:
+        return True
+
+
+def has_text(text: str) -> Test:
+    # Writers differ in how they escape other characters, so look for the longest plain part.
+    part = max(_AS_IS_IN_JSON.findall(text), key=len, default="").encode()
+    # A NUL near the start means UTF-16, in which the bytes would not match.
+    return lambda data: part in data or b"\0" in data[:4]
+
+
+def has_terms(terms: Sequence[Term]) -> Test:
+    """Only our own exporter's JSON has a known layout, so any other file passes."""
+    patterns = [[_attribute(name, term.value) for name in term.names] for term in terms]
+    return lambda data: (
+        not data.startswith(TRACES.opening) or all(any(each.search(data) for each in names) for names in patterns)
+    )
+
+
+def _attribute(name: str, value: str) -> re.Pattern[bytes]:
+    spellings = {value, value.lower()}
+    if (number := as_number(value)) is not None:
+        spellings |= {value_text(number), repr(number)}
+    return re.compile(
+        rf'"{_in_json(name)}",\s*"value":\s*\{{\s*"\w+":\s*"?(?:{"|".join(map(_in_json, spellings))})["\s}}]'.encode(
+            errors="replace"
+        )
+    )
+
+
+def _in_json(text: str) -> str:
+    """A pattern for `text` inside a JSON string, with or without escapes for what is not ASCII."""
+    forms = {re.escape(json.dumps(text, ensure_ascii=escape)[1:-1]) for escape in (False, True)}
+    return forms.pop() if len(forms) == 1 else f"(?:{'|'.join(forms)})"
