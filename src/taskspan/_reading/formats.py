@@ -196,12 +196,9 @@ def _plain(value: _Value) -> Any:
 def _jaeger_span(span: _JaegerSpan) -> Span:
     tags = {tag.key: tag.value for tag in span.tags or ()}
     trace_id = _shared_id(span.traceID, 32)
-    # Jaeger turns a link into a FOLLOWS_FROM reference.
-    parents = (
-        each.spanID
-        for each in span.references or ()
-        if each.refType == "CHILD_OF" and _shared_id(each.traceID or trace_id, 32) == trace_id
-    )
+    # Jaeger turns a link into a FOLLOWS_FROM reference, and a parent that is also linked to into one as well.
+    references = sorted(span.references or (), key=lambda each: each.refType != "CHILD_OF")
+    parents = (each.spanID for each in references if _shared_id(each.traceID or trace_id, 32) == trace_id)
     return Span(
         trace_id,
         _hex_id(span.spanID, 16),

@@ -49,6 +49,7 @@ class Figures:
             self.costs.append(totals.cost_usd)
         self.first, self.last = min(self.first, task.start), max(self.last, task.start)
         self.counts[task.status] += 1
+        self.counts["incomplete"] += not task.is_whole
         self.counts["unpriced"] += bool(totals.unpriced_calls)
         self.counts["partial"] += bool(totals.partial_calls or task.missing_calls)
         if symptoms := task.symptoms:
@@ -74,6 +75,8 @@ class Figures:
             "unfinished_tasks": self.counts["unfinished"],
             "unpriced_tasks": self.counts["unpriced"],
             "cost_is_lower_bound": is_lower_bound(totals),
+            "inexact_cost_tasks": len(self.turns) - len(self.costs),
+            "incomplete_tasks": self.counts["incomplete"],
             "partial_tasks": self.counts["partial"],
             "first_seen": iso(self.first) if self.turns else None,
             "last_seen": iso(self.last) if self.turns else None,
