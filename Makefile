@@ -2,11 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 TOOLS ?= $(CURDIR)/.tools/bin
-# These programs are for trying things out, so they are built for a short build: no optimization or debug data, and
-# none of Prometheus's service discovery. The same flags for each let them share compiled packages.
-GO_BUILD = CGO_ENABLED=0 go build -buildvcs=false -tags remove_all_sd -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w'
+# These programs are for trying things out, so a short build comes first: no optimization or debug data, less garbage
+# collection in the compiler, and none of Prometheus's service discovery. With the same flags, they share packages.
+GO_FLAGS ?= -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w'
+GO_BUILD = GOGC=400 CGO_ENABLED=0 go build -buildvcs=false -tags remove_all_sd $(GO_FLAGS)
 
-.PHONY: demo test lint bench generate stack programs
+# Many tests start a Python process, and each would compile taskspan again. Container images often set this.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint bench bench-stack generate stack programs
 
 demo: $(VENV)/.base
 	$(BIN)/taskspan demo
@@ -24,6 +28,9 @@ bench: $(VENV)/.test
 	status=0; for each in overhead process growth masking reading task_bytes; do \
 		$(BIN)/python benchmarks/$$each.py || status=1; \
 	done; exit $$status
+
+bench-stack: $(VENV)/.test programs
+	PATH="$(TOOLS):$$PATH" $(BIN)/python benchmarks/to_jaeger.py
 
 generate: $(VENV)/.test
 	$(BIN)/python scripts/generate_semconv.py

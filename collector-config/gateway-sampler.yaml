@@ -1,6 +1,7 @@
 # A fleet's second tier. It keeps every score, each trace with an error, a symptom, a failed score or a high cost,
 # and a share of the rest.
 #   TRACES_ENDPOINT   host:port of the back end's OTLP gRPC receiver
+#   DECISION_WAIT, DECISION_WAIT_AFTER_ROOT   optional: see tail_sampling below
 extensions:
   file_storage: {directory: "${env:COLLECTOR_DATA:-/var/lib/otelcol}"}
 

@@ -1,5 +1,6 @@
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -13,12 +14,18 @@ import taskspan
 from taskspan._core import guard
 
 
+@pytest.fixture(scope="session")
+def spool_parent(tmp_path_factory):
+    return tmp_path_factory.mktemp("spools")
+
+
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch, tmp_path_factory):
+def clean_environment(monkeypatch, spool_parent):
     for name in list(os.environ):
         if name.startswith(("OTEL_", "ANTHROPIC_", "TASKSPAN_")) and name != "TASKSPAN_TEST_DATA":
             monkeypatch.delenv(name)
-    monkeypatch.setenv("TASKSPAN_SPOOL_DIR", str(tmp_path_factory.mktemp("spool")))
+    # pytest's own mktemp lists every earlier test's folder to number the next.
+    monkeypatch.setenv("TASKSPAN_SPOOL_DIR", tempfile.mkdtemp(prefix="spool", dir=spool_parent))
 
 
 @pytest.fixture(autouse=True)

@@ -1,10 +1,14 @@
-"""The Collector's redaction, in the stack's file and merged into a plain config from existing-collector.yaml."""
+"""Redaction and the `started` label, in the stack's file and merged into a plain config from existing-collector.yaml."""
 
 import json
 import re
 
 import pytest
 import yaml
+from opentelemetry.exporter.otlp.proto.grpc.metric_exporter import OTLPMetricExporter
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
+from opentelemetry.sdk.resources import Resource
 from support import ROOT
 from support.jaeger import tags_of
 from support.servers import fetch
@@ -103,9 +107,12 @@ def test_model_names_ids_labels_and_numbers_are_left_alone(stored):
     assert stored(attributes) == attributes
 
 
-def test_metrics_get_the_start_time_as_a_label(stack, jaeger, run_demo):
-    run_demo(stack.url("COLLECTOR_GRPC_PORT"), jaeger.url, OTEL_EXPORTER_OTLP_PROTOCOL="grpc")
+def test_two_processes_with_one_name_do_not_overwrite_each_others_counts(stack):
+    for _ in range(2):
+        reader = PeriodicExportingMetricReader(OTLPMetricExporter(stack.url("COLLECTOR_GRPC_PORT")))
+        meters = MeterProvider([reader], Resource({"service.name": "script"}))
+        meters.get_meter("taskspan").create_counter("taskspan.cost", "{USD}").add(0.25)
+        meters.shutdown()
+
     page = fetch(f"{stack.url('COLLECTOR_METRICS_PORT')}/metrics").decode()
-    costs = re.findall(r"(?m)^taskspan_cost_total{.*", page)
-    assert len(costs) == 2
-    assert all(re.search(r'started="\d{19}"', line) for line in costs)
+    assert re.findall(r'(?m)^taskspan_cost_total{.*started="\d{19}".*} (.*)', page) == ["0.25", "0.25"]
