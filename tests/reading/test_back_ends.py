@@ -1,4 +1,4 @@
-"""A real Jaeger 1, and stand-ins that answer as the sources of Jaeger 2 and Tempo say they do."""
+"""Real Jaegers, and stand-ins that answer as the sources of Tempo and of the newest Jaeger say they do."""
 
 import base64
 import contextlib
@@ -10,6 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from support import cli as process
 from support.jaeger import running_jaeger
+from support.jaeger_1 import running_jaeger_1
 from support.runs import chat, otlp, spans_in, support
 from support.servers import free_addresses, serving
 
@@ -18,8 +19,9 @@ from taskspan._reading.http import SEARCH_LIMIT
 TIMES = ("start", "duration_s")
 
 
-def test_a_real_jaeger_gives_the_same_run_as_the_files(cli):
-    with running_jaeger() as jaeger:
+@pytest.mark.parametrize("running", [running_jaeger, running_jaeger_1])
+def test_a_real_jaeger_gives_the_same_run_as_the_files(cli, running):
+    with running() as jaeger:
         link = process.run("demo", "--endpoint", jaeger.otlp_endpoint, "--jaeger", jaeger.url).stdout.split()[-1]
         from_files = cli.json("show", "last", "--full")
         jaeger.wait_for(from_files["trace_id"], 16)
@@ -54,6 +56,7 @@ def answering(answer):
             found = answer(url.path, seen[-1][0])
             self.send_response(found if isinstance(found, int) else 200)
             self.send_header("Content-Type", "application/json")
+            self.send_header("Location", "/login")
             self.end_headers()
             self.wfile.write(json.dumps({} if isinstance(found, int) else found).encode())
 
@@ -122,3 +125,45 @@ def test_a_dead_url_gets_one_line_without_its_password(cli):
 
     line = cli.fails("list", "--from", f"http://me:hunter2@{address}")
     assert address in line and "hunter2" not in line
+
+
+def test_a_redirect_is_not_followed_and_netrc_does_not_replace_a_header(cli, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login someone password else")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    with answering(lambda *_: 302) as (url, seen):
+        assert "redirects" in cli.fails("list", "--from", url, "--header", "Authorization: Bearer mine")
+
+    assert [headers["Authorization"] for _, headers in seen] == ["Bearer mine"]
+
+
+def test_a_response_past_the_limit_is_refused(cli, monkeypatch):
+    monkeypatch.setattr("taskspan._reading.http.MAX_DOCUMENT_CHARACTERS", 10**6)
+    with answering(lambda *_: {"data": "x" * 10**6}) as (url, _):
+        assert "limit of 1 MB" in cli.fails("list", "--from", url)
+
+
+def test_filters_go_into_the_query(cli):
+    flags = ["--user", 'a"b', "--where", "seats=5", "--where", "sales region=EU", "--status", "failed"]
+    with answering(jaeger_2([chat(1)])) as (url, seen):
+        cli("list", *flags, "--from", url)
+    tags = {"user.id": 'a"b', "taskspan.label.seats": "5", "taskspan.label.sales region": "EU", "error": "true"}
+    assert json.loads(seen[-1][0]["query.attributes"][0]) == tags
+
+    with answering(tempo([chat(1)])) as (url, seen):
+        cli("list", *flags, "--from", url)
+    assert [query["q"][0] for query, _ in seen if "q" in query] == [
+        r'{ span.user.id = "a\"b" && (span.taskspan.label.seats = "5" || span.taskspan.label.seats = 5)'
+        ' && span."taskspan.label.sales region" = "EU" && status = error }'
+    ]
+
+
+def test_tempo_is_searched_a_week_at_a_time(cli):
+    now = int(time.time())
+    with answering(tempo([chat(1, at=now - 60)])) as (url, seen):
+        assert len(cli.json("list", "--since", "30d", "--from", url)) == 1
+        ranges = sorted((int(query["start"][0]), int(query["end"][0])) for query, _ in seen if "q" in query)
+        assert "30 seconds" in cli.fails("show", "ticket-4711", "--from", url)
+
+    assert max(end - start for start, end in ranges) == 168 * 3600
+    assert [start for start, _ in ranges[1:]] == [end for _, end in ranges[:-1]]
+    assert ranges[0][0] == pytest.approx(now - 30 * 86400, abs=60) and ranges[-1][1] >= now
