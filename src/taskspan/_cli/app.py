@@ -31,7 +31,7 @@ COMMANDS = {
     "stats": Command(
         _FIND,
         "Show cost, turns, failures and scores, and compare groups.",
-        ("stats --where tenant=acme --since 7d", "stats --by version"),
+        ("stats --where tenant=acme --since 7d", "stats --by version", "stats --since 1d --html report.html"),
     ),
     "show": Command(
         _EXPLAIN,

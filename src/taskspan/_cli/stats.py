@@ -1,13 +1,16 @@
 """`taskspan stats`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from taskspan._cli import filters, options
+from taskspan._cli.errors import writing
 from taskspan._reading.search import find_tasks
 from taskspan._reading.stats import group_key, measure
 from taskspan._views import figures as view
+from taskspan._views import units
 from taskspan._views.terminal import Terminal, TerminalReport
 
 
@@ -17,6 +20,10 @@ def command(
         typer.Option(
             "--by", metavar="GROUP", help="Compare by day, agent, model, prompt, version, user or label:NAME."
         ),
+    ] = None,
+    html: Annotated[
+        Path | None,
+        typer.Option("--html", metavar="FILE", help="Write a report with charts and the worst tasks, as one page."),
     ] = None,
     as_json: options.Json = False,
     since: filters.Since = None,
@@ -44,10 +51,20 @@ def command(
         group_key(by)
     with TerminalReport() as report:
         source = options.source_of(where, headers, service, report)
-        figures = measure(find_tasks(source, wanted, report), by)
+        tasks = find_tasks(source, wanted, report)
+        if html:
+            from taskspan._views.report import write_report
+
+            with writing(html):
+                figures = write_report(html, tasks, by, source=source, report=report, selection=str(wanted))
+        else:
+            figures = measure(tasks, by)
     out = Terminal()
     if as_json:
-        out.json(figures | {"complete": not report.warnings, "warnings": report.warnings, "notes": report.notes})
+        figures |= {"complete": not report.warnings, "warnings": report.warnings, "notes": report.notes}
+        out.json(({"html": str(html)} if html else {}) | figures)
+    elif html:
+        out.say(f"Wrote {html}, a report of {units.counted(figures['tasks'], 'task')}")
     elif figures["tasks"]:
         view.print_figures(out, figures, is_partial=bool(report.warnings))
     else:

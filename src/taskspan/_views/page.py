@@ -1,54 +1,163 @@
-"""A run as one HTML page that needs no script and makes no request."""
+"""A task as HTML: a page of its own, or a part of the report."""
 
-import os
-from importlib.resources import files
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-import jinja2
-
-from taskspan._reading.describe import describe_content
-from taskspan._reading.inputs import Inputs
+from taskspan import semconv as sc
+from taskspan._reading import content, dialogue
+from taskspan._reading.inputs import UNKNOWN_START, Inputs
+from taskspan._reading.scores import value_text
 from taskspan._reading.steps import Step
 from taskspan._reading.tasks import TaskTree
-from taskspan._views import wording
-from taskspan._views.escaping import escaped
+from taskspan._views import units, wording
+from taskspan._views.charts import Tick, time_ticks
+from taskspan._views.messages import Conversation, Field, Message, Thread, fields_of
+from taskspan._views.rendering import write_html
 
-_MAX_INDENT = 12
+
+class Tile(NamedTuple):
+    name: str
+    value: str
+    remark: str = ""
+    is_bad: bool = False
+
+
+class Fact(NamedTuple):
+    """The task's user or conversation, a label or a score. `kind` is `pass` or `fail` for a score that is either."""
+
+    name: str
+    value: str
+    remark: str = ""
+    kind: str = ""
+
+
+class Row(NamedTuple):
+    """One step of the time line, and what it opens into."""
+
+    step: Step
+    columns: wording.Columns
+    extent: tuple[float, float]
+    error: str
+    values: list[tuple[str, list[Field]]]
+    messages: list[Message]
+    notes: list[str]
+    previous: Step | None
+    """The model call whose input this one continues."""
+    omitted_before: int
+
+
+@dataclass
+class TaskView:
+    task: TaskTree
+    title: str
+    subtitle: str
+    facts: list[Fact]
+    tiles: list[Tile]
+    cautions: list[str]
+    outcome: list[tuple[str, list[Field]]]
+    """The task's question and answer, where they are recorded."""
+    ticks: list[Tick]
+    rows: list[Row]
+    threads: list[Thread]
 
 
 def write_page(path: Path, task: TaskTree, steps: list[Step], warnings: list[str]) -> None:
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_visible
-    )
-    template = environment.from_string(files("taskspan._views").joinpath("page.html").read_text(encoding="utf-8"))
-    inputs = Inputs(task.trace)
+    write_html(path, "page.html", view=task_view(task, steps), warnings=warnings)
+
+
+def task_view(task: TaskTree, steps: list[Step], max_steps: int | None = None) -> TaskView:
+    """Past `max_steps`, the steps in the middle are left out: a task's start and its end explain the most."""
     start, end = min(step.span.start for step in steps), max(step.span.end for step in steps)
-    rows = [
-        {
-            "step": step,
-            "indent": min(step.depth, _MAX_INDENT),
-            "columns": wording.columns(step),
-            "extent": wording.extent(step, start, end),
-            "error": wording.error_line(step),
-            "previous": inputs.of(step.span).previous,
-            "sections": list(wording.sections(describe_content(step, inputs, whole=False), whole=False)),
-        }
-        for step in steps
-    ]
-    page = template.render(
+    cautions = [*wording.cautions(task), *([] if wording.has_content(task) else [wording.CONTENT_OFF])]
+    omitted, after_gap = 0, None
+    if max_steps and len(steps) > max_steps:
+        half = max_steps // 2
+        omitted, after_gap, steps = len(steps) - 2 * half, steps[-half], steps[:half] + steps[-half:]
+        cautions.append(f"The time line and the conversation leave out {units.counted(omitted, 'step')} in the middle.")
+    inputs = Inputs(task.trace)
+    conversation = Conversation(inputs)
+    by_span = {step.span: step for step in steps}
+    rows = []
+    for step in steps:
+        previous = inputs.of(step.span).previous
+        row = Row(
+            step=step,
+            columns=wording.columns(step),
+            extent=wording.extent(step, start, end),
+            error=wording.error_line(step),
+            values=_values(step),
+            messages=conversation.add(step),
+            notes=_notes(step, inputs),
+            previous=by_span.get(previous.span) if previous else None,
+            omitted_before=omitted if step is after_gap else 0,
+        )
+        rows.append(row)
+    outcome = {} if len(task.members) > 1 else {"Question": dialogue.question(task), "Answer": dialogue.answer(task)}
+    return TaskView(
+        task=task,
         title=wording.title(task),
         subtitle=wording.subtitle(task),
-        summary=wording.summary(task),
-        cautions=[*warnings, *wording.cautions(task), *([] if wording.has_content(task) else [wording.CONTENT_OFF])],
+        facts=_facts(task),
+        tiles=_tiles(task),
+        cautions=cautions,
+        outcome=[(name, fields_of(text)) for name, text in outcome.items() if text],
+        ticks=time_ticks((end - start) / 1e9),
         rows=rows,
+        threads=conversation.threads,
     )
-    # As private as the trace file that it is made from.
-    with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(page)
 
 
-def _visible(value: object) -> object:
-    """Marks that reorder text would mislead in a page as they do in a terminal."""
-    if not isinstance(value, str):
-        return value
-    return "\n".join(map(escaped, value.replace("\r\n", "\n").expandtabs(4).split("\n")))
+def task_cost(task: TaskTree) -> str:
+    """With a plus where the task spent more than its spans show."""
+    cost = units.cost(task.totals())
+    return cost + "+" if not task.is_whole and cost[-1].isdigit() else cost
+
+
+def _facts(task: TaskTree) -> list[Fact]:
+    facts = [Fact(name, value) for name, value in wording.facts(task)]
+    for score in task.scores:
+        remark = ": ".join(filter(None, (score.scorer and f"by {score.scorer}", score.comment)))
+        kind = ("pass" if score.value else "fail") if isinstance(score.value, bool) else ""
+        facts.append(Fact(score.name, value_text(score.value), remark, kind))
+    return facts
+
+
+def _tiles(task: TaskTree) -> list[Tile]:
+    totals, cost = task.totals(), task_cost(task)
+    more = "" if task.is_whole else "+"
+    cached = f"{totals.cache_read_tokens:,} cached" if totals.cache_read_tokens else ""
+    return [
+        Tile("Cost", cost, "a lower bound" if cost.endswith("+") else ""),
+        Tile("Duration", units.duration(task.seconds)),
+        Tile("Turns", f"{totals.turns:,}{more}"),
+        Tile(
+            "Tool calls",
+            f"{totals.tool_calls:,}{more}",
+            f"{totals.tool_errors:,} failed" if totals.tool_errors else "",
+            is_bad=bool(totals.tool_errors),
+        ),
+        Tile("Tokens in", f"{totals.input_tokens:,}{more}", cached),
+        Tile("Tokens out", f"{totals.output_tokens:,}{more}"),
+    ]
+
+
+def _values(step: Step) -> list[tuple[str, list[Field]]]:
+    span = step.span
+    if span.kind == "model":
+        tools = content.recorded(span, sc.GEN_AI_TOOL_DEFINITIONS)
+        names = (str(tool.get("name") or tool.get("type")) for tool in content.as_parts(tools and tools.value))
+        return [("Tools offered", [Field("", text)])] if (text := ", ".join(names)) else []
+    if span.kind not in ("agent", "tool"):
+        return []
+    sides = {"Brief" if span.kind == "agent" else "Arguments": content.received(span), "Result": content.returned(span)}
+    return [(name, fields_of(side.value)) for name, side in sides.items() if side]
+
+
+def _notes(step: Step, inputs: Inputs) -> list[str]:
+    """What the step's content lacks, where the content itself shows no mark of it."""
+    span = step.span
+    if span.kind in ("agent", "tool"):
+        is_broken = any(side and side.broken for side in (content.received(span), content.returned(span)))
+        return ["Incomplete: this content was cut."] if is_broken else []
+    return [f"Incomplete: {UNKNOWN_START}."] if inputs.of(span).lacks_start else []
