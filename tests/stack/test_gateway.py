@@ -119,7 +119,7 @@ def test_a_score_is_kept_although_its_task_was_dropped_before_it_came(stack, jae
     wait_until(lambda: sampler_count(stack, decided) >= before + 10, "the sampler to decide")
     otel.exporter.clear()
     for task in tasks:
-        score(otel, task, "fail")
+        score(otel, task, "pass")
 
     assert len(jaeger.wait_for_spans(otel.spans())) < 20
 

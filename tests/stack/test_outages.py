@@ -1,9 +1,10 @@
-"""Every span reaches Jaeger in the end, whichever program is killed on the way."""
+"""Every span reaches Jaeger in the end, whichever program is killed on the way, or else an alert says so."""
 
 import threading
 
 import pytest
 from support.jaeger import Jaeger
+from support.prometheus import running_prometheus
 from support.runs import support
 from support.servers import wait_until
 from support.stack import CONFIG, Stack
@@ -75,3 +76,17 @@ def test_a_running_service_loses_nothing_when_the_collector_is_killed_and_restar
 
     assert otel.provider.force_flush(60_000)
     assert len(jaeger.wait_for_spans(otel.spans())) == len(otel.spans())
+
+
+def test_spans_that_the_back_end_refuses_for_good_fire_the_alert_and_later_ones_arrive(tmp_path, service):
+    stack = Stack(tmp_path)
+    small_jaeger = stack.server("jaeger", "--set=receivers.otlp.protocols.grpc.max_recv_msg_size_mib=1")
+    with small_jaeger, stack.server("otelcol"), running_prometheus(stack) as prometheus:
+        otel = service(stack.url("COLLECTOR_HTTP_PORT"))
+        otel.tracer.start_span("request", attributes={f"part.{n}": bytes(40_000) for n in range(30)}).end()
+        ((labels, _),) = prometheus.wait_for('ALERTS{alertname="TaskspanCollectorSpansDropped"}')
+        assert labels["exporter"] == "otlp_grpc/jaeger"
+
+        otel.exporter.clear()
+        support()
+        assert len(Jaeger.of(stack).wait_for_spans(otel.spans())) == 7

@@ -1,4 +1,4 @@
-"""Redaction and the `started` label, in the stack's file and merged into a plain config from existing-collector.yaml."""
+"""Redaction and the `started` label: in the stack, and merged into a plain config from existing-collector.yaml."""
 
 import json
 import re

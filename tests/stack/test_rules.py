@@ -1,4 +1,4 @@
-"""The alert rules, run by `promtool test rules`.
+"""The alert rules, and the dashboard's queries over time, run by `promtool test rules`.
 
 A series has one sample a minute: "3x29" is 3 for 30 samples, "0+2x9" climbs by 2, and "_x30" is 30 minutes of nothing.
 """
@@ -8,7 +8,7 @@ import subprocess
 import pytest
 import yaml
 from support.servers import program
-from support.stack import CONFIG, rules
+from support.stack import CONFIG, filled_in, panel_queries, rules
 
 pytestmark = pytest.mark.any_version
 
@@ -114,3 +114,9 @@ def test_growth_is_counted_once_and_exactly(check, series, growth):
 )
 def test_alert_is_silent_without_evidence(check, alert, series):
     check(series, firing(alert), {40: None, 55: None})
+
+
+def test_mean_score_counts_only_the_window_although_the_sum_falls(check):
+    labels = '{job="bot",gen_ai_evaluation_name="mood"}'
+    series = {f"taskspan_score_sum{labels}": "9x59 5x9", f"taskspan_scores_total{labels}": "3x59 5x9"}
+    check(series, f"sum({filled_in(panel_queries()['Mean score'], '15m')})", {50: None, 65: -2})

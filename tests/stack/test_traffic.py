@@ -43,7 +43,6 @@ def test_the_demo_reads_the_same_from_jaeger_as_from_its_file(stack, jaeger, run
     assert from_jaeger == from_file
 
 
-@pytest.mark.xfail(reason="a server tool read from Jaeger loses its parent")
 @pytest.mark.any_version
 @pytest.mark.parametrize("protocol", PORTS)
 def test_each_recording_arrives_whole_and_reads_the_same_as_from_files(
@@ -77,8 +76,8 @@ def test_each_recording_arrives_whole_and_reads_the_same_as_from_files(
         assert command(*arguments, "--from", jaeger.url, "--service", otel.service_name) == from_files
         return from_files
 
-    tasks = same("list", "--limit", 1000)
+    tasks = same("list", "--since", "1h", "--limit", 1000)
     assert len(tasks) == len(data_files("traffic/*.json"))
-    assert same("stats", "--by", "model")["cost_usd"]
+    assert same("stats", "--by", "model", "--since", "1h")["cost_usd"]
     for trace_id in {task["trace_id"] for task in tasks} - redacted:
         same("show", trace_id, "--full")
