@@ -8,7 +8,7 @@ from support import cli
 from support.receiver import Receiver
 
 from taskspan._export import spool
-from taskspan._export.endpoint import resolve
+from taskspan._export.config import resolve
 from taskspan._files.folder import TRACES, own_files
 
 SAMPLES = Path(__file__).with_name("samples")

@@ -2,25 +2,56 @@ import subprocess
 import sys
 import textwrap
 import threading
+from pathlib import Path
 
 import pytest
-from support import ROOT
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from support.model_server import model_server
 from support.receiver import Receiver
+from support.servers import wait_until
 
+import taskspan
+from taskspan._export import drops
+
+# `configure()` imports anthropic, which takes most of a second. `export_only()` is its half that exports.
 PRELUDE = """
 import os, signal, sys, time
 import taskspan
-from opentelemetry import trace
-from support.api import Api, ask
+from opentelemetry import metrics, trace
+
+def export_only(endpoint=None, directory=None):
+    from taskspan._export import pipeline
+    pipeline.build("svc", endpoint=endpoint, directory=directory, tracer_provider=None, meter_provider=None)
+
+def flush(timeout=30):
+    from taskspan._export import pipeline
+    print(pipeline.flush(timeout, tracer_provider=None, meter_provider=None), flush=True)
 
 def spans(count, prefix="s", **attributes):
     for number in range(count):
         trace.get_tracer("app").start_span(f"{prefix}{number}", attributes=attributes).end()
 
+def steps(count, prefix="s", **attributes):
+    spans(count, prefix, **attributes, **{"gen_ai.operation.name": "chat"})
+
+def measure():
+    metrics.get_meter("app").create_histogram("work").record(1)
+
 def task(name="a"):
+    import anthropic
     with taskspan.agent(name):
-        ask(Api().client())
+        hello = [{"role": "user", "content": "Hello"}]
+        anthropic.Anthropic().messages.create(model="claude-sonnet-4-6", max_tokens=9, messages=hello)
 """
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TASKSPAN_SPOOL_DIR", str(tmp_path / "spool"))
 
 
 @pytest.fixture
@@ -47,17 +78,92 @@ def hang():
 
 
 @pytest.fixture
-def service(tmp_path, monkeypatch):
-    """Runs a script as a process of its own. It prints what the test wants to know."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
-    monkeypatch.setenv("TASKSPAN_SPOOL_DIR", str(tmp_path / "spool"))
+def api(monkeypatch):
+    with model_server() as url:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", url)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", "test-key")
+        yield
 
-    def run(script, status=0, configure='taskspan.configure("svc")'):
-        source = f"{PRELUDE}\n{configure}\n{textwrap.dedent(script)}"
+
+@pytest.fixture
+def process(api):
+    """Runs a script as a process of its own. It prints what the test wants to know."""
+
+    def run(script, status=0, set_up="export_only()"):
+        source = f"{PRELUDE}\n{set_up}\n{textwrap.dedent(script)}"
         done = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, timeout=120)
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr and "lost some telemetry" not in done.stderr, done.stderr
         return done
 
     return run
+
+
+class Service:
+    """A provider with one of taskspan's exporters, in the test's own process."""
+
+    def __init__(self, exporter=None, name="svc"):
+        self.provider = TracerProvider(shutdown_on_exit=False, resource=Resource({"service.name": name}))
+        self._exporter = exporter or taskspan.OTLPExporter()
+        self.provider.add_span_processor(taskspan.TaskSpanProcessor(self._exporter))
+        self.tracer = self.provider.get_tracer("app")
+
+    def stop(self):
+        """Like the end of a process, this leaves no thread at work on the spool."""
+        self.provider.shutdown()
+        if isinstance(self._exporter, taskspan.OTLPExporter):
+            wait_until(lambda: not self._exporter._delivery.worker.busy, "the sender to stop")
+
+    def task(self, name="task"):
+        attributes = {"gen_ai.operation.name": "invoke_agent", "taskspan.agent.depth": 0}
+        return self.tracer.start_as_current_span(name, attributes=attributes)
+
+    def spans(self, count, prefix="s", **attributes):
+        """Spans that belong to no task, unless one is open. Gives their names, sorted."""
+        for number in range(count):
+            self.tracer.start_span(f"{prefix}{number}", attributes=attributes).end()
+        return sorted(f"{prefix}{number}" for number in range(count))
+
+    def tasks(self, count, prefix="s", **attributes):
+        """Tasks of one span each, so that each is written on its own."""
+        return self.spans(count, prefix, **attributes, **{"gen_ai.operation.name": "chat"})
+
+    def flush(self, seconds=30):
+        return self.provider.force_flush(seconds * 1000)
+
+
+@pytest.fixture
+def start(monkeypatch):
+    """Starts a `Service`. Its shutdown waits for no endpoint, so that a restart during an outage is quick."""
+    started = []
+    monkeypatch.setattr("taskspan._export.lifecycle.EXIT_SECONDS", 0.3)
+    yield lambda *args, **options: started.append(Service(*args, **options)) or started[-1]
+    for service in started:
+        service.stop()
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """On a busy machine a task's end may not get a lock in time. With this, its spans are always on disk."""
+    monkeypatch.setattr("taskspan._export.processor.LOCK_SECONDS", 30)
+
+
+@pytest.fixture
+def dropped():
+    """Gives the metric of dropped spans, by reason."""
+    drops.report()
+    reader = InMemoryMetricReader()
+    drops.report_to(MeterProvider([reader], shutdown_on_exit=False))
+
+    def read():
+        data = reader.get_metrics_data()
+        points = data.resource_metrics[0].scope_metrics[0].metrics[0].data.data_points if data else ()
+        return {point.attributes["taskspan.drop.reason"]: point.value for point in points}
+
+    yield read
+    drops.report_to(None)
+
+
+@pytest.fixture
+def spool_file():
+    return lambda: next(Path("spool").glob("*.spool"))

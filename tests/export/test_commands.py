@@ -3,23 +3,33 @@
 from pathlib import Path
 
 from support import cli
+from support.api import Api, ask
+
+import taskspan
 
 
-def write_traces(service):
-    service("task(), task()", configure="del os.environ['OTEL_EXPORTER_OTLP_ENDPOINT']; taskspan.configure('svc')")
+def two_spans(service):
+    with service.task():
+        service.spans(1)
+    service.stop()
+
+
+def write_traces(start):
+    for _ in range(2):
+        two_spans(start(taskspan.JSONLExporter()))
     return sorted(Path("traces").iterdir())
 
 
-def test_push_sends_trace_files_and_leaves_them(service, either):
-    files = write_traces(service)
+def test_push_sends_trace_files_and_leaves_them(start, either):
+    files = write_traces(start)
     with either.up():
         assert "Sent 4 spans" in cli.run("push").stdout
 
     assert {span.trace_id.hex() for span in either.spans} == {file.stem for file in files if file.exists()}
 
 
-def test_push_names_a_damaged_line_and_sends_the_rest(service, receiver):
-    file, _ = write_traces(service)
+def test_push_names_a_damaged_line_and_sends_the_rest(start, receiver):
+    file, _ = write_traces(start)
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n\r\n") + b'{"resourceSp\n')
     with receiver.up():
         done = cli.run("push", status=1)
@@ -27,23 +37,24 @@ def test_push_names_a_damaged_line_and_sends_the_rest(service, receiver):
     assert len(receiver.spans) == 4 and file.name in done.stderr and "line 3" in done.stderr
 
 
-def test_push_sends_no_tape(service, receiver):
-    service("with taskspan.record('tapes/a.tape.jsonl'): task()", configure="")
+def test_push_sends_no_tape(receiver):
+    with taskspan.record("tapes/a.tape.jsonl"):
+        ask(Api().client())
     with receiver.up():
         cli.run("push", "tapes", status=1)
 
     assert receiver.bodies == []
 
 
-def test_push_to_a_dead_endpoint_says_so_and_keeps_the_spool(service, receiver):
-    service("task()")
+def test_push_to_a_dead_endpoint_says_so_and_keeps_the_spool(start, receiver):
+    two_spans(start())
 
     assert receiver.address in cli.failure("push", "--spool")
     with receiver.up():
         assert [cli.run_json("push", "--spool")["sent"] for _ in range(2)] == [2, 0]
 
 
-def test_doctor_on_a_sound_set_up(service, either, monkeypatch):
+def test_doctor_on_a_sound_set_up(either, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-key=hunter2")
     monkeypatch.setenv("TASKSPAN_CONTENT", "masked")
     with either.up():
@@ -54,8 +65,8 @@ def test_doctor_on_a_sound_set_up(service, either, monkeypatch):
     assert "anthropic" in report["versions"] and "hunter2" not in str(report)
 
 
-def test_doctor_gives_each_fault_its_cure(service, receiver, monkeypatch):
-    service("task()")
+def test_doctor_gives_each_fault_its_cure(start, receiver, monkeypatch):
+    two_spans(start())
     monkeypatch.setenv("TASKSPAN_CONTENT", "mask")
     rival = Path("logfire-1.dist-info")
     rival.mkdir()
@@ -66,3 +77,11 @@ def test_doctor_gives_each_fault_its_cure(service, receiver, monkeypatch):
     assert set(found) == {"settings", "libraries", "spool", "endpoint"}
     assert all(check["cure"] for check in found.values())
     assert found["spool"]["finding"].startswith("2 spans")
+
+
+def test_doctor_names_the_variables_that_turn_spans_off_or_do_nothing(monkeypatch):
+    monkeypatch.setenv("OTEL_TRACES_EXPORTER", "none")
+    monkeypatch.setenv("OTEL_BSP_MAX_QUEUE_SIZE", "10")
+    notes = str([check["finding"] for check in cli.run_json("doctor")["checks"] if check["topic"] == "settings"])
+
+    assert "OTEL_TRACES_EXPORTER is none" in notes and "not support OTEL_BSP_MAX_QUEUE_SIZE" in notes

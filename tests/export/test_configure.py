@@ -19,17 +19,17 @@ def set_own():
 """
 
 
-def test_with_no_endpoint_it_writes_masked_trace_files(service):
-    service("task(), task()")
+def test_with_no_endpoint_it_writes_masked_trace_files(process):
+    process("task(), task()", set_up="taskspan.configure('svc')")
 
     files = list(Path("traces").iterdir())
     assert [task["turns"] for task in cli.run_json("list")] == [1] * len(files) == [1, 1]
     assert "Hello" in files[0].read_text()
 
 
-def test_with_an_endpoint_content_is_off_in_the_files_too(service, receiver):
+def test_with_an_endpoint_content_is_off_in_the_files_too(process, receiver):
     with receiver.up():
-        service("task()", configure="taskspan.configure('svc', directory='both')")
+        process("task()", set_up="taskspan.configure('svc', directory='both')")
 
     (file,) = Path("both").iterdir()
     assert len(receiver.spans) == 2 and b"Hello" not in b"".join([file.read_bytes(), *receiver.bodies])
@@ -43,39 +43,39 @@ def test_with_an_endpoint_content_is_off_in_the_files_too(service, receiver):
         "set_own(); taskspan.configure()",
     ],
 )
-def test_the_services_own_provider_is_used_and_nothing_is_added(service, receiver, set_up):
+def test_the_services_own_provider_is_used_and_nothing_is_added(process, receiver, set_up):
     with receiver.up():
         script = "task(); print(len(own.get_finished_spans()), trace.get_tracer_provider() is provider)"
-        done = service(script, configure=OWN + set_up)
+        done = process(script, set_up=OWN + set_up)
 
     assert (done.stdout, done.stderr, receiver.spans, Path("traces").exists()) == ("2 True\n", "", [], False)
 
 
-def test_joining_adds_the_named_exporter_once(service, receiver):
+def test_joining_adds_the_named_exporter_once(process, receiver):
     join = f"taskspan.configure(endpoint={receiver.url!r})"
     with receiver.up():
-        done = service("task(); print(len(own.get_finished_spans()))", configure=f"{OWN}set_own(); {join}; {join}")
+        done = process("task(); print(len(own.get_finished_spans()))", set_up=f"{OWN}set_own(); {join}; {join}")
 
     assert (done.stdout, len(receiver.spans)) == ("2\n", 2)
 
 
-def test_a_provider_that_the_user_builds(service, receiver):
+def test_a_provider_that_the_user_builds(process, receiver):
     build = "set_own(); provider.add_span_processor(taskspan.TaskSpanProcessor(taskspan.OTLPExporter()))"
     with receiver.up():
-        done = service("task(); print(taskspan.flush(30))", configure=f"{OWN}{build}; taskspan.instrument()")
+        done = process("task(); print(taskspan.flush(30))", set_up=f"{OWN}{build}; taskspan.instrument()")
 
     assert (done.stdout, len(receiver.spans)) == ("True\n", 2)
 
 
-def test_both_exporters_are_entry_points(service, receiver, monkeypatch):
+def test_both_exporters_are_entry_points(process, receiver, monkeypatch):
     monkeypatch.setenv("OTEL_TRACES_EXPORTER", "taskspan_otlp,taskspan_jsonl")
     monkeypatch.setenv("OTEL_METRICS_EXPORTER", "none")
     monkeypatch.setenv("OTEL_LOGS_EXPORTER", "none")
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf")
     with receiver.up():
-        service(
+        process(
             "task()",
-            configure="from opentelemetry.instrumentation.auto_instrumentation import initialize\ninitialize()",
+            set_up="from opentelemetry.instrumentation.auto_instrumentation import initialize\ninitialize()",
         )
 
     assert (len(receiver.spans), cli.run_json("list")[0]["turns"]) == (2, 1)

@@ -29,12 +29,12 @@ def test_a_private_file_of_otlp_json_for_each_trace(tmp_path):
     assert [stat.S_IMODE(each.stat().st_mode) for each in (path, path.parent)] == [0o600, 0o700]
 
 
-def test_several_processes_write_one_trace(service):
-    service("""
-        with taskspan.agent("boss"):
+def test_several_processes_write_one_trace(process):
+    process("""
+        with trace.get_tracer("app").start_as_current_span("boss"):
             for number in range(4):
                 if os.fork() == 0:
-                    spans(200, f"p{number}.", text="x" * 10_000)
+                    steps(200, f"p{number}.", text="x" * 10_000)
                     os._exit(0)
             [os.wait() for _ in range(4)]
     """)
@@ -64,8 +64,8 @@ def test_retention_by_size_keeps_the_newest(tmp_path):
     assert set(tmp_path.iterdir()) == set(paths[-3:])
 
 
-def test_a_folder_that_cannot_be_written_costs_one_warning_and_flush_says_so(service):
+def test_a_folder_that_cannot_be_written_costs_one_warning_and_flush_says_so(process):
     Path("traces").touch()
-    done = service("task(); task(); print(taskspan.flush())")
+    done = process("steps(2); flush()")
 
     assert (done.stdout, len(done.stderr.splitlines())) == ("False\n", 1)

@@ -10,7 +10,6 @@ import grpc
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from support.jaeger import plain
 from support.servers import free_addresses
 
 _CODES = {
@@ -36,7 +35,8 @@ class Receiver:
         self.url = f"http://{self.address}"
         self.answer = lambda spans: 200
         self.takes_metrics = True
-        self.reply = b""
+        self.reply = self.metrics_reply = b""
+        self._latest = {}
         self.spans, self.bodies, self.headers, self.metrics = [], [], [], []
 
     @property
@@ -46,12 +46,24 @@ class Receiver:
     def dropped(self):
         """The last count of dropped spans, by reason."""
         points = [p for each in self.metrics if each.name == "taskspan.export.dropped" for p in each.sum.data_points]
-        return {next(iter(plain(point.attributes).values())): point.as_int for point in points}
+        return {point.attributes[0].value.string_value: point.as_int for point in points}
+
+    def count(self, histogram):
+        """The measurements in a histogram, summed over the latest report of each process."""
+        found = [metric for (_, name), metric in self._latest.copy().items() if name == histogram]
+        return sum(point.count for metric in found for point in metric.histogram.data_points)
+
+    def reply_to(self, path):
+        return self.metrics_reply if "metrics" in path else self.reply
 
     def take(self, path, body, headers):
         if "metrics" in path:
             request = ExportMetricsServiceRequest.FromString(body)
-            self.metrics += [m for each in request.resource_metrics for s in each.scope_metrics for m in s.metrics]
+            for each in request.resource_metrics:
+                instance = {a.key: a.value.string_value for a in each.resource.attributes}.get("service.instance.id")
+                for metric in (metric for scope in each.scope_metrics for metric in scope.metrics):
+                    self.metrics.append(metric)
+                    self._latest[instance, metric.name] = metric
             return 200 if self.takes_metrics else 404
         spans = spans_in(ExportTraceServiceRequest.FromString(body))
         self.headers.append({name.lower(): value for name, value in headers})
@@ -76,9 +88,9 @@ class Receiver:
                 with contextlib.suppress(OSError):
                     self.send_response(status)
                     self.send_header("Content-Type", "application/x-protobuf")
-                    self.send_header("Content-Length", str(len(receiver.reply)))
+                    self.send_header("Content-Length", str(len(receiver.reply_to(self.path))))
                     self.end_headers()
-                    self.wfile.write(receiver.reply)
+                    self.wfile.write(receiver.reply_to(self.path))
 
             def log_message(self, *args):
                 pass
@@ -100,7 +112,7 @@ class Receiver:
             def service(self, details):
                 def export(body, context):
                     status = receiver.take(details.method, body, details.invocation_metadata)
-                    return receiver.reply if status == 200 else context.abort(_CODES[status], "no")
+                    return receiver.reply_to(details.method) if status == 200 else context.abort(_CODES[status], "no")
 
                 return grpc.unary_unary_rpc_method_handler(export)
 

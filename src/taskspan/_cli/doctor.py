@@ -5,7 +5,7 @@ import os
 import platform
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from importlib import metadata
 from logging.handlers import BufferingHandler
 from pathlib import Path
@@ -17,17 +17,20 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.trace import SpanContext, TraceFlags
 
 from taskspan._anthropic import rivals, seams
-from taskspan._cli import options, sending, units
+from taskspan._cli import options, sending
 from taskspan._cli.errors import CommandError
-from taskspan._cli.terminal import Terminal
 from taskspan._core.environment import variable
 from taskspan._core.guard import log
-from taskspan._export import encoding, limits, spool, wires
-from taskspan._export.answer import CURES, Verdict
-from taskspan._export.database import DISK_ERRORS, cause
+from taskspan._export import config, encoding, spool
+from taskspan._export.config import Endpoint
 from taskspan._export.drops import Drops
-from taskspan._export.endpoint import Endpoint
+from taskspan._export.sender import connect
+from taskspan._export.sqlite import DISK_ERRORS, cause, is_damage
+from taskspan._export.transport import ADVICE, Outcome
+from taskspan._files.limits import retention
 from taskspan._setup import describe
+from taskspan._views import units
+from taskspan._views.terminal import Terminal
 
 SERVICE = "taskspan-doctor"
 
@@ -55,11 +58,13 @@ def command(
     with _warnings() as warnings:
         endpoint = sending.endpoint_of("traces", url, protocol, headers)
         for_metrics = sending.endpoint_of("metrics", url, protocol, headers)
+        exporters = config.exporters("traces")
+        config.exporters("metrics")
         settings = {**describe(), **_delivery_settings(endpoint)}
     versions = {"python": platform.python_version(), **{name: metadata.version(name) for name in _PACKAGES}}
     checks = [
         *(Check("settings", "fault", each.getMessage(), "Correct the variable, or unset it.") for each in warnings),
-        *_switches(),
+        *_switches(exporters),
         *_sdk(),
         *_spools(endpoint),
         *(_endpoint(endpoint, for_metrics) if endpoint else _trace_files()),
@@ -98,8 +103,8 @@ def _delivery_settings(endpoint: Endpoint | None) -> dict[str, str]:
     return {
         **where,
         "spool_dir": str(spool.default_directory()),
-        "spool_caps": _caps(*limits.spool_caps()),
-        "file_retention": _caps(*limits.retention()) or "for good",
+        "spool_caps": _caps(*spool.caps()),
+        "file_retention": _caps(*retention()) or "for good",
     }
 
 
@@ -108,9 +113,15 @@ def _caps(max_bytes: float | None, max_days: float | None) -> str:
     return ", ".join(cap for cap in caps if cap)
 
 
-def _switches() -> Iterator[Check]:
+def _switches(exporters: set[str]) -> Iterator[Check]:
     if variable("OTEL_SDK_DISABLED").lower() == "true":
         yield Check("settings", "fault", "OTEL_SDK_DISABLED turns all tracing off.", "Unset it.")
+    if "none" in exporters:
+        finding = "OTEL_TRACES_EXPORTER is none, so configure() exports no spans unless its arguments say where."
+        yield Check("settings", "note", finding, "Unset it to have traces.")
+    if ignored := sorted(filter(config.UNSUPPORTED.fullmatch, os.environ)):
+        finding = f"configure() does not support {', '.join(ignored)}."
+        yield Check("settings", "note", finding, "They apply to a provider that your program builds itself.")
     sampler = variable("OTEL_TRACES_SAMPLER").lower()
     if sampler and not sampler.endswith("always_on"):
         finding = f"OTEL_TRACES_SAMPLER is {sampler}, so not every task has a trace."
@@ -140,9 +151,13 @@ def _spools(endpoint: Endpoint | None) -> list[Check]:
         checks.append(Check("spool", "fault", finding, "Set TASKSPAN_SPOOL_DIR to a writable folder."))
     for path in spool.files_in(directory):
         try:
-            backlog = spool.backlog_of(path)
+            with closing(spool.Spool(path)) as opened:
+                opened.verify()
+                backlog = opened.backlog()
         except DISK_ERRORS as error:
             cure = "To give up its spans, delete the file."
+            if is_damage(error):
+                cure = "Your program saves its intact spans when it meets the damage, and so does `taskspan push FILE`."
             checks.append(Check("spool", "fault", f"{path} cannot be read: {cause(error)}.", cure))
             continue
         if backlog.oldest:
@@ -155,6 +170,9 @@ def _spools(endpoint: Endpoint | None) -> list[Check]:
             else:
                 cure = "They wait for another endpoint. `taskspan push FILE --endpoint URL` sends them anywhere."
             checks.append(Check("spool", "note", finding, cure))
+    for path in spool.files_in(directory, spool.DAMAGED_SUFFIX):
+        finding = f"A spool was damaged, so spans may have been lost. What is left of it is {path}"
+        checks.append(Check("spool", "note", finding, "Check the disk, then delete that file."))
     return checks or [Check("spool", "ok", "No span waits in the spool.")]
 
 
@@ -177,23 +195,23 @@ def _endpoint(endpoint: Endpoint, for_metrics: Endpoint | None) -> Iterator[Chec
     ids, now = RandomIdGenerator(), time.time_ns()
     context = SpanContext(ids.generate_trace_id(), ids.generate_span_id(), False, TraceFlags(TraceFlags.SAMPLED))
     span = ReadableSpan("doctor", context, resource=Resource({SERVICE_NAME: SERVICE}), start_time=now, end_time=now)
-    answer = wires.connect(endpoint).send(encoding.encode([span], Drops())[0].SerializeToString())
-    if answer.verdict is not Verdict.TAKEN or answer.rejected_spans:
-        summary = "it was rejected" if answer.verdict is Verdict.TAKEN else answer.summary
-        cure = CURES.get(answer.verdict, CURES[Verdict.REFUSED])
+    result = connect(endpoint).send(encoding.encode([span], Drops()).SerializeToString())
+    if result.outcome is not Outcome.ACCEPTED or result.rejected:
+        summary = "it was rejected" if result.outcome is Outcome.ACCEPTED else result.summary
+        cure = ADVICE.get(result.outcome, ADVICE[Outcome.REFUSED])
         yield Check("endpoint", "fault", f"{endpoint.label} did not take a test span ({summary}).", cure)
         return
     yield Check(
         "endpoint", "ok", f"{endpoint.label} took a test span: service {SERVICE}, trace {context.trace_id:032x}"
     )
-    if for_metrics and variable("OTEL_METRICS_EXPORTER").lower() != "none":
+    if for_metrics and "none" not in config.exporters("metrics"):
         # No bytes are a request with no metrics in it.
-        answer = wires.connect(for_metrics).send(b"")
-        if answer.verdict is Verdict.TAKEN:
+        result = connect(for_metrics).send(b"")
+        if result.outcome is Outcome.ACCEPTED:
             yield Check("metrics", "ok", f"{for_metrics.label} takes metrics.")
         else:
             cure = "Alerts and dashboards need a Collector that takes them. OTEL_METRICS_EXPORTER=none sends none."
-            yield Check("metrics", "note", f"{for_metrics.label} takes no metrics ({answer.summary}).", cure)
+            yield Check("metrics", "note", f"{for_metrics.label} takes no metrics ({result.summary}).", cure)
 
 
 def _print(sections: dict[str, dict[str, str]], checks: list[Check]) -> None:

@@ -2,6 +2,8 @@
 
 import os
 import sys
+import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing, nullcontext
 from pathlib import Path
@@ -12,13 +14,17 @@ from rich.progress import Progress
 
 from taskspan._cli import options, sending
 from taskspan._cli.errors import CommandError
-from taskspan._cli.terminal import Terminal, TerminalReport
-from taskspan._cli.units import counted
+from taskspan._core import clock
+from taskspan._export import encoding, queues
 from taskspan._export import spool as spools
-from taskspan._export.database import DISK_ERRORS, cause
-from taskspan._export.endpoint import Endpoint
-from taskspan._export.pushing import Push, StoppedError, requests_in
+from taskspan._export.config import Endpoint
+from taskspan._export.sender import Sender
+from taskspan._export.sqlite import DISK_ERRORS, cause, is_damage
+from taskspan._export.transport import ADVICE, Result
+from taskspan._files.json_documents import read_documents
 from taskspan._reading.report import Report
+from taskspan._views.terminal import Terminal, TerminalReport
+from taskspan._views.units import counted
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 
@@ -46,19 +52,19 @@ def command(
     with TerminalReport() as report:
         bar = Progress(console=Terminal(stderr=True), transient=True)
         with bar if sys.stderr.isatty() else nullcontext():
-            job = _Job(endpoint, wait, bar, report)
+            push = _Push(endpoint, wait, bar, report)
             try:
-                job.send_files([file for file in files if file.suffix != spools.SUFFIX])
+                push.send_files([file for file in files if file.suffix != spools.SUFFIX])
                 for file in files:
                     if file.suffix == spools.SUFFIX:
-                        job.send_spool(spools.Spool(file))
+                        push.send_spool(spools.Spool(file))
                 if spool:
-                    job.send_own_spool()
-            except StoppedError as error:
+                    push.send_own_spool()
+            except _StoppedError as error:
                 stopped = str(error)
-        for why, spans in job.push.refused.items():
+        for why, spans in push.refused.items():
             report.warn(f"{counted(spans, 'span')} refused for good ({why})")
-        sent, refused = job.push.sent, job.push.refused.total()
+        sent, refused = push.sender.accepted, push.refused.total()
         if as_json:
             outcome = {"endpoint": endpoint.label, "sent": sent, "refused": refused}
             Terminal().json({**outcome, "warnings": report.warnings, "error": stopped})
@@ -68,40 +74,56 @@ def command(
         raise CommandError(stopped or "not everything was sent")
 
 
-class _Job:
+class _StoppedError(Exception):
+    """The endpoint takes no more. The message has the cause and what to do."""
+
+
+class _Push:
     def __init__(self, endpoint: Endpoint, wait: float, bar: Progress, report: Report) -> None:
+        self.sender = Sender(endpoint, self._on_rejected)
+        self.refused: Counter[str] = Counter()
+        """Spans that will never be accepted, by cause."""
         self._endpoint = endpoint
+        self._wait = wait
         self._bar = bar
         self._task = bar.add_task("Sending")
         self._report = report
-        self._done: Callable[[], float] = lambda: 0
-        self.push = Push(endpoint, wait, lambda: bar.update(self._task, completed=self._done()))
+        self._gathered = queues.MemoryQueue()
+        self._gathered_bytes = 0
 
     def send_files(self, paths: list[Path]) -> None:
         self._bar.reset(self._task, total=len(paths))
         for done, path in enumerate(paths):
             self._send_file(path, done)
-        self._done = lambda: len(paths)
-        self.push.finish()
+        self._empty(self._gathered)
 
     def send_spool(self, spool: spools.Spool) -> None:
-        before = self.push.sent
-        self._done = lambda: self.push.sent - before
+        before = self.sender.accepted
+
+        def send() -> None:
+            self._bar.reset(self._task, total=spool.backlog().spans)
+            self._empty(spool, lambda: self._bar.update(self._task, completed=self.sender.accepted - before))
+
         try:
-            with closing(spool.database):
-                self._bar.reset(self._task, total=spool.backlog().spans)
-                self.push.empty(spool)
+            with closing(spool):
+                try:
+                    send()
+                except DISK_ERRORS as error:
+                    if not is_damage(error):
+                        raise
+                    self._report.warn(f"{spool.path} was damaged, and {counted(spool.repair(), 'span')} lost")
+                    send()
         except DISK_ERRORS as error:
             self._report.warn(f"cannot read {spool.path}: {cause(error)}")
 
     def send_own_spool(self) -> None:
         directory = spools.default_directory()
-        claim = spools.Claim(self._endpoint.account, frozenset(), since=0)
         own = spools.path_for(self._endpoint, directory)
-        self.send_spool(spools.Spool(own, claim))
+        self.send_spool(spools.Spool(own, self._endpoint.account))
         for path in spools.files_in(directory):
             try:
-                spans = spools.backlog_of(path).spans
+                with closing(spools.Spool(path)) as spool:
+                    spans = spool.backlog().spans
             except DISK_ERRORS:
                 continue
             if spans:
@@ -109,14 +131,49 @@ class _Job:
                 self._report.note(f"{counted(spans, 'span')} in {path} {whose}; name that file to send them here")
 
     def _send_file(self, path: Path, done: int) -> None:
+        def warn(fault: str) -> None:
+            self._report.warn(f"{path}: {fault}, and was skipped")
+
         try:
             with open(path, "rb") as file:
                 size = os.fstat(file.fileno()).st_size
-                self._done = lambda: done + (file.tell() / size if size and not file.closed else 1)
-                for request in requests_in(file, lambda fault: self._report.warn(f"{path}: {fault}, and was skipped")):
-                    self.push.add(request)
+                for request in read_documents(file, encoding.from_json, warn):
+                    self._gather(request)
+                    self._bar.update(self._task, completed=done + (file.tell() / size if size else 1))
         except OSError as error:
             self._report.warn(f"cannot read {path}: {error.strerror}")
+
+    def _gather(self, request: encoding.Request) -> None:
+        """Small requests are sent together."""
+        for payload, spans in encoding.pieces(request, encoding.MAX_REQUEST_BYTES):
+            if len(payload) > encoding.MAX_REQUEST_BYTES:
+                self.refused["4 MB or more in one span"] += spans
+                continue
+            self._gathered.add(queues.new_batch(payload, spans))
+            self._gathered_bytes += len(payload)
+            if self._gathered_bytes > encoding.MAX_REQUEST_BYTES:
+                self._gathered_bytes = 0
+                self._empty(self._gathered)
+
+    def _empty(self, queue: queues.Queue, on_progress: Callable[[], None] = lambda: None) -> None:
+        """Send what is in the queue now, since a service that is running may add to a spool for ever."""
+        sender, last_id, give_up = self.sender, queues.last_id(), clock.monotonic() + self._wait
+        while (first := queue.first_id()) is not None and first <= last_id:
+            result = sender.send(queue)
+            if result is None:
+                if clock.monotonic() > give_up:
+                    raise _StoppedError("another process is sending this spool; try again later")
+                time.sleep(0.05)
+            elif not sender.failure:
+                give_up = clock.monotonic() + self._wait
+                on_progress()
+            elif clock.monotonic() + sender.pause() > give_up or (sender.failures > 1 and not result.is_transient):
+                advice = ADVICE[result.outcome]
+                raise _StoppedError(f"cannot deliver to {self._endpoint.label} ({result.summary}). {advice}")
+            time.sleep(sender.pause())
+
+    def _on_rejected(self, spans: int, result: Result) -> None:
+        self.refused[result.summary] += spans
 
 
 def _files(paths: list[Path]) -> list[Path]:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from taskspan._cli.errors import CommandError
-from taskspan._export import endpoint as endpoints
+from taskspan._export import config
 
 _PANEL = "Where to send"
 
@@ -42,14 +42,14 @@ Headers = Annotated[
 
 
 def endpoint_of(
-    signal: endpoints.Signal, url: str | None, protocol: str | None, headers: list[str] | None
-) -> endpoints.Endpoint | None:
+    signal: config.Signal, url: str | None, protocol: str | None, headers: list[str] | None
+) -> config.Endpoint | None:
     """`None` if neither `--endpoint` nor a variable names one."""
     pairs = [re.split("[:=]", header, maxsplit=1) for header in headers or ()]
     if any(len(pair) != 2 for pair in pairs):
         raise CommandError("--header takes 'Name: value'")
     try:
-        endpoint = endpoints.resolve(signal, url, protocol, dict(pairs))
+        endpoint = config.resolve(signal, url, protocol, dict(pairs))
     except ValueError as error:
         raise CommandError(str(error)) from None
-    return endpoint if url is not None or endpoints.is_set(signal, protocol) else None
+    return endpoint if url is not None or config.is_set(signal, protocol) else None

@@ -1,4 +1,4 @@
-"""Spans that were given up: counted by reason in a metric, with one warning for each reason."""
+"""Spans that were dropped: counted by reason in a metric, with one warning for each reason."""
 
 from collections import deque
 from enum import StrEnum
@@ -7,7 +7,6 @@ from opentelemetry import metrics
 
 from taskspan import semconv
 from taskspan._core.guard import warn_once
-from taskspan._export.threads import here
 from taskspan.semconv._instruments import INSTRUMENTS
 
 
@@ -18,6 +17,7 @@ class Reason(StrEnum):
     SPOOL_FULL = "spool_full"
     EXPIRED = "expired"
     MEMORY_FULL = "memory_full"
+    DAMAGED = "damaged"
     EXIT = "exit"
     WRITE_FAILED = "write_failed"
     EXPORT_FAILED = "export_failed"
@@ -27,8 +27,9 @@ _WHY = {
     Reason.REJECTED: "the endpoint refused them for good; its log says why",
     Reason.TOO_LARGE: "a span of 4 MB or more fits in no request",
     Reason.UNENCODABLE: "they cannot be encoded as OTLP",
-    Reason.SPOOL_FULL: "the spool reached its size cap, so the oldest gave way",
+    Reason.SPOOL_FULL: "the spool reached its size cap, so the oldest were deleted",
     Reason.EXPIRED: "they waited in the spool for longer than its age cap",
+    Reason.DAMAGED: "the spool was damaged or deleted",
     Reason.MEMORY_FULL: "too many were waiting in memory",
     Reason.EXIT: "they were still in memory at shutdown",
     Reason.WRITE_FAILED: "their trace file could not be written",
@@ -53,25 +54,23 @@ class Drops:
     """The losses of one exporter or processor."""
 
     def __init__(self) -> None:
-        self._news = False
+        self.fails_flush = False
 
     def count(self, reason: Reason, spans: int, detail: str = "") -> None:
+        """Safe anywhere, since it takes no lock. `report()` passes the count on."""
         if spans > 0:
-            self._news = True
+            self.fails_flush = True
             _unreported.append((reason, spans, f" ({detail})" if detail else ""))
-            report()
 
-    def any_since_asked(self) -> bool:
-        news, self._news = self._news, False
-        return news
+    def none_since_last_flush(self) -> bool:
+        report()
+        failed, self.fails_flush = self.fails_flush, False
+        return not failed
 
 
 def report() -> None:
+    """Never call this while a span ends: that may be in a finalizer, whose thread holds a lock of the metrics SDK."""
     global reports
-    # A finalizer may be ending a span while its thread holds a lock of the metrics SDK. The processor's own thread
-    # reports for it.
-    if here.ending_span:
-        return
     while _unreported:
         try:
             reason, spans, detail = _unreported.popleft()

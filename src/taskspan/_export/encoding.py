@@ -1,8 +1,9 @@
-"""Spans as OTLP requests. The official encoder does the work; here one bad value is kept from costing a batch."""
+"""Spans as OTLP requests. The official encoder does the work; this stops one bad value from costing a batch."""
 
 import json
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from typing import Any
 
@@ -12,6 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Link, Status
 
+from taskspan._export import masking
 from taskspan._export.drops import Drops, Reason
 
 Request = ExportTraceServiceRequest
@@ -23,18 +25,25 @@ MAX_REQUEST_BYTES = 4_000_000
 _MAX_DEPTH = 16
 
 
-def encode(spans: Sequence[ReadableSpan], drops: Drops) -> list[Request]:
-    """One request as a rule; several when spans that cannot be encoded had to be left out."""
-    if not spans:
-        return []
+def encode(spans: Sequence[ReadableSpan], drops: Drops) -> Request:
+    """One request, with other libraries' content masked. A span that cannot be encoded is left out and counted."""
     try:
-        return [encode_spans([span if _is_sound(span) else _mended(span) for span in spans])]
+        request = _encode(spans)
     except Exception:
-        if len(spans) == 1:
-            drops.count(Reason.UNENCODABLE, 1)
-            return []
-    middle = len(spans) // 2
-    return encode(spans[:middle], drops) + encode(spans[middle:], drops)
+        request = Request()
+        for span in spans:
+            with suppress(Exception):
+                request.MergeFrom(_encode([span]))
+        if count(request) == len(spans):
+            # No span is at fault, so the exception came from a signal handler of the application.
+            raise
+        drops.count(Reason.UNENCODABLE, len(spans) - count(request))
+    masking.apply(request)
+    return request
+
+
+def _encode(spans: Sequence[ReadableSpan]) -> Request:
+    return encode_spans([span if _is_encodable(span) else _repaired(span) for span in spans])
 
 
 def count(request: Request) -> int:
@@ -42,7 +51,7 @@ def count(request: Request) -> int:
 
 
 def halves(request: Request) -> tuple[Request, Request]:
-    """Part a request of two or more spans."""
+    """Split a request of two or more spans."""
     first, second = Request(), Request()
     wanted = count(request) // 2
     for resource in request.resource_spans:
@@ -59,7 +68,8 @@ def pieces(request: Request, max_bytes: int) -> Iterator[tuple[bytes, int]]:
     """Serialized requests with their numbers of spans. Only one of a single span can exceed `max_bytes`."""
     payload, spans = request.SerializeToString(), count(request)
     if len(payload) <= max_bytes or spans <= 1:
-        yield payload, spans
+        if spans:
+            yield payload, spans
     else:
         del payload
         for half in halves(request):
@@ -99,7 +109,7 @@ def _ids(document: Any) -> Iterator[tuple[dict[str, str], str]]:
                         yield holder, key
 
 
-def _is_sound(span: ReadableSpan) -> bool:
+def _is_encodable(span: ReadableSpan) -> bool:
     return (
         _fits(span.name)
         and _fits(span.status.description)
@@ -111,7 +121,7 @@ def _is_sound(span: ReadableSpan) -> bool:
 
 def _fits(value: object, depth: int = 0) -> bool:
     if isinstance(value, str):
-        return value.isascii() or _mend(value) == value
+        return value.isascii() or _repair(value) == value
     if isinstance(value, int):
         return -(2**63) <= value < 2**63
     if value is None or isinstance(value, float | bytes):
@@ -121,25 +131,25 @@ def _fits(value: object, depth: int = 0) -> bool:
     return isinstance(value, Sequence) and depth < _MAX_DEPTH and all(_fits(item, depth + 1) for item in value)
 
 
-def _mend(value: Any, depth: int = 0) -> Any:
+def _repair(value: Any, depth: int = 0) -> Any:
     """A lone surrogate becomes U+FFFD. An integer past 64 bits, and what is nested too deep, become text."""
     if isinstance(value, str):
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if _fits(value, depth):
         return value
     if depth < _MAX_DEPTH and isinstance(value, Mapping):
-        return {_mend(key): _mend(item, depth + 1) for key, item in value.items()}
+        return {_repair(key): _repair(item, depth + 1) for key, item in value.items()}
     if depth < _MAX_DEPTH and isinstance(value, Sequence):
-        return [_mend(item, depth + 1) for item in value]
-    return _mend(json.dumps(value, ensure_ascii=False, default=str))
+        return [_repair(item, depth + 1) for item in value]
+    return _repair(json.dumps(value, ensure_ascii=False, default=str))
 
 
-def _mended(span: ReadableSpan) -> ReadableSpan:
+def _repaired(span: ReadableSpan) -> ReadableSpan:
     # A copy, since other processors hold the same span.
-    mended = copy(span)
-    mended._name = _mend(span.name)
-    mended._status = Status(span.status.status_code, _mend(span.status.description))
-    mended._attributes = _mend(span.attributes)
-    mended._events = [Event(_mend(event.name), _mend(event.attributes), event.timestamp) for event in span.events]
-    mended._links = [Link(link.context, _mend(link.attributes)) for link in span.links]
-    return mended
+    repaired = copy(span)
+    repaired._name = _repair(span.name)
+    repaired._status = Status(span.status.status_code, _repair(span.status.description))
+    repaired._attributes = _repair(span.attributes)
+    repaired._events = [Event(_repair(event.name), _repair(event.attributes), event.timestamp) for event in span.events]
+    repaired._links = [Link(link.context, _repair(link.attributes)) for link in span.links]
+    return repaired

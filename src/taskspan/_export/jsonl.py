@@ -8,12 +8,11 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExportResult
 
 from taskspan._core.guard import guarded
-from taskspan._export import encoding
+from taskspan._export import drops, encoding, lifecycle
 from taskspan._export.drops import Drops, Reason
-from taskspan._export.folder import TRACES, Folder
-from taskspan._export.limits import folder_argument
-from taskspan._export.local import LocalExporter
-from taskspan._export.threads import here
+from taskspan._export.processor import LocalExporter
+from taskspan._files.folder import TRACES, Folder, is_from_application
+from taskspan._files.limits import folder_argument
 
 DEFAULT_DIRECTORY = "traces"
 
@@ -44,15 +43,15 @@ class JSONLExporter(LocalExporter):
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """True if each span since the last call was written."""
-        self._idle()
-        return not self._drops.any_since_asked()
+        return self._drops.none_since_last_flush()
 
     @guarded
     def shutdown(self) -> None:
+        drops.report()
         self._folder.sweep()
 
-    @guarded
     def _idle(self) -> None:
+        drops.report()
         self._folder.sweep_if_due()
 
     @guarded
@@ -62,14 +61,17 @@ class JSONLExporter(LocalExporter):
             traces[span.context.trace_id if span.context else 0].append(span)
         written = 0
         for trace_id, members in traces.items():
-            for request in encoding.encode(members, self._drops):
-                body = encoding.to_json(request).removeprefix('{"resourceSpans":')
-                try:
-                    self._folder.append(f"{trace_id:032x}", TRACES.opening + body.encode() + b"\n")
-                    written += encoding.count(request)
-                except OSError as error:
-                    detail = f"{self._folder.directory}: {error.strerror}"
-                    self._drops.count(Reason.WRITE_FAILED, encoding.count(request), detail)
-        if not here.ending_span:
+            request = encoding.encode(members, self._drops)
+            if not (count := encoding.count(request)):
+                continue
+            line = TRACES.opening + encoding.to_json(request).removeprefix('{"resourceSpans":').encode() + b"\n"
+            try:
+                self._folder.append(f"{trace_id:032x}", line, lifecycle.lock_deadline())
+                written += count
+            except OSError as error:
+                if is_from_application(error):
+                    raise
+                self._drops.count(Reason.WRITE_FAILED, count, f"{self._folder.directory}: {error.strerror}")
+        if not lifecycle.task_deadline.get():
             self._idle()
         return written == len(spans)

@@ -1,32 +1,30 @@
 """Metrics for the pipeline that `configure()` makes.
 
-The official exporter retries inside `export`, which holds up an exit, and logs each refusal. This one hands over to a
-thread. Metrics are not spooled: each request carries the totals so far.
+The official exporter retries inside `export`, which holds up an exit, and logs each refusal. This one uses the retry
+loop of the spans. Metrics are not spooled: as a rule each request carries the totals so far.
 """
 
+import math
 import threading
-import time
 import uuid
-from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
 from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metrics
 from opentelemetry.sdk.metrics import Counter, Histogram, MeterProvider, ObservableCounter
-from opentelemetry.sdk.metrics.export import (
-    AggregationTemporality,
-    MetricExporter,
-    MetricExportResult,
-    MetricsData,
-    PeriodicExportingMetricReader,
-)
+from opentelemetry.sdk.metrics.export import AggregationTemporality, MetricReader, MetricsData
+from opentelemetry.sdk.metrics.view import Aggregation, ExponentialBucketHistogramAggregation
 from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, Resource
 
+from taskspan._core import clock
 from taskspan._core.environment import variable
 from taskspan._core.guard import guarded, warn_once
-from taskspan._export import threads, wires
-from taskspan._export.answer import Answer, Verdict
-from taskspan._export.endpoint import Endpoint
-from taskspan._export.limits import positive_variable
+from taskspan._export import lifecycle
+from taskspan._export.config import Endpoint
+from taskspan._export.queues import MemoryQueue, Queue, new_batch
+from taskspan._export.sender import POLL_SECONDS, Delivery, Sender
+from taskspan._export.transport import Outcome, Result
+from taskspan._files.limits import positive_variable
 
 _DELTA_KINDS: dict[str, tuple[type, ...]] = {
     "delta": (Counter, Histogram, ObservableCounter),
@@ -35,142 +33,122 @@ _DELTA_KINDS: dict[str, tuple[type, ...]] = {
 _MAX_DELTAS = 60
 
 
-class _Outbox:
-    """The requests that wait for one endpoint, and the thread that sends them."""
+class _MetricDelivery(Delivery):
+    """The requests that wait for one endpoint. The oldest make way when there are more than `size`."""
 
     def __init__(self, endpoint: Endpoint, size: int) -> None:
-        self.endpoint = endpoint
-        self.worker = threads.Worker("metrics", self._step)
-        self._wire = wires.connect(endpoint)
-        self._payloads: deque[bytes] = deque(maxlen=size)
-        self._unsettled = False
-        self._failure: Answer | None = None
-        self._failures = 0
-        self._tried = 0.0
-        self._hurried_until = 0.0
-        self._refused = False
-        self._ever_taken = False
+        super().__init__(Sender(endpoint, self._on_rejected, (Outcome.REFUSED, Outcome.NOT_OTLP, Outcome.UNAUTHORIZED)))
+        self._queue = MemoryQueue()
+        self._size = size
+        self._lost = False
         # Not on first use, which may be at exit, when Python starts no thread.
         self.worker.start()
 
-    def put(self, payload: bytes) -> None:
-        self._payloads.append(payload)
-        self.worker.wake()
+    def add(self, payload: bytes) -> None:
+        self._queue.add(new_batch(payload, 1))
+        outdated = self._queue.all()[: -self._size]
+        self._lost |= bool(outdated) and self._size > 1
+        self._queue.remove(outdated)
+        self.notify()
 
-    def wait(self, deadline: float, *, closing: bool) -> bool:
-        def empty() -> bool:
-            return not (self._payloads or self._unsettled)
+    def waiting(self, flushing: bool) -> list[tuple[int, Queue]]:
+        first = self._queue.first_id()
+        return [] if first is None else [(first, self._queue)]
 
-        def hopeless() -> bool:
-            return not self.worker.running or (closing and self._failures > enough)
+    def flush(self, deadline: float, closing: bool) -> bool:
+        # A newer request may take the place of the one that waits now, so wait for an empty queue.
+        sent = self.wait(deadline, closing=closing, last_id=math.inf)
+        lost, self._lost = self._lost, False
+        return sent and not lost
 
-        enough, self._hurried_until = self._failures, deadline
-        self.worker.wake()
-        threads.wait_until(lambda: empty() or hopeless(), deadline)
-        # An endpoint that has never taken metrics is one for traces alone, and is owed none.
-        return empty() and not (self._refused and self._ever_taken)
-
-    def _step(self) -> float:
-        if not self._payloads:
-            return 60
-        if self._failure:
-            pause = wires.pause(self._failure, self._failures, hurried=time.monotonic() < self._hurried_until)
-            if (left := self._tried + pause - time.monotonic()) > 0:
-                return left
-        self._unsettled = True
-        try:
-            payload = self._payloads.popleft()
-            if not self._is_settled_by(self._wire.send(payload)) and len(self._payloads) != self._payloads.maxlen:
-                self._payloads.appendleft(payload)
-        finally:
-            self._unsettled = False
-        return 0
-
-    def _is_settled_by(self, answer: Answer) -> bool:
-        self._tried = time.monotonic()
-        self._refused = answer.verdict in (Verdict.REFUSED, Verdict.MISDIRECTED, Verdict.DENIED)
-        if self._refused:
+    def _on_rejected(self, points: int, result: Result) -> None:
+        label, partial = self.sender.endpoint.label, result.outcome is Outcome.ACCEPTED
+        # An endpoint that has never accepted metrics is one for traces alone, and no flush waits for it.
+        self._lost |= partial or self.sender.accepted > 0
+        if partial:
+            warn_once(("points", label), "taskspan: %s rejected %d metric point(s). Its log says why.", label, points)
+        else:
             warn_once(
-                ("no metrics", self.endpoint.label),
+                ("no metrics", label),
                 "taskspan: %s takes no metrics (%s). Traces are sent apart from them. Set "
                 "OTEL_METRICS_EXPORTER=none to send no metrics.",
-                *(self.endpoint.label, answer.summary),
+                *(label, result.summary),
             )
-        elif answer.verdict is Verdict.TAKEN:
-            self._ever_taken = True
-        else:
-            self._failure, self._failures = answer, self._failures + 1
-            if self._failures > 1:
-                wires.warn_of_outage(self.endpoint, answer)
-            return False
-        self._failure, self._failures = None, 0
-        return True
 
 
-class Metrics(MetricExporter):
-    """A meter provider, and its delivery to any number of endpoints."""
+class Metrics(MetricReader):
+    """A meter provider, and its periodic delivery to any number of endpoints."""
 
     def __init__(self, resource: Resource) -> None:
-        preference = variable("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE").lower()
-        deltas = _DELTA_KINDS.get(preference, ())
-        super().__init__(preferred_temporality=dict.fromkeys(deltas, AggregationTemporality.DELTA))
-        self._outbox_size = _MAX_DELTAS if deltas else 1
-        self._outboxes: list[_Outbox] = []
-        self._instance = str(uuid.uuid4())
+        deltas = _DELTA_KINDS.get(variable("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE").lower(), ())
+        aggregation: dict[type, Aggregation] = {}
+        if variable("OTEL_EXPORTER_OTLP_METRICS_DEFAULT_HISTOGRAM_AGGREGATION").lower().startswith("base2_exponential"):
+            aggregation[Histogram] = ExponentialBucketHistogramAggregation()
+        super().__init__(dict.fromkeys(deltas, AggregationTemporality.DELTA), aggregation)
+        self._queue_size = _MAX_DELTAS if deltas else 1
+        self._interval = (positive_variable("OTEL_METRIC_EXPORT_INTERVAL") or 60_000) / 1000
+        self._timeout_millis = positive_variable("OTEL_METRIC_EXPORT_TIMEOUT") or 30_000
         self._closed = False
-        interval = positive_variable("OTEL_METRIC_EXPORT_INTERVAL") or 60_000
-        timeout = positive_variable("OTEL_METRIC_EXPORT_TIMEOUT") or 30_000
-        self._reader = PeriodicExportingMetricReader(self, interval, timeout)
-        self.provider = MeterProvider([self._reader], resource, shutdown_on_exit=False)
-        threads.follow_process(self, after_fork=Metrics._after_fork, before_exit=Metrics._before_exit)
+        self.provider = MeterProvider([self], resource, shutdown_on_exit=False)
+        self._start([])
+        lifecycle.register(self)
 
     def send_to(self, endpoint: Endpoint) -> None:
-        if all(outbox.endpoint.identity != endpoint.identity for outbox in self._outboxes):
-            self._outboxes.append(_Outbox(endpoint, self._outbox_size))
-
-    def export(self, metrics_data: MetricsData, timeout_millis: float = 10_000, **kwargs: Any) -> MetricExportResult:
-        return MetricExportResult.SUCCESS if self._post(metrics_data) else MetricExportResult.FAILURE
+        if all(each.sender.endpoint.identity != endpoint.identity for each in self._deliveries):
+            self._deliveries.append(_MetricDelivery(endpoint, self._queue_size))
 
     def force_flush(self, timeout_millis: float = 10_000) -> bool:
-        return self._wait(time.monotonic() + timeout_millis / 1000, closing=False)
+        return self._deliver(clock.monotonic() + timeout_millis / 1000, closing=False)
 
     def shutdown(self, timeout_millis: float = 30_000, **kwargs: Any) -> None:
+        self._before_exit(lifecycle.shutdown_deadline())
         self._closed = True
-        self._wait(threads.closing_deadline(), closing=True)
-        for outbox in self._outboxes:
-            outbox.worker.stop()
+        for worker in (self._worker, *(each.worker for each in self._deliveries)):
+            worker.stop()
 
-    def deliver(self, deadline: float, *, closing: bool = False) -> bool:
-        """Collect now, and wait for the endpoints."""
-        if not self._closed:
-            self._reader.collect()
-        return self._wait(deadline, closing=closing)
+    def _start(self, endpoints: Sequence[Endpoint]) -> None:
+        self._instance = str(uuid.uuid4())
+        self._deliveries = [_MetricDelivery(endpoint, self._queue_size) for endpoint in endpoints]
+        self._collect_at = clock.monotonic() + self._interval
+        self._worker = lifecycle.Worker("metrics-reader", self._step)
+        self._worker.start()
 
-    def _wait(self, deadline: float, *, closing: bool) -> bool:
-        results = [outbox.wait(deadline, closing=closing) for outbox in self._outboxes]
-        return all(results)
+    def _step(self) -> float:
+        # The span processor does this too, but there is none when only metrics are sent.
+        lifecycle.hook_exits()
+        if clock.monotonic() >= self._collect_at:
+            self._collect_at = clock.monotonic() + self._interval
+            self._collect_now()
+        return min(clock.seconds_until(self._collect_at), POLL_SECONDS)
+
+    def _collect_now(self) -> None:
+        self.collect(self._timeout_millis)
+
+    def _deliver(self, deadline: float, *, closing: bool) -> bool:
+        if self._closed:
+            return True
+        collected = self._worker.call(self._collect_now, deadline)
+        return False not in [each.flush(deadline, closing) for each in self._deliveries] and collected
 
     @guarded
-    def _post(self, data: MetricsData) -> bool:
-        request = encode_metrics(data)
+    def _receive_metrics(self, metrics_data: MetricsData, timeout_millis: float = 10_000, **kwargs: Any) -> None:
+        request = encode_metrics(metrics_data)
         for resource in (each.resource for each in request.resource_metrics):
             # Older SDKs set none, and the totals of several processes would then overwrite each other.
             if all(attribute.key != SERVICE_INSTANCE_ID for attribute in resource.attributes):
                 resource.attributes.add(key=SERVICE_INSTANCE_ID).value.string_value = self._instance
-        for outbox in self._outboxes:
-            outbox.put(request.SerializeToString())
-        return True
+        for delivery in self._deliveries:
+            delivery.add(request.SerializeToString())
 
-    def _before_exit(self) -> None:
-        self.deliver(threads.closing_deadline(), closing=True)
+    def _before_exit(self, deadline: float) -> None:
+        self._deliver(deadline, closing=True)
 
     def _after_fork(self) -> None:
-        self._instance = str(uuid.uuid4())
-        self._outboxes = [_Outbox(outbox.endpoint, self._outbox_size) for outbox in self._outboxes]
         # A child would report its parent's totals as its own, and the cost so far be counted twice. The SDK has no
         # public way to start again from zero.
         for storage in self.provider._measurement_consumer._reader_storages.values():
             storage._instrument_view_instrument_matches.clear()
             storage._lock = threading.RLock()
         self.provider._measurement_consumer._lock = threading.Lock()
-        self._reader._export_lock = threading.Lock()
+        if not self._closed:
+            self._start([each.sender.endpoint for each in self._deliveries])

@@ -3,32 +3,26 @@
 import atexit
 import os
 import threading
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry import metrics, trace
-from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import TracerProvider
 
 from taskspan._core.environment import variable
 from taskspan._core.guard import warn_once
-from taskspan._export import drops, flushing, threads
-from taskspan._export import endpoint as endpoints
+from taskspan._export import config, drops, lifecycle
+from taskspan._export.flush import exporter_of, flush_providers, processors
 from taskspan._export.jsonl import JSONLExporter
-from taskspan._export.local import LocalExporter
-from taskspan._export.metrics import Metrics
-from taskspan._export.otlp import OTLPExporter
-from taskspan._export.processor import TaskSpanProcessor
-from taskspan._export.providers import exporter_of, processors
+from taskspan._export.processor import LocalExporter, TaskSpanProcessor
 
-_MAX_FLUSH_SECONDS = 86_400
+if TYPE_CHECKING:
+    from taskspan._export.metrics import Metrics
 
 _building = threading.Lock()
 _own_provider: TracerProvider | None = None
-_own_metrics: Metrics | None = None
+_own_metrics: "Metrics | None" = None
 
 
 @dataclass(frozen=True)
@@ -38,8 +32,8 @@ class Pipeline:
     @property
     def local_only(self) -> bool:
         """Whether taskspan made the provider and, as of now, it writes only local files."""
-        exporters = map(exporter_of, processors(self.tracer_provider))
-        return self.tracer_provider is _own_provider and all(isinstance(each, JSONLExporter) for each in exporters)
+        kinds = {type(exporter_of(each)) for each in processors(self.tracer_provider)}
+        return self.tracer_provider is _own_provider and kinds == {JSONLExporter}
 
 
 def build(
@@ -54,7 +48,7 @@ def build(
     if service_name is not None and not (isinstance(service_name, str) and service_name.strip()):
         raise ValueError(f"service_name must be a string that is not empty, or None; got {service_name!r}")
     if endpoint is not None:
-        endpoints.resolve("traces", endpoint)
+        config.resolve("traces", endpoint)
     files = None if directory is None else JSONLExporter(directory)
     if tracer_provider is not None and (endpoint or files) and not hasattr(tracer_provider, "add_span_processor"):
         raise ValueError("tracer_provider must be an opentelemetry.sdk.trace.TracerProvider to take an exporter")
@@ -72,22 +66,27 @@ def build(
             return Pipeline(provider)
         resource = getattr(provider, "resource", None) or Resource.create()
         if service_name and resource.attributes.get(SERVICE_NAME) != service_name:
-            kept = resource.attributes.get(SERVICE_NAME)
+            theirs = resource.attributes.get(SERVICE_NAME)
             warn_once(
-                "service", "taskspan joins a provider whose service is %r, so %r is not used.", kept, service_name
+                "service", "taskspan joins a provider whose service is %r, so %r is not used.", theirs, service_name
             )
-        if meter_provider is None and (endpoint or (is_new and endpoints.is_set("metrics"))):
-            _send_metrics(endpoint, resource)
-        sends = endpoint is not None or (is_new and endpoints.is_set("traces"))
-        if sends and _lacks(provider, endpoints.resolve("traces", endpoint).identity):
+        if meter_provider is None:
+            _send_metrics(endpoint, resource, is_new)
+        # The variables choose the exporters of a provider that taskspan makes. An argument always adds its own.
+        named = config.exporters("traces") if is_new else {"none"}
+        sends = endpoint is not None or bool(named & {"otlp", "taskspan_otlp"} if named else config.is_set("traces"))
+        if sends and _lacks(provider, config.resolve("traces", endpoint).identity):
+            # Imported late, since a service that only writes files has no use for an HTTP client.
+            from taskspan._export.otlp import OTLPExporter
+
             exporter = OTLPExporter(endpoint)
             exporter._serve(resource)
             provider.add_span_processor(TaskSpanProcessor(exporter))
-        if files is None and is_new and not sends:
+        if files is None and ("taskspan_jsonl" in named or not (named or sends)):
             files = JSONLExporter()
         if files and _lacks(provider, files._target):
             provider.add_span_processor(TaskSpanProcessor(files))
-        if isinstance(provider, TracerProvider) and not processors(provider):
+        if isinstance(provider, TracerProvider) and provider is not _own_provider and not processors(provider):
             warn_once(
                 "no exporter",
                 "taskspan joins a tracer provider that has no exporter yet, so spans go nowhere. Add one to the "
@@ -100,27 +99,9 @@ def flush(
     timeout: float, *, tracer_provider: trace.TracerProvider | None, meter_provider: metrics.MeterProvider | None
 ) -> bool:
     """True only if everything was delivered. Returns within `timeout` seconds."""
-    deadline = time.monotonic() + min(max(0, timeout), _MAX_FLUSH_SECONDS)
-    tracer_provider = tracer_provider or trace.get_tracer_provider()
     meter_provider = meter_provider or metrics.get_meter_provider()
-    threads.notice_fork()
-    drops.report()
-    waits = flushing.begin_spans(tracer_provider, deadline)
-    # Beside the spans and not after them, so that an outage of one does not hold back the other.
-    waits.append(_begin_metrics(meter_provider, deadline))
-    reports = drops.reports
-    results = [wait() for wait in waits]
-    if drops.reports != reports:
-        _begin_metrics(meter_provider, deadline)()
-    return all(results)
-
-
-def _begin_metrics(provider: metrics.MeterProvider, deadline: float) -> Callable[[], bool]:
-    if (own := _own_metrics) and provider is own.provider:
-        return flushing.begin(lambda: own.deliver(deadline), deadline)
-    if isinstance(provider, MeterProvider):
-        return flushing.begin(lambda: provider.force_flush(flushing.millis_until(deadline)), deadline)
-    return lambda: True
+    own = _own_metrics if _own_metrics and meter_provider is _own_metrics.provider else None
+    return flush_providers(tracer_provider or trace.get_tracer_provider(), own or meter_provider, timeout)
 
 
 def _make_provider(service_name: str | None) -> trace.TracerProvider:
@@ -130,17 +111,22 @@ def _make_provider(service_name: str | None) -> trace.TracerProvider:
     return _own_provider
 
 
-def _send_metrics(endpoint: str | None, resource: Resource) -> None:
+def _send_metrics(endpoint: str | None, resource: Resource, is_new: bool) -> None:
     """The host's own meter provider is left as it is: our metrics go wherever its readers send them."""
     global _own_metrics
-    if variable("OTEL_METRICS_EXPORTER").lower() == "none":
+    if not (endpoint or is_new):
         return
+    named = config.exporters("metrics")
+    if "none" in named or not (endpoint or named or config.is_set("metrics")):
+        return
+    from taskspan._export.metrics import Metrics
+
     if isinstance(metrics.get_meter_provider(), metrics._internal._ProxyMeterProvider):
         _own_metrics = Metrics(resource)
         metrics.set_meter_provider(_own_metrics.provider)
-        atexit.register(threads.before_exit)
+        atexit.register(lifecycle.before_exit)
     if _own_metrics and metrics.get_meter_provider() is _own_metrics.provider:
-        _own_metrics.send_to(endpoints.resolve("metrics", endpoint))
+        _own_metrics.send_to(config.resolve("metrics", endpoint))
 
 
 def _lacks(provider: object, target: object) -> bool:

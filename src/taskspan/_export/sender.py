@@ -1,151 +1,232 @@
-"""The thread that empties a store into an endpoint, and answers whoever waits for that."""
+"""The one retry loop, which empties queues into an endpoint: for spans, for metrics and for `taskspan push`.
 
-import time
+A request that is refused, or that the endpoint fails on, is halved until the span at fault stands alone. The halves are
+written back to the queue, so that no progress is lost with the process.
+"""
+
+import random
 from collections import deque
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 
-from taskspan._export import wires
-from taskspan._export.answer import Answer, Verdict
-from taskspan._export.courier import Courier
-from taskspan._export.database import DISK_ERRORS, Turn, is_busy
-from taskspan._export.drops import Drops, Reason
-from taskspan._export.endpoint import Endpoint
-from taskspan._export.store import Store
-from taskspan._export.threads import Worker, wait_until
+from taskspan._core import clock
+from taskspan._core.guard import warn_once
+from taskspan._export import encoding, queues
+from taskspan._export.config import GRPC, Endpoint
+from taskspan._export.lifecycle import Worker
+from taskspan._export.queues import Batch, Queue
+from taskspan._export.transport import ADVICE, HTTPTransport, Outcome, Result, Transport
 
-_POLL_SECONDS = 1.0
-_GATHER_SECONDS = 0.1
-_NEIGHBOURS_SECONDS = 3600.0
-_LEFT_TO_PARENT_SECONDS = 3.0
+POLL_SECONDS = 1.0
+
+_MAX_PAUSE = 5.0
+_MAX_PAUSE_IN_FLUSH = 0.25
+_MAX_RETRY_AFTER = 300.0
+_MAX_SUSPECTS = 100
+_MAX_ATTEMPTS = 6
+# Not the module's shared generator, whose seed and sequence are the application's.
+_jitter = random.SystemRandom()
 
 
-@dataclass(eq=False)
-class _Waiter:
-    line_end: int | None = None
-    """Of the spans that it waits for, so that later ones cannot keep it waiting for ever."""
-    failures: int = 0
-    """Attempts since it came, of the kinds that a moment's wait does not cure."""
-    done: bool = False
-    lost: bool = False
+def connect(endpoint: Endpoint) -> Transport:
+    """No connection is made until the first request."""
+    if endpoint.protocol == GRPC:
+        from taskspan._export.grpc import GRPCTransport
+
+        return GRPCTransport(endpoint)
+    return HTTPTransport(endpoint)
+
+
+class _Suspects:
+    """Single spans that the endpoint failed on. They are sent last, in case they are the cause.
+
+    In an outage every request fails, so a failure counts against a span only after a later request has got through.
+    Each such request clears the way for one drop, so that a short break in an outage cannot cost the whole backlog.
+    """
+
+    def __init__(self) -> None:
+        self.failures: dict[int, int | None] = {}
+        """By batch id. `None` until a later request gets through."""
+        self._successes = 0
+
+    def note_success(self, batches: Sequence[Batch]) -> None:
+        if not self.failures or batches[0].id in self.failures:
+            # A suspect got through, so the endpoint was at fault.
+            self.failures, self._successes = {}, 0
+        else:
+            self.failures = {id_: failures or 0 for id_, failures in self.failures.items()}
+            self._successes += 1
+
+    def is_hopeless(self, id_: int) -> bool:
+        """Note one more failure of a batch."""
+        if len(self.failures) > _MAX_SUSPECTS:
+            self.failures, self._successes = {}, 0
+        failures = self.failures.setdefault(id_, None)
+        if failures is None or not self._successes:
+            return False
+        self.failures[id_] = failures + 1
+        if failures + 1 < _MAX_ATTEMPTS:
+            return False
+        del self.failures[id_]
+        self._successes -= 1
+        return True
 
 
 class Sender:
-    def __init__(self, endpoint: Endpoint, store: Store, drops: Drops, *, forked: bool) -> None:
-        self._endpoint = endpoint
-        self._store = store
-        self._forked = forked
-        self._courier = Courier(wires.connect(endpoint), partial(drops.count, Reason.REJECTED))
-        self.turn = Turn(store.path)
-        self.worker = Worker("sender", self._step)
-        self._waiters: deque[_Waiter] = deque()
-        self._failure: Answer | None = None
-        self._failures = 0
-        self._tried = 0.0
-        self._next_try = 0.0
-        self._next_neighbours = 0.0
-        self._lost: int | None = None
+    """`on_rejected` gets a number of spans or metric points that will never be accepted, and the response.
 
-    def wait(self, deadline: float, *, closing: bool = False) -> bool:
-        """True once all that waits now has been delivered. When closing, an endpoint that is down is not waited for."""
-        waiter = _Waiter()
-        self._waiters.append(waiter)
-        try:
-            self.worker.wake()
-            wait_until(lambda: waiter.done or not self.worker.running or (closing and waiter.failures > 1), deadline)
-        finally:
-            self._waiters.remove(waiter)
-        if closing and not waiter.done and (self._failure or self._store.disk_was_used):
-            wires.warn_of_outage(self._endpoint, self._failure)
-        return waiter.done and not waiter.lost
+    A batch is dropped when it gets one of the `final` outcomes. It is retried after any other failure.
+    """
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        on_rejected: Callable[[int, Result], None],
+        final: Collection[Outcome] = (Outcome.REFUSED,),
+    ) -> None:
+        self.endpoint = endpoint
+        self.accepted = 0
+        self.failure: Result | None = None
+        self.failures = 0
+        """Failed requests in a row. `failure` is the last of them."""
+        self._transport = connect(endpoint)
+        self._on_rejected = on_rejected
+        self._final = final
+        self._max_bytes = encoding.MAX_REQUEST_BYTES
+        self._suspects = _Suspects()
+        self._failed_at = self._pause = 0.0
+
+    def pause(self, *, flushing: bool = False) -> float:
+        """Seconds until the next attempt. A flush shortens our own pause, but not one that the endpoint asked for."""
+        if not self.failure:
+            return 0
+        own = min(self._pause, _MAX_PAUSE_IN_FLUSH) if flushing else self._pause
+        return clock.seconds_until(self._failed_at + max(own, min(self.failure.retry_after, _MAX_RETRY_AFTER)))
+
+    def send(self, queue: Queue) -> Result | None:
+        """Make one request of the oldest batches. `None` if there are none, or another process is sending them."""
+        with queue.sending() as alone:
+            batches = self._choose(queue) if alone else []
+            if not batches:
+                return None
+            queue.in_flight = {batch.id for batch in batches}
+            try:
+                result = self._transport.send(b"".join(batch.payload for batch in batches))
+                self._settle(queue, batches, result)
+            finally:
+                queue.in_flight = ()
+        return result
+
+    def _choose(self, queue: Queue) -> list[Batch]:
+        while True:
+            batches = queue.oldest(self._max_bytes, skip=self._suspects.failures) or queue.oldest(0)
+            if not batches or batches[0].spans == 1 or len(batches[0].payload) <= self._max_bytes:
+                return batches
+            batch = batches[0]
+            first, second = encoding.halves(encoding.Request.FromString(batch.payload))
+            spans = encoding.count(first)
+            halves = [
+                Batch(batch.id, spans, first.SerializeToString(), batch.service),
+                Batch(batch.id + spans, batch.spans - spans, second.SerializeToString(), batch.service),
+            ]
+            queue.replace(batch, halves)
+
+    def _settle(self, queue: Queue, batches: list[Batch], result: Result) -> None:
+        spans, outcome = sum(batch.spans for batch in batches), result.outcome
+        is_final = outcome is Outcome.ACCEPTED or outcome in self._final
+        if outcome is Outcome.ACCEPTED:
+            self._max_bytes = min(self._max_bytes * 2, encoding.MAX_REQUEST_BYTES)
+            self._suspects.note_success(batches)
+            # OTLP forbids sending the rest of a partial success again.
+            rejected = result.rejected if self.endpoint.signal == "metrics" else min(result.rejected, spans)
+            self.accepted += max(spans - rejected, 0)
+            self._remove(queue, batches, rejected, replace(result, summary="a partial success"))
+        elif outcome in (Outcome.REFUSED, Outcome.FAILED) and spans > 1:
+            self._max_bytes = sum(len(batch.payload) for batch in batches) // 2
+        elif is_final or (outcome is Outcome.FAILED and self._suspects.is_hopeless(batches[0].id)):
+            is_final = True
+            self._remove(queue, batches, spans, result)
+        self.failure, self.failures = (None, 0) if is_final else (result, self.failures + 1)
+        self._failed_at = clock.monotonic()
+        self._pause = min(0.05 * 2.0 ** min(self.failures, 10), _MAX_PAUSE) * _jitter.uniform(0.7, 1)
+
+    def _remove(self, queue: Queue, batches: list[Batch], rejected: int, result: Result) -> None:
+        if rejected:
+            self._on_rejected(rejected, result)
+        queue.remove(batches, lost=rejected)
+
+
+@dataclass(eq=False)
+class _Flush:
+    last_id: float
+    """Of the spans that it waits for, so that later ones cannot keep it waiting for ever."""
+    lasting_failures: int = 0
+    """Non-transient failures since this flush began."""
+    done: bool = False
+
+
+class Delivery:
+    """A thread that runs a `Sender`, and tells whoever flushes when the queues are empty.
+
+    A subclass has the queues. A batch waits for `delay` seconds unless someone flushes.
+    """
+
+    def __init__(self, sender: Sender, delay: float = 0) -> None:
+        self.sender = sender
+        self.worker = Worker(sender.endpoint.signal, self._step)
+        self._delay = delay
+        self._flushes: deque[_Flush] = deque()
+        self._idle = True
+
+    def waiting(self, flushing: bool) -> list[tuple[int, Queue]]:
+        """The queues that are not empty, each with its first id. Called in the thread, before each request."""
+        raise NotImplementedError
 
     def notify(self) -> None:
-        """Spans were added. In a pause the thread wakes by itself."""
-        if time.monotonic() >= self._next_try or not self.worker.running:
+        """A batch was added. Unless it is idle, the thread wakes by itself."""
+        if self._idle:
             self.worker.wake()
 
-    def _step(self) -> float:
-        waiters = self._waiters.copy()
-        self._store.tidy()
-        self._answer(waiters)
-        hurried = any(not waiter.done for waiter in waiters)
-        due = self._next_try
-        if hurried:
-            due = self._tried + wires.pause(self._failure, self._failures, hurried=True) if self._failure else 0
-        if time.monotonic() < due:
-            return min(due - time.monotonic(), _POLL_SECONDS)
+    def wait(self, deadline: float, *, closing: bool = False, last_id: float | None = None) -> bool:
+        """True once all that waits now has left the queues. When closing, an endpoint that is down is not awaited."""
+        flush = _Flush(last_id or queues.last_id())
         try:
-            answer = self._carry(hurried)
-        except DISK_ERRORS:
-            answer = None
-        if answer:
-            self._note(answer, waiters)
-            return 0
-        if hurried:
-            # Another process has the turn, or the disk.
-            return 0.02
-        if time.monotonic() >= self._next_neighbours:
-            self._next_neighbours = time.monotonic() + _NEIGHBOURS_SECONDS
-            self._store.expire_neighbours()
-        return _POLL_SECONDS
-
-    def _carry(self, hurried: bool) -> Answer | None:
-        if answer := self._courier.carry(self._store.memory):
-            return answer
-        first = self._store.disk.first_id()
-        if first is None:
-            return None
-        # Forked workers are often ended without notice. In the middle of a request that would send spans twice, so a
-        # worker gives its parent the first chance.
-        if self._forked and not hurried and 0 <= time.time() - first / 1e9 < _LEFT_TO_PARENT_SECONDS:
-            self._next_try = time.monotonic() + _POLL_SECONDS
-            return None
-        try:
-            return self._courier.carry(self._store.disk) if self.turn.take() else None
+            self._flushes.append(flush)
+            self.worker.wake()
+            clock.wait_until(
+                lambda: flush.done or not self.worker.running or (closing and flush.lasting_failures > 1), deadline
+            )
+            return flush.done
         finally:
-            self.turn.give_back()
+            if flush in self._flushes:
+                self._flushes.remove(flush)
 
-    def _note(self, answer: Answer, waiters: deque[_Waiter]) -> None:
-        self._tried = time.monotonic()
-        if answer.verdict in (Verdict.TAKEN, Verdict.REFUSED):
-            self._failure, self._failures = None, 0
-            # Tasks that end close together share a request, but a backlog goes without a pause.
-            self._next_try = self._tried + (0 if self._is_behind() else _GATHER_SECONDS)
-            return
-        self._failure, self._failures = answer, self._failures + 1
-        self._next_try = self._tried + wires.pause(answer, self._failures, hurried=False)
+    def warn_of_outage(self) -> None:
+        """One warning for an endpoint, whichever signal meets the trouble first."""
+        label, failure = self.sender.endpoint.label, self.sender.failure
+        summary, advice = (failure.summary, ADVICE[failure.outcome]) if failure else ("no answer in time", "")
+        message = "taskspan cannot deliver to %s (%s). Spans wait in the spool, for this process or the next. %s"
+        warn_once(("outage", label), message, label, summary, advice)
+
+    def _step(self) -> float:
+        flushes, self._idle = self._flushes.copy(), True
+        waiting = self.waiting(bool(flushes))
+        for flush in flushes:
+            flush.done = flush.done or all(first > flush.last_id for first, _ in waiting)
+        if not waiting:
+            return POLL_SECONDS
+        self._idle = False
+        flushing = not all(flush.done for flush in flushes)
+        age = clock.now() - min(first for first, _ in waiting) / 1e9
+        delay = self._delay - age if 0 <= age < self._delay and not flushing else 0
+        if pause := max(self.sender.pause(flushing=flushing), delay):
+            return min(pause, POLL_SECONDS)
+        result = self.sender.send(waiting[0][1])
+        if result is None:
+            return 0.02 if flushing else POLL_SECONDS / 4
         # One failure is common: a kept connection that the other end has closed.
-        if self._failures > 1:
-            wires.warn_of_outage(self._endpoint, answer)
-        for waiter in waiters:
-            waiter.failures += not answer.may_pass
-
-    def _is_behind(self) -> bool:
-        with suppress(*DISK_ERRORS):
-            first = self._store.memory.first_id() or self._store.disk.first_id()
-            return first is not None and time.time() - first / 1e9 > _GATHER_SECONDS
-        return False
-
-    def _answer(self, waiters: deque[_Waiter]) -> None:
-        if self._lost is not None and not waiters:
-            return
-        store = self._store
-        firsts, end = [store.memory.first_id()], store.memory.line_end()
-        try:
-            end = max(end, store.disk.line_end())
-            firsts.append(store.disk.first_id())
-            lost = store.disk.lost()
-        except DISK_ERRORS as error:
-            if store.disk_was_used or is_busy(error):
-                return
-            lost = 0
-        before = lost if self._lost is None else self._lost
-        self._lost = before
-        for waiter in waiters:
-            if waiter.line_end is None:
-                waiter.line_end = end
-            if not waiter.done and all(first is None or first > waiter.line_end for first in firsts):
-                # Another process may have sent our spans, and had some refused.
-                waiter.lost, self._lost = lost > before, lost
-                waiter.done = True
+        if self.sender.failures > 1:
+            self.warn_of_outage()
+        for flush in flushes:
+            flush.lasting_failures += bool(self.sender.failure and not result.is_transient)
+        return 0

@@ -1,4 +1,4 @@
-"""Where and how to send, from arguments and the `OTEL_EXPORTER_OTLP_*` variables."""
+"""Where and how to send, from arguments and the `OTEL_*` variables."""
 
 import hashlib
 import re
@@ -9,11 +9,18 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from taskspan._core.environment import variable
 from taskspan._core.guard import warn_once
-from taskspan._export.limits import positive_variable
+from taskspan._files.limits import positive_variable
 
 Signal = Literal["traces", "metrics"]
 
 HTTP, GRPC = "http/protobuf", "grpc"
+MAX_TIMEOUT_SECONDS = 60
+EXPORTERS = {"traces": ("none", "otlp", "taskspan_otlp", "taskspan_jsonl"), "metrics": ("none", "otlp")}
+UNSUPPORTED = re.compile(
+    r"OTEL_(BSP_.*|CONFIG_FILE|EXPORTER_PROMETHEUS_.*|PYTHON_(ID_GENERATOR|(TRACER|METER)_CONFIGURATOR|EXPORTER_.*))"
+)
+"""The variables that the stock pipelines honour and `configure()` does not."""
+
 _PREFIX = "OTEL_EXPORTER_OTLP_"
 _HEADER_NAME = re.compile(r"[a-z0-9!#$%&'*+.^_`|~-]+")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
@@ -76,7 +83,7 @@ def resolve(
         protocol=protocol,
         url=parsed,
         headers=_header_variable(signal) | _header_argument(headers),
-        timeout=positive_variable(_name_of(signal, "TIMEOUT")) or 10,
+        timeout=_timeout(signal),
         compression=_choice(signal, "COMPRESSION", ("none", "gzip", "deflate")),
         certificate=_value(signal, "CERTIFICATE") or None,
         client_certificate=_value(signal, "CLIENT_CERTIFICATE") or None,
@@ -89,6 +96,25 @@ def is_set(signal: Signal, protocol: str | None = None) -> bool:
     if not _value(signal, "ENDPOINT"):
         return False
     return _from_variables(signal, protocol or _choice(signal, "PROTOCOL", (HTTP, GRPC))) is not None
+
+
+def exporters(signal: Signal) -> set[str]:
+    """The supported names in `OTEL_TRACES_EXPORTER` or `OTEL_METRICS_EXPORTER`. Any other name gets a warning."""
+    name, known = f"OTEL_{signal.upper()}_EXPORTER", EXPORTERS[signal]
+    # The stock launcher also takes `otlp_proto_http` and `otlp_proto_grpc`.
+    named = {each.strip().partition("_proto_")[0] for each in variable(name).lower().split(",")} - {""}
+    if unknown := ", ".join(sorted(named.difference(known))):
+        warn_once(name, "taskspan ignores %s in %s: configure() supports only %s.", unknown, name, ", ".join(known))
+    return {"none"} if "none" in named else named.intersection(known)
+
+
+def _timeout(signal: Signal) -> float:
+    name = _name_of(signal, "TIMEOUT")
+    seconds = positive_variable(name) or 10
+    if seconds > MAX_TIMEOUT_SECONDS:
+        message = "taskspan caps %s=%g at %d: it is in seconds, as in Python's exporters, and not in milliseconds."
+        warn_once(name, message, name, seconds, MAX_TIMEOUT_SECONDS)
+    return min(seconds, MAX_TIMEOUT_SECONDS)
 
 
 def _name_of(signal: Signal, setting: str) -> str:

@@ -9,48 +9,48 @@ from google.protobuf.message import DecodeError
 from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped, unused-ignore]
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped, unused-ignore]
 
-from taskspan._export.answer import Answer, Verdict
-from taskspan._export.endpoint import Endpoint
+from taskspan._export.config import Endpoint
+from taskspan._export.transport import Outcome, Result
 
 _METHODS = {
     "traces": "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
     "metrics": "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
 }
 _COMPRESSIONS = {"gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Deflate}
-_VERDICTS = {
-    grpc.StatusCode.INVALID_ARGUMENT: Verdict.REFUSED,
-    grpc.StatusCode.UNAVAILABLE: Verdict.UNREACHABLE,
-    grpc.StatusCode.RESOURCE_EXHAUSTED: Verdict.BUSY,
-    grpc.StatusCode.UNAUTHENTICATED: Verdict.DENIED,
-    grpc.StatusCode.PERMISSION_DENIED: Verdict.DENIED,
-    grpc.StatusCode.UNIMPLEMENTED: Verdict.MISDIRECTED,
-    grpc.StatusCode.NOT_FOUND: Verdict.MISDIRECTED,
+_OUTCOMES = {
+    grpc.StatusCode.INVALID_ARGUMENT: Outcome.REFUSED,
+    grpc.StatusCode.UNAVAILABLE: Outcome.UNREACHABLE,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: Outcome.BUSY,
+    grpc.StatusCode.UNAUTHENTICATED: Outcome.UNAUTHORIZED,
+    grpc.StatusCode.PERMISSION_DENIED: Outcome.UNAUTHORIZED,
+    grpc.StatusCode.UNIMPLEMENTED: Outcome.NOT_OTLP,
+    grpc.StatusCode.NOT_FOUND: Outcome.NOT_OTLP,
 }
 
 
-class GRPCWire:
+class GRPCTransport:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._channel: grpc.Channel | None = None
 
-    def send(self, payload: bytes) -> Answer:
+    def send(self, payload: bytes) -> Result:
         endpoint = self._endpoint
         try:
             channel = self._channel = self._channel or self._open()
         except OSError:
-            return Answer(Verdict.UNTRUSTED, "a certificate file cannot be read")
+            return Result(Outcome.TLS_FAILED, "a certificate file cannot be read")
         export: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(_METHODS[endpoint.signal])
         try:
             body = export(payload, timeout=endpoint.timeout, metadata=tuple(endpoint.headers.items()))
         except ValueError:
-            return Answer(Verdict.DENIED, "a header is not allowed in gRPC")
+            return Result(Outcome.UNAUTHORIZED, "a header is not allowed in gRPC")
         except grpc.RpcError as error:
             if error.code() is grpc.StatusCode.UNAVAILABLE:
                 # A channel's own pause before it connects again grows to two minutes.
                 self._channel = None
                 channel.close()
             return _read(error)
-        return Answer(Verdict.TAKEN, "gRPC OK", body)
+        return Result(Outcome.ACCEPTED, "gRPC OK", body)
 
     def _open(self) -> grpc.Channel:
         endpoint = self._endpoint
@@ -63,15 +63,15 @@ class GRPCWire:
         return grpc.secure_channel(endpoint.address, credentials, options, compression)
 
 
-def _read(error: grpc.RpcError) -> Answer:
+def _read(error: grpc.RpcError) -> Result:
     code, details = error.code(), (error.details() or "").lower()
-    verdict = _VERDICTS.get(code, Verdict.FAILED)
+    outcome = _OUTCOMES.get(code, Outcome.FAILED)
     # gRPC has one code for overload and for size, and one for every way of not connecting.
     if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in details:
-        verdict = Verdict.REFUSED
+        outcome = Outcome.REFUSED
     elif code is grpc.StatusCode.UNAVAILABLE and ("ssl" in details or "tls" in details):
-        verdict = Verdict.UNTRUSTED
-    return Answer(verdict, f"gRPC {code.name}", retry_after=_retry_after(error))
+        outcome = Outcome.TLS_FAILED
+    return Result(outcome, f"gRPC {code.name}", retry_after=_retry_after(error))
 
 
 def _retry_after(error: grpc.RpcError) -> float:

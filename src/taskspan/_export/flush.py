@@ -1,0 +1,115 @@
+"""A flush that keeps its timeout and tells the truth, whoever's processors deliver.
+
+The SDK's processors do neither: they wait for as long as their exporter does, and report success whatever it said.
+So they are flushed in threads, and their exporters are watched until the flush returns.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from opentelemetry.sdk.trace.export import SpanExportResult
+
+from taskspan._core import clock
+from taskspan._export import drops, lifecycle
+from taskspan._export.processor import LocalExporter, TaskSpanProcessor
+
+_MAX_SECONDS = 86_400
+
+_patching = threading.RLock()
+
+
+def processors(provider: object) -> tuple[Any, ...]:
+    """The SDK has no public way to list what a provider delivers to."""
+    return tuple(getattr(getattr(provider, "_active_span_processor", None), "_span_processors", ()))
+
+
+def exporter_of(processor: object) -> Any:
+    """`None` for a processor that is neither ours nor one of the SDK's."""
+    if isinstance(processor, TaskSpanProcessor):
+        return processor._exporter
+    return getattr(processor, "span_exporter", None)
+
+
+def flush_providers(tracer_provider: object, metrics: object, timeout: float) -> bool:
+    """`metrics` is anything with a `force_flush`. All flush at once, so that an outage of one holds back no other."""
+    deadline = clock.monotonic() + min(max(0, timeout), _MAX_SECONDS)
+    lifecycle.notice_fork()
+    drops.report()
+    with ExitStack() as watches:
+        checks: list[Callable[[], bool]] = []
+        for processor in processors(tracer_provider) or [tracer_provider]:
+            exporter = exporter_of(processor)
+            if isinstance(processor, TaskSpanProcessor):
+                # It needs no new thread, which Python would refuse to a flush from `atexit`.
+                processor._worker.wake()
+                checks.append(partial(_flush, [processor], deadline))
+            elif isinstance(exporter, LocalExporter):
+                checks.append(_in_thread([processor, exporter], deadline))
+            else:
+                none_failed = watches.enter_context(_watching(exporter))
+                checks += _in_thread([processor], deadline), none_failed
+        checks.append(_in_thread([metrics], deadline))
+        reports = drops.reports
+        results = [check() for check in checks]
+    if drops.reports != reports:
+        # The count of dropped spans has changed meanwhile.
+        _in_thread([metrics], deadline)()
+    return all(results)
+
+
+def _flush(targets: list[Any], deadline: float) -> bool:
+    flushes = [target.force_flush for target in targets if hasattr(target, "force_flush")]
+    return False not in [flush(int(clock.seconds_until(deadline) * 1000)) for flush in flushes]
+
+
+def _in_thread(targets: list[Any], deadline: float) -> Callable[[], bool]:
+    """Start to flush. Gives a function that waits, and says whether that succeeded in time."""
+    results: list[bool] = []
+    job = partial(_flush, targets, deadline)
+    if not any(hasattr(target, "force_flush") for target in targets):
+        return lambda: True
+    if not lifecycle.start_thread("flush", lambda: results.append(lifecycle.succeeds(job))):
+        return lambda: False
+    return lambda: clock.wait_until(lambda: results, deadline) and results[0]
+
+
+class _Watch:
+    """Stands in for an exporter's `export` while any flush runs, and counts its failures."""
+
+    def __init__(self, exporter: Any) -> None:
+        self.own_attribute = vars(exporter).get("export")
+        self.flushes = self.failures = 0
+        self._export = exporter.export
+
+    def __call__(self, *args: Any, **kwargs: Any) -> object:
+        result = SpanExportResult.FAILURE
+        try:
+            result = self._export(*args, **kwargs)
+            return result
+        finally:
+            self.failures += result is SpanExportResult.FAILURE
+
+
+@contextmanager
+def _watching(exporter: Any) -> Iterator[Callable[[], bool]]:
+    """Gives a function that says whether no export has failed in this block."""
+    if not (hasattr(exporter, "export") and isinstance(getattr(exporter, "__dict__", None), dict)):
+        yield lambda: True
+        return
+    with _patching:
+        watch = exporter.export if isinstance(exporter.export, _Watch) else _Watch(exporter)
+        vars(exporter)["export"] = watch
+        watch.flushes += 1
+    before = watch.failures
+    try:
+        yield lambda: watch.failures == before
+    finally:
+        with _patching:
+            watch.flushes -= 1
+            if not watch.flushes and vars(exporter).get("export") is watch:
+                del vars(exporter)["export"]
+                if watch.own_attribute:
+                    vars(exporter)["export"] = watch.own_attribute

@@ -1,0 +1,208 @@
+"""Background threads, forks and exits.
+
+A span can end in a finalizer or a signal handler, so at any point of any thread, even one that holds a lock of ours.
+Threads therefore talk through deques and `SimpleQueue`, which may be re-entered, and never through an `Event`.
+"""
+
+import functools
+import os
+import queue
+import sys
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+from opentelemetry import context
+
+from taskspan._core import clock
+from taskspan._core.guard import guarded
+
+EXIT_SECONDS = 1.5
+"""The wait of all exporters together at exit. The rest of the promised 2 s is left for the interpreter."""
+
+task_deadline: ContextVar[float | None] = ContextVar("taskspan_task_deadline", default=None)
+"""Set while a thread of the application writes a task that has ended: when it must stop waiting for locks."""
+
+
+def lock_deadline() -> float:
+    return task_deadline.get() or clock.monotonic() + 1
+
+
+def start_thread(name: str, target: Callable[[], object]) -> bool:
+    """Run `target` in a daemon thread that no instrumentation traces. Python starts none while it exits."""
+
+    def run() -> None:
+        context.attach(context.Context({context._SUPPRESS_INSTRUMENTATION_KEY: True}))
+        task_deadline.set(None)
+        target()
+
+    try:
+        threading.Thread(target=run, name=f"taskspan-{name}", daemon=True).start()
+    except RuntimeError:
+        return False
+    return True
+
+
+def succeeds(job: Callable[[], object]) -> bool:
+    """For our own threads only. `None` counts as success, since many exporters' `force_flush` returns nothing."""
+    try:
+        return job() is not False
+    except Exception:
+        return False
+
+
+class Worker:
+    """A thread that calls `step`, sleeps for as many seconds as that returns or until it is woken, and repeats."""
+
+    def __init__(self, name: str, step: Callable[[], float]) -> None:
+        self._name = name
+        self._step = guarded(step)
+        self._jobs: deque[tuple[Callable[[], object], list[bool]]] = deque()
+        self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._unstarted = threading.Lock()
+        self._pid = os.getpid()
+        self.running = self.busy = False
+
+    def start(self) -> None:
+        if self._unstarted.acquire(blocking=False):
+            # Made anew to match the thread: gevent may have patched both, and a real queue blocks all its greenlets.
+            self._wakeups = queue.SimpleQueue()
+            self.running = True
+            if not start_thread(self._name, self._run):
+                self.running = False
+                self._unstarted.release()
+
+    def wake(self) -> None:
+        self.start()
+        if self._wakeups.empty():
+            self._wakeups.put(None)
+
+    def stop(self, deadline: float = 0) -> None:
+        """Wait until `deadline` for a step that has begun."""
+        self._unstarted.acquire(blocking=False)
+        self.running = False
+        self._wakeups.put(None)
+        clock.wait_until(lambda: not self.busy, deadline)
+
+    def call(self, job: Callable[[], object], deadline: float) -> bool:
+        """Have the thread run one more step and then `job`. True if that succeeded in time."""
+        results: list[bool] = []
+        self._jobs.append((job, results))
+        self.wake()
+        clock.wait_until(lambda: results or not self.running, deadline)
+        return results == [True]
+
+    def _run(self) -> None:
+        while self.running and self._pid == os.getpid():
+            jobs = [self._jobs.popleft() for _ in range(len(self._jobs))]
+            self.busy = True
+            seconds = self._step() if self.running else 0
+            self.busy = False
+            for job, results in jobs:
+                results.append(succeeds(job))
+            with suppress(queue.Empty):
+                self._wakeups.get(timeout=1.0 if seconds is None else seconds)
+        # A greenlet outlives a fork. It must not repeat its parent's work, and `threading` would fail if it ended.
+        while self._pid != os.getpid():
+            time.sleep(3600)
+
+
+class Part(Protocol):
+    def _after_fork(self) -> None:
+        """Forget the parent's data and threads."""
+
+    def _before_exit(self, deadline: float) -> None:
+        """Deliver what is waiting."""
+
+
+_parts: weakref.WeakKeyDictionary[Part, None] = weakref.WeakKeyDictionary()
+_pid = os.getpid()
+_exit_deadline = 0.0
+
+
+def register(part: Part) -> None:
+    _parts[part] = None
+    hook_exits()
+
+
+def notice_fork() -> None:
+    """Also called at each entry, since a server written in C may fork without running Python's hooks."""
+    global _pid, _exit_deadline
+    if _pid != os.getpid():
+        _pid, _exit_deadline = os.getpid(), 0
+        _unhooked["multiprocessing.util"] = _hook_multiprocessing
+        for part in list(_parts):
+            guarded(part._after_fork)()
+
+
+def before_exit(**_: object) -> None:
+    """Newest part first: a processor is made after its exporter, and the metrics before either."""
+    global _exit_deadline
+    notice_fork()
+    _exit_deadline = shutdown_deadline()
+    for part in reversed(list(_parts)):
+        guarded(part._before_exit)(_exit_deadline)
+
+
+def shutdown_deadline() -> float:
+    """Until when a shutdown may wait. The shutdowns of one exit share one deadline."""
+    global _exit_deadline
+    # A deadline that is long past belongs to an exit that the process has survived.
+    if clock.monotonic() < _exit_deadline + EXIT_SECONDS:
+        return _exit_deadline
+    deadline = clock.monotonic() + EXIT_SECONDS
+    if threading.current_thread() is threading.main_thread() and not threading.main_thread().is_alive():
+        _exit_deadline = deadline
+    return deadline
+
+
+def hook_exits() -> None:
+    """Have `before_exit` called by the servers that end a process without `atexit`, once they are imported."""
+    for name in list(_unhooked):
+        if name in sys.modules and (hook := _unhooked.get(name)) and hook(sys.modules[name]):
+            _unhooked.pop(name, None)
+
+
+def _hook_multiprocessing(util: Any) -> bool:
+    """A child forgets the finalizers that were set before its work began, so this waits for that."""
+    in_child = hasattr(util, "Finalize") and util.process.parent_process()
+    return bool(in_child and util.Finalize(None, before_exit, exitpriority=0))
+
+
+def _hook_celery(signals: Any) -> bool:
+    """The processes of the prefork pool end with `os._exit`."""
+    signal = getattr(signals, "worker_process_shutdown", None)
+    return bool(signal and signal.connect(before_exit, weak=False))
+
+
+def _hook_uvicorn(module: Any) -> bool:
+    """After a graceful shutdown, uvicorn puts the old signal handlers back and kills itself with the same signal."""
+    if not hasattr(module, "Server"):
+        return False
+    original = module.Server.shutdown
+
+    @functools.wraps(original)
+    async def shutdown(server: object, *args: object, **kwargs: object) -> None:
+        try:
+            await original(server, *args, **kwargs)
+        finally:
+            if getattr(server, "_captured_signals", True):
+                before_exit()
+
+    module.Server.shutdown = shutdown
+    return True
+
+
+_unhooked: dict[str, Callable[[Any], bool]] = {
+    "multiprocessing.util": _hook_multiprocessing,
+    "celery.signals": _hook_celery,
+    "uvicorn.server": _hook_uvicorn,
+}
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=notice_fork)
