@@ -104,6 +104,20 @@ def test_an_outage_that_answers_500_loses_nothing(start, receiver, dropped, monk
     assert (receiver.names, dropped()) == (names, {})
 
 
+def test_after_an_outage_a_span_that_always_fails_holds_back_no_other(start, receiver, dropped, monkeypatch):
+    monkeypatch.setattr("taskspan._export.sender._MAX_PAUSE", 0.001)
+    receiver.answer = lambda spans: 500
+    with receiver.up():
+        service = start()
+        service.tasks(1, "poison")
+        names = service.tasks(3)
+        wait_until(lambda: len(receiver.headers) > 20, "many attempts at each span")
+        receiver.answer = failing_on("poison", 500)
+        assert [service.flush(), service.flush()] == [False, True]
+
+    assert (receiver.names, dropped()) == (names, {"rejected": 1})
+
+
 def test_a_lone_surrogate_costs_no_span(start, receiver):
     with receiver.up():
         service = start()

@@ -123,6 +123,7 @@ class Part(Protocol):
 _parts: weakref.WeakKeyDictionary[Part, None] = weakref.WeakKeyDictionary()
 _pid = os.getpid()
 _exit_deadline = 0.0
+_finalizer: Any = None
 
 
 def register(part: Part) -> None:
@@ -135,7 +136,6 @@ def notice_fork() -> None:
     global _pid, _exit_deadline
     if _pid != os.getpid():
         _pid, _exit_deadline = os.getpid(), 0
-        _unhooked["multiprocessing.util"] = _hook_multiprocessing
         for part in list(_parts):
             guarded(part._after_fork)()
 
@@ -169,9 +169,11 @@ def hook_exits() -> None:
 
 
 def _hook_multiprocessing(util: Any) -> bool:
-    """A child forgets the finalizers that were set before its work began, so this waits for that."""
-    in_child = hasattr(util, "Finalize") and util.process.parent_process()
-    return bool(in_child and util.Finalize(None, before_exit, exitpriority=0))
+    """This is never done for good: each child forgets the finalizers that were set before its work began."""
+    global _finalizer
+    if hasattr(util, "Finalize") and util.process.parent_process() and not (_finalizer and _finalizer.still_active()):
+        _finalizer = util.Finalize(None, before_exit, exitpriority=0)
+    return False
 
 
 def _hook_celery(signals: Any) -> bool:

@@ -45,31 +45,41 @@ class _Suspects:
     """
 
     def __init__(self) -> None:
-        self.failures: dict[int, int | None] = {}
-        """By batch id. `None` until a later request gets through."""
+        self._failures: dict[int, int | None] = {}
+        """By batch id, the least recently tried first. `None` until a later request gets through."""
         self._successes = 0
 
+    def choose(self, queue: Queue, max_bytes: int) -> list[Batch]:
+        """The oldest batches that are not suspects, or else the suspect whose turn it is."""
+        batches = queue.oldest(max_bytes, skip=self._failures)
+        while self._failures and not batches:
+            turn, *others = self._failures
+            batches = queue.oldest(0, skip=others)
+            if not batches:
+                # It has left the queue.
+                del self._failures[turn]
+        return batches
+
     def note_success(self, batches: Sequence[Batch]) -> None:
-        if not self.failures or batches[0].id in self.failures:
-            # A suspect got through, so the endpoint was at fault.
-            self.failures, self._successes = {}, 0
-        else:
-            self.failures = {id_: failures or 0 for id_, failures in self.failures.items()}
-            self._successes += 1
+        if batches[0].id in self._failures:
+            # The endpoint was at fault, so the failures so far prove nothing.
+            del self._failures[batches[0].id]
+            self._failures, self._successes = dict.fromkeys(self._failures, 0), 0
+        self._failures = {id_: failures or 0 for id_, failures in self._failures.items()}
+        self._successes = min(self._successes + 1, len(self._failures))
 
     def is_hopeless(self, id_: int) -> bool:
         """Note one more failure of a batch."""
-        if len(self.failures) > _MAX_SUSPECTS:
-            self.failures, self._successes = {}, 0
-        failures = self.failures.setdefault(id_, None)
-        if failures is None or not self._successes:
-            return False
-        self.failures[id_] = failures + 1
-        if failures + 1 < _MAX_ATTEMPTS:
-            return False
-        del self.failures[id_]
-        self._successes -= 1
-        return True
+        failures = self._failures.pop(id_, None)
+        if failures is not None and self._successes:
+            failures += 1
+            if failures >= _MAX_ATTEMPTS:
+                self._successes -= 1
+                return True
+        if len(self._failures) >= _MAX_SUSPECTS:
+            self._failures, self._successes = {}, 0
+        self._failures[id_] = failures
+        return False
 
 
 class Sender:
@@ -119,7 +129,7 @@ class Sender:
 
     def _choose(self, queue: Queue) -> list[Batch]:
         while True:
-            batches = queue.oldest(self._max_bytes, skip=self._suspects.failures) or queue.oldest(0)
+            batches = self._suspects.choose(queue, self._max_bytes)
             if not batches or batches[0].spans == 1 or len(batches[0].payload) <= self._max_bytes:
                 return batches
             batch = batches[0]

@@ -24,25 +24,23 @@ T = TypeVar("T")
 DISK_ERRORS = (sqlite3.Error, OSError, UnicodeDecodeError)
 
 # The lock around each call to SQLite and each fork, so that no child inherits a call that is half done. It is an entry
-# in a dict, because a signal handler that raises just after `Lock.acquire(timeout=...)` would leave a lock held.
-_lock: dict[str, object] = {}
+# in a dict, because a signal handler that raises just after `Lock.acquire(timeout=...)` would leave a lock held. Its key
+# is the process id, so a child starts with the lock free.
+_owners: dict[int, object] = {}
 
 
-def _acquire(owner: object) -> bool:
-    return _lock.setdefault("owner", owner) is owner
+def _before_fork() -> None:
+    thread = threading.current_thread()
+    clock.wait_until(lambda: _owners.setdefault(os.getpid(), thread) is thread, clock.monotonic() + 5)
 
 
-def _release(owner: object) -> None:
-    if _lock.get("owner") is owner:
-        del _lock["owner"]
+def _after_fork() -> None:
+    if _owners.get(os.getpid()) is threading.current_thread():
+        del _owners[os.getpid()]
 
 
 if sys.platform != "win32":
-    os.register_at_fork(
-        before=lambda: clock.wait_until(lambda: _acquire(threading.current_thread()), clock.monotonic() + 5),
-        after_in_parent=lambda: _release(threading.current_thread()),
-        after_in_child=_lock.clear,
-    )
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork)
 
 
 class BusyError(sqlite3.Error):
@@ -146,18 +144,19 @@ class Database:
 def _locked(work: Callable[[], T], deadline: float) -> T:
     """Polls, since SQLite's own pauses grow to 100 ms, which starves whoever has waited longest."""
     results: list[T] = []
+    pid = os.getpid()
 
     def attempt() -> list[T]:
         try:
-            if _acquire(results):
+            if _owners.setdefault(pid, results) is results:
                 results.append(work())
         except sqlite3.Error as error:
             if _code(error) != sqlite3.SQLITE_BUSY:
                 raise
         finally:
-            # No call to `_release`: a signal handler can run when a function is entered.
-            if "owner" in _lock and _lock["owner"] is results:
-                del _lock["owner"]
+            # This calls nothing, since a signal handler can run at any call.
+            if pid in _owners and _owners[pid] is results:
+                del _owners[pid]
         return results
 
     if not clock.wait_until(attempt, deadline):

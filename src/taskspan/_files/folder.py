@@ -91,29 +91,30 @@ def append(path: Path, lines: bytes, deadline: float | None = None) -> None:
     except FileNotFoundError:
         make_private_folder(path.parent)
         descriptor = os.open(path, flags, 0o600)
-    with open(descriptor, "r+b", buffering=0) as file, _locked(descriptor, deadline):
+    with open(descriptor, "r+b", buffering=0) as file, _locked(descriptor, deadline) as alone:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise OSError(0, "not a regular file")
-        if status.st_size:
-            # A writer that was killed may have left half a line.
+        if status.st_size and alone:
+            # A writer that was killed may have left half a line. Without the lock, it may be one still being written.
             file.seek(-1, os.SEEK_END)
             lines = lines if file.read(1) == b"\n" else b"\n" + lines
         try:
             while lines:
                 lines = lines[file.write(lines) :]
         except OSError:
-            file.truncate(status.st_size)
-            if not status.st_size:
+            if alone and status.st_size:
+                file.truncate(status.st_size)
+            elif alone:
                 path.unlink()
             raise
 
 
 @contextmanager
-def _locked(descriptor: int, deadline: float | None) -> Iterator[None]:
-    """Go on without the lock when it does not come in time, since an append is atomic on most disks anyway."""
+def _locked(descriptor: int, deadline: float | None) -> Iterator[bool]:
+    """Gives `False` if the lock does not come in time. An append is atomic on most disks anyway."""
     if sys.platform == "win32":
-        yield
+        yield True
         return
 
     def acquire() -> bool:
@@ -125,8 +126,7 @@ def _locked(descriptor: int, deadline: float | None) -> Iterator[None]:
         return True
 
     try:
-        clock.wait_until(acquire, deadline or clock.monotonic() + LOCK_SECONDS)
-        yield
+        yield clock.wait_until(acquire, deadline or clock.monotonic() + LOCK_SECONDS)
     finally:
         # Closing is not enough: a child forked meanwhile shares the lock.
         with ignoring_disk_errors():
