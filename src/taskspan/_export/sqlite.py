@@ -24,8 +24,8 @@ T = TypeVar("T")
 DISK_ERRORS = (sqlite3.Error, OSError, UnicodeDecodeError)
 
 # The lock around each call to SQLite and each fork, so that no child inherits a call that is half done. It is an entry
-# in a dict, because a signal handler that raises just after `Lock.acquire(timeout=...)` would leave a lock held. Its key
-# is the process id, so a child starts with the lock free.
+# in a dict, because a signal handler that raises just after `Lock.acquire(timeout=...)` would leave a lock held. Its
+# key is the process id, so a child starts with the lock free.
 _owners: dict[int, object] = {}
 
 
