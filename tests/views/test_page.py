@@ -85,10 +85,22 @@ def test_only_failed_steps_start_open_even_without_a_script(trace, visit):
     assert not page.get_by_role("searchbox").is_visible()
 
 
-def test_bars_stand_where_their_steps_ran(folder, visit):
-    def timed(each, start, end):
-        return each | {"startTimeUnixNano": str(start * 10**9), "endTimeUnixNano": str(end * 10**9)}
+def timed(each, start, end):
+    return each | {"startTimeUnixNano": str(start * 10**9), "endTimeUnixNano": str(end * 10**9)}
 
+
+def test_the_time_line_skips_a_pause_and_says_how_long_it_was(folder, visit):
+    part = {"gen_ai.operation.name": "invoke_agent", "taskspan.task.id": "t"}
+    paused, resumed = span(1, **part, **{"taskspan.agent.paused": "true"}), span(2, 1, **part)
+    write(folder / "a.jsonl", otlp(timed(paused, 100, 110), timed(resumed, 7310, 7320)))
+    page = visit("show", "last")
+    first, second = (bar.bounding_box() for bar in page.locator(".extent").all())
+
+    assert (second["x"], second["width"]) == pytest.approx((first["x"] + first["width"], first["width"]), abs=1)
+    assert page.locator(".gap").inner_text() == "paused for 2h00m"
+
+
+def test_bars_stand_where_their_steps_ran(folder, visit):
     agent = span(1, **{"gen_ai.operation.name": "invoke_agent"})
     write(folder / "a.jsonl", otlp(timed(agent, 100, 120), timed(chat(2, 1), 105, 115)))
     page = visit("show", "last")

@@ -1,6 +1,7 @@
 """The report of `stats --html`, in Chromium."""
 
 import pytest
+from support.api import Api, ask, message, turn
 from support.runs import FACT, chat, otlp, span, support, write
 
 import taskspan
@@ -149,6 +150,25 @@ def test_its_size_grows_neither_with_the_tasks_nor_with_their_length(folder, cli
     assert size(2000, turns=2000) < 1.05 * size(200, turns=200)
     text = (tmp_path / "report.html").read_text()
     assert "100 steps left out" in text and "151 more groups" in text
+
+
+def test_a_long_conversation_keeps_its_start_and_its_end(trace, cli, tmp_path):
+    def work():
+        client, messages = (
+            Api(*(message(f"answer {n}.") for n in range(120))).client(),
+            [{"role": "user", "content": "Go"}],
+        )
+        with pytest.raises(ValueError), taskspan.agent("talker"):
+            for _ in range(120):
+                messages += turn(ask(client, messages=messages))
+            raise ValueError
+
+    trace(work)
+    cli("stats", "--html", "report.html")
+    text = (tmp_path / "report.html").read_text()
+
+    assert [f"answer {n}." in text for n in (0, 60, 119)] == [True, False, True]
+    assert "21 steps left out" in text and "after the steps that are left out" in text
 
 
 def test_missing_data_and_the_filter_are_named_on_the_page(folder, visit):

@@ -45,7 +45,7 @@ class Thread:
 
     agent: Step | None
     depth: int
-    is_resumed: bool
+    remark: str
     messages: list[Message] = field(default_factory=list)
 
 
@@ -92,14 +92,21 @@ class Conversation:
     def __init__(self, inputs: Inputs) -> None:
         self.threads: list[Thread] = []
         self._inputs = inputs
+        self._has_gap = False
         self._tool_names: dict[str, str] = {}
         self._agents: dict[Step | None, tuple[Step | None, int]] = {}
         self._histories: defaultdict[Step | None, _History] = defaultdict(_History)
 
+    def skip(self, step: Step) -> None:
+        """Leave a step out, so that later turns do not bring its messages back as their history."""
+        agent, _ = self._place(step)
+        self._has_gap = True
+        if step.span.kind == "model":
+            self._histories[agent].latest = self._inputs.of(step.span)
+
     def add(self, step: Step) -> list[Message]:
         """Gives what the step's own span holds. The threads get only what its agent has not shown before."""
-        agent, depth = self._agents.get(step.parent, (None, -1))
-        self._agents[step] = (step, depth + 1) if step.span.kind == "agent" else (agent, depth)
+        agent, depth = self._place(step)
         if step.span.kind != "model":
             return []
         seen, history = self._inputs.of(step.span), self._histories[agent]
@@ -114,14 +121,22 @@ class Conversation:
         if step.span.failed and given:
             new.append(Message("assistant", [Block("error", "failed", [Field("", wording.error_line(step))])], step))
         if new:
-            if not self.threads or self.threads[-1].agent is not agent:
-                self.threads.append(Thread(agent, max(0, depth), is_resumed=bool(history.blocks)))
+            if self._has_gap or not self.threads or self.threads[-1].agent is not agent:
+                remark = "after the steps that are left out" if self._has_gap else "continues" if history.blocks else ""
+                self.threads.append(Thread(agent, max(0, depth), remark))
+                self._has_gap = False
             self.threads[-1].messages += new
         history.latest = seen
         for number, message in (*given.items(), *enumerate(output, start=max([seen.skipped, *given]) + 1)):
             history.blocks[number] = message.blocks
         has_system = sc.GEN_AI_SYSTEM_INSTRUCTIONS in step.span.attributes
         return [each for number, each in given.items() if number > seen.skipped or (has_system and not number)] + output
+
+    def _place(self, step: Step) -> tuple[Step | None, int]:
+        """The agent around a step, and how many agents are around that one."""
+        agent, depth = self._agents.get(step.parent, (None, -1))
+        self._agents[step] = (step, depth + 1) if step.span.kind == "agent" else (agent, depth)
+        return agent, depth
 
     def _message(self, message: content.Message, step: Step) -> Message:
         parts = message["parts"]

@@ -1,6 +1,7 @@
 """A task as HTML: a page of its own, or a part of the report."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from taskspan import semconv as sc
 from taskspan._reading import content, dialogue
 from taskspan._reading.inputs import UNKNOWN_START, Inputs
 from taskspan._reading.scores import value_text
+from taskspan._reading.span import Span
 from taskspan._reading.steps import Step
 from taskspan._reading.tasks import TaskTree
 from taskspan._views import units, wording
@@ -44,7 +46,8 @@ class Row(NamedTuple):
     notes: list[str]
     previous: Step | None
     """The model call whose input this one continues."""
-    omitted_before: int
+    gaps_before: list[str]
+    """What the time line leaves out just before this step."""
 
 
 @dataclass
@@ -62,35 +65,55 @@ class TaskView:
     threads: list[Thread]
 
 
+class _Scale:
+    """The time line's axis. It skips the task's pauses, since a day's wait would make every bar a sliver."""
+
+    def __init__(self, task: TaskTree) -> None:
+        self.pauses = {later: range(earlier.end, later.start) for earlier, later in pairwise(task.parts)}
+        """By the part that follows each."""
+        self._start = min(span.start for span in task.spans)
+        self.length = self._worked(max(span.end for span in task.spans))
+
+    def share(self, time: int) -> float:
+        return self._worked(time) / max(1, self.length)
+
+    def _worked(self, time: int) -> int:
+        return time - self._start - sum(max(0, min(time, each.stop) - each.start) for each in self.pauses.values())
+
+
 def write_page(path: Path, task: TaskTree, steps: list[Step], warnings: list[str]) -> None:
     write_html(path, "page.html", view=task_view(task, steps), warnings=warnings)
 
 
 def task_view(task: TaskTree, steps: list[Step], max_steps: int | None = None) -> TaskView:
     """Past `max_steps`, the steps in the middle are left out: a task's start and its end explain the most."""
-    start, end = min(step.span.start for step in steps), max(step.span.end for step in steps)
     cautions = [*wording.cautions(task), *([] if wording.has_content(task) else [wording.CONTENT_OFF])]
-    omitted, after_gap = 0, None
-    if max_steps and len(steps) > max_steps:
-        half = max_steps // 2
-        omitted, after_gap, steps = len(steps) - 2 * half, steps[-half], steps[:half] + steps[-half:]
-        cautions.append(f"The time line and the conversation leave out {units.counted(omitted, 'step')} in the middle.")
-    inputs = Inputs(task.trace)
+    omitted = range(max_steps // 2, len(steps) - max_steps // 2) if max_steps else range(0)
+    if omitted:
+        cautions.append(f"The time line and the conversation leave out {units.counted(len(omitted), 'step')}.")
+    scale, inputs = _Scale(task), Inputs(task.trace)
     conversation = Conversation(inputs)
-    by_span = {step.span: step for step in steps}
+    shown: dict[Span, Step] = {}
     rows = []
-    for step in steps:
-        previous = inputs.of(step.span).previous
+    for index, step in enumerate(steps):
+        if index in omitted:
+            conversation.skip(step)
+            continue
+        span, columns, previous = step.span, wording.columns(step), inputs.of(step.span).previous
+        shown[span] = step
+        gaps = [f"{units.counted(len(omitted), 'step')} left out"] if index - 1 in omitted else []
+        if pause := scale.pauses.get(span):
+            gaps.append(f"paused for {units.duration((pause.stop - pause.start) / 1e9)}")
         row = Row(
             step=step,
-            columns=wording.columns(step),
-            extent=wording.extent(step, start, end),
+            columns=columns._replace(stop="unfinished") if span.unfinished else columns,
+            extent=(scale.share(span.start), scale.share(span.end)),
             error=wording.error_line(step),
             values=_values(step),
             messages=conversation.add(step),
             notes=_notes(step, inputs),
-            previous=by_span.get(previous.span) if previous else None,
-            omitted_before=omitted if step is after_gap else 0,
+            previous=shown.get(previous.span) if previous else None,
+            gaps_before=gaps,
         )
         rows.append(row)
     outcome = {} if len(task.members) > 1 else {"Question": dialogue.question(task), "Answer": dialogue.answer(task)}
@@ -102,7 +125,7 @@ def task_view(task: TaskTree, steps: list[Step], max_steps: int | None = None) -
         tiles=_tiles(task),
         cautions=cautions,
         outcome=[(name, fields_of(text)) for name, text in outcome.items() if text],
-        ticks=time_ticks((end - start) / 1e9),
+        ticks=time_ticks(scale.length / 1e9),
         rows=rows,
         threads=conversation.threads,
     )

@@ -83,7 +83,7 @@ def _tiles(figures: Figures) -> list[Tile]:
             f"{totals['tool_errors']:,} of {units.counted(totals['tool_calls'], 'call')}",
         ),
         Tile(
-            "Median duration",
+            "Median time",
             units.duration(figures["duration_s"]["p50"]),
             f"p95 {units.duration(figures['duration_s']['p95'])}",
         ),
