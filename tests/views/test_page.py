@@ -4,6 +4,7 @@ import json
 
 import pytest
 from playwright.sync_api import expect
+from support import traffic
 from support.api import Api, ask, error, message, tool_result, tool_use, turn
 from support.runs import FACT, chat, otlp, span, support, write
 
@@ -68,6 +69,20 @@ def test_a_failed_call_and_its_retry_are_both_in_the_conversation(trace, visit):
     _, question, failure, answer = conversation(visit("show", "last"))
 
     assert (question, answer) == ("user Hello", "assistant Hi") and "Too busy" in failure
+
+
+def test_a_recorded_search_reads_as_a_call_its_result_and_whole_sentences(trace, visit):
+    def work():
+        with taskspan.agent("searcher"):
+            return traffic.play(traffic.exchanges("traffic/stream-web-search-citations.json")[0])
+
+    deltas = [event.delta for event in trace(work) if event.type == "content_block_delta"]
+    answer = "".join(delta.text for delta in deltas if delta.type == "text_delta")
+    last = visit("show", "last").locator(".conversation .message").last
+
+    assert last.locator(".block-title").all_inner_texts()[:2] == ["calls web_search", "web_search returned"]
+    assert any(delta.type == "citations_delta" for delta in deltas)
+    assert last.locator(".value").last.text_content().endswith(answer[-200:])
 
 
 def test_only_failed_steps_start_open_even_without_a_script(trace, visit):

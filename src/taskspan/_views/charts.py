@@ -78,7 +78,7 @@ class TimeSeries:
         return [self._start(index).strftime(pattern) for index in self._indexes()]
 
     def ticks(self) -> list[Tick]:
-        """At most six, at the starts of periods. Midnight is named by its date."""
+        """At most six, each naming the start of the period above it. Midnight is named by its date."""
         indexes = self._indexes()
         every = next(each for each in (1, 2, 3, 4, 6, 12) if len(indexes) <= 6 * each)
         ticks = []
@@ -86,7 +86,8 @@ class TimeSeries:
             if index % every == 0:
                 start = self._start(index)
                 day = "%Y" if self._length >= 364 * _DAY else f"%b {start.day}"
-                ticks.append(Tick(place / len(indexes), start.strftime("%H:%M" if start.hour or start.minute else day)))
+                text = start.strftime("%H:%M" if start.hour or start.minute else day)
+                ticks.append(Tick((place + 0.5) / len(indexes), text))
         return ticks
 
     def charts(self) -> list[Chart]:
@@ -100,7 +101,12 @@ class TimeSeries:
             return Chart(title, bars, count * step, [Tick(n / count, tick(n * step)) for n in range(count + 1)])
 
         return [
-            chart("Cost per task", cost_per_task, lambda usd: f"${usd:,.4f}".rstrip("0").rstrip("."), 0.0004),
+            chart(
+                "Cost per task",
+                cost_per_task,
+                lambda usd: f"${usd:,.4f}".removesuffix("0").removesuffix("0").removesuffix(".00"),
+                0.0004,
+            ),
             chart("Turns per task", turns_per_task, lambda turns: f"{turns:,g}", 1),
             chart("Tool error rate", _tool_errors, lambda share: f"{100 * share:g}%", 0.04),
             chart("Tasks", _tasks, lambda tasks: f"{tasks:,.0f}", 3),

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from taskspan import semconv as sc
@@ -77,6 +78,16 @@ def _field(name: str, value: Any) -> Field:
     return Field(name, text, is_json=True)
 
 
+def _joined(parts: list[content.Part]) -> list[content.Part]:
+    """Citations split one sentence into several text parts, which this puts together again."""
+    if not any(part.get("citations") for part in parts if part.get("type") == "text"):
+        return parts
+    joined: list[content.Part] = []
+    for is_text, run in groupby(parts, lambda part: part.get("type") == "text"):
+        joined += [{"type": "text", "content": "".join(map(content.part_text, run))}] if is_text else run
+    return joined
+
+
 class _History:
     """What the conversation has shown of one agent so far."""
 
@@ -142,14 +153,18 @@ class Conversation:
         parts = message["parts"]
         is_results = parts and all(part.get("type") == "tool_call_response" for part in parts)
         role = "tool" if is_results and message["role"] != "assistant" else message["role"]
-        return Message(role, [self._block(part) for part in parts], step)
+        return Message(role, [self._block(part) for part in _joined(parts)], step)
 
     def _block(self, part: content.Part) -> Block:
         match part:
             case {"type": "text"}:
                 return Block("text", "", [_field("", part.get("content", part.get("text", "")))])
             case {"type": "reasoning"}:
-                return Block("thinking", "thinking", [Field("", content.part_text(part))])
+                return Block("thinking", "thinking", [_field("", part.get("content") or content.part_text(part))])
+            case {"type": "server_tool_call", "server_tool_call": {"arguments": arguments}}:
+                return self._block({**part, "type": "tool_call", "arguments": arguments})
+            case {"type": "server_tool_call_response", "server_tool_call_response": {"content": response}}:
+                return self._block({**part, "type": "tool_call_response", "response": response})
             case {"type": "tool_call"}:
                 self._tool_names[str(part.get("id"))] = str(part.get("name"))
                 return Block("call", f"calls {part.get('name')}", fields_of(part.get("arguments")))
