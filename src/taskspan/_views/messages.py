@@ -83,7 +83,8 @@ def _joined(parts: list[content.Part]) -> list[content.Part]:
     if not any(part.get("citations") for part in parts if part.get("type") == "text"):
         return parts
     joined: list[content.Part] = []
-    for is_text, run in groupby(parts, lambda part: part.get("type") == "text"):
+    for is_text, group in groupby(parts, lambda part: part.get("type") == "text"):
+        run = list(group)
         joined += [{"type": "text", "content": "".join(map(content.part_text, run))}] if is_text else run
     return joined
 
