@@ -118,6 +118,8 @@ READABLE = [
     '{"required": ["first_name", "last_name"], "enum": ["red", "blue"], "fields": ["password", "email"]}',
     '{"last_name": {"type": "string", "description": "The family name"}}',
     "id,name,total\n1,Blue kettle,12.5",
+    "connect(user, password,\n        host, port)\nnames = [\n    'id', 'token',\n    'left', 'right',\n]",
+    '{"addresses": [{"ip": "eth0", "path": "a.b"}]}',
 ]
 
 
@@ -147,6 +149,13 @@ def test_data_and_its_text_get_the_same_pseudonyms(example):
         assert json.loads(MASKER(text)) == json.loads(masked)
     assert MASKER(repr(data)) == repr(json.loads(masked))
     assert Content(MASKER, 60_000).value(json.loads(masked)) == masked
+
+
+@pytest.mark.parametrize(
+    "inner", ['[["password", "«SECRET:hunte»', '{"last_name": "«NAME:Ru»', '{"password": "«SECRET:hu»']
+)
+def test_json_that_was_cut_inside_a_json_string(inner):
+    assert json.loads(labels(mask(json.dumps({"a": clear(inner), "b": 1})))) == {"a": expected(inner), "b": 1}
 
 
 def test_numbers_under_a_personal_key():

@@ -8,6 +8,8 @@ from support import ROOT, recall
 
 from taskspan import Masker, mask
 
+pytestmark = pytest.mark.any_version
+
 PSEUDONYM = re.compile(r"<([A-Z_]+):[0-9a-f]{6}>")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import random
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,9 +10,8 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 
 import anthropic
+import pytest
 from anthropic import beta_tool
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metrics
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from support.api import Api, ask, error, events, message, request, sse, text, tool_result, tool_use, turn
@@ -95,18 +95,17 @@ def use_every_channel(data, stream):
     raise RuntimeError(data) from ValueError(data)
 
 
-@settings(max_examples=80, derandomize=True, deadline=None, database=None)
-@given(
-    st.sampled_from(list(PLANTED)),
-    st.sampled_from(WRAPPINGS),
-    st.sampled_from(["masked", "masked", "off"]),
-    st.booleans(),
-    st.sampled_from([60_000, 900, 830]),
+@pytest.mark.parametrize(
+    ("mode", "stream", "cap"),
+    [("masked", False, 60_000), ("masked", True, 900), ("masked", False, 830), ("off", True, 900)],
 )
-def test_nothing_planted_leaves(value, wrap, mode, stream, cap):
-    left = everything_that_leaves(wrap(value), mode, stream, cap)
+@pytest.mark.parametrize("wrapping", range(len(WRAPPINGS)))
+def test_nothing_planted_leaves(wrapping, mode, stream, cap):
+    # All the values at once. Their order differs from case to case, so that the cuts fall on different ones.
+    values = random.Random(wrapping + cap).sample(list(PLANTED), len(PLANTED))
+    left = everything_that_leaves(WRAPPINGS[wrapping](" and ".join(values)), mode, stream != wrapping % 2, cap)
 
-    assert PLANTED[value].encode() not in left
+    assert [piece for piece in PLANTED.values() if piece.encode() in left] == []
     assert (b"gen_ai.input.messages" in left) == (mode == "masked")
 
 

@@ -15,6 +15,7 @@ from support.api import HELLO, Api, ask, message, tool_result, tool_use, turn
 from support.telemetry import Telemetry, content
 
 import taskspan
+from taskspan._privacy.content import Content
 
 SCHEMAS = {
     "gen_ai.input.messages": "input-messages",
@@ -22,6 +23,7 @@ SCHEMAS = {
     "gen_ai.system_instructions": "system-instructions",
     "gen_ai.tool.definitions": "tool-definitions",
 }
+MASKER = taskspan.Masker()
 CUT = re.compile(r"\[taskspan cut (\d+) bytes\]")
 
 
@@ -120,10 +122,11 @@ values = st.recursive(
 )
 
 
+@pytest.mark.any_version
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(values.filter(bool), st.integers(64, 2000))
 def test_any_value_fits_any_cap_as_valid_json(value, cap):
-    recorded = brief_of(value, max_content_bytes=cap)
+    recorded = Content(MASKER, cap).value(value)
 
     assert len(recorded.encode()) <= cap
     assert json.loads(recorded) == value or "taskspan cut" in recorded or re.search("<[A-Z_]+[: ]|<[a-z]+ ", recorded)

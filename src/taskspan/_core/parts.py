@@ -14,7 +14,7 @@ from taskspan._core.snapshot import items_in
 
 Part = dict[str, Any]
 
-_NAME = re.compile(r"[\w./+-]{1,128}", re.ASCII)
+_is_name = re.compile(r"[\w./+-]{1,128}", re.ASCII).fullmatch
 _NAME_KEYS = frozenset({"type", "tool_use_id", "tool_id", "media_type"})
 _STRUCTURE_KEYS = _NAME_KEYS | {"id", "name", "content", "text", "source", "data", "citations", "is_error", "caller"}
 _DATA_KEYS = frozenset({"input", "input_examples"})
@@ -23,6 +23,8 @@ _PART_TYPES = frozenset(
     {"text", "reasoning", "blob", "file", "uri"}
     | {"tool_call", "tool_call_response", "server_tool_call", "server_tool_call_response"}
 )
+_TOOL_USE_KEYS = frozenset({"type", "id", "name", "input"})
+_TOOL_RESULT_KEYS = frozenset({"type", "tool_use_id", "content", "is_error"})
 _MAX_DEPTH = 32
 
 
@@ -103,18 +105,20 @@ class Parts:
 
     def _part(self, block: Any, depth: int) -> Part:
         content = self._content
-        if isinstance(block, str):
+        if not isinstance(block, dict):
             if count := items_in(block):
                 return {"type": CUT_PART, "items": count}
-            return {"type": "text", "content": content.text(block)}
-        if not isinstance(block, dict):
+            if isinstance(block, str):
+                return {"type": "text", "content": content.text(block)}
             return {"type": "unknown", "content": content.data(block)}
         match block.get("type"):
             case "text" if isinstance(text := block.get("text"), str):
-                return self._with_rest({"type": "text", "content": content.text(text)}, block, "text")
+                part: Part = {"type": "text", "content": content.text(text)}
+                return part if len(block) == 2 else self._with_rest(part, block, "text")
             case "tool_use":
-                call = self._call("tool_call", block) | {"arguments": content.data(block.get("input", {}))}
-                return self._with_rest(call, block, "input")
+                part = self._call("tool_call", block)
+                part["arguments"] = content.data(block.get("input", {}))
+                return part if block.keys() <= _TOOL_USE_KEYS else self._with_rest(part, block, "input")
             case "tool_result" if depth < _MAX_DEPTH:
                 result = block.get("content")
                 part = self._response("tool_call_response", block)
@@ -122,7 +126,8 @@ class Parts:
                     part["response"] = self.parts(result, depth + 1)
                 else:
                     part["response"] = "" if result is None else content.data(result)
-                return self._with_rest(part, block, "tool_use_id", "content")
+                is_usual = block.keys() <= _TOOL_RESULT_KEYS
+                return part if is_usual else self._with_rest(part, block, "tool_use_id", "content")
             case "thinking" if isinstance(thinking := block.get("thinking"), str):
                 return self._with_rest({"type": "reasoning", "content": content.text(thinking)}, block, "thinking")
             case "redacted_thinking" if isinstance(data := block.get("data"), str):
@@ -187,7 +192,7 @@ class Parts:
         """A type, role, id or tool name. One that no API would accept may be anything, so it counts as content."""
         if name is None:
             return "unknown"
-        return name if isinstance(name, str) and _NAME.fullmatch(name) else self._content.text(str(name))
+        return name if isinstance(name, str) and _is_name(name) else self._content.text(str(name))
 
 
 def _as_list(value: Any) -> list[Any]:

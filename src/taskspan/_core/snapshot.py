@@ -12,6 +12,7 @@ LONG_STRING = 400
 
 _SMALLEST_BUDGET = 16_000
 _MAX_DEPTH = 64
+_LARGE = 2**64
 _SMALL_CONTAINER = 16
 _ROOM_FOR_AN_ITEM = 200
 _LONGEST_KEY_VALUE = 1000
@@ -27,13 +28,47 @@ def snapshot(value: object, limit: int = 60_000) -> Any:
     return Snapshot(value, limit).data
 
 
+def is_small_json(value: Any, limit: int) -> bool:
+    """Whether `value` is already JSON data that fits in about `limit` bytes. Looking is quicker than copying."""
+    level = [value]
+    for _ in range(_MAX_DEPTH):
+        below: list[Any] = []
+        for item in level:
+            kind = type(item)
+            if kind is str:
+                limit -= len(item) + 3
+            elif kind is dict or kind is list:
+                limit -= 2 * len(item)
+                if limit < 0:
+                    return False
+                if kind is list:
+                    below += item
+                    continue
+                for key in item:
+                    if type(key) is not str:
+                        return False
+                    limit -= len(key)
+                below += item.values()
+            elif kind is int or kind is float:
+                # This is false of infinity and NaN too.
+                if not -_LARGE < item < _LARGE:
+                    return False
+                limit -= 6
+            elif item is not None and kind is not bool:
+                return False
+        if not below:
+            return limit >= 0
+        level = below
+    return False
+
+
 def cut_items(count: int) -> str:
     return f"[taskspan cut {count} items]"
 
 
 def items_in(mark: object) -> int:
     """How many items `mark` stands for, or 0 if it is no such mark."""
-    match = _CUT_ITEMS.fullmatch(mark) if type(mark) is str else None
+    match = _CUT_ITEMS.fullmatch(mark) if type(mark) is str and mark[:1] == "[" else None
     return int(match[1]) if match else 0
 
 

@@ -18,7 +18,7 @@ _TYPE_BY_START = {
 
 
 def without_base64(text: str) -> str:
-    if ";base64," in text:
+    if ";" in text and ";base64," in text:
         text = _DATA_URI.sub(lambda match: f"<{match[1]}, {decoded_size(match[2])} bytes>", text)
     # A run twice as long as the step covers a whole step, so clean text is only sampled.
     for position in range(0, len(text) - _STRETCH, _STRETCH):

@@ -28,6 +28,7 @@ _SCHEMA_LISTS = frozenset({"anyOf", "oneOf", "allOf", "items", "prefixItems"})
 # A part's own keys come first and are fewer than half of this, so they are never cut.
 _FEWEST_KEYS = 14
 _LEAST_WORTH_CUTTING = 100
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 _MARK = re.compile(r"\[taskspan cut (at least )?(\d{1,18}) (bytes|items)\]")
 
 
@@ -51,9 +52,10 @@ def fit_json(data: Any, limit: int, shape: Shape) -> str:
     data = json.loads(text)
     # Below this a string says too little, and it is better to keep fewer of them.
     floor = min(max(limit // 64, 40), 400)
+    sizes = list(_string_sizes(data, floor))
     return (
-        _with_shorter_strings(data, limit, floor)
-        or _with_fewer_items(data, limit, floor, shape)
+        _with_shorter_strings(data, limit, floor, sizes)
+        or _with_fewer_items(data, limit, floor, shape, has_long_strings=bool(sizes))
         or _last_resort(data, text, limit, shape)
     )
 
@@ -135,9 +137,9 @@ def _shortened(data: Any, room: int, key: str = "") -> Any:
     return shortened
 
 
-def _with_shorter_strings(data: Any, limit: int, floor: int) -> str | None:
+def _with_shorter_strings(data: Any, limit: int, floor: int, sizes: list[int]) -> str | None:
     """Each string gets the most room that lets `data` fit, unless that is under `floor`."""
-    size, sizes = _size(data), list(_string_sizes(data, floor))
+    size = _size(data)
 
     def too_much(room: int) -> bool:
         return size - sum(each - room for each in sizes if each > room) > limit
@@ -147,21 +149,26 @@ def _with_shorter_strings(data: Any, limit: int, floor: int) -> str | None:
     return _dumps(_shortened(data, floor + bisect_left(range(floor + 1, limit + 1), True, key=too_much)))
 
 
-def _with_fewer_items(data: Any, limit: int, floor: int, shape: Shape) -> str | None:
+def _with_fewer_items(data: Any, limit: int, floor: int, shape: Shape, *, has_long_strings: bool) -> str | None:
     trimmer = _Trimmer(shape)
 
     def too_many(count: int) -> bool:
         trimmed = trimmer.trimmed(data, count)
-        return _size(trimmed) - sum(size - floor for size in _string_sizes(trimmed, floor)) > limit
+        sizes = _string_sizes(trimmed, floor) if has_long_strings else ()
+        return _size(trimmed) - sum(size - floor for size in sizes) > limit
 
     if too_many(2):
         return None
-    # Doubling first keeps each trial near the size of the limit, however large the data is.
-    count = 2
-    while not too_many(2 * count):
-        count *= 2
-    count += bisect_left(range(count + 1, 2 * count), True, key=too_many)
-    return _with_shorter_strings(trimmer.trimmed(data, count), limit, floor)
+    count = 2 + bisect_left(range(3, _most_items(data) + 1), True, key=too_many)
+    trimmed = trimmer.trimmed(data, count)
+    if not has_long_strings:
+        return _dumps(trimmed)
+    return _with_shorter_strings(trimmed, limit, floor, list(_string_sizes(trimmed, floor)))
+
+
+def _most_items(data: Any) -> int:
+    items = data.values() if type(data) is dict else data if type(data) is list else ()
+    return max([len(items), *(_most_items(item) for item in items if type(item) in (dict, list))])
 
 
 class _Gap(NamedTuple):
@@ -201,6 +208,8 @@ class _Trimmer:
             items = [self.trimmed(item, count, "", depth + 1) for item in head + tail]
             return items[: len(head)] + mark + items[len(head) :]
         if isinstance(data, dict):
+            if len(data) <= _FEWEST_KEYS and _SCALARS.issuperset(map(type, data.values())):
+                return data
             head, gap, tail = self._split(data, list(data), max(count, _FEWEST_KEYS))
             # `true` is a valid JSON Schema, for when this object holds a tool's properties.
             names = [*head, *([gap.text()] if gap else []), *tail]

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 from taskspan._core.parts import Parts
-from taskspan._core.snapshot import Snapshot
+from taskspan._core.snapshot import Snapshot, is_small_json
 from taskspan._privacy.caps import fit_json, fit_text
 from taskspan._privacy.data import DataFilter
-from taskspan._privacy.excerpts import plan_for
+from taskspan._privacy.excerpts import NO_CUTS, plan_for
 from taskspan._privacy.found import Found
 from taskspan._privacy.masker import Masker
 
@@ -52,7 +52,7 @@ class Content:
     def output(self, content_blocks: Any, finish_reason: str | None) -> str:
         """If `finish_reason` says that the reply was cut short, its last block may end in half a card number."""
 
-        def convert(masks: DataFilter, blocks: Any) -> Any:
+        def convert(masks: DataFilter, blocks: object) -> object:
             last = Parts(masks.for_unfinished_text()) if finish_reason in _CUT_SHORT else None
             return Parts(masks).output(blocks, finish_reason, last)
 
@@ -60,16 +60,21 @@ class Content:
 
     def value(self, value: object) -> str:
         """Any Python value: a tool's arguments or result, an agent's brief or result."""
-        return fit_json(self._masked(value, DataFilter.data), self._limit, "value")
+        return fit_json(self._masked(value, DataFilter.data, is_shared=type(value) is not str), self._limit, "value")
 
     def text(self, text: str) -> str:
         """Plain text, such as an exception's message or stack."""
         return fit_text(self._masked(text, DataFilter.text), self._limit)
 
-    def _masked(self, value: object, convert: Callable[[DataFilter, Any], Any]) -> Any:
-        copy = Snapshot(value, self._limit)
-        masks = DataFilter(self._masker, self._sensitive, self._found, plan_for(copy, self._limit))
+    def _masked(self, value: object, convert: Callable[[DataFilter, Any], Any], *, is_shared: bool = False) -> Any:
+        """A value that `is_shared` with the application is always copied, since another thread may change it."""
+        if not is_shared and is_small_json(value, self._limit):
+            plan = NO_CUTS
+        else:
+            copy = Snapshot(value, self._limit)
+            value, plan = copy.data, plan_for(copy, self._limit)
+        masks = DataFilter(self._masker, self._sensitive, self._found, plan)
         known = self._found.additions
-        masked = convert(masks, copy.data)
+        masked = convert(masks, value)
         # A name may stand in prose before the key that gives it away.
-        return masked if self._found.additions == known else convert(masks, copy.data)
+        return masked if self._found.additions == known else convert(masks, value)

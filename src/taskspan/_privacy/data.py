@@ -3,17 +3,19 @@
 import copy
 import json
 import re
+from functools import partial
 from typing import Any
 
 from taskspan._core.parts import is_opaque, size_of, unique
 from taskspan._core.snapshot import items_in
 from taskspan._privacy.blobs import without_base64
-from taskspan._privacy.excerpts import Plan, masked_ends
+from taskspan._privacy.excerpts import NO_CUTS, Plan, masked_ends
 from taskspan._privacy.found import Found
 from taskspan._privacy.masker import Masker
 from taskspan._privacy.tables import column_kinds, pair_kind
 
 _LONGEST_HASHED = 16_384
+_MOST_PASSES = 8
 _NAMES_OF_A_VALUE = {"value": ("name", "key"), "Value": ("Name", "Key")}
 _HEADER_KEYS = ("columns", "column_names", "cols", "header", "headers", "fields")
 _VERSION_KEYS = ("version", "Version", "VERSION")
@@ -43,7 +45,13 @@ def mask_whole(data: Any, masker: Masker, sensitive: tuple[str, ...] = ()) -> An
     masks = DataFilter(masker, sensitive, Found(bounded=False), None)
     # The first pass finds the names, which may stand in prose before the key that gives them away.
     masks.data(data)
-    return masks.data(data)
+    masked = masks.data(data)
+    # In malformed text, masking one value can change how its neighbours are read.
+    for _ in range(_MOST_PASSES):
+        data, masked = masked, masks.data(masked)
+        if masked == data:
+            break
+    return masked
 
 
 class DataFilter:
@@ -53,20 +61,23 @@ class DataFilter:
         plan: How much to read of long strings. With `None`, they and base64 are left whole.
     """
 
-    __slots__ = ("_found", "_is_unfinished", "_keys", "_masker", "_plan", "_sensitive")
+    __slots__ = ("_cache", "_found", "_is_unfinished", "_keys", "_masker", "_plan", "_sensitive")
 
     def __init__(self, masker: Masker | None, sensitive: tuple[str, ...], found: Found, plan: Plan | None) -> None:
         self._masker = masker
-        self._keys = masker._prepare().keys if masker else None
+        self._keys = (masker._rules or masker._prepare()).keys if masker else None
         self._sensitive = sensitive
         self._found = found
         self._plan = plan
         self._is_unfinished = False
+        is_usual = plan is not None and not sensitive
+        self._cache = masker._cache if masker and is_usual and masker._function is None else {}
 
     def for_unfinished_text(self) -> "DataFilter":
         """A filter for a block that was cut short, where half a card number passes no checksum."""
         masks = copy.copy(self)
         masks._is_unfinished = self._masker is not None
+        masks._cache = {}
         return masks
 
     def kind_of(self, key: str) -> str:
@@ -74,25 +85,27 @@ class DataFilter:
 
     def text(self, text: str, kind: str = "", is_part: bool = False) -> str:
         plan = self._plan
-        if plan is None or len(text) <= plan.room or len(text) <= plan.longest_whole:
-            return self._whole_text(text, kind, is_part)
-        rules = self._masker._prepare() if self._masker else None
-        return masked_ends(text, plan, lambda end: self._whole_text(end, kind, is_part), rules)
-
-    def _whole_text(self, text: str, kind: str, is_part: bool) -> str:
-        if len(text) > 20 and self._plan:
-            if text[0] == "[" and items_in(text):
-                return text
-            text = without_base64(text)
+        if plan is not None and len(text) > plan.longest_whole:
+            whole = copy.copy(self)
+            whole._plan = NO_CUTS
+            rules = self._masker._prepare() if self._masker else None
+            return masked_ends(text, plan, partial(whole.text, kind=kind, is_part=is_part), rules)
+        # Most texts are keys, or were masked a moment ago as an output or a result.
+        known = self._cache.get(text)
+        if known and not (known[1] or kind or self._found.additions):
+            return known[0]
+        if items_in(text):
+            return text
         masker = self._masker
         if masker is None:
-            return text
-        text = masker._mask(text, self._sensitive, self._found, kind, is_part)
-        hit = masker._prepare().unfinished(text) if self._is_unfinished else None
-        return masker._replace(text, [hit]) if hit else text
+            return without_base64(text)
+        text = masker._mask(text, self._sensitive, self._found, kind, is_part, keeps_base64=plan is None)
+        if self._is_unfinished and (hit := masker._prepare().unfinished(text)):
+            return masker._replace(text, [hit])
+        return text
 
     def data(self, value: Any, key: str = "") -> Any:
-        """`value` is JSON data that `snapshot` made, so its depth is bounded."""
+        """`value` is JSON data that stood under `key`."""
         kind = self._keys.kind_of(key) if key and self._keys else ""
         if type(value) is str and not kind:
             is_version = key.endswith(_VERSION_KEYS) and _VERSION.fullmatch(value) and value not in self._sensitive
@@ -163,7 +176,7 @@ class DataFilter:
             elif key in _NAMES_OF_A_VALUE and (kind := self._kind_by_name(value, key)):
                 masked[name] = self._value(item, kind)
             elif outer and self._keys:
-                masked[name] = self._value(item, self._keys.kind_inside(outer, key), not self.kind_of(key))
+                masked[name] = self._value(item, *self._keys.kind_inside(outer, key))
             elif type(item) is list and (kinds := self._kinds_by_header(value, key)):
                 masked[name] = self._rows(item, kinds)
             else:

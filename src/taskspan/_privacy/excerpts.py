@@ -5,9 +5,10 @@ edge of the margin cut in two goes with it.
 """
 
 import re
+import sys
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from taskspan._core.marks import WITHHELD
 from taskspan._core.parts import is_opaque
@@ -32,22 +33,26 @@ _LINE_END = re.compile(r"\n|\\n")
 _ENDS_IN_SECRET = re.compile(r"<(?:SECRET|PRIVATE_KEY):[0-9a-f]{6}>\s*\Z")
 
 
-class Plan(NamedTuple):
+class Plan:
     """How much to read of each long string in one value, in characters."""
 
-    room: int
-    tail_margin: int
-    """0 if there are so many long strings that each keeps only its head."""
+    __slots__ = ("longest_whole", "room", "tail_margin")
 
-    @property
-    def longest_whole(self) -> int:
-        return self.room + _HEAD_MARGIN + self.tail_margin
+    def __init__(self, room: int, tail_margin: int) -> None:
+        self.room = room
+        self.tail_margin = tail_margin
+        """0 if there are so many long strings that each keeps only its head."""
+
+        self.longest_whole = room + _HEAD_MARGIN + tail_margin
+
+
+NO_CUTS = Plan(sys.maxsize, 0)
 
 
 def plan_for(copy: Snapshot, limit: int) -> Plan:
     """The long strings share what the rest of the value leaves of `limit`."""
     if copy.size + copy.excess <= limit:
-        return Plan(limit, _LARGEST_TAIL_MARGIN)
+        return NO_CUTS
     lengths = list(_long_strings(copy.data))
     spare = limit - copy.size + LONG_STRING * len(lengths)
 

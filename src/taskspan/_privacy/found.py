@@ -23,6 +23,7 @@ _BETWEEN_WORDS = re.compile(r"[\s_.,+#/()'’\\-]{0,4}")
 
 # What a form holds in place of a name, and the parts of a name that are no name alone.
 _NO_NAMES = word_set("""
+    id value
     unknown none null nil undefined na test guest user customer anonymous admin name string redacted desconocido
     cliente the and for not del las los van von der den bin mr mrs ms miss dr sr sra jr don inc ltd llc
 """)

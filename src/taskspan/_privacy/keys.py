@@ -1,31 +1,11 @@
 """Values that their key gives away, in data or in text such as `password=hunter2` and `"last_name": "Ruiz"`."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from taskspan._privacy import personal, tables
-from taskspan._privacy.views import Hit, before, shape_of
-
-# A key is secret when it ends with one of these. So `db_password` is, and `max_tokens` and `auth_types` are not.
-_ENDINGS = (
-    *("password", "passwords", "passwd", "passphrase", "passcode", "contraseña", "contrasena", "passwort"),
-    *("passwordhash", "passwordconfirm", "passwordconfirmation", "secretstring", "secretvalue", "secretkeybase"),
-    *("apikey", "apikeys", "accesskey", "secretkey", "privatekey", "signingkey", "encryptionkey", "accountkey"),
-    *("masterkey", "subscriptionkey", "authkey", "securitycode", "socialsecuritynumber", "amzsignature"),
-)
-# These are everyday words too, or the ends of them. They count as whole words only, and in prose need more evidence.
-_WORDS = (
-    *("secret", "secrets", "token", "authorization", "auth", "cookie", "cookies", "credential", "credentials"),
-    *("pass", "pwd", "pin", "otp", "cvv", "cvc", "ssn"),
-)
-_JOINED = r"(?:access|refresh|auth|api|id|session|csrf|bearer)token|(?:client|app|api)secret"
-_HARMLESS = re.compile(
-    r"(?:page|next|continuation|pagination|cursor|sync|stop|start|end|eos|bos|pad|unk|per|first|last|max)token"
-    r"|(?:boarding|first|second|day|season|render)pass|(?:map|gpio)pin|priorauth(?:orization)?"
-)
-_SECRET = re.compile(rf"(?:{'|'.join(_ENDINGS)}|{_JOINED})\Z")
-_WORD_IN_KEY = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|[^\W\d_][^\W\d_A-Z]*")
-_SEPARATORS = re.compile(r"[\W_]+")
+from taskspan._privacy.key_names import KeyNames, last_word
+from taskspan._privacy.views import QUOTED, Hit, before
 
 _KEY_BACKWARDS = re.compile(r"[ \t]*\]?(?:[\"']\\*(?P<quoted>[^\"'\\\n]+)\\*[\"']|\*{0,2}(?P<bare>[\w .-]+))")
 # How headers, form fields and environment variables are often listed.
@@ -47,66 +27,38 @@ _IN_WORDS_SHAPE = re.compile(
     rb"password(?:(?<=--password)(?P<option> +)|(?P<tag>>)|(?: is| was| to|'s):? )|contrase[n?]a (?:es|era):? "
 )
 # Read backwards, every `key: value` starts with the same character, and `re` skips quickly to that.
-_KEY_SHAPE_BACKWARDS = re.compile(rb":[ \t\"'\\\]*0_]{0,12}+(?=([a-z?][a-z0?_. -]{0,63}))")
+_KEY_SHAPE_BACKWARDS = re.compile(rb":[ \t\"'\\\]*0_]{0,12}+(?=([a-z?][a-z0?_. -]{0,15}))")
 _PSEUDONYM_AT_COLON = re.compile(r"(?<=[A-Z]):[0-9a-f]{6}>")
 _ELEMENT = re.compile(r"<((?:\w{1,20}:)?[\w.-]{1,60})(?: [^<>]{0,200})?>([^<>]{1,4096})</\1>")
-_KEY_OR_VALUE = re.compile(
-    r"(?:(?P<quote>\\{0,7}[\"'])(?P<quoted>.*?)(?:(?<!\\)(?P=quote)|\Z)|(?P<bare>[\w.+-]+))(?P<is_key>\s*[:=])?",
-    re.DOTALL,
-)
+_KEY_OR_VALUE = re.compile(rf"(?:{QUOTED}|(?P<bare><[A-Z_]+:\w{{6}}>|[\w.+-]+))(?P<is_key>\s*[:=])?", re.DOTALL)
 _NOT_A_WORD = re.compile(r"[0-9_@#$%^&*+=]|[a-z][A-Z]")
 # Anything longer counts as a secret, so that no long stretch is read again from each key inside it.
 _LONGEST_WORD = 80
-_MOST_REMEMBERED = 4096
 
 
-class Keys:
-    def __init__(self, extra: Iterable[str]) -> None:
-        self._extra = {_squeezed(key) for key in extra}
-        self._kinds: dict[str, str] = {}
-        words = [*_ENDINGS, *_WORDS, *self._extra, "value", *personal.WORDS, *personal.PHONE_WORDS]
-        words += (*personal.AFTER_PHONE, *(ending for endings in personal.ENDINGS.values() for ending in endings))
-        endings = {shape_of(word)[::-1].lstrip(b"0") for word in words} - {b""}
-        self._endings = {
-            initial: tuple(ending for ending in endings if ending[0] == initial)
-            for initial in {each[0] for each in endings}
-        }
-        """The shapes that a key with a kind can end with, backwards, by their first byte."""
+class KeyRules:
+    def __init__(self, names: KeyNames) -> None:
+        self._names = names
 
-    def kind_of(self, key: str) -> str:
-        """`SECRET`, one of the kinds in `personal`, or an empty string for a key that says nothing of its value."""
-        kind = self._kinds.get(key)
-        if kind is None:
-            end = key[-100:]
-            is_secret = self._is_certain(end) or _last_word(end) in _WORDS
-            kind = "SECRET" if is_secret else personal.kind_of([word.lower() for word in _WORD_IN_KEY.findall(end)])
-            if len(self._kinds) >= _MOST_REMEMBERED:
-                self._kinds = {}
-            if len(key) <= 100:
-                self._kinds[key] = kind
-        return kind
+    def hits(self, text: str, view: str, shape: bytes) -> list[Hit]:
+        hits = list(self._values(text, view, shape))
+        for cell in tables.cells(text, view, self._names.kind_of):
+            for hit in value_hits(cell.kind, text, view, cell.start, cell.end):
+                hits.append(hit if cell.is_certain else hit._replace(written=""))
+        if "<" in view:
+            for match in _ELEMENT.finditer(view):
+                hits += value_hits(self._names.kind_of(match[1]), text, view, *match.span(2))
+        return hits
 
-    def kind_inside(self, outer: str, key: str) -> str:
-        """The kind of `key` in an object that stands under a key of the kind `outer`, such as an address in parts."""
-        return self.kind_of(key) or ("" if _squeezed(key[-100:]) in personal.NOT_PERSONAL else outer)
-
-    def _is_certain(self, key: str) -> bool:
-        squeezed = _squeezed(key)
-        return squeezed in self._extra or _SECRET.search(squeezed.rstrip("0123456789")) is not None
-
-    def values(self, text: str, view: str, shape: bytes) -> Iterator[Hit]:
+    def _values(self, text: str, view: str, shape: bytes) -> Iterator[Hit]:
         """What follows `key:` and `key=`."""
-        signs = [
-            len(shape) - 1 - match.start()
-            for match in _KEY_SHAPE_BACKWARDS.finditer(shape[::-1])
-            if match[1].translate(None, b" _.-").startswith(self._endings.get(match[1][0], ()))
-        ]
+        keys = _KEY_SHAPE_BACKWARDS.finditer(shape[::-1])
         done = 0
-        for sign in reversed(signs):
+        for sign in reversed([len(shape) - 1 - key.start() for key in keys if self._names.may_end(key[1][::-1])]):
             if sign < done or not (key := self._key_before(view, sign)):
                 continue
             name, is_quoted, start = key
-            kind = self.kind_of(name)
+            kind = self._names.kind_of(name)
             if kind == "SECRET":
                 if span := self._secret_after(view, sign, name, is_quoted, start):
                     done = span[1]
@@ -132,7 +84,7 @@ class Keys:
                 yield from value_hits(kind, text, view, *span, is_part=is_part)
                 continue
             key = view[span[0] : span[1]]
-            kind, is_part = self.kind_inside(outer, key), not self.kind_of(key)
+            kind, is_part = self._names.kind_inside(outer, key)
             opening = _VALUE_START.match(view, match.end() - 1)
             if (
                 kind == "SECRET"
@@ -141,16 +93,6 @@ class Keys:
             ):
                 done = secret[1]
                 yield Hit(*secret, "SECRET", text[secret[0] : done])
-
-    def elements(self, text: str, view: str) -> Iterator[Hit]:
-        """As in `<LastName>Ruiz</LastName>`."""
-        for match in _ELEMENT.finditer(view):
-            yield from value_hits(self.kind_of(match[1]), text, view, *match.span(2))
-
-    def cells(self, text: str, view: str) -> Iterator[Hit]:
-        for cell in tables.cells(text, view, self.kind_of):
-            for hit in value_hits(cell.kind, text, view, cell.start, cell.end):
-                yield hit if cell.is_certain else hit._replace(written="")
 
     def _key_before(self, view: str, sign: int) -> tuple[str, bool, int] | None:
         """A key that has a kind, whether it is in quotes, and where its value starts."""
@@ -165,8 +107,8 @@ class Keys:
             words = [pair[1]]
         # In prose it is not known where the key begins: "her date of birth: ...".
         keys = [" ".join(words[-count:]) for count in range(1, min(len(words), 4) + 1)]
-        secret = next((key for key in keys if self.kind_of(key) == "SECRET"), None)
-        key = secret or next((key for key in reversed(keys) if self.kind_of(key)), None)
+        secret = next((key for key in keys if self._names.kind_of(key) == "SECRET"), None)
+        key = secret or next((key for key in reversed(keys) if self._names.kind_of(key)), None)
         return (key, bool(named["quoted"]), opening.end()) if key else None
 
     def _secret_after(self, view: str, sign: int, key: str, is_quoted: bool, start: int) -> tuple[int, int] | None:
@@ -176,15 +118,15 @@ class Keys:
             return _bracketed(view, start)
         if is_quoted:
             return _bare(view, start, stops=",}]")
-        word = _last_word(key)
+        word = last_word(key)
         if scheme := _SCHEME.match(view, start):
             return _bare(view, scheme.end())
-        has_spaces = word in ("cookie", "passphrase") or _squeezed(key) in self._extra
+        has_spaces = word in ("cookie", "passphrase") or self._names.is_extra(key)
         span = _bare(view, start, _LINE if has_spaces and view[sign] == ":" else _BARE)
         if span is None or (word == "pwd" and view[start] == "/"):
             return None
         is_code = key.lower() != word or (view[sign] == "=" and start == sign + 1)
-        return span if is_code or self._is_certain(key) or _is_no_word(view, *span) else None
+        return span if is_code or self._names.is_certain(key) or _is_no_word(view, *span) else None
 
 
 def value_hits(kind: str, text: str, view: str, start: int, end: int, *, is_part: bool = False) -> Iterator[Hit]:
@@ -215,15 +157,6 @@ def _is_no_word(view: str, start: int, end: int) -> bool:
     return end - start > _LONGEST_WORD or _NOT_A_WORD.search(view, start, end) is not None
 
 
-def _squeezed(key: str) -> str:
-    return _SEPARATORS.sub("", key).lower()
-
-
-def _last_word(key: str) -> str:
-    words = [word.lower() for word in _WORD_IN_KEY.findall(key)]
-    return "" if not words or _HARMLESS.fullmatch("".join(words[-2:])) else words[-1]
-
-
 def _quoted(view: str, quote: re.Match[str]) -> tuple[int, int] | None:
     """The inside of the string that `quote` opens, however often it was escaped, or up to the end if it was cut."""
     depth = len(quote[0])
@@ -232,8 +165,10 @@ def _quoted(view: str, quote: re.Match[str]) -> tuple[int, int] | None:
         return None
     while (end := view.find(quote[0][-1], end)) >= 0:
         ahead = view[max(start, end - 64) : end]
-        if (len(ahead) - len(ahead.rstrip("\\"))) % (2 * depth) == depth - 1:
-            end -= depth - 1
+        backslashes = len(ahead) - len(ahead.rstrip("\\"))
+        # With fewer of them, the quote closes the string that this one is in.
+        if backslashes % (2 * depth) == depth - 1 or backslashes < depth - 1:
+            end -= min(backslashes, depth - 1)
             break
         end += 1
     end = end if end >= 0 else len(view)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, final
 from taskspan._core.environment import variable
 from taskspan._core.guard import warn_once
 from taskspan._core.marks import PSEUDONYM, WITHHELD
+from taskspan._privacy.blobs import without_base64
 from taskspan._privacy.found import Found
 from taskspan._privacy.views import Decoded, Hit, disjoint, has_escapes
 
@@ -83,7 +84,7 @@ class Masker:
         """`text` with a pseudonym such as `<EMAIL:3f9a1c>` for each value that a rule finds."""
         if not isinstance(text, str):
             raise TypeError(f"text must be a str, not {type(text).__name__}")
-        return self._mask(text, (), Found())
+        return self._mask(text, (), Found(bounded=False), keeps_base64=True)
 
     def _prepare(self) -> "Rules":
         """Load the rules and their libraries, which takes a tenth of a second that no request should wait for."""
@@ -93,14 +94,24 @@ class Masker:
             self._rules = Rules(self._regions, self._numbers, self._patterns, self._keys)
         return self._rules
 
-    def _mask(self, text: str, sensitive: tuple[str, ...], found: Found, kind: str = "", is_part: bool = False) -> str:
+    def _mask(
+        self,
+        text: str,
+        sensitive: tuple[str, ...],
+        found: Found,
+        kind: str = "",
+        is_part: bool = False,
+        *,
+        keeps_base64: bool,
+    ) -> str:
         """`kind` is that of the key that `text` stands under, or with `is_part`, of a key further out."""
-        entry = (text, sensitive, kind, is_part) if sensitive or kind else text
+        entry = (text, sensitive, kind, is_part, keeps_base64) if sensitive or kind or keeps_base64 else text
         result = self._cache.get(entry)
         if result is None:
-            result = text, ()
-            if hits := (self._rules or self._prepare()).hits(text, sensitive, kind, is_part):
-                result = self._replace(text, hits), tuple((hit.label, hit.written) for hit in hits if hit.written)
+            shorter = text if keeps_base64 or len(text) < 24 else without_base64(text)
+            result = shorter, ()
+            if hits := (self._rules or self._prepare()).hits(shorter, sensitive, kind, is_part):
+                result = self._replace(shorter, hits), tuple([(hit.label, hit.written) for hit in hits if hit.written])
             self._remember(entry, text, result)
         masked, values = result
         if values:

@@ -61,6 +61,12 @@ NOT_PERSONAL = word_set("""
 """)
 """Keys whose values stay readable inside an address or a name that is given in parts."""
 
+PARTS = word_set("""
+    line number num house flat apt apartment unit suite zip zipcode postalcode postcode numero piso cp codigopostal
+    day month year dia mes ano año
+""")
+"""Keys whose values are masked there however they look."""
+
 _LETTER = re.compile(r"[^\W\d_]")
 _DIGIT = re.compile(r"[0-9]")
 _NO_VALUE = re.compile(r"(?i:true|false|null|none|nil|undefined|unknown|n/a|str|string|required|optional)\Z|\$?\{")

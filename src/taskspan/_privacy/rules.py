@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 
 from taskspan._privacy import addresses, credentials, numbers, phones, tables
-from taskspan._privacy.keys import Keys, passwords_in_words, value_hits
+from taskspan._privacy.key_names import KeyNames
+from taskspan._privacy.keys import KeyRules, passwords_in_words, value_hits
 from taskspan._privacy.sensitive import known_values
 from taskspan._privacy.views import Decoded, Hit, disjoint, has_escapes, shape_of, view_of
 
@@ -12,6 +13,10 @@ from taskspan._privacy.views import Decoded, Hit, disjoint, has_escapes, shape_o
 _TOO_SHORT = re.compile(r"[\w .-]{0,6}")
 _SHORTEST_IBAN_OR_CARD_IN_GROUPS = 15
 _RUN_SHAPE = re.compile(rb"0[0 ./()-]{5,}0")
+# A run, a card in spread groups, or the check digits of an IBAN. Small numbers, dates and times are none of these.
+_SIGN_OF_A_NUMBER = re.compile(
+    rb"0(?:[0 ./()-]{5,}0|000[\s/_-]{1,5}0|0(?<!000)(?=[a-z\s.-]{0,30}0)(?:[\s.-]{0,4}[a-z0]){11})"
+)
 _DIGIT = ord("0")
 _DATE_SHAPES = frozenset({b"0000-00-00", b"0000/00/00", b"00/00/0000", b"00.00.0000", b"0000-00-00 00"})
 
@@ -24,7 +29,8 @@ class Rules:
         self._kinds = dict(map(numbers.kind, kinds))
         self._patterns = patterns
         self._only_built_in = not patterns and not self._kinds
-        self.keys = Keys(keys)
+        self.keys = KeyNames(keys)
+        self._key_rules = KeyRules(self.keys)
         self.unfinished = numbers.unfinished
 
     def hits(self, text: str, sensitive: tuple[str, ...], kind: str = "", is_part: bool = False) -> list[Hit]:
@@ -45,7 +51,8 @@ class Rules:
     def table_start(self, text: str) -> str:
         """The header and first row of the last table in `text` that has something to mask."""
         start, end = max((cell.header for cell in tables.cells(text, view_of(text), self.keys.kind_of)), default=(0, 0))
-        return text[start:end]
+        # After a list, a comma says that more rows follow.
+        return text[start:end] + ("," if text.endswith(("]", ")"), start, end) else "")
 
     def _scan(self, text: str, sensitive: tuple[str, ...]) -> list[Hit]:
         """Of two hits on the very same characters, the earlier in this list gives the label."""
@@ -54,8 +61,10 @@ class Rules:
         hits: list[Hit] = []
         if "@" in view:
             hits += addresses.at_signs(view)
-        if _DIGIT in shape:
+        if _DIGIT in shape and _SIGN_OF_A_NUMBER.search(shape):
             hits += self._numbers(view, shape)
+        if self._kinds:
+            hits += numbers.of_kinds(view, shape, self._kinds)
         if len(shape) >= 16:
             hits += credentials.tokens(view, shape)
             if "PRIVATE KEY" in view:
@@ -68,15 +77,13 @@ class Rules:
         if sensitive:
             for form in {text: None, view: None}:
                 hits += known_values(form, sensitive)
-        if ":" in view or "=" in view:
+        has_colon = ":" in view
+        if has_colon and view.count(":") > 1:
             hits += addresses.ipv6(view)
-            hits += self.keys.values(text, view, shape)
+        if (has_colon or "=" in view or "<" in view or tables.may_hold_one(view)) and self.keys.may_occur_in(shape):
+            hits += self._key_rules.hits(text, view, shape)
         if shape.find(b"password") >= 0 or shape.find(b"contrase") >= 0:
             hits += passwords_in_words(text, view, shape)
-        if "\n" in view or "[" in view or "(" in view or "\r" in view:
-            hits += self.keys.cells(text, view)
-        if "</" in view:
-            hits += self.keys.elements(text, view)
         return hits
 
     def _numbers(self, view: str, shape: bytes) -> list[Hit]:
@@ -105,6 +112,4 @@ class Rules:
                 # A number that another rule knows keeps that rule's label and pseudonym.
                 if not any(hit.start <= start and end <= hit.end for hit in hits[-3:]):
                     hits += phones.national(view, start, end)
-        if self._kinds:
-            hits += numbers.of_kinds(view, shape, self._kinds)
         return hits

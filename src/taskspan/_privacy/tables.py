@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from taskspan._privacy.views import word_set
+from taskspan._privacy.views import QUOTED, word_set
 
 KindOf = Callable[[str], str]
 Span = tuple[int, int]
@@ -33,14 +33,16 @@ _DELIMITERS = ("\t", "|", ",", ";", "  ")
 _BEFORE_STRING = re.compile(r".*(?:(?<!\\)\"|[:=(\[,] ?'|: )")
 _BEFORE_HEADER = re.compile(r"[^,;|\t\"]*: ")
 _RULE = re.compile(r"(?:[\r\n]+[ |+:=-]*[-=]{2}[ |+:=-]*(?![^\r\n]))*[\r\n]+")
+_EMPTY_LINE = re.compile(r"\n\r?\n|\\n(?:\\r)?\\n")
 _LONGEST_HEADER = 4000
 
 _FIRST_LIST = re.compile(r"[\[(](?=\s*[bu]?\\*[\"']|\w[\w, `]{1,1000}\)\s*(?i:values)\b)")
 _ANY_LIST = re.compile(r"[\[(](?!\s*[\[({])")
 _BEFORE_ROWS = re.compile(r"[\s,]*(?=[\[(])|\s*(?i:values)\s*(?=\()|[^\[\]()]{0,120}\[\s*(?=[\[(])")
+_BETWEEN_ROWS = re.compile(r"\s*,|(?:\r?\n|\n\n)[\[(]")
 _ITEM = re.compile(
-    r"\s*+(?>[bu]?(?P<quote>\\{0,7}[\"'`])(?P<quoted>.*?)(?:(?<!\\)(?P=quote)|\Z)"
-    r"|(?P<bare>[\w.+-]*\([^()]*\)|[\w.+-]+|\{[^{}]*\}|\[[^\[\]]*\]))\s*(?:(?P<end>,?\s*[\])]|\Z)|,)",
+    rf"\s*+(?>[bu]?{QUOTED}"
+    r"|(?P<bare>[\w.+-]*\([^()]*\)|[\w.+-]+|\{[^{}]*\}|\[[^\[\]]*\]))\s*(?:(?P<end>,?\s*[\])]|\Z|(?=\"))|,)",
     re.DOTALL,
 )
 
@@ -62,11 +64,15 @@ def pair_kind(name: str, value: object, kind_of: KindOf) -> str:
     return kind
 
 
+def may_hold_one(view: str) -> bool:
+    return "\n" in view or "\r" in view or (("[" in view or "(" in view) and ('"' in view or "'" in view))
+
+
 def cells(text: str, view: str, kind_of: KindOf) -> Iterator[Cell]:
     """The cells whose column has a kind."""
     if "\n" in view or "\r" in view:
         yield from _in_lines(text, view, kind_of)
-    if "[" in view or "(" in view:
+    if ("[" in view or "(" in view) and ('"' in view or "'" in view):
         yield from _in_lists(view, kind_of)
 
 
@@ -86,10 +92,12 @@ def _in_lines(text: str, view: str, kind_of: KindOf) -> Iterator[Cell]:
         layout = (delimiter, written.count(delimiter))
         alike, last = alike + 1 if layout == last else 0, layout
         # Further down in a run of such lines, this one is a row.
-        if not delimiter or alike > 1 or not (rule := _RULE.match(view, line.end())):
+        if not delimiter or alike > 1 or not (rule := _line_break(text, view, line.end())):
             continue
         names = _names(written, "\t\t" if is_escaped and delimiter == "\t" else delimiter)
-        if not any(kind_of(name) for name in names if len(name) < 60):
+        if _is_code(line[0] if not opening else written, names) or not any(
+            kind_of(name) for name in names if _COLUMN_NAME.fullmatch(name)
+        ):
             continue
         pattern = _cell_pattern(delimiter, is_escaped)
         row, done = _row(view, rule.end(), pattern, delimiter)
@@ -105,11 +113,23 @@ def _in_lines(text: str, view: str, kind_of: KindOf) -> Iterator[Cell]:
             for kind, span in zip(kinds, row, strict=False):
                 if kind:
                     yield Cell(kind, *span, header, len(row) == len(kinds))
-            rule = _RULE.match(view, done)
-            if not rule or re.search(r"\n\r?\n|\\n(?:\\r)?\\n", text[done : rule.end()]):
+            if not (rule := _line_break(text, view, done)):
                 break
             row, end = _row(view, rule.end(), pattern, delimiter)
             done = end if len(row) > 1 else done
+
+
+def _line_break(text: str, view: str, position: int) -> re.Match[str] | None:
+    """What stands between two rows. An empty line ends a table, and only `text` tells one from an escaped line end."""
+    match = _RULE.match(view, position)
+    return match if match and not _EMPTY_LINE.search(text, *match.span()) else None
+
+
+def _is_code(line: str, names: list[str]) -> bool:
+    """Arguments and lists that are wrapped over several lines have commas too."""
+    is_wrapped = ", " in line and (line[0] in " \t" or line.endswith(",")) and "|" not in line
+    has_open_bracket = any(name.count(left) != name.count(right) for name in names for left, right in ("()", "[]"))
+    return is_wrapped or has_open_bracket or " = " in line
 
 
 def _names(line: str, delimiter: str) -> list[str]:
@@ -152,6 +172,8 @@ def _in_lists(view: str, kind_of: KindOf) -> Iterator[Cell]:
             continue
         if len(row) == len(kinds):
             yield from (Cell(kind, *span, header) for kind, span in zip(kinds, row, strict=True) if kind)
+            is_last = view[position - 1] in "])" and not _BETWEEN_ROWS.match(view, position)
+            kinds = [] if is_last else kinds
             if len(row) > 2:
                 continue
         names = [view[start : min(end, start + 200)] for start, end in row]

@@ -51,6 +51,9 @@ _HIDDEN = re.compile(f"[{_INVISIBLE}]")
 _ESCAPE = re.compile("|".join([*_ESCAPES.values(), _HIDDEN.pattern]))
 # A pattern is only quick to search for when it starts with its sign.
 _ESCAPE_SIGNS = [(sign, re.compile(pattern.removeprefix(" ?"))) for sign, pattern in _ESCAPES.items()]
+QUOTED = r"(?P<quote>(?P<escaped>\\{1,7})?[\"'`])(?P<quoted>.*?)(?:(?<!\\)(?P=quote)|\Z|(?(escaped)(?<!\\)(?=\")|(?!)))"
+"""A string, however often it was escaped. If it was cut, it ends with the text or with the string that it is in."""
+
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
