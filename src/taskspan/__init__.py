@@ -7,11 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from taskspan._core.task import Task as Task
     from taskspan._export.jsonl import JSONLExporter as JSONLExporter
     from taskspan._export.otlp import OTLPExporter as OTLPExporter
     from taskspan._export.processor import TaskSpanProcessor as TaskSpanProcessor
     from taskspan._privacy.masker import Masker as Masker
     from taskspan._privacy.masker import mask as mask
+    from taskspan._reading.read import read as read
     from taskspan._replay.misses import ReplayMiss as ReplayMiss
     from taskspan._setup import configure as configure
     from taskspan._setup import flush as flush
@@ -21,18 +23,19 @@ if TYPE_CHECKING:
     from taskspan._tapes import replay as replay
     from taskspan._tracing.agent import agent as agent
     from taskspan._tracing.carrier import carrier as carrier
-    from taskspan._tracing.logs import LogFilter as LogFilter
+    from taskspan._tracing.context import LogFilter as LogFilter
     from taskspan._tracing.run import Run as Run
     from taskspan._tracing.tool import call_tool as call_tool
     from taskspan._tracing.tool import tool as tool
 
 _MODULES = {
     "JSONLExporter": "_export.jsonl",
-    "LogFilter": "_tracing.logs",
+    "LogFilter": "_tracing.context",
     "Masker": "_privacy.masker",
     "OTLPExporter": "_export.otlp",
     "ReplayMiss": "_replay.misses",
     "Run": "_tracing.run",
+    "Task": "_core.task",
     "TaskSpanProcessor": "_export.processor",
     "agent": "_tracing.agent",
     "call_tool": "_tracing.tool",
@@ -41,6 +44,7 @@ _MODULES = {
     "flush": "_setup",
     "instrument": "_setup",
     "mask": "_privacy.masker",
+    "read": "_reading.read",
     "record": "_tapes",
     "replay": "_tapes",
     "tool": "_tracing.tool",

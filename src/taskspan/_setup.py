@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Unpack
 
-from taskspan._anthropic import rivals, seams
+from taskspan._anthropic import other_tracers, patches
 from taskspan._core.environment import variable
 from taskspan._core.guard import forget_warnings, guarded
 from taskspan._core.patches import Patches
 from taskspan._core.prices import load_catalogue
-from taskspan._replay.files import tape_for_each_task
-from taskspan._tracing import choices, meters, settings, taping, threads, waiting
+from taskspan._export import masking
+from taskspan._tracing import choices, context, hooks, metrics, pending, settings
 from taskspan._tracing.choices import Choices
 from taskspan._tracing.settings import Memory, Settings
 
@@ -20,7 +20,7 @@ _RECORD = "TASKSPAN_RECORD"
 
 _lock = threading.RLock()
 _patches = Patches()
-_tape_patches = Patches()
+_thread_patches = Patches()
 _named: dict[str, Any] = {}
 """The settings given as arguments, over all calls so far."""
 
@@ -70,15 +70,18 @@ def configure(
 
 def uninstrument() -> None:
     """Put the SDK and the thread pools back as they were, and forget the settings."""
-    if taping.open_players:
-        raise RuntimeError("uninstrument() inside a replay would let its tools run for real")
+    if hooks.installed:
+        from taskspan._replay import session
+
+        if session.open_players:
+            raise RuntimeError("uninstrument() inside a replay would let its tools run for real")
     with _lock:
-        waiting.end_held_outside()
-        waiting.outside.by_id.clear()
-        settings.active = taping.for_each_task = None
-        _tape_patches.undo()
+        pending.end_held_outside()
+        pending.forget()
+        settings.active, masking.mask = None, masking.default
+        _thread_patches.undo()
         _patches.undo()
-        meters.watch_collections(False)
+        metrics.watch_garbage_collection(False)
         _named.clear()
         _defaults.clear()
         forget_warnings()
@@ -93,20 +96,24 @@ def flush(timeout: float = 5.0) -> bool:
 def _flush(timeout: float) -> bool:
     from taskspan._export import pipeline
 
-    waiting.end_held_outside()
-    meters.record_put_off()
+    pending.end_held_outside()
     tracer_provider, meter_provider = _named.get("tracer_provider"), _named.get("meter_provider")
     return pipeline.flush(timeout, tracer_provider=tracer_provider, meter_provider=meter_provider)
 
 
-def prepare_for_tapes() -> None:
+def install_hooks(*, must_stop_calls: bool) -> None:
     """Instrument, if nobody has. That stays, since another block may be open by the time that this one ends."""
+    # Imported late, like all of `_replay`: most services never use a tape.
+    from taskspan._replay import session
+
+    if must_stop_calls and (gone := [patch.name for patch in patches.missing() if patch.stops_calls]):
+        raise RuntimeError(f"this version of anthropic has no {gone[0]}, so a replay could not stop its calls")
     with _lock:
         if settings.active is None:
             _apply()
-        taping.in_use = True
-        _tape_patches.apply(threading.Thread, "start", taping.carry_into_thread)
-        _tape_patches.apply(ThreadPoolExecutor, "submit", taping.carry_into_pool)
+        hooks.installed = hooks.installed or session.Session()
+        _thread_patches.apply(threading.Thread, "start", session.carry_into_thread)
+        _thread_patches.apply(ThreadPoolExecutor, "submit", session.carry_into_pool)
 
 
 def describe() -> dict[str, str]:
@@ -141,12 +148,18 @@ def _apply() -> None:
     load_catalogue()
     if chosen.content == "masked":
         chosen.masker._prepare()
-    seams.attach(_patches)
+    patches.apply(_patches)
     if chosen.propagate_threads:
-        _patches.apply(ThreadPoolExecutor, "submit", threads.carry_context)
-    meters.watch_collections(True)
-    folder = variable(_RECORD)
-    taping.for_each_task = tape_for_each_task(Path(folder).expanduser().absolute()) if folder else None
-    taping.in_use = taping.in_use or bool(folder)
-    settings.active = chosen
-    rivals.warn_of_new()
+        _patches.apply(ThreadPoolExecutor, "submit", context.carry_into_pool)
+    metrics.watch_garbage_collection(True)
+    _record_each_task(variable(_RECORD))
+    settings.active, masking.mask = chosen, None if chosen.content == "raw" else chosen.masker
+    other_tracers.warn_of_new()
+
+
+def _record_each_task(folder: str) -> None:
+    if folder or hooks.installed:
+        from taskspan._replay import files, session
+
+        recorder_for_task = files.tape_for_each_task(Path(folder).expanduser().absolute()) if folder else None
+        hooks.installed = session.Session(recorder_for_task)

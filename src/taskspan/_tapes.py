@@ -7,12 +7,11 @@ from types import TracebackType
 from typing import Literal
 
 from taskspan import _setup
-from taskspan._anthropic import seams
 from taskspan._replay.files import new_tape
+from taskspan._replay.observer import Observer
 from taskspan._replay.player import Player
-from taskspan._replay.recording import Recording
-from taskspan._tracing import taping
-from taskspan._tracing.scope import current_scope, leave
+from taskspan._replay.session import observing
+from taskspan._replay.tape import Tape
 
 
 def record(path: str | os.PathLike[str], *, overwrite: bool = False) -> "Block":
@@ -39,36 +38,25 @@ def replay(
     if not all(isinstance(name, str) for name in names):
         raise TypeError("live_tools must be the names of tools")
     file = Path(path).expanduser()
-    return Block(lambda: Player(Recording(file), offline=model == "recorded", agent=agent, live_tools=names))
+    return Block(lambda: Player(Tape(file), offline=model == "recorded", agent=agent, live_tools=names))
 
 
 class Block:
     """Not a decorator: around a coroutine function, one would end before the work began."""
 
-    def __init__(self, make: Callable[[], taping.Tape]) -> None:
+    def __init__(self, make: Callable[[], Observer]) -> None:
         self._make = make
 
     def __enter__(self) -> None:
-        tape = self._tape = self._make()
-        if isinstance(tape, Player) and (gone := [seam.name for seam in seams.missing() if seam.guards_replay]):
-            raise RuntimeError(f"this version of anthropic has no {gone[0]}, so a replay could not stop its calls")
-        _setup.prepare_for_tapes()
-        tapes = taping.current(current_scope().run)
-        if isinstance(tape, Player):
-            taping.open_players.append(tape)
-            self._token = taping.here.set(tapes._replace(player=tape))
-        else:
-            self._token = taping.here.set(tapes._replace(recorders=(*tapes.recorders, tape)))
+        observer = self._make()
+        _setup.install_hooks(must_stop_calls=isinstance(observer, Player))
+        self._observing = observing(observer)
+        self._observing.__enter__()
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        tape = self._tape
-        leave(self._token)
-        tape.is_open = False
-        if isinstance(tape, Player):
-            taping.open_players.remove(tape)
-            # Whatever failed after a miss was swallowed, the first miss is its likely cause.
-            if tape.missed and error is not tape.missed[0] and isinstance(error, Exception | None):
-                raise tape.missed[0]
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._observing.__exit__(kind, error, trace)
 
     async def __aenter__(self) -> None:
         self.__enter__()

@@ -33,7 +33,7 @@ def flags(name):
 def public_api():
     for name in taskspan.__all__:
         value = getattr(taskspan, name)
-        yield from [name] if name in ("Run", "ReplayMiss", "LogFilter") else parameters(name, value)
+        yield from [name] if name in ("Run", "Task", "ReplayMiss", "LogFilter") else parameters(name, value)
     run = taskspan.Run("task", "0")
     yield from (f"Run.{name}" for name in dir(run) if not name.startswith("_"))
     yield from (f"Run.totals.{each.name}" for each in dataclasses.fields(run.totals))

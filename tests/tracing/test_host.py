@@ -10,7 +10,7 @@ from support.api import HELLO, SDK_TRACES, Api, ask, message, request, tool_use
 from support.telemetry import Telemetry
 
 import taskspan
-from taskspan._anthropic import seams
+from taskspan._anthropic import patches
 
 
 def application():
@@ -40,11 +40,11 @@ def fail(*_, **__):
         "_core.cache_watch.CacheWatch.see",
         "_privacy.content.Content.messages",
         "_privacy.content.Content.value",
-        "_tracing.meters.Meters.record",
-        "_tracing.run.AgentRun.count",
-        "_tracing.run.AgentRun.__init__",
+        "_tracing.metrics.Metrics._record",
+        "_tracing.run.RunState.count",
+        "_tracing.agent_call.AgentCall.__init__",
         "_tracing.tool_call.ToolCall.__init__",
-        "_tracing.waiting.Waiting.add",
+        "_tracing.pending.add",
     ],
 )
 def test_a_fault_of_ours_is_logged_once_and_harms_nothing(monkeypatch, caplog, faults, part):
@@ -71,25 +71,25 @@ def test_a_span_processor_that_raises(faults, hook):
     faults.clear()
 
 
-@pytest.mark.parametrize("seam", seams.SEAMS, ids=lambda seam: seam.attribute)
-def test_a_seam_that_is_gone_costs_one_warning(monkeypatch, caplog, seam):
-    if seam.since_sdk_tracing and not SDK_TRACES:
-        pytest.skip("this anthropic never had that seam")
+@pytest.mark.parametrize("patch", patches.PATCHES, ids=lambda patch: patch.attribute)
+def test_a_patched_name_that_is_gone_costs_one_warning(monkeypatch, caplog, patch):
+    if patch.since_sdk_tracing and not SDK_TRACES:
+        pytest.skip("this anthropic never had that name")
     # As after a rename: the SDK works as before, and the name that we look for is not there.
-    renamed = seam._replace(attribute=f"{seam.attribute}_of_old")
-    monkeypatch.setattr(seams, "SEAMS", [renamed if each is seam else each for each in seams.SEAMS])
+    renamed = patch._replace(attribute=f"{patch.attribute}_of_old")
+    monkeypatch.setattr(patches, "PATCHES", [renamed if each is patch else each for each in patches.PATCHES])
     otel = Telemetry().instrument()
 
     assert application() == ("Four", "4", "Bye")
     (warning,) = caplog.messages
-    assert seam.name in warning and seam.loses in warning
-    assert otel.named("invoke_agent a").attributes["taskspan.total.turns"] == (0 if seam.attribute == "request" else 3)
+    assert patch.name in warning and patch.loses in warning
+    assert otel.named("invoke_agent a").attributes["taskspan.total.turns"] == (0 if patch.attribute == "request" else 3)
 
 
 def test_another_tracing_library_is_named_once_and_totals_count_once(otel, monkeypatch, caplog):
-    rival = {"__name__": "openinference.instrumentation.anthropic", "create": Messages.create}
-    exec("def wrapper(*args, **kwargs): return create(*args, **kwargs)", rival)
-    monkeypatch.setattr(Messages, "create", functools.wraps(Messages.create)(rival["wrapper"]))
+    other = {"__name__": "openinference.instrumentation.anthropic", "create": Messages.create}
+    exec("def wrapper(*args, **kwargs): return create(*args, **kwargs)", other)
+    monkeypatch.setattr(Messages, "create", functools.wraps(Messages.create)(other["wrapper"]))
     with taskspan.agent("a") as run:
         ask(Api().client())
         ask(Api().client())

@@ -99,7 +99,7 @@ def runner():
 
 def server_tools_and_compaction():
     search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "parcels"}}
-    found = {"type": "web_search_tool_result", "tool_use_id": "s", "content": []}
+    found = {"content": [], "tool_use_id": "s", "type": "web_search_tool_result"}
     passes = [
         {"type": "compaction", "input_tokens": 100, "output_tokens": 20, "cache_read_input_tokens": 500},
         {"type": "message", "input_tokens": 10, "output_tokens": 5},

@@ -73,6 +73,7 @@ def sum_beneath(otel, agent):
         "turns": len(chats),
         "cost_usd": sum(chat.get("taskspan.cost.usd", 0) for chat in chats),
         "unpriced_calls": sum(chat["taskspan.cost.status"] == "unpriced" for chat in chats),
+        "partial_calls": sum(chat["taskspan.cost.status"] == "partial" for chat in chats),
         "tool_calls": len(tools),
         "tool_errors": sum(tool["taskspan.tool.is_error"] for tool in tools),
         "input_tokens": sum(chat["gen_ai.usage.input_tokens"] for chat in chats),
@@ -96,5 +97,5 @@ def test_totals_equal_the_sum_over_spans_with_and_without_sampling(tree):
         assert sampled[name] == expected
         assert unsampled[name] == expected
         assert {
-            key: agent.attributes[f"taskspan.total.{key.replace('_usd', '.usd')}"] for key in sampled[name]
+            key: agent.attributes.get(f"taskspan.total.{key.replace('_usd', '.usd')}", 0) for key in sampled[name]
         } == expected

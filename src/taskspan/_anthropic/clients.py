@@ -4,9 +4,11 @@ from typing import Any
 
 from opentelemetry import trace
 
+from taskspan._core.records import Attributes
 from taskspan._tracing.settings import Settings
-from taskspan._tracing.sink import Attributes, Sink
+from taskspan._tracing.spans import Output
 
+_CACHE = "_taskspan_output"
 _NO_SPANS = trace.NoOpTracer()
 
 
@@ -15,12 +17,17 @@ def options_of(client: Any) -> dict[str, Any]:
     return getattr(client, "open_telemetry", None) or {}
 
 
-def sink_of(client: Any, settings: Settings) -> Sink:
-    options = options_of(client)
-    traces = options.get("traces") or {}
-    if traces.get("enabled") is False:
-        return Sink(settings, _NO_SPANS, "off")
-    return Sink.of(settings, options.get("tracer_provider"), wants_content=traces.get("content_mode") == "content")
+def output_of(client: Any, settings: Settings) -> Output:
+    output: Output | None = vars(client).get(_CACHE)
+    if output is None or output.settings is not settings:
+        options = options_of(client)
+        traces = options.get("traces") or {}
+        if traces.get("enabled") is False:
+            output = Output(settings, _NO_SPANS, "off")
+        else:
+            output = Output.of(settings, options.get("tracer_provider"), traces.get("content_mode") == "content")
+        vars(client)[_CACHE] = output
+    return output
 
 
 def provider_of(client: Any) -> str:

@@ -7,12 +7,14 @@ from opentelemetry import context, trace
 from opentelemetry.trace import Span
 
 from taskspan._anthropic import clients
+from taskspan._anthropic.stand_in import StandIn
 from taskspan._core.guard import guarded
+from taskspan._core.records import AgentRecord, Attributes
 from taskspan._tracing import settings
-from taskspan._tracing.run import AgentOptions, AgentRun
-from taskspan._tracing.scope import Scope, current_scope, scope_of, with_scope
-from taskspan._tracing.shared_span import SharedSpan
-from taskspan._tracing.sink import Attributes
+from taskspan._tracing.agent_call import AgentCall
+from taskspan._tracing.context import Scope, current_scope, scope_of, with_scope
+from taskspan._tracing.hooks import Invocation
+from taskspan._tracing.spans import short_text
 from taskspan._tracing.tool import begin_function
 from taskspan._tracing.wrapping import Arguments, Keywords, Step, traced
 
@@ -28,13 +30,13 @@ class Loop(Step):
     def __init__(self, runner: Any, in_force: settings.Settings) -> None:
         within = context.get_current()
         run, tool, _ = scope_of(within)
-        self.own: AgentRun | None = None
+        self.own: AgentCall | None = None
         if run is None or tool is not None:
-            client = getattr(runner, "_client", None)
-            options = AgentOptions(NAME, conversation_id=clients.options_of(client).get("conversation_id"))
+            conversation_id = clients.options_of(runner._client).get("conversation_id")
+            record = AgentRecord(NAME, conversation_id=conversation_id and short_text(conversation_id))
             span_name = SDK_SPAN_NAME if in_force.span_names == "sdk" else None
-            run = self.own = AgentRun(options, None, clients.sink_of(client, in_force), span_name)
-            within = run.context
+            self.own = AgentCall(record, clients.output_of(runner._client, in_force), span_name=span_name)
+            run, within = self.own.run, self.own.context
         self._runner = runner
         self.start = with_scope(Scope(run, None, self), within)
         super().__init__(self.start)
@@ -48,21 +50,19 @@ class Loop(Step):
             self.own.finish(None, error)
 
 
-class RunnerSpan(SharedSpan):
-    """Handed to the SDK in place of a span of the runner's own."""
-
+class RunnerSpan(StandIn):
     def __init__(self, span: Span, scope: Scope) -> None:
-        super().__init__(span)
+        super().__init__(span, {})
         self.scope = scope
 
 
 @guarded
-def share_runner_span(attributes: Attributes) -> Span | None:
+def runner_stand_in(attributes: Attributes) -> Span | None:
     scope = current_scope()
     if not isinstance(scope.loop, Loop):
         return None
     if own := scope.loop.own:
-        own.span.set_attributes({**attributes, **own.common})
+        own.span.set_attributes({**attributes, **own.run.attributes})
     return RunnerSpan(trace.get_current_span(), scope)
 
 
@@ -82,7 +82,7 @@ def wrap_tool_turn(generate: Callable[..., Any]) -> Callable[..., Any]:
     @guarded
     def begin(args: Arguments, _: Keywords) -> Step | None:
         loop = vars(args[0]).get(_LOOP)
-        return Step(loop.start) if loop and loop.own and current_scope().run is not loop.own else None
+        return Step(loop.start) if loop and loop.own and current_scope().run is not loop.own.run else None
 
     return traced(generate, begin)
 
@@ -91,6 +91,6 @@ def wrap_tool_call(call: Callable[..., Any]) -> Callable[..., Any]:
     @guarded
     def begin(args: Arguments, kwargs: Keywords) -> Step | None:
         tool, arguments = (*args, *kwargs.values())[:2]
-        return begin_function(tool.name, arguments, tool.func, dispatcher=True)
+        return begin_function(tool.name, Invocation(tool.func, arguments), is_dispatcher=True)
 
     return traced(call, begin)

@@ -1,90 +1,85 @@
-"""Stands between a client and its tracer, so that each span that the SDK starts is also the one that we write on."""
+"""Stands between a client and its tracer. Where the SDK would start a span of ours, we start it and give a stand-in."""
 
 from collections.abc import Callable
 from typing import Any
 
 from opentelemetry import context, trace
-from opentelemetry.trace import Span, StatusCode
+from opentelemetry.trace import Span
 
 from taskspan import semconv
-from taskspan._anthropic import calls, clients
-from taskspan._anthropic.runner import RunnerSpan, share_runner_span
+from taskspan._anthropic import clients, messages
+from taskspan._anthropic.runner import RunnerSpan, runner_stand_in
+from taskspan._anthropic.stand_in import StandIn
 from taskspan._core.guard import guarded
+from taskspan._core.records import NOTHING, TOOL_ERROR, Attributes, Failure, ToolRecord
 from taskspan._tracing import settings
-from taskspan._tracing.scope import leave, with_scope
-from taskspan._tracing.shared_span import SharedSpan
-from taskspan._tracing.sink import Attributes, Failure, label
+from taskspan._tracing.context import with_scope
+from taskspan._tracing.hooks import Invocation
 from taskspan._tracing.tool import begin_tool
-from taskspan._tracing.tool_call import NOTHING, TOOL_ERROR
+from taskspan._tracing.wrapping import leave
 
 _CACHE = "_taskspan_tracer"
 
 
 class Tracer:
-    def __init__(self, real: trace.Tracer, client: Any, in_force: settings.Settings) -> None:
-        self._real, self._client, self._settings = real, client, in_force
+    def __init__(self, own: trace.Tracer, client: Any, in_force: settings.Settings) -> None:
+        """A client's own provider wins over ours. With ours, spans keep the scope that the SDK gives them."""
+        self.own = self._real = own
+        self.settings, self._output = in_force, clients.output_of(client, in_force)
+        if in_force.tracer_provider is not None and clients.options_of(client).get("tracer_provider") is None:
+            scope = getattr(getattr(client, "_otel", None), "instrumentation_scope", "com.anthropic.sdk.python")
+            self._real = in_force.tracer_provider.get_tracer(scope, getattr(client, "_version", None))
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._real, name)
+        return getattr(object.__getattribute__(self, "_real"), name)
 
     def start_span(self, name: str, *args: Any, **options: Any) -> Span:
-        # By operation, not by name: the SDK declares its span names beta.
+        # Spans are known by their operation, since the SDK declares their names beta.
         attributes = options.get("attributes") or {}
         operation, span = attributes.get(semconv.GEN_AI_OPERATION_NAME), None
+        own_name = name if self.settings.span_names == "sdk" else None
         if operation == semconv.SPAN_CHAT:
-            span = self._chat(name, options)
+            span = self._chat(own_name, attributes)
         elif operation == semconv.SPAN_EXECUTE_TOOL:
-            span = self._tool(name, dict(attributes))
+            span = self._tool(own_name, dict(attributes))
         elif operation == semconv.SPAN_INVOKE_AGENT:
-            span = share_runner_span(attributes)
+            span = runner_stand_in(attributes)
         return span or self._real.start_span(name, *args, **options)
 
     @guarded
-    def _chat(self, name: str, options: dict[str, Any]) -> Span | None:
-        exchange = calls.current.get()
-        if not (exchange and (call := exchange.call) and call.span is trace.INVALID_SPAN):
+    def _chat(self, name: str | None, attributes: Attributes) -> Span | None:
+        call = messages.current.get()
+        if not (call and call.traced and call.traced.span is trace.INVALID_SPAN):
             return None
-        # The SDK's come second: a client's own `conversation_id` is more specific than its agent's.
-        attributes = {**call.start_attributes(), **options["attributes"]}
-        if semconv.GEN_AI_REQUEST_MODEL in attributes:
-            attributes[semconv.GEN_AI_REQUEST_MODEL] = label(call.request.model)
-        name = name if self._settings.span_names == "sdk" else call.name()
-        return call.share(
-            self._real.start_span(name, **{**options, "attributes": attributes, "start_time": call.started_at})
-        )
+        call.traced.start(attributes, name, self._real)
+        return StandIn(call.traced.span, call.traced.record.attributes)
 
     @guarded
-    def _tool(self, name: str, attributes: Attributes) -> Span | None:
+    def _tool(self, name: str | None, attributes: Attributes) -> Span | None:
         # A streaming runner runs tools while the application reads, with only its span to say whose they are.
         here, within = trace.get_current_span(), context.get_current()
         token = context.attach(with_scope(here.scope, within) if isinstance(here, RunnerSpan) else within)
-        description = attributes.pop(semconv.GEN_AI_TOOL_DESCRIPTION, None)
-        step = begin_tool(
+        record = ToolRecord(
             attributes.get(semconv.GEN_AI_TOOL_NAME, ""),
-            NOTHING,
-            call_id=attributes.pop(semconv.GEN_AI_TOOL_CALL_ID, None),
-            dispatcher=True,
-            sink=clients.sink_of(self._client, self._settings),
-            span_name=name if self._settings.span_names == "sdk" else None,
+            semconv.TASKSPAN_TOOL_SOURCE_MEASURED,
+            attributes.pop(semconv.GEN_AI_TOOL_CALL_ID, None),
+            description=attributes.pop(semconv.GEN_AI_TOOL_DESCRIPTION, None),
             attributes=attributes,
         )
+        step = begin_tool(record, Invocation(None, NOTHING), is_dispatcher=True, output=self._output, span_name=name)
         if step is None:
             leave(token)
             return None
-        step.call.description = description
         context.attach(step.context)
-        # The SDK ends the span in the block that started it.
-        span = SharedSpan(step.call.span, lambda: end(span))
 
-        @guarded
-        def end(shared: SharedSpan) -> None:
+        def end() -> None:
+            # The SDK ends the span in the block that started it.
             leave(token)
-            shared.noted.pop(semconv.ERROR_TYPE, None)
-            step.call.span.set_attributes(shared.noted)
-            if shared.status_code is StatusCode.ERROR:
+            if step.call.record.attributes.pop(semconv.ERROR_TYPE, None) or span.has_failed:
                 step.call.fail(Failure(TOOL_ERROR))
             step.finish(NOTHING, None)
 
+        span = StandIn(step.call.span, step.call.record.attributes, end)
         return span
 
 
@@ -92,26 +87,15 @@ def wrap_tracer(original: Any) -> property:
     get: Callable[[Any], trace.Tracer | None] = original.__get__
 
     def tracer(client: Any) -> Any:
-        real = get(client)
-        return real if real is None or settings.active is None else _between(client, real, settings.active) or real
+        own, in_force = get(client), settings.active
+        if own is None or in_force is None:
+            return own
+        known = vars(client).get(_CACHE)
+        if known is None or known.own is not own or known.settings is not in_force:
+            known = vars(client)[_CACHE] = _new_tracer(own, client, in_force)
+        return known or own
 
     return property(tracer, doc=original.__doc__)
 
 
-@guarded
-def _between(client: Any, real: trace.Tracer, in_force: settings.Settings) -> Tracer:
-    provider = in_force.tracer_provider
-    if provider is not None:
-        known = vars(client).get(_CACHE)
-        if not known or known[0] is not provider or known[1] is not real:
-            known = vars(client)[_CACHE] = (provider, real, _preferred(client, real, provider))
-        real = known[2]
-    return Tracer(real, client, in_force)
-
-
-def _preferred(client: Any, real: trace.Tracer, provider: trace.TracerProvider) -> trace.Tracer:
-    """A client's own provider wins over ours. Ours keeps the scope that the SDK's spans have anyway."""
-    if clients.options_of(client).get("tracer_provider") is not None:
-        return real
-    scope = getattr(getattr(client, "_otel", None), "instrumentation_scope", "com.anthropic.sdk.python")
-    return provider.get_tracer(scope, getattr(client, "_version", None))
+_new_tracer = guarded(Tracer)

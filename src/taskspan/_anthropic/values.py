@@ -1,13 +1,15 @@
 """The SDK's objects as plain values."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import anthropic
 import pydantic
 
-from taskspan._core.plain import plain
+from taskspan._core.records import Failure
+from taskspan._core.reply import Reply
 from taskspan._core.request import field
-from taskspan._tracing.sink import Failure
+from taskspan._core.snapshot import snapshot
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
@@ -16,9 +18,9 @@ def message_data(value: Any) -> Any:
     """A copy of a response as the API sent it. `to_dict` would do, but builds a serializer on the first call."""
     if type(value) in _SCALARS:
         return value
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [message_data(item) for item in value]
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {key: message_data(item) for key, item in value.items() if not _is_left_out(item)}
     if isinstance(value, pydantic.BaseModel):
         # A field named as a Python keyword, such as `from`, has an underscore added.
@@ -29,7 +31,7 @@ def message_data(value: Any) -> Any:
             for name, item in fields.items()
             if item is not None and name[0] != "_" and name != "parsed_output"
         }
-    return plain(value)
+    return snapshot(value)
 
 
 def request_data(options: Any) -> Any:
@@ -53,3 +55,10 @@ def failure_of(error: BaseException) -> Failure | None:
     if isinstance(error, anthropic.APIStatusError):
         return Failure(str(field(error.body, "error", "type") or error.status_code), error)
     return Failure("client_error", error)
+
+
+def failure_in(reply: Reply | None) -> Failure | None:
+    """An error that came with HTTP 200: as a stream's event, or as a gateway's body."""
+    if reply is None or reply.error is None:
+        return None
+    return Failure(str(reply.error.get("type") or "api_error"), reply.error.get("message"))

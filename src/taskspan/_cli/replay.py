@@ -14,14 +14,14 @@ import typer
 from taskspan._cli import tapes
 from taskspan._cli.errors import CommandError
 from taskspan._cli.options import DEFAULT_FOLDER, Json
-from taskspan._cli.terminal import Terminal
-from taskspan._cli.trials import Trial, as_text, run_trial
-from taskspan._reading.needle import folded
+from taskspan._reading.text_search import folded
 from taskspan._replay.briefs import UNCHANGED, arguments_for
 from taskspan._replay.player import Player
-from taskspan._replay.recording import Node, Recording, TapeError, listed
+from taskspan._replay.tape import Node, Tape, TapeError, listed
+from taskspan._replay.trials import Trial, as_text, run_trial
 from taskspan._replay.values import bare
-from taskspan._setup import configure, flush
+from taskspan._setup import configure, flush, install_hooks
+from taskspan._views.terminal import Terminal
 
 _CODE = "MODULE:FUNCTION"
 
@@ -61,6 +61,7 @@ def command(
             configure("taskspan-replay", directory=directory)
         except ValueError as error:
             raise CommandError(str(error)) from None
+        install_hooks(must_stop_calls=True)
         recorded, judged = tapes.describe_agent(node), bool(expect or check)
         plan = "from the tape" if offline else "live, with the tools answered from the tape"
         terminal.say(f"Recorded: {tapes.figures(recorded)}.")
@@ -91,7 +92,7 @@ def command(
         raise CommandError("the agent did not run to its end")
 
 
-def _describe(terminal: Terminal, recording: Recording, agent: str | None, as_json: bool) -> None:
+def _describe(terminal: Terminal, recording: Tape, agent: str | None, as_json: bool) -> None:
     if agent is not None:
         terminal.json(bare(_pick(recording, agent).entry.brief))
     elif as_json:
@@ -100,16 +101,16 @@ def _describe(terminal: Terminal, recording: Recording, agent: str | None, as_js
         tapes.print_agents(terminal, recording)
 
 
-def _read(tape: Path) -> Recording:
+def _read(tape: Path) -> Tape:
     try:
-        return Recording(tape)
+        return Tape(tape)
     except OSError as error:
         raise CommandError(f"cannot read {tape}: {error.strerror}") from None
     except TapeError as error:
         raise CommandError(str(error)) from None
 
 
-def _pick(recording: Recording, name: str | None) -> Node:
+def _pick(recording: Tape, name: str | None) -> Node:
     try:
         nodes = [node for node in recording.agents if node.parent is None] if name is None else recording.pick(name)
     except TapeError as error:

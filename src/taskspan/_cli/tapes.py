@@ -5,11 +5,11 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
-from taskspan._cli import units
-from taskspan._cli.terminal import Terminal
-from taskspan._cli.trials import Trial, interval
-from taskspan._replay.recording import Node, Recording
+from taskspan._replay.tape import Node, Tape
+from taskspan._replay.trials import Trial, interval
 from taskspan._replay.values import bare
+from taskspan._views import units
+from taskspan._views.terminal import Terminal
 
 _SHOWN_CHARACTERS = 400
 
@@ -33,7 +33,7 @@ def describe_agent(node: Node) -> dict[str, Any]:
     }
 
 
-def print_agents(terminal: Terminal, recording: Recording) -> None:
+def print_agents(terminal: Terminal, recording: Tape) -> None:
     for top in (node for node in recording.agents if node.parent is None):
         depths: dict[Node | None, int] = {None: -1}
         for node in top.and_below():

@@ -1,14 +1,17 @@
 """The promise to the host: after set-up, a fault in taskspan costs telemetry and nothing else.
 
-Each way into taskspan from the application passes through `guarded`. It catches `Exception` only, so that
-cancellation and Ctrl-C still reach the application.
+Each way into taskspan from the application passes through `guarded`. It lets through what is the host's own:
+cancellation, Ctrl-C, and the time limit of a job.
 """
 
+import dis
 import functools
 import logging
+import sys
 import traceback
-from collections.abc import Callable, Hashable
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from types import FrameType
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -20,6 +23,7 @@ faults: dict[str, str] = {}
 """The first fault of each site. The test suite fails any test that leaves one here."""
 
 _MAX_WARNINGS = 1000
+_RAISING = {dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"]}
 _warned: set[Hashable] = set()
 
 
@@ -32,12 +36,46 @@ def guarded(function: Callable[P, R]) -> Callable[P, R | None]:
         try:
             return function(*args, **kwargs)
         except Exception as error:
-            # Reporting can fail too, as when the stack is nearly full.
-            with suppress(Exception):
+            # Looking at the error can fail too, when the stack is nearly full.
+            with suppress(RecursionError, MemoryError):
+                if is_interruption(error):
+                    raise
                 _report(site, error)
             return None
 
     return call
+
+
+@contextmanager
+def ignoring_errors() -> Iterator[None]:
+    """Like `suppress(Exception)`, for code that runs in the host's thread."""
+    try:
+        yield
+    except Exception as error:
+        if is_interruption(error):
+            raise
+
+
+def is_interruption(error: Exception) -> bool:
+    """Whether the host raised `error` into whatever code was running, as a job's time limit does."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        if _is_signal_handler(last.tb_next.tb_frame, last.tb_frame):
+            return True
+        last = last.tb_next
+    # A timer thread sets its exception from outside, so that no `raise` statement stands where it appears.
+    kind = type(error)
+    is_limit = "Timeout" in kind.__name__ or "TimeLimit" in kind.__name__
+    is_foreign = kind.__module__.partition(".")[0] not in sys.stdlib_module_names
+    return bool(is_limit and is_foreign and last and last.tb_frame.f_code.co_code[last.tb_lasti] not in _RAISING)
+
+
+def _is_signal_handler(frame: FrameType, interrupted: FrameType) -> bool:
+    """Python passes a handler the frame that the signal interrupted."""
+    for value in map(frame.f_locals.get, frame.f_code.co_varnames[: frame.f_code.co_argcount + 1]):
+        if value is interrupted or (type(value) is tuple and any(item is interrupted for item in value[-2:])):
+            return True
+    return False
 
 
 def _report(site: str, error: Exception) -> None:
@@ -46,7 +84,8 @@ def _report(site: str, error: Exception) -> None:
     # Class and places only: an exception's text may quote the personal data that was being handled.
     places = [f"{frame.f_code.co_filename}:{line}" for frame, line in traceback.walk_tb(error.__traceback__)]
     faults[site] = f"{type(error).__name__} at {' < '.join(places[:-5:-1])}"
-    log.warning("taskspan lost some telemetry in %s; the application is not affected: %s", site, faults[site])
+    with ignoring_errors():
+        log.warning("taskspan lost some telemetry in %s; the application is not affected: %s", site, faults[site])
 
 
 def warn_once(key: Hashable, message: str, *args: object) -> None:

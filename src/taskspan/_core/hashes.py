@@ -6,7 +6,6 @@ process.
 
 import hashlib
 import json
-from collections import deque
 from functools import lru_cache
 from typing import Any
 
@@ -18,7 +17,8 @@ canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii
 _sorted_bytes = msgspec.json.Encoder(order="sorted").encode
 _NO_MEANING = ("cache_control", "parsed_output")
 _DEFAULTS = {"caller": {"type": "direct"}, "citations": [], "is_error": False}
-_known_tools: deque[tuple[list[Any], str]] = deque(maxlen=16)
+_bytes = msgspec.json.Encoder().encode
+_LONGEST_TEXT = 128_000
 
 
 def prompt_hash(system: Any) -> str | None:
@@ -33,16 +33,22 @@ def prompt_hash(system: Any) -> str | None:
 
 
 def tools_hash(tools: list[Any]) -> str | None:
-    """`tools` is kept, so it must be a copy that nobody changes."""
     if not tools:
         return None
-    # Comparing costs a tenth of serialising, and an agent sends the same tools on every turn.
-    for known, result in tuple(_known_tools):
-        if known == tools:
-            return result
-    result = _sha(canonical([_fields(tool) for tool in tools]))
-    _known_tools.appendleft((tools, result))
-    return result
+    try:
+        # An agent sends the same tools on every turn, and this encoder takes a tenth of the canonical one's time.
+        return _tools_hash_of_json(_bytes(tools))
+    except (UnicodeEncodeError, TypeError, OverflowError):
+        return _tools_hash(tools)
+
+
+def _tools_hash(tools: list[Any]) -> str:
+    return _sha(canonical([_fields(tool) for tool in tools]))
+
+
+@lru_cache(maxsize=16)
+def _tools_hash_of_json(tools: bytes) -> str:
+    return _tools_hash(json.loads(tools))
 
 
 def message_essence(message: Any) -> Any:
@@ -51,7 +57,17 @@ def message_essence(message: Any) -> Any:
 
 
 def digest(message: Any) -> int:
-    return fingerprint(message_essence(message))
+    return fingerprint(shortened(message_essence(message)))
+
+
+def shortened(data: Any) -> Any:
+    """Plain data in which a very long text stands as its length and its two ends, so that hashing it is quick."""
+    if type(data) is str:
+        half = _LONGEST_TEXT // 2
+        return data if len(data) <= _LONGEST_TEXT else f"{data[:half]}{len(data)}{data[-half:]}"
+    if type(data) is dict:
+        return {name: shortened(value) for name, value in data.items()}
+    return [shortened(item) for item in data] if type(data) is list else data
 
 
 def fingerprint(data: Any) -> int:

@@ -2,7 +2,7 @@
 
 import re
 
-CUT = re.compile(r"\[taskspan cut (\d+) bytes\]")
+CUT = re.compile(r"\[taskspan cut (?:at least )?(\d+) (?:bytes|items)\]")
 """In place of the middle of a string, or as an item or key in place of the middle of a list or an object."""
 
 CUT_PART = "taskspan.cut"

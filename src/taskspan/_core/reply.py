@@ -1,20 +1,51 @@
 """A response of the Messages API as plain data, whole or built up from a stream's events."""
 
+import dataclasses
 import json
 import time
 from collections import defaultdict
 from typing import Any
 
 from taskspan._core.request import Block, blocks, field
+from taskspan._core.usage import Usage, read_usage
 
 DELTA = "content_block_delta"
+BROKEN = ("connection_error", "client_timeout_error")
 
 _FINISH_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length", "tool_use": "tool_call"}
 _JOINED = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
+@dataclasses.dataclass(slots=True)
+class RawResponse:
+    """An HTTP response as it was sent."""
+
+    status: int
+    body: str | None = None
+    events: list[tuple[str | None, str]] = dataclasses.field(default_factory=list)
+    """The name and the data of each event of a stream."""
+
+    broken: str | None = None
+    """The `error.type` of a connection that failed or timed out."""
+
+    organization: str | None = None
+    is_retried: bool = False
+    """Whether the SDK started the call over after this response."""
+
+    def reply(self) -> "Reply":
+        reply = Reply.from_json(self.body) if self.body and self.status < 300 else Reply()
+        for name, data in self.events:
+            reply.feed(name, data)
+        return reply
+
+
 class Reply:
     def __init__(self, message: dict[str, Any] | None = None) -> None:
+        self.error: dict[str, Any] | None = None
+        if message and message.get("error") and not (message.get("content") or message.get("usage")):
+            # A gateway may report a failure under HTTP 200.
+            error, message = message["error"], None
+            self.error = error if isinstance(error, dict) else {"message": error}
         self.message: dict[str, Any] = message or {}
         """All but the content, for which see `content`."""
 
@@ -22,7 +53,6 @@ class Reply:
         """The blocks, of which only tool calls and results are sure to be filled in."""
 
         self.complete = message is not None
-        self.error: dict[str, Any] | None = None
         self.first_chunk_at: int | None = None
         self.started_at: dict[int, int] = {}
         """When each block of a stream began, by the block's `id()`."""
@@ -32,6 +62,18 @@ class Reply:
 
         self._by_index: dict[int, Block] = {}
         self._arguments: dict[int, str] = {}
+        self._usage: tuple[object, Usage | None] = (None, None)
+
+    @classmethod
+    def from_json(cls, body: str | bytes) -> "Reply":
+        """A body that was cut, or is no message at all, gives a reply that is not complete."""
+        return cls(_object(body) or None)
+
+    def usage(self) -> Usage | None:
+        # A stream replaces the whole `usage` object, so what was read holds for as long as that is the same one.
+        if (given := self.message.get("usage")) is not (known := self._usage)[0]:
+            known = self._usage = (given, read_usage(given))
+        return known[1]
 
     @property
     def finish_reason(self) -> str:
@@ -52,7 +94,7 @@ class Reply:
             if self.first_chunk_at is None:
                 self.first_chunk_at = time.time_ns()
             return None
-        event = _event(data)
+        event = _object(data)
         kind = event.get("type") or name
         if kind == DELTA:
             return self.feed(kind, data)
@@ -66,7 +108,7 @@ class Reply:
             return self._stop(event.get("index", 0), bool(event.get("incomplete")))
         elif kind == "message_delta":
             # These counts replace the earlier ones, and may be lower.
-            usage = {**(self.message.get("usage") or {}), **_given(event.get("usage"))}
+            usage = {**_given(self.message.get("usage")), **_given(event.get("usage"))}
             self.message.update(_given(event.get("delta")), usage=usage)
         elif kind == "message_stop":
             self.complete = True
@@ -94,7 +136,7 @@ class Reply:
     def _apply_deltas(self) -> None:
         deltas, self.deltas = self.deltas, []
         pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
-        for event in map(_event, deltas):
+        for event in map(_object, deltas):
             index, delta = event.get("index", 0), event.get("delta") or {}
             block = self._by_index.get(index, {})
             if name := _JOINED.get(delta.get("type", "")):
@@ -117,7 +159,7 @@ class Reply:
                 self._by_index[index]["input"] = text
 
 
-def _event(data: str) -> dict[str, Any]:
+def _object(data: str | bytes) -> dict[str, Any]:
     try:
         event = json.loads(data)
     except ValueError:

@@ -16,6 +16,8 @@ _MESSAGES_SEARCHED_FOR_RESULTS = 16
 @dataclass(slots=True)
 class Request:
     body: dict[str, Any]
+    """Empty if the request was not seen."""
+
     model: str
     system: Any
     tools: list[Any]
@@ -34,6 +36,11 @@ class Request:
         previous = field(body, "thread", "previous_message_id")
         model, messages = str(body.get("model") or ""), _list(body.get("messages"))
         return cls(body, model, system, tools, messages, prompt_hash(system), tools_hash(tools), previous, not previous)
+
+    @classmethod
+    def unseen(cls, model: str) -> "Request":
+        """For a source that sees only responses."""
+        return cls({}, model, None, [], [], None, None, None)
 
     @property
     def forces_tool(self) -> bool:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-_REPORTED_ITERATIONS = ("message", "fallback_message")
+REPORTED_ITERATIONS = ("message", "fallback_message")
+_MOST_TOKENS = 10**12
 
 
 class Tokens(NamedTuple):
@@ -32,12 +33,19 @@ class Usage(NamedTuple):
     us_only: bool = False
 
 
-def read_usage(usage: Mapping[str, Any]) -> Usage:
+def read_usage(usage: object) -> Usage | None:
+    """`None` if `usage` is missing or unusable, as a gateway's may be: what is unknown must not count as 0."""
+    try:
+        return _read_usage(usage) if isinstance(usage, dict) else None
+    except ValueError:
+        return None
+
+
+def _read_usage(usage: Mapping[str, Any]) -> Usage:
     main: list[tuple[str | None, Tokens]] = []
     hidden: list[tuple[str | None, Tokens]] = []
-    for entry in usage.get("iterations") or ():
-        if isinstance(entry, dict):
-            (main if entry.get("type") in _REPORTED_ITERATIONS else hidden).append((entry.get("model"), _tokens(entry)))
+    for entry in iterations(usage):
+        (main if entry.get("type") in REPORTED_ITERATIONS else hidden).append((entry.get("model"), _tokens(entry)))
     # With no `message` iteration, the top level is the only account of the main pass.
     main = main or [(None, _tokens(usage))]
     reported = main[0][1] if len(main) == 1 else add(tokens for _, tokens in main)
@@ -52,12 +60,19 @@ def read_usage(usage: Mapping[str, Any]) -> Usage:
     )
 
 
+def iterations(usage: Mapping[str, Any]) -> list[dict[str, Any]]:
+    entries = usage.get("iterations")
+    return [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
+
+
 def add(counts: Iterable[Tokens]) -> Tokens:
     every = list(counts)
     return every[0] if len(every) == 1 else Tokens(*map(sum, zip(*every, strict=True)))
 
 
 def _tokens(usage: Mapping[str, Any]) -> Tokens:
+    if usage.get("input_tokens") is None or usage.get("output_tokens") is None:
+        raise ValueError("the usage has no token counts")
     read, write = _count(usage, "cache_read_input_tokens"), _count(usage, "cache_creation_input_tokens")
     # The split by lifetime can disagree with the total, which is the figure billed.
     write_1h = min(write, _count(usage.get("cache_creation"), "ephemeral_1h_input_tokens"))
@@ -66,4 +81,12 @@ def _tokens(usage: Mapping[str, Any]) -> Tokens:
 
 def _count(fields: object, name: str) -> int:
     value = fields.get(name) if isinstance(fields, dict) else None
-    return value if isinstance(value, int) else 0
+    if type(value) is int and 0 <= value < _MOST_TOKENS:
+        return value
+    if value is None:
+        return 0
+    # Gateways send whole numbers as floats or as strings.
+    number = float(value) if type(value) in (float, str) else -1.0
+    if not (0 <= number < _MOST_TOKENS and number.is_integer()):
+        raise ValueError(f"{name} is no count")
+    return int(number)

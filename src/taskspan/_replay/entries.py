@@ -91,6 +91,17 @@ class Request(Line):
     tools_hash: str | None = None
 
 
+class Attempt(msgspec.Struct, omit_defaults=True):
+    """A response that was not the last of its call, as when middleware fell back to another model."""
+
+    status: int = 200
+    body: str | None = None
+    events: list[tuple[str | None, str]] | None = None
+    broken: str | None = None
+    retried: bool = False
+    """Whether the SDK then started the call over."""
+
+
 class Response(Line):
     request: int
     status: int = 200
@@ -103,7 +114,10 @@ class Response(Line):
 
     model: str | None = None
     cost_usd: float | None = None
+    """Of all attempts."""
+
     span: SpanId | None = None
+    earlier: list[Attempt] = []
 
 
 Entry = Agent | Result | Tool | Inferred | Part | Request | Response

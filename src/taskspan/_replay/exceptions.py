@@ -1,8 +1,8 @@
 """An exception as data, and back. Its own `__init__` is not called, since that may take anything."""
 
-from contextlib import suppress
 from typing import Any
 
+from taskspan._core.guard import ignoring_errors
 from taskspan._replay.entries import Raised
 from taskspan._replay.values import NotStored, bare, decode, defined_class, encode, name_of
 
@@ -21,11 +21,11 @@ def rebuild(raised: Raised) -> Exception:
     wording = {"__str__": lambda _: raised.text, "__repr__": lambda _: raised.shown}
     for index, class_name in enumerate(raised.classes):
         if kind := defined_class(class_name, Exception):
-            with suppress(Exception):
+            with ignoring_errors():
                 error = _build(kind, raised)
                 if index == 0 and (_said(str, error), _said(repr, error)) == (raised.text, raised.shown):
                     return error
-            with suppress(Exception):
+            with ignoring_errors():
                 return _build(type(name, (kind,), wording), raised)
     return _build(type(name, (Exception,), wording), raised)
 
@@ -51,6 +51,6 @@ def _builtin_base(kind: type) -> Any:
 
 
 def _said(say: Any, error: Exception) -> str:
-    with suppress(Exception):
+    with ignoring_errors():
         return str(say(error))
     return ""

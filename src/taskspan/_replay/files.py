@@ -8,11 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from taskspan._core.guard import guarded
-from taskspan._export.folder import Folder, append, make_private_folder
+from taskspan._core.records import AgentRecord
+from taskspan._files.folder import Folder, append, make_private_folder
 from taskspan._replay import entries
 from taskspan._replay.kept import TAPES
 from taskspan._replay.recorder import Recorder
-from taskspan._tracing.run import AgentRun
 
 
 def new_tape(path: Path, overwrite: bool) -> Recorder:
@@ -28,13 +28,13 @@ def new_tape(path: Path, overwrite: bool) -> Recorder:
     return Recorder(path, lambda lines: append(path, lines))
 
 
-def tape_for_each_task(directory: Path) -> Callable[[AgentRun], Recorder | None]:
+def tape_for_each_task(directory: Path) -> Callable[[AgentRecord], Recorder | None]:
     folder = Folder(directory, TAPES)
 
     @guarded
-    def begin(run: AgentRun) -> Recorder:
-        # With no tracer provider, every trace id is zero.
-        name = run.public.trace_id if run.public.trace_id.strip("0") else secrets.token_hex(16)
+    def begin(task: AgentRecord) -> Recorder:
+        # With no tracer provider there is no trace id.
+        name = f"{task.span.trace_id:032x}" if task.span else secrets.token_hex(16)
         # Tasks that share a trace share its tape, even from several processes.
         recorder = Recorder(folder.path_of(name), lambda lines: folder.append(name, lines), shared=True)
         recorder.start_with(_header())

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from taskspan._core import suffixes
-from taskspan._export.folder import Kind
+from taskspan._files.folder import Kind
 from taskspan._replay import entries
 
 TAPES = Kind(suffixes.TAPE, entries.OPENING)

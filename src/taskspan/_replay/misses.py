@@ -8,8 +8,8 @@ from taskspan._core.hashes import message_essence
 from taskspan._core.history import shared_length
 from taskspan._replay import entries
 from taskspan._replay.keys import RequestKey, compared_fields, value_key
-from taskspan._replay.recording import Node
 from taskspan._replay.secrets import without_keys
+from taskspan._replay.tape import Node
 from taskspan._replay.values import bare
 
 _MAX_LINES = 30

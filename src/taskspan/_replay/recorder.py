@@ -12,77 +12,101 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import msgspec
-from opentelemetry.trace import Span
+from opentelemetry import context
 
 from taskspan import semconv
 from taskspan._core.guard import guarded, warn_once
 from taskspan._core.history import shared_length
 from taskspan._core.plain import plain
+from taskspan._core.records import AgentRecord, ModelRecord, Record, ToolRecord
+from taskspan._core.reply import BROKEN, RawResponse
 from taskspan._replay import entries, exceptions
+from taskspan._replay.observer import Observer
 from taskspan._replay.secrets import NO_ORGANIZATION, UUID, without_keys, without_tokens
 from taskspan._replay.signatures import encode_arguments
 from taskspan._replay.values import encode
-from taskspan._tracing.model_call import ModelCall
-from taskspan._tracing.run import AgentRun
-from taskspan._tracing.sink import Failure
-from taskspan._tracing.taping import Take, Tape, Use
-from taskspan._tracing.tool_call import ToolCall
+from taskspan._tracing.hooks import COUNT_TOKENS, MESSAGES, Invocation, RawRequest
+from taskspan._tracing.wrapping import Step, traced
 
-MESSAGES = "/v1/messages"
-BROKEN = ("connection_error", "client_timeout_error")
+_RETRIED = (408, 409, 429)
 
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=plain).encode
 
 
-class Recorder(Tape):
+class Recorder(Observer):
     def __init__(self, path: Path, append: Callable[[bytes], None], shared: bool = False) -> None:
         self.path, self._append, self._shared = path, append, shared
         # Reentrant, since a dropped stream ends its call from wherever the collector runs.
         self._lock = threading.RLock()
         self._process = None if shared else os.getpid()
         self._ids = itertools.count(1)
-        self._agents: WeakKeyDictionary[AgentRun, int] = WeakKeyDictionary()
+        self._agents: WeakKeyDictionary[AgentRecord, int] = WeakKeyDictionary()
+        self._requests: WeakKeyDictionary[ModelRecord, int] = WeakKeyDictionary()
         self._parts: dict[bytes, int] = {}
         self._last_request: dict[int | None, tuple[int, list[Any]]] = {}
         self._inferred: set[tuple[int | None, str]] = set()
         self._organizations: set[str] = set()
 
     @guarded
-    def agent(self, run: AgentRun, brief: object, within: str | None) -> Take:
-        return _AgentTake(self, self._add_agent(run, encode(brief), within))
+    def started(self, record: Record) -> None:
+        if isinstance(record, AgentRecord):
+            self._add_agent(record, encode(record.brief), record.within)
+        elif isinstance(record, ModelRecord):
+            request, record.keeps_raw = record.request, True
+            hashes = {"prompt_hash": request.prompt_hash, "tools_hash": request.tools_hash}
+            self._requests[record] = self._add_request(record.agent, MESSAGES, request.body, **hashes)
 
     @guarded
-    def tool(self, use: Use) -> Take:
-        call, arguments = use.call, encode_arguments(use.function, use.arguments)
-        entry = entries.Tool(self._next_id(), use.name, arguments, self._id_of(use.run), use.within)
-        if call:
-            entry.call_id, entry.span = call.id, span_name(call.span)
-        return _ToolTake(self, entry)
+    def ended(self, record: Record) -> None:
+        if isinstance(record, AgentRecord) and (agent := self._id_of(record)):
+            error = record.failure.cause if record.failure else None
+            raised = exceptions.describe(error) if isinstance(error, Exception) else None
+            self.write(entries.Result(agent, encode(record.result), raised))
+            self._last_request.pop(agent, None)
+        elif isinstance(record, ModelRecord) and record in self._requests:
+            self._add_response(self._requests.pop(record), record)
+        elif isinstance(record, ToolRecord) and not record.is_intercepted:
+            self._add_inferred(record)
+
+    def substitute(self, tool: ToolRecord, invocation: Invocation, function: Callable[..., Any]) -> Callable[..., Any]:
+        return self._recording(tool, invocation, function) or function
+
+    def inspects(self, request: RawRequest) -> bool:
+        """A token count is no model call, so it has no record to end."""
+        return request.path == COUNT_TOKENS
 
     @guarded
-    def model(self, call: ModelCall) -> Take:
-        request = call.request
-        hashes = {"prompt_hash": request.prompt_hash, "tools_hash": request.tools_hash}
-        return _ModelTake(self, self.request(call.run, MESSAGES, request.body, **hashes), call)
+    def inspect(self, request: RawRequest, response: RawResponse) -> None:
+        if request.body and response.body and response.status < 500 and response.status not in _RETRIED:
+            self._note_organizations([response])
+            number = self._add_request(request.agent, request.path, request.body)
+            self.write(entries.Response(number, response.status, response.body))
 
     @guarded
-    def not_intercepted(self, call: ToolCall) -> None:
-        agent = self._id_of(call.asked.run if call.asked and call.asked.run else call.run)
-        if self.is_open and (agent, call.name) not in self._inferred:
-            self._inferred.add((agent, call.name))
-            self.write(entries.Inferred(call.name, agent))
+    def _recording(self, tool: ToolRecord, invocation: Invocation, function: Callable[..., Any]) -> Callable[..., Any]:
+        arguments, agent = encode_arguments(*invocation), self._id_of(tool.agent)
+        entry = entries.Tool(self._next_id(), tool.name, arguments, agent, tool.within, tool.call_id)
+        entry.span = _span_name(tool)
+        return traced(function, lambda *_: _ToolRecording(self, entry))
+
+    def _add_inferred(self, tool: ToolRecord) -> None:
+        agent = self._id_of(tool.agent)
+        is_new = (agent, tool.name) not in self._inferred
+        if self.is_open and is_new and tool.source != semconv.TASKSPAN_TOOL_SOURCE_SERVER:
+            self._inferred.add((agent, tool.name))
+            self.write(entries.Inferred(tool.name, agent))
             warn_once(
-                ("inferred", call.name, None if self._shared else self.path),
+                ("inferred", tool.name, None if self._shared else self.path),
                 "The tool %r was only inferred from the conversation, so a replay cannot answer it. Decorate it with "
                 "@taskspan.tool or run it with taskspan.call_tool, or name it in live_tools when you replay.",
-                call.name,
+                tool.name,
             )
 
-    def request(self, run: AgentRun | None, path: str, body: dict[str, Any], **hashes: Any) -> int:
+    def _add_request(self, record: AgentRecord | None, path: str, body: dict[str, Any], **hashes: Any) -> int:
         fields = dict(without_tokens(body))
         messages = list(fields.pop("messages", None) or ())
         with self._lock:
-            agent = self._id_of(run)
+            agent = self._id_of(record)
             after, earlier = self._last_request.get(agent, (None, []))
             kept = shared_length(earlier, messages)
             parts: dict[str, int] = {
@@ -94,14 +118,25 @@ class Recorder(Tape):
             self._last_request[agent] = (entry.id, messages)
         return entry.id
 
-    def response(self, entry: entries.Response, organization: str | None) -> None:
-        # A rate limit's message quotes the id, and may be passed on in a tool's result or an exception.
-        quoted = UUID.findall(entry.body or "") if entry.status >= 400 else []
-        self._organizations = self._organizations | {each for each in (organization, *quoted) if each}
+    def _add_response(self, request: int, call: ModelRecord) -> None:
+        responses = _responses(call)
+        self._note_organizations([attempt.raw for attempt in call.attempts if attempt.raw])
+        if not responses or not ((last := responses.pop()).body or last.events or last.broken):
+            return
+        entry = entries.Response(request, last.status, last.body, last.events or None, last.broken)
+        entry.model = call.reply.message.get("model") if call.reply else None
+        entry.cost_usd, entry.span = call.cost_usd, _span_name(call)
+        entry.earlier = [
+            entries.Attempt(each.status, each.body, each.events or None, each.broken, each.is_retried)
+            for each in responses
+        ]
         self.write(entry)
 
-    def forget_agent(self, agent: int) -> None:
-        self._last_request.pop(agent, None)
+    def _note_organizations(self, responses: list[RawResponse]) -> None:
+        for response in responses:
+            # A rate limit's message quotes the id, and may be passed on in a tool's result or an exception.
+            quoted = UUID.findall(response.body or "") if response.status >= 400 else []
+            self._organizations = self._organizations | {each for each in (response.organization, *quoted) if each}
 
     def start_with(self, header: bytes) -> None:
         self._put(header, is_first=True)
@@ -134,16 +169,16 @@ class Recorder(Tape):
                 self._process, self._ids = os.getpid(), itertools.count((secrets.randbits(24) + 1) << 28)
             return next(self._ids)
 
-    def _id_of(self, run: AgentRun | None) -> int | None:
+    def _id_of(self, agent: AgentRecord | None) -> int | None:
         """An agent that began before the recording gets its line when it first does something."""
         with self._lock:
-            return (self._agents.get(run) or self._add_agent(run, None, None)) if run else None
+            return (self._agents.get(agent) or self._add_agent(agent, None, None)) if agent else None
 
-    def _add_agent(self, run: AgentRun, brief: Any, within: str | None) -> int:
+    def _add_agent(self, agent: AgentRecord, brief: Any, within: str | None) -> int:
         with self._lock:
-            parent, task_id = self._id_of(run.parent), run.task_id
-            number = self._agents[run] = self._next_id()
-            self.write(entries.Agent(number, run.name, parent, within, task_id, brief, span_name(run.span)))
+            parent = self._id_of(agent.agent)
+            number = self._agents[agent] = self._next_id()
+            self.write(entries.Agent(number, agent.name, parent, within, agent.task_id, brief, _span_name(agent)))
         return number
 
     def _part(self, value: Any) -> int:
@@ -154,19 +189,9 @@ class Recorder(Tape):
         return self._parts[key]
 
 
-class _AgentTake(Take):
-    def __init__(self, recorder: Recorder, agent: int) -> None:
-        self._recorder, self._agent = recorder, agent
-
-    @guarded
-    def finish(self, result: object, error: BaseException | None, deferred: bool = False) -> None:
-        raised = exceptions.describe(error) if isinstance(error, Exception) else None
-        self._recorder.write(entries.Result(self._agent, encode(result), raised))
-        self._recorder.forget_agent(self._agent)
-
-
-class _ToolTake(Take):
+class _ToolRecording(Step):
     def __init__(self, recorder: Recorder, entry: entries.Tool) -> None:
+        super().__init__(context.get_current())
         self._recorder, self._entry = recorder, entry
 
     @guarded
@@ -175,34 +200,31 @@ class _ToolTake(Take):
         self._entry.items.append(encode(item))
 
     @guarded
-    def finish(self, result: object, error: BaseException | None, deferred: bool = False) -> None:
+    def finish(self, result: object, error: BaseException | None) -> None:
         entry = self._entry
-        entry.result, entry.deferred = encode(result), deferred
+        entry.result, entry.deferred = encode(result), self.is_deferred
         if isinstance(error, Exception):
             entry.raised = exceptions.describe(error)
         entry.cancelled = error is not None and not entry.raised
         self._recorder.write(entry)
 
 
-class _ModelTake(Take):
-    def __init__(self, recorder: Recorder, request: int, call: ModelCall) -> None:
-        self._recorder, self._request, self._call = recorder, request, call
-
-    @guarded
-    def finish(self, result: object, error: BaseException | None, deferred: bool = False) -> None:
-        call, wire = self._call, self._call.wire
-        assert wire is not None
-        broken = result.type if isinstance(result, Failure) and result.type in BROKEN else None
-        # A middleware may answer with no HTTP response at all.
-        body = wire.body or (_to_json(call.reply.message) if call.reply.complete and not wire.events else None)
-        if body or wire.events or broken:
-            status = call.extra.get(semconv.HTTP_RESPONSE_STATUS_CODE, 200)
-            model, usd = call.reply.message.get("model"), call.cost.usd if call.cost else None
-            events = wire.events or None
-            entry = entries.Response(self._request, status, body, events, broken, model, usd, span_name(call.span))
-            self._recorder.response(entry, wire.organization)
+def _responses(call: ModelRecord) -> list[RawResponse]:
+    """Those of the call's last try, and of each earlier try in which something was billed."""
+    attempts = call.attempts
+    if not any(each.raw for each in attempts) and call.reply and call.reply.complete:
+        # Middleware may answer with no HTTP response at all.
+        return [RawResponse(200, _to_json({**call.reply.message, "content": call.reply.content()}))]
+    tries = {each.retry for each in attempts if each.reply or each is attempts[-1]}
+    responses = []
+    for attempt, following in itertools.zip_longest(attempts, attempts[1:]):
+        failure = "connection_error" if following else call.failure and call.failure.type
+        response = attempt.raw or RawResponse(200, broken=failure if failure in BROKEN else None)
+        response.is_retried = following is not None and following.retry != attempt.retry
+        if attempt.retry in tries:
+            responses.append(response)
+    return responses
 
 
-def span_name(span: Span) -> str | None:
-    ids = span.get_span_context()
-    return f"{ids.trace_id:032x}-{ids.span_id:016x}" if ids.is_valid else None
+def _span_name(record: Record) -> str | None:
+    return f"{record.span.trace_id:032x}-{record.span.span_id:016x}" if record.span else None

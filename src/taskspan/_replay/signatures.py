@@ -3,9 +3,9 @@
 import inspect
 import typing
 from collections import abc
-from contextlib import suppress
 from typing import Any
 
+from taskspan._core.guard import ignoring_errors
 from taskspan._core.hashes import canonical
 from taskspan._replay.values import bare, encode
 
@@ -14,9 +14,9 @@ _YIELDING = (abc.Iterator, abc.Iterable, abc.Generator, abc.AsyncIterator, abc.A
 
 def signature_of(function: Any) -> inspect.Signature:
     """Annotations that cannot be resolved stay strings, and so declare nothing."""
-    function = function.func if hasattr(function, "to_dict") and hasattr(function, "func") else function
+    function = function.func if hasattr(type(function), "to_dict") and hasattr(function, "func") else function
     for resolve in (True, False):
-        with suppress(Exception):
+        with ignoring_errors():
             return inspect.signature(function, eval_str=resolve)
     return inspect.Signature()
 

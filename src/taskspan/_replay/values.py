@@ -22,6 +22,8 @@ from uuid import UUID
 import pydantic
 import pydantic_core
 
+from taskspan._core.guard import ignoring_errors
+
 TAG = "$"
 
 _Text = tuple[type, Callable[[Any], str], Callable[[str], Any]]
@@ -54,7 +56,7 @@ def encode(value: Any, above: tuple[int, ...] = ()) -> Any:
     if value is None or type(value) in (str, bool, int) or (type(value) is float and math.isfinite(value)):
         return value
     if id(value) not in above and len(above) < _MAX_DEPTH:
-        with suppress(Exception):
+        with ignoring_errors():
             return _encode(value, lambda item: encode(item, (*above, id(value))))
     return {TAG: "opaque", "class": name_of(type(value)), "digest": _digest(value), "state": _state(value)}
 
@@ -95,14 +97,14 @@ def _fields(value: Any) -> dict[str, Any] | None:
 
 def _digest(value: object) -> str:
     """Tells such arguments apart without writing their `repr`, which may show a credential."""
-    with suppress(Exception):
+    with ignoring_errors():
         return hashlib.sha256(re.sub("0x[0-9a-fA-F]+", "", ascii(value)).encode()).hexdigest()[:12]
     return ""
 
 
 def _state(value: object) -> str:
     """A digest of its plain attributes. It is only a hint, since those of a client or a connection vary by run."""
-    with suppress(Exception):
+    with ignoring_errors():
         state: Any = object.__getstate__(value)
         # With `__slots__` there are two mappings.
         items = [item for part in (state if isinstance(state, tuple) else [state]) if part for item in part.items()]
@@ -236,7 +238,7 @@ def _classes_in(declared: Any, found: list[type]) -> list[type]:
             inner += [field.annotation for field in declared.model_fields.values()]
         elif dataclasses.is_dataclass(declared) or issubclass(declared, enum.Enum) or hasattr(declared, "_fields"):
             found.append(declared)
-            with suppress(Exception):
+            with ignoring_errors():
                 inner += typing.get_type_hints(declared).values()
     for each in inner:
         _classes_in(each, found)

@@ -1,19 +1,23 @@
 """`agent()`: marks a piece of the application as one agent."""
 
-from collections.abc import Iterable
+import uuid
+from collections.abc import Callable, Iterable
 from contextvars import Token
 from types import TracebackType
+from typing import Any
 
 from opentelemetry import context
 from opentelemetry.context import Context
 
 from taskspan._core.guard import guarded
+from taskspan._core.records import AgentRecord
 from taskspan._tracing import settings
-from taskspan._tracing.carrier import Carrier
-from taskspan._tracing.run import AgentOptions, AgentRun, Run, new_task_id
-from taskspan._tracing.scope import current_scope, leave
-from taskspan._tracing.sink import Sink
-from taskspan._tracing.wrapping import Arguments, F, Keywords, arguments_by_name, traced
+from taskspan._tracing.agent_call import AgentCall
+from taskspan._tracing.carrier import Carrier, read_carrier
+from taskspan._tracing.context import current_scope
+from taskspan._tracing.run import Run, RunState
+from taskspan._tracing.spans import Output, short_text
+from taskspan._tracing.wrapping import Arguments, F, Keywords, arguments_by_name, decorate, leave, traced
 
 
 def agent(
@@ -37,38 +41,56 @@ def agent(
     if callable(name):
         raise TypeError('agent needs a name: write @taskspan.agent("name")')
     values = tuple(sensitive) if isinstance(sensitive, Iterable) and not isinstance(sensitive, str) else (sensitive,)
-    options = AgentOptions(name, task_id, conversation_id, prompt_version, max_turns, max_cost_usd, values, parent)
-    return Agent(options, brief)
+
+    @guarded
+    def begin(arguments: Keywords | None) -> AgentCall | None:
+        if settings.active is None:
+            return None
+        record = AgentRecord(
+            short_text(name),
+            task_id=_given(task_id),
+            conversation_id=_given(conversation_id),
+            prompt_version=_given(prompt_version),
+            max_turns=max_turns,
+            max_cost_usd=max_cost_usd,
+            brief=arguments if brief is None else brief,
+        )
+        remote = read_carrier(parent, context.get_current()) if parent else None
+        return AgentCall(record, Output.of(settings.active), remote=remote, sensitive=values)
+
+    return Agent(begin, task_id)
 
 
 class Agent:
-    def __init__(self, options: AgentOptions, brief: object) -> None:
-        self._options = options
-        self._brief = brief
-        self._entered: dict[AgentRun, Token[Context]] = {}
+    def __init__(self, begin: Callable[[Keywords | None], AgentCall | None], task_id: object) -> None:
+        self._begin, self._task_id = begin, task_id
+        self._entered: dict[RunState, tuple[AgentCall, Token[Context]]] = {}
 
     def __call__(self, function: F) -> F:
-        named = arguments_by_name(function)
+        def as_agent(inner: Callable[..., Any]) -> Callable[..., Any]:
+            by_name = arguments_by_name(inner)
 
-        def begin(args: Arguments, kwargs: Keywords) -> AgentRun | None:
-            return self._begin((named(args, kwargs) or None) if self._brief is None else self._brief)
+            def begin(args: Arguments, kwargs: Keywords) -> AgentCall | None:
+                return self._begin(by_name(args, kwargs) or None)
 
-        return traced(function, begin)
+            return traced(inner, begin)
+
+        return decorate(function, as_agent, '@taskspan.agent("name")')
 
     def __enter__(self) -> Run:
-        run = self._begin(self._brief)
-        if run is None:
-            return Run(guarded(new_task_id)(self._options.task_id) or "", "0" * 32)
-        self._entered[run] = context.attach(run.context)
-        return run.public
+        if (call := self._begin(None)) is None:
+            return Run(guarded(_given)(self._task_id) or uuid.uuid4().hex, "0" * 32)
+        self._entered[call.run] = (call, context.attach(call.context))
+        return call.run.public
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         # One `agent(...)` object may be open in several tasks at once, and a generator may be closed from outside.
         here = current_scope().run
         candidates = [*(here.and_above() if here else ()), *reversed(list(self._entered))]
         if run := next((run for run in candidates if run in self._entered), None):
-            leave(self._entered.pop(run))
-            run.finish(None, error)
+            call, token = self._entered.pop(run)
+            leave(token)
+            call.finish(None, error)
 
     async def __aenter__(self) -> Run:
         return self.__enter__()
@@ -78,6 +100,6 @@ class Agent:
     ) -> None:
         self.__exit__(kind, error, trace)
 
-    @guarded
-    def _begin(self, brief: object) -> AgentRun | None:
-        return AgentRun(self._options, brief, Sink.of(settings.active)) if settings.active else None
+
+def _given(value: object) -> str | None:
+    return None if value is None else short_text(value)

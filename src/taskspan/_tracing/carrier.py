@@ -9,8 +9,8 @@ from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from taskspan._core.guard import guarded
-from taskspan._tracing.scope import current_scope
-from taskspan._tracing.sink import label
+from taskspan._tracing.context import current_scope
+from taskspan._tracing.spans import short_text
 
 Carrier = Mapping[str, str]
 
@@ -43,9 +43,9 @@ def _write() -> dict[str, str]:
     _W3C.inject(fields)
     propagate.inject(fields)
     if run := current_scope().run:
-        fields.update({_TASK_ID: quote(run.task_id), _DEPTH: str(run.depth)})
-        if run.conversation_id:
-            fields[_CONVERSATION_ID] = quote(run.conversation_id)
+        fields.update({_TASK_ID: quote(run.task.id), _DEPTH: str(run.depth)})
+        if run.record.conversation_id:
+            fields[_CONVERSATION_ID] = quote(run.record.conversation_id)
     return fields
 
 
@@ -59,7 +59,9 @@ def read_carrier(given: Carrier | None, within: Context) -> Remote | None:
     # Headers come back in any case, and from some queues as bytes.
     fields = {_text(key).lower(): _text(value) for key, value in given.items()}
     context = propagate.extract(fields, _W3C.extract(fields, within))
-    task_id, conversation_id = (label(unquote(fields.get(key, ""))) or None for key in (_TASK_ID, _CONVERSATION_ID))
+    task_id, conversation_id = (
+        short_text(unquote(fields.get(key, ""))) or None for key in (_TASK_ID, _CONVERSATION_ID)
+    )
     if not task_id and trace.get_current_span(context) is trace.get_current_span(within):
         return None
     depth = fields.get(_DEPTH, "")

@@ -4,14 +4,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from opentelemetry import metrics, trace
+from opentelemetry import trace
+from opentelemetry.metrics import MeterProvider, get_meter
 
 from taskspan._core.cache_watch import CacheWatch
 from taskspan._core.history import RecordedInputs
 from taskspan._core.prices import Prices
 from taskspan._core.request import Threads
 from taskspan._privacy.masker import Masker
-from taskspan._tracing.meters import Meters
+from taskspan._tracing.metrics import Metrics
 
 ContentMode = Literal["off", "masked", "raw"]
 SpanNames = Literal["semconv", "sdk"]
@@ -30,7 +31,7 @@ class Memory:
 @dataclass(frozen=True)
 class Settings:
     tracer_provider: trace.TracerProvider | None = None
-    meter_provider: metrics.MeterProvider | None = None
+    meter_provider: MeterProvider | None = None
     content: ContentMode | None = None
     """`None` is off, except for a client whose own content mode is on."""
 
@@ -50,8 +51,8 @@ class Settings:
         return trace.get_tracer(SCOPE, tracer_provider=self.tracer_provider)
 
     @cached_property
-    def meters(self) -> Meters:
-        return Meters(metrics.get_meter(SCOPE, meter_provider=self.meter_provider))
+    def metrics(self) -> Metrics:
+        return Metrics(get_meter(SCOPE, meter_provider=self.meter_provider))
 
 
 active: Settings | None = None

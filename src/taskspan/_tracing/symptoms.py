@@ -1,16 +1,15 @@
-"""Reports a symptom: on the span where it happened, on its agents, and as a metric."""
+"""Finds the signs that a run is going wrong. Each goes on the span where it happened, its agents and a metric."""
 
-from __future__ import annotations
+from collections.abc import Callable
+from typing import Any
 
-from typing import TYPE_CHECKING
-
-from opentelemetry.trace import Span
+from opentelemetry import trace
 
 from taskspan import semconv
-from taskspan._tracing.settings import Settings
-
-if TYPE_CHECKING:
-    from taskspan._tracing.run import AgentRun
+from taskspan._core.recent import lock
+from taskspan._core.records import ModelRecord, ToolRecord
+from taskspan._tracing.run import RunState
+from taskspan._tracing.spans import Operation, short_text
 
 BY_STOP_REASON = {
     "max_tokens": semconv.TASKSPAN_SYMPTOM_NAME_MAX_TOKENS,
@@ -19,15 +18,60 @@ BY_STOP_REASON = {
 }
 
 
-def report(
-    name: str, detail: str, *, span: Span, at: int, run: AgentRun | None, settings: Settings, cause: str | None = None
+def check_response(call: Operation[ModelRecord], last_turn: int | None) -> None:
+    """`last_turn` is the number of this turn, if it is the last one allowed."""
+    record = call.record
+    stop_reason = record.reply.message.get("stop_reason") if record.reply else None
+    if name := BY_STOP_REASON.get(str(stop_reason)):
+        _report(call, name, f"the response stopped with {stop_reason}")
+    if stop_reason == "tool_use" and last_turn is not None and not record.request.forces_tool:
+        detail = f"turn {last_turn}, the last allowed, still asks for tools"
+        _report(call, semconv.TASKSPAN_SYMPTOM_NAME_TURN_LIMIT, detail)
+
+
+def check_cache(call: Operation[ModelRecord], digests: Callable[[], list[int]]) -> None:
+    record = call.record
+    if not (record.request.body and record.reply and record.reply.complete and (usage := record.reply.usage())):
+        return
+    owner = call.run.serial if call.run else trace.get_current_span(call.within).get_span_context().trace_id
+    watch, sent_at = call.settings.memory.caches, record.started_at / 1e9
+    if found := watch.see(record.request, record.reply, usage, owner=owner, digests=digests, at=sent_at):
+        _report(call, semconv.TASKSPAN_SYMPTOM_NAME_CACHE_BREAK, found.detail, cause=found.cause)
+
+
+def check_cost(call: Operation[Any]) -> None:
+    for run in call.run.newly_over_budget() if call.run else ():
+        detail = f"the cost of {run.record.name} passed its limit of ${run.record.max_cost_usd}"
+        _report(call, semconv.TASKSPAN_SYMPTOM_NAME_COST_LIMIT, detail, run=run)
+
+
+def check_for_loop(call: Operation[ToolRecord], fingerprint: int | None) -> None:
+    """`fingerprint` is that of the arguments. Without one the call ends a streak, and starts none."""
+    if (run := call.run) is None:
+        return
+    this = None if fingerprint is None else (call.record.name, fingerprint)
+    with lock:
+        last, times = run.streak
+        times = times + 1 if this and last == this else 1
+        run.streak = (this, times)
+    if times == call.settings.loop_threshold:
+        detail = f"{short_text(call.record.name)} was called with the same arguments {times} times in a row"
+        _report(call, semconv.TASKSPAN_SYMPTOM_NAME_TOOL_LOOP, detail, at=call.record.started_at)
+
+
+def _report(
+    call: Operation[Any],
+    name: str,
+    detail: str,
+    *,
+    cause: str | None = None,
+    run: RunState | None = None,
+    at: int | None = None,
 ) -> None:
-    labels = {semconv.TASKSPAN_SYMPTOM_NAME: name}
-    if run:
+    if run := run or call.run:
         run.saw_symptom(name)
-        labels[semconv.GEN_AI_AGENT_NAME] = settings.meters.label("agent", run.name)
-    settings.meters.record(semconv.METRIC_TASKSPAN_SYMPTOMS, 1, labels)
+    call.settings.metrics.symptom(name, run.record if run else None)
     event = {semconv.TASKSPAN_SYMPTOM_NAME: name, semconv.TASKSPAN_SYMPTOM_DETAIL: detail}
     if cause:
         event[semconv.TASKSPAN_SYMPTOM_CAUSE] = cause
-    span.add_event(semconv.EVENT_TASKSPAN_SYMPTOM, event, timestamp=at)
+    call.span.add_event(semconv.EVENT_TASKSPAN_SYMPTOM, event, timestamp=at or call.record.ended_at)

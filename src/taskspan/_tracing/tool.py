@@ -1,22 +1,31 @@
 """Measured tool calls: `tool`, `call_tool`, and the same steps for the SDK's own tools."""
 
+import functools
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, overload
 
 from opentelemetry import context, trace
 
 from taskspan import semconv
+from taskspan._core.arguments import fingerprint_if_small
 from taskspan._core.guard import guarded
-from taskspan._core.plain import plain
+from taskspan._core.hashes import fingerprint
 from taskspan._core.recent import lock
-from taskspan._tracing import settings, taping, waiting
-from taskspan._tracing.scope import Scope, current_scope, scope_of, with_scope
-from taskspan._tracing.sink import Attributes, Failure, Sink
-from taskspan._tracing.taping import Use
-from taskspan._tracing.tool_call import NOTHING, ToolCall
-from taskspan._tracing.wrapping import Arguments, F, Keywords, Step, arguments_by_name, traced
+from taskspan._core.records import NOTHING, Failure, ToolRecord
+from taskspan._core.snapshot import cut_items
+from taskspan._tracing import hooks, pending, settings, symptoms
+from taskspan._tracing.context import Scope, current_agent, scope_of, with_scope
+from taskspan._tracing.hooks import Invocation
+from taskspan._tracing.pending import PendingCall
+from taskspan._tracing.run import RunState
+from taskspan._tracing.spans import Output
+from taskspan._tracing.tool_call import ToolCall
+from taskspan._tracing.wrapping import Arguments, F, Keywords, Step, arguments_by_name, decorate, traced
 
 R = TypeVar("R")
+
+_ITEMS_AT_EACH_END = 500
 
 
 @overload
@@ -26,22 +35,21 @@ def tool(*, name: str | None = None) -> Callable[[F], F]: ...
 def tool(function: Any = None, /, *, name: str | None = None) -> Any:
     """Trace each call of a function as a tool call. `name` is what the model calls it, if not the function's name."""
     if function is None:
-        return lambda later: _decorate(later, name)
-    return _decorate(function, name)
-
-
-def _decorate(function: Any, name: str | None) -> Any:
-    if not callable(function):
-        raise TypeError('tool takes a function: write @taskspan.tool or @taskspan.tool(name="...")')
-    if hasattr(function, "to_dict") and hasattr(function, "func"):
+        return functools.partial(tool, name=name)
+    if hasattr(type(function), "to_dict") and hasattr(function, "func"):
         # Already a `beta_tool`, which must stay one. Its `call` is traced; this covers calling it directly.
-        function.func = _decorate(function.func, name or function.name)
+        function.func = tool(name=name or function.name)(function.func)
         return function
-    own_name = name or getattr(function, "__name__", type(function).__name__)
-    named = arguments_by_name(function)
+    return decorate(function, functools.partial(_as_tool, name=name), '@taskspan.tool or @taskspan.tool(name="...")')
+
+
+def _as_tool(function: Callable[..., Any], name: str | None) -> Callable[..., Any]:
+    named = function.func if isinstance(function, functools.partial) else function
+    own_name = name or getattr(named, "__name__", type(named).__name__)
+    by_name = arguments_by_name(function)
 
     def begin(args: Arguments, kwargs: Keywords) -> Step | None:
-        return begin_function(own_name, named(args, kwargs), wrapper)
+        return begin_function(own_name, Invocation(wrapper, by_name(args, kwargs)))
 
     wrapper = traced(function, begin)
     return wrapper
@@ -53,143 +61,153 @@ def call_tool(block: Any, function: Callable[..., R]) -> R:
     arguments = fields["input"] or {}
 
     def begin(_: Arguments, __: Keywords) -> Step | None:
-        return begin_function(fields["name"], arguments, function, call_id=fields["id"], dispatcher=True)
+        return begin_function(fields["name"], Invocation(function, arguments), fields["id"], is_dispatcher=True)
 
     return traced(function, begin)(**arguments)
 
 
 class ToolStep(Step):
-    """One layer around a running tool. Several layers may wrap one call; the outermost owns its span."""
+    """One layer around a running tool. Several layers may wrap one call, and the outermost owns its span."""
 
-    def __init__(self, call: ToolCall, use: Use, *, owner: bool, dispatcher: bool) -> None:
-        self.call = call
-        self.use = use._replace(name=call.name, call=call)
-        self.inner = use.function
-        """The function that this layer calls."""
+    def __init__(self, call: ToolCall, invocation: Invocation, *, is_owner: bool, is_dispatcher: bool) -> None:
+        self.call, self._invocation, self._is_owner, self._is_dispatcher = call, invocation, is_owner, is_dispatcher
+        self._first_items: list[Any] = []
+        self._last_items: deque[Any] = deque(maxlen=_ITEMS_AT_EACH_END)
+        self._item_count = 0
+        super().__init__(
+            with_scope(Scope(call.run, self), call.within if is_owner else context.get_current(), call.span)
+        )
 
-        self.dispatcher = dispatcher
-        """Whether a tool that starts within it is the same call, if it has the same name or is `inner`."""
-
-        self._owner = owner
-        self._items: list[Any] | None = None
-        within = context.get_current() if not owner else call.context
-        super().__init__(with_scope(Scope(call.run, self), within, call.span))
+    def is_same_call(self, record: ToolRecord, function: object) -> bool:
+        """Whether a tool that starts within this layer is only an inner layer of the same call."""
+        if record.call_id:
+            return record.call_id == self.call.record.call_id
+        if not self._is_dispatcher:
+            return False
+        inner = self._invocation.function
+        wrapped = getattr(inner, "__func__", None) or getattr(inner, "func", inner)
+        return record.name == self.call.record.name or function is inner or function is wrapped
 
     def body(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """The outermost layer that can stand in for the tool is the one that is taped."""
-        if not self.call.intercepted:
-            self.call.intercepted = True
-            self.takes = [take for tape in self.call.tapes.all if (take := tape.tool(self.use))]
-        for take in self.takes:
-            function = take.body(function)
-        return function
+        return _substitute(self.call.record, self._invocation, function)
 
+    @guarded
     def yielded(self, item: object) -> None:
-        for take in self.takes:
-            take.yielded(item)
         if self.call.records_content:
-            self._items = self._items or []
-            self._items.append(plain(item))
+            self._item_count += 1
+            items = self._first_items if self._item_count <= _ITEMS_AT_EACH_END else self._last_items
+            items.append(self.call.copy(item))
 
     @guarded
     def finish(self, result: object, error: BaseException | None) -> None:
-        call = self.call
-        while self.takes:
-            self.takes.pop().finish(result, error, self.deferred)
-        if failure := Failure.of(error):
-            call.fail(failure)
-        elif error is None and result is not NOTHING and not isinstance(result, Iterator):
-            call.returned(self._items or result)
-        if self._owner:
-            call.hold(call.asked is not None and waiting.find_by_id(call.run, call.asked.id) is call.asked)
-        self.context = context.Context()
+        call, record = self.call, self.call.record
+        # The context holds this step, and the application may keep a context for long.
+        self.context, self._invocation = context.Context(), Invocation(None, None)
+        try:
+            if failure := Failure.of(error):
+                call.fail(failure)
+            elif error is None and record.result is NOTHING and call.records_content:
+                record.result = self._recorded(result)
+        finally:
+            if self._is_owner:
+                call.end_or_hold()
+
+    def _recorded(self, result: object) -> object:
+        if self._first_items:
+            left_out = self._item_count - len(self._first_items) - len(self._last_items)
+            return [*self._first_items, *([cut_items(left_out)] if left_out else []), *self._last_items]
+        return NOTHING if result is NOTHING or issubclass(type(result), Iterator) else self.call.copy(result)
 
 
 class _Untraced(Step):
-    """In a replay, a fault in tracing must not let the real tool run."""
+    """After a fault in tracing the hooks are still asked, so that a replay does not run the real tool."""
 
-    def __init__(self, player: taping.Tape, use: Use) -> None:
+    def __init__(self, record: ToolRecord, invocation: Invocation) -> None:
         super().__init__(context.get_current())
-        self._take = player.tool(use) or taping.Take()
+        record.agent = current_agent()
+        self._record, self._invocation = record, invocation
 
     def body(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return self._take.body(function)
+        return _substitute(self._record, self._invocation, function)
 
 
-def begin_function(name: str, arguments: Any, function: object, **options: Any) -> Step | None:
+def _substitute(record: ToolRecord, invocation: Invocation, function: Callable[..., Any]) -> Callable[..., Any]:
+    """The hooks are asked once for each call, by the outermost layer that calls the tool itself."""
+    if record.is_intercepted:
+        return function
+    record.is_intercepted = True
+    return hooks.installed.substitute(record, invocation, function) if hooks.installed else function
+
+
+def begin_function(
+    name: str, invocation: Invocation, call_id: str | None = None, *, is_dispatcher: bool = False
+) -> Step | None:
     """`begin_tool` for a layer that calls the tool itself."""
-    if step := begin_tool(name, arguments, function=function, **options):
-        return step
-    run = current_scope().run
-    player = taping.current(run).player
-    return _Untraced(player, Use(name, arguments, function, run, None, None)) if player else None
+    record = ToolRecord(name, semconv.TASKSPAN_TOOL_SOURCE_MEASURED, call_id)
+    step = begin_tool(record, invocation, is_dispatcher=is_dispatcher)
+    return _Untraced(record, invocation) if step is None and hooks.installed else step
 
 
 @guarded
 def begin_tool(
-    name: str,
-    arguments: Any,
+    record: ToolRecord,
+    invocation: Invocation,
     *,
-    function: object = None,
-    call_id: str | None = None,
-    dispatcher: bool = False,
-    sink: Sink | None = None,
+    is_dispatcher: bool,
+    output: Output | None = None,
     span_name: str | None = None,
-    attributes: Attributes | None = None,
 ) -> ToolStep | None:
-    """Start measuring a call, or join the one that an outer layer has started for it."""
+    """Start measuring a call, or join the one that an outer layer has started for it.
+
+    A dispatcher is a layer such as `call_tool`, which is given the tool's name and its function by the application.
+    """
     if settings.active is None:
         return None
-    within = context.get_current()
-    run, outer, _ = scope_of(within)
-    use = Use(name, arguments, function, run, outer.call.name if outer else None, None)
-    arguments = arguments if arguments is NOTHING else plain(arguments)
-    if outer and _is_same_call(outer, name, function, call_id):
-        if outer.call.arguments is NOTHING:
-            outer.call.arguments = arguments
-        return ToolStep(outer.call, use._replace(within=outer.use.within), owner=False, dispatcher=dispatcher)
+    within, arguments = context.get_current(), invocation.arguments
+    run, step, _ = scope_of(within)
+    outer = step if isinstance(step, ToolStep) else None
+    if outer and outer.is_same_call(record, invocation.function):
+        if outer.call.record.arguments is NOTHING and arguments is not NOTHING and outer.call.records_content:
+            outer.call.record.arguments = outer.call.copy(arguments)
+        return ToolStep(outer.call, invocation, is_owner=False, is_dispatcher=is_dispatcher)
 
+    record.within = outer.call.record.name if outer else None
     here = trace.get_current_span(within).get_span_context()
-    with lock:
-        if call_id:
-            asked = waiting.find_by_id(run, call_id)
-        else:
-            asked = waiting.find_by_arguments(run, name, arguments, here.trace_id, may_guess=outer is None)
-        replaced = asked.call if asked else None
-        if replaced and replaced.is_guess:
-            replaced.asked = None
-        if asked:
-            # Claimed at once, so that a call in another thread takes the next block.
-            asked.guessed, asked.claimed, asked.call = asked.guessed and not call_id, True, None
+    asked, replaced = _claim(record, arguments, run, here.trace_id, may_guess=outer is None)
     if asked and not here.is_valid:
         # With no parent the call would be a trace of its own, away from the response that asked for it.
         within = trace.set_span_in_context(trace.NonRecordingSpan(asked.parent), within)
-    call = ToolCall(
-        name,
-        source=semconv.TASKSPAN_TOOL_SOURCE_MEASURED,
-        sink=sink or Sink.of(settings.active, wants_content=bool(asked and asked.sink.mode != "off")),
-        run=run,
-        within=within,
-        asked=asked,
-        call_id=call_id,
-        span_name=span_name,
-        attributes=attributes,
-    )
+    output = output or Output.of(settings.active, wants_content=bool(asked and asked.output.content != "off"))
+    call = ToolCall(record, output, run, within, asked, span_name)
     if asked:
         asked.call = call
     if replaced:
         replaced.end()
-    if not dispatcher:
-        call.metric_name = name
-    if arguments is not NOTHING:
-        call.arguments = arguments
-    if asked or outer is None:
-        call.watch_for_loop(asked.arguments if asked and not asked.guessed else call.arguments)
-    return ToolStep(call, use, owner=True, dispatcher=dispatcher)
+    if not is_dispatcher:
+        call.metric_name = record.name
+    if arguments is not NOTHING and call.records_content:
+        record.arguments = call.copy(arguments)
+    if run and asked and not asked.is_guessed:
+        symptoms.check_for_loop(call, fingerprint(asked.arguments))
+    elif run and arguments is not NOTHING and (asked or outer is None):
+        symptoms.check_for_loop(call, fingerprint_if_small(arguments))
+    return ToolStep(call, invocation, is_owner=True, is_dispatcher=is_dispatcher)
 
 
-def _is_same_call(outer: ToolStep, name: str, function: object, call_id: str | None) -> bool:
-    if call_id:
-        return call_id == outer.call.call_id
-    wrapped = getattr(outer.inner, "__func__", None) or getattr(outer.inner, "func", outer.inner)
-    return outer.dispatcher and (name == outer.call.name or function in (outer.inner, wrapped))
+def _claim(
+    record: ToolRecord, arguments: Any, run: RunState | None, trace_id: int, may_guess: bool
+) -> tuple[PendingCall | None, pending.StartedCall | None]:
+    """Gives the block that the call answers, and the earlier call that had been taken to answer it."""
+    with lock:
+        if record.call_id:
+            asked = pending.find_by_id(run, record.call_id)
+        else:
+            asked = pending.find_by_arguments(run, record.name, arguments, trace_id, may_guess)
+        if asked is None:
+            return None, None
+        replaced = asked.call
+        if isinstance(replaced, ToolCall) and replaced.is_guess:
+            replaced.asked = replaced.record.call_id = None
+        # It is claimed at once, so that a call in another thread takes the next block.
+        asked.is_guessed, asked.is_claimed, asked.call = asked.is_guessed and not record.call_id, True, None
+    return asked, replaced

@@ -3,17 +3,25 @@
 import functools
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextvars import Token
+from types import FunctionType, MethodType
 from typing import Any, TypeVar, cast
 
 from opentelemetry import context
 from opentelemetry.context import Context
 
-from taskspan._tracing.scope import leave
-from taskspan._tracing.taping import Take
-
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
+
+
+def leave(token: Token[T]) -> None:
+    """Undo `context.attach`. Unlike `context.detach`, it is silent when a generator is closed by another task."""
+    try:
+        token.var.reset(token)
+    except ValueError:
+        return
 
 
 class Step:
@@ -24,8 +32,7 @@ class Step:
 
     def __init__(self, within: Context) -> None:
         self.context = within
-        self.takes: list[Take] = []
-        self.deferred = False
+        self.is_deferred = False
         """Whether a plain function gave a coroutine."""
 
     def body(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -53,17 +60,66 @@ Begin = Callable[[Arguments, Keywords], Step | None]
 """Starts the step of one call. `None` lets the function run as it is."""
 
 
+def decorate(target: F, wrap: Callable[[Any], Callable[..., Any]], usage: str) -> F:
+    """Apply `wrap` so that the result binds, in a class, and shows its attributes just as `target` did."""
+    found: Any = target
+    if isinstance(found, staticmethod | classmethod):
+        found = type(found)(decorate(found.__func__, wrap, usage))
+    elif isinstance(found, property) and found.fget:
+        found = found.getter(decorate(found.fget, wrap, usage))
+    elif isinstance(found, functools.cached_property):
+        found = type(found)(decorate(found.func, wrap, usage))
+    elif type(found) is MethodType:
+        found = MethodType(decorate(found.__func__, wrap, usage), found.__self__)
+    elif callable(found):
+        found = wrap(found) if type(found) is FunctionType else _Proxy.of(found, wrap(found))
+    else:
+        raise TypeError(f"{type(target).__name__} cannot be called: write {usage} above a function")
+    return cast(F, found)
+
+
+class _Proxy(functools.partial[Any]):
+    """Stands for a callable that is no function, such as a partial, a cached function or a mock.
+
+    It is a `partial` because `inspect` looks through those to tell whether a callable is async or a generator.
+    """
+
+    __wrapped__: Any
+
+    @classmethod
+    def of(cls, target: Any, wrapper: Callable[..., Any]) -> "_Proxy":
+        proxy = cls(wrapper)
+        vars(proxy).update(__wrapped__=target, __doc__=wrapper.__doc__, __module__=wrapper.__module__)
+        return proxy
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.__wrapped__, name, value)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        binds = hasattr(type(self.__wrapped__), "__get__") and not isinstance(self.__wrapped__, functools.partial)
+        return MethodType(self, instance) if binds and instance is not None else self
+
+    def __reduce__(self) -> Any:
+        # By name, as functions are pickled.
+        return getattr(self, "__qualname__", self.func.__qualname__)
+
+
 def traced(function: F, begin: Begin) -> F:
+    # A mock keeps its state in its `__dict__`, which is no use on a copy.
+    wraps = functools.wraps(function, updated=("__dict__",) if type(function) in (FunctionType, MethodType) else ())
     if inspect.iscoroutinefunction(function):
-        return cast(F, functools.wraps(function)(_coroutine(function, begin)))
+        return cast(F, wraps(_coroutine(function, begin)))
     if inspect.isgeneratorfunction(function):
         wrapper = _generator(function, begin)
     elif inspect.isasyncgenfunction(function):
         wrapper = _async_generator(function, begin)
     else:
-        return cast(F, functools.wraps(function)(_function(function, begin)))
+        return cast(F, wraps(_function(function, begin)))
     # The SDK's `beta_tool` takes any direct wrapper of a generator for a context manager, hence one in between.
-    between = functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+    between = wraps(lambda *args, **kwargs: function(*args, **kwargs))
     return cast(F, functools.wraps(between)(wrapper))
 
 
@@ -92,7 +148,7 @@ def _function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
             result = step.body(function)(*args, **kwargs)
         # A lambda, a plain decorator or an object's `__call__` may hide that the work is async.
         if inspect.iscoroutine(result):
-            step.deferred = True
+            step.is_deferred = True
             return _awaited(step, lambda: result)
         step.finish(result, None)
         return result

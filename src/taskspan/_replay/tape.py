@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import msgspec
 
 from taskspan._core.guard import log
-from taskspan._core.reply import Reply
+from taskspan._core.reply import RawResponse
 from taskspan._replay import entries
 from taskspan._replay.keys import message_key, request_key, value_key
 from taskspan._replay.values import bare
@@ -60,7 +59,7 @@ class Node:
         return sorted(found, key=lambda call: call.request.id)
 
     def asked_for(self, tool: str) -> bool:
-        replies = (reply_of(each.response) for each in self.exchanges if each.response)
+        replies = (raw.reply() for each in self.exchanges if each.response for raw in responses_of(each.response))
         return any(block.get("name") == tool for reply in replies for block in reply.outline)
 
     def and_below(self) -> Iterator["Node"]:
@@ -70,28 +69,29 @@ class Node:
             waiting += reversed(node.children)
 
 
-def reply_of(recorded: entries.Response) -> Reply:
-    reply = Reply()
-    for name, data in recorded.events or ():
-        reply.feed(name, data)
-    if recorded.body and recorded.status < 300:
-        with suppress(ValueError):
-            message = json.loads(recorded.body)
-            reply = Reply(message if isinstance(message, dict) else None)
-    return reply
+def responses_of(recorded: entries.Response) -> list[RawResponse]:
+    """One for each attempt of the call, in order."""
+    earlier = [
+        RawResponse(each.status, each.body, each.events or [], each.broken, is_retried=each.retried)
+        for each in recorded.earlier
+    ]
+    return [*earlier, RawResponse(recorded.status, recorded.body, recorded.events or [], recorded.broken)]
 
 
 def tool_key(name: str, arguments: Any, within: str | None) -> Hashable:
     return (name, value_key(arguments), within)
 
 
-class Recording:
+class Tape:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.outside = Node(entries.Agent(0, ""), label="outside any agent")
         self.agents: list[Node] = []
         self.inferred: set[tuple[str, str]] = set()
         """The names of an agent and of a tool that it ran with no layer of ours around it."""
+
+        self.has_retries = False
+        """Whether the SDK started any call over after a response that was billed."""
 
         self._by_id: dict[int | None, Node] = {None: self.outside}
         self._parts: dict[int, tuple[Any, str]] = {}
@@ -132,7 +132,7 @@ class Recording:
                 elif data is None and not line.endswith(b"\n"):
                     log.warning("%s: line %d is cut short, as by a crash, and is left out", self.path, number)
                 else:
-                    self._take(data, number)
+                    self._add_line(data, number)
         if not is_tape:
             raise TapeError(
                 f'{self.path} is not a tape, which is UTF-8 JSON Lines that starts with {{"{entries.VERSION_KEY}": 1'
@@ -146,7 +146,7 @@ class Recording:
             )
         return version == entries.VERSION
 
-    def _take(self, data: Any, number: int) -> None:
+    def _add_line(self, data: Any, number: int) -> None:
         try:
             self._add(msgspec.convert(data, entries.Entry))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -177,6 +177,7 @@ class Recording:
             case entries.Response():
                 exchange = self._exchanges[entry.request]
                 exchange.response = entry
+                self.has_retries = self.has_retries or any(each.retried for each in entry.earlier)
                 key = request_key(exchange.request.path, exchange.body, exchange.message_keys)
                 self._by_id[exchange.request.agent].calls.setdefault(key, []).append(exchange)
 

@@ -11,14 +11,14 @@ from typing import Any
 
 from opentelemetry import trace
 
+from taskspan import semconv
 from taskspan._core.plain import plain
+from taskspan._core.records import AgentRecord, ModelRecord, Record, ToolRecord
 from taskspan._replay.misses import ReplayMiss
+from taskspan._replay.observer import Observer
 from taskspan._replay.player import Player
-from taskspan._tapes import Block
-from taskspan._tracing.model_call import ModelCall
-from taskspan._tracing.run import AgentRun, Run
-from taskspan._tracing.taping import Tape, Use
-from taskspan._tracing.tool_call import ToolCall
+from taskspan._replay.session import observing
+from taskspan._tracing.run import Run
 
 _Z_95 = 1.959964
 
@@ -37,29 +37,31 @@ class Trial:
     tool_path: list[str] = field(default_factory=list)
 
 
-class _Watcher(Tape):
+class _Watcher(Observer):
     def __init__(self) -> None:
-        self.runs: list[AgentRun] = []
-        self.calls: list[ModelCall] = []
-        self.tools: list[tuple[AgentRun | None, str]] = []
+        self.first_agent: AgentRecord | None = None
+        self.first_result: Any = None
+        self.calls: list[ModelRecord] = []
+        self.tools: list[ToolRecord] = []
 
-    def agent(self, run: AgentRun, brief: object, within: str | None) -> None:
-        self.runs.append(run)
+    def started(self, record: Record) -> None:
+        if isinstance(record, AgentRecord):
+            self.first_agent = self.first_agent or record
+        elif isinstance(record, ModelRecord):
+            self.calls.append(record)
+        elif isinstance(record, ToolRecord) and record.source != semconv.TASKSPAN_TOOL_SOURCE_SERVER:
+            self.tools.append(record)
 
-    def tool(self, use: Use) -> None:
-        self.tools.append((use.run, use.name))
-
-    def model(self, call: ModelCall) -> None:
-        self.calls.append(call)
-
-    def not_intercepted(self, call: ToolCall) -> None:
-        self.tools.append((call.run, call.name))
+    def ended(self, record: Record) -> None:
+        if record is self.first_agent:
+            self.first_result = self.first_agent.result
 
     def path(self) -> list[str]:
         """By agent, since the order of parallel subagents is chance."""
-        paths: dict[AgentRun | None, list[str]] = {}
-        for run, name in self.tools:
-            paths.setdefault(run, []).append(f"{run.name}/{name}" if run and run.parent else name)
+        paths: dict[AgentRecord | None, list[str]] = {}
+        for tool in self.tools:
+            agent = tool.agent
+            paths.setdefault(agent, []).append(f"{agent.name}/{tool.name}" if agent and agent.agent else tool.name)
         return [name for path in sorted(paths.values(), key=lambda path: ("/" in path[0], path)) for name in path]
 
 
@@ -72,19 +74,20 @@ def run_trial(player: Player, work: Callable[[], Any], judge: Callable[[Any], bo
             trace.get_tracer("taskspan-replay").start_as_current_span(
                 "replay", record_exception=False, set_status_on_exception=False
             ) as span,
-            Block(lambda: player),
-            Block(lambda: watcher),
+            observing(player),
+            observing(watcher),
         ):
             trial.trace_id = f"{span.get_span_context().trace_id:032x}"
             result = _finished(work(), loop)
     except Exception as error:
         trial.error, trial.missed = f"{type(error).__name__}: {error}", isinstance(error, ReplayMiss)
     else:
-        result = watcher.runs[0].public if result is None and watcher.runs else result
+        result = watcher.first_result if result is None else result
         result = result.result if isinstance(result, Run) else result
         trial.result, trial.passed = as_text(result), judge(result)
-    costs = [call.cost.usd for call in watcher.calls if call.cost and not call.played_back]
-    trial.cost_usd = None if None in costs else round(sum(usd or 0.0 for usd in costs), 12)
+    spent = [call for call in watcher.calls if not call.played_back]
+    is_unpriced = any(call.is_unpriced for call in spent)
+    trial.cost_usd = None if is_unpriced else round(sum(call.cost_usd or 0.0 for call in spent), 12)
     trial.turns, trial.tool_path = len(watcher.calls), watcher.path()
     return trial
 

@@ -1,0 +1,29 @@
+"""What the session passes records on to: a player, a recorder, or something that only watches."""
+
+from collections.abc import Callable
+from typing import Any
+
+from taskspan._core.records import Record, ToolRecord
+from taskspan._core.reply import RawResponse
+from taskspan._tracing.hooks import Invocation, RawRequest
+
+
+class Observer:
+    """Each method means what it does in `Hooks`. Only a player may raise, and only `ReplayMiss`."""
+
+    is_open = True
+
+    def started(self, record: Record) -> None:
+        pass
+
+    def ended(self, record: Record) -> None:
+        pass
+
+    def substitute(self, tool: ToolRecord, invocation: Invocation, function: Callable[..., Any]) -> Callable[..., Any]:
+        return function
+
+    def inspects(self, request: RawRequest) -> bool:
+        return False
+
+    def inspect(self, request: RawRequest, response: RawResponse) -> None:
+        pass

@@ -1,0 +1,130 @@
+"""One run of an agent, from the start of its span to its totals and metrics."""
+
+import time
+import uuid
+from collections.abc import Iterable
+from dataclasses import fields
+
+from opentelemetry import context
+from opentelemetry.context import Context
+
+from taskspan import semconv
+from taskspan._core.guard import guarded
+from taskspan._core.records import AgentRecord, Attributes, Failure
+from taskspan._core.totals import Totals
+from taskspan._privacy.content import Content
+from taskspan._tracing import hooks
+from taskspan._tracing.carrier import Remote
+from taskspan._tracing.context import Scope, scope_of, with_scope
+from taskspan._tracing.run import RunState, TaskState
+from taskspan._tracing.spans import Operation, Output
+from taskspan._tracing.tool import ToolStep
+from taskspan._tracing.wrapping import Step
+
+_TOTAL_NAMES = {
+    each.name: f"taskspan.total.{each.name.replace('_usd', '.usd')}"
+    for each in fields(Totals)
+    if each.name != "partial_calls"
+}
+
+
+class AgentCall(Operation[AgentRecord], Step):
+    """Its `context` is the one in which the agent's own steps begin."""
+
+    run: RunState
+
+    def __init__(
+        self,
+        record: AgentRecord,
+        output: Output,
+        within: Context | None = None,
+        *,
+        remote: Remote | None = None,
+        sensitive: Iterable[object] = (),
+        span_name: str | None = None,
+    ) -> None:
+        """`remote` is an agent in another process that this one works for."""
+        within = remote.context if remote else context.get_current() if within is None else within
+        parent, tool, _ = scope_of(within)
+        record.within = tool.call.record.name if isinstance(tool, ToolStep) else None
+        run = _new_run(record, None if remote else parent, remote)
+        run.task.add_sensitive(sensitive)
+        Operation.__init__(self, record, output, run, within)
+        attributes = {semconv.GEN_AI_OPERATION_NAME: semconv.SPAN_INVOKE_AGENT, semconv.TASKSPAN_AGENT_DEPTH: run.depth}
+        if record.prompt_version:
+            attributes[semconv.GEN_AI_PROMPT_VERSION] = record.prompt_version
+        self.start_span(span_name or f"{semconv.SPAN_INVOKE_AGENT} {record.name}", attributes)
+        run.public.trace_id = f"{self.span.get_span_context().trace_id:032x}"
+        Step.__init__(self, with_scope(Scope(run), within, self.span))
+        if hooks.installed:
+            hooks.installed.started(record)
+        self._record_brief()
+
+    @guarded
+    def finish(self, result: object, error: BaseException | None) -> None:
+        if self.run.public.result is None:
+            self.run.public.result = result
+        if not self.run.has_ended:
+            self.record.failure = Failure.of(error)
+            self.end()
+
+    def end(self, at: int | None = None) -> None:
+        record, run = self.record, self.run
+        try:
+            run.end()
+            record.ended_at, record.result = at or time.time_ns(), run.public.result
+            record.totals, record.symptoms = run.public.totals, tuple(run.public.symptoms)
+            if not record.played_back:
+                self.settings.metrics.agent(record, self.context)
+                if run.depth == 0:
+                    self.settings.metrics.task(record, record.totals, self.context)
+        finally:
+            self.end_span()
+            # The records of work that outlives the agent hold this one, and an exception holds its whole stack.
+            record.brief = record.result = None
+            record.failure = record.failure and Failure(record.failure.type)
+
+    def describe(self, content: Content | None) -> Attributes:
+        record, run = self.record, self.run
+        totals = record.totals or run.public.totals
+        attributes: Attributes = {key: getattr(totals, name) for name, key in _TOTAL_NAMES.items()}
+        attributes[semconv.TASKSPAN_AGENT_TURNS] = run.turns
+        if run.first_output_at is not None:
+            waited = max(0, run.first_output_at - record.started_at) / 1e9
+            attributes[semconv.TASKSPAN_AGENT_TIME_TO_FIRST_OUTPUT] = waited
+        if run.open_calls:
+            attributes[semconv.TASKSPAN_AGENT_OPEN_CALLS] = len(run.open_calls)
+        if record.symptoms:
+            attributes[semconv.TASKSPAN_SYMPTOMS] = record.symptoms
+            attributes |= {f"{semconv.TASKSPAN_SYMPTOM}.{name}": True for name in record.symptoms}
+        # The brief is masked again if more values to mask have become known since it was written.
+        if content and record.brief is not None and self._known_at_start != self._known():
+            attributes[semconv.TASKSPAN_AGENT_BRIEF] = content.value(record.brief)
+        if content and record.result is not None:
+            attributes[semconv.TASKSPAN_AGENT_RESULT] = content.value(record.result)
+        return attributes
+
+    def _record_brief(self) -> None:
+        """At the start, so that a name which its keys give away is masked in the prompts that follow."""
+        record, content = self.record, self.content()
+        record.brief = self.copy(record.brief) if content else None
+        if content and record.brief is not None:
+            self.span.set_attribute(semconv.TASKSPAN_AGENT_BRIEF, content.value(record.brief))
+        self._known_at_start = self._known()
+
+    def _known(self) -> tuple[int, int]:
+        return len(self.run.task.sensitive), self.run.task.found.additions
+
+
+def _new_run(record: AgentRecord, parent: RunState | None, remote: Remote | None) -> RunState:
+    """Only the outermost agent's task id counts. The conversation is inherited unless the agent names its own."""
+    if parent:
+        task, depth = parent.task, parent.depth + 1
+        record.agent, record.conversation_id = parent.record, record.conversation_id or parent.record.conversation_id
+    elif remote and remote.task_id:
+        task, depth = TaskState(remote.task_id), remote.depth + 1
+    else:
+        task, depth = TaskState(record.task_id or uuid.uuid4().hex), 0
+    record.task_id = task.id
+    record.conversation_id = record.conversation_id or (remote.conversation_id if remote else None)
+    return RunState(record, parent, task, depth)

@@ -1,0 +1,85 @@
+"""Where the application is: in which agent, tool and runner. It lives in the OpenTelemetry context."""
+
+import functools
+import logging
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple, cast
+
+from opentelemetry import context, trace
+from opentelemetry.context import Context
+
+from taskspan._core.records import AgentRecord
+from taskspan._tracing import settings
+from taskspan._tracing.run import RunState
+from taskspan._tracing.wrapping import Step, leave
+
+
+class Scope(NamedTuple):
+    run: RunState | None = None
+    tool: Step | None = None
+    """The tool that `run` is running, if any."""
+
+    loop: Step | None = None
+    """The tool runner that is making `run`'s model calls, if any."""
+
+
+_KEY = context.create_key("taskspan.scope")
+_NOWHERE = Scope()
+
+
+def scope_of(within: Context) -> Scope:
+    return cast(Scope, within.get(_KEY, _NOWHERE))
+
+
+def current_scope() -> Scope:
+    return scope_of(context.get_current())
+
+
+def current_agent() -> AgentRecord | None:
+    run = current_scope().run
+    return run.record if run else None
+
+
+def with_scope(scope: Scope, within: Context, span: trace.Span | None = None) -> Context:
+    return context.set_value(_KEY, scope, within if span is None else trace.set_span_in_context(span, within))
+
+
+def carry_into_pool(submit: Callable[..., Future[Any]]) -> Callable[..., Future[Any]]:
+    """Wraps `ThreadPoolExecutor.submit`. Only the OpenTelemetry context travels, and only from inside an agent."""
+
+    @functools.wraps(submit)
+    def carrying(executor: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        within = context.get_current()
+        if settings.active and settings.active.propagate_threads and scope_of(within).run:
+            function = functools.partial(_run_within, within, function)
+        return submit(executor, function, *args, **kwargs)
+
+    return carrying
+
+
+def _run_within(within: Context, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    token = context.attach(within)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        leave(token)
+
+
+class LogFilter(logging.Filter):
+    """Adds `task_id`, `trace_id` and `span_id` to each record, as empty strings where there is none.
+
+    Add it to a handler: a logger's own filters do not see the records of its children.
+    """
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        run, span = current_scope().run, trace.get_current_span().get_span_context()
+        ids = {
+            "task_id": run.task.id if run else "",
+            "trace_id": f"{span.trace_id:032x}" if span.is_valid else "",
+            "span_id": f"{span.span_id:016x}" if span.is_valid else "",
+        }
+        for name, value in ids.items():
+            # The application's own `extra` wins, and so do the ids that were added before the record was queued.
+            vars(record).setdefault(name, value)
+        return True

@@ -1,0 +1,167 @@
+"""Every metric. Each label passes through a bound, so that nothing a model or a user says adds series for ever."""
+
+import gc
+from collections import deque
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from opentelemetry import context
+from opentelemetry.context import Context
+from opentelemetry.metrics import CallbackOptions, Meter, Observation
+
+from taskspan import semconv
+from taskspan._core.billing import Bill
+from taskspan._core.plain import well_formed
+from taskspan._core.records import AgentRecord, Attributes, Failure, ModelRecord, Record, ToolRecord
+from taskspan._core.totals import Totals
+from taskspan.semconv._instruments import INSTRUMENTS
+
+OTHER = "_OTHER"
+
+_NO_EXEMPLAR = context.set_value("taskspan.no_span", True, Context())
+"""Sampling an exemplar is a fifth of a measurement's cost, so only durations, input tokens and cost have them."""
+
+_MAX_VALUES = 200
+_MAX_LENGTH = 128
+
+_Instrument = Callable[[float, Attributes, Context | None], None]
+
+_is_collecting_garbage = False
+_deferred: deque[tuple[_Instrument, float, Attributes]] = deque(maxlen=10_000)
+
+
+class _ModelLabels(NamedTuple):
+    call: Attributes
+    input: Attributes
+    output: Attributes
+    cache_read: Attributes
+    cache_write: Attributes
+
+
+class Metrics:
+    """Where a method takes `within`, that holds the span which an exemplar should point at."""
+
+    def __init__(self, meter: Meter) -> None:
+        self._instruments: dict[str, _Instrument] = {}
+        for name, (unit, description, buckets) in INSTRUMENTS.items():
+            if buckets:
+                histogram = meter.create_histogram(name, unit, description, explicit_bucket_boundaries_advisory=buckets)
+                self._instruments[name] = histogram.record
+            elif name != semconv.METRIC_TASKSPAN_EXPORT_DROPPED:
+                self._instruments[name] = meter.create_counter(name, unit, description).add
+        # This gauge never has a value. Its callback is the one public way to act before a reader collects.
+        meter.create_observable_gauge("taskspan.deferred", [_before_collection])
+        self._seen: dict[str, dict[str, str]] = {}
+        self._model_labels = lru_cache(maxsize=256)(self._make_model_labels)
+
+    def label(self, kind: str, value: str, most: int = _MAX_VALUES) -> str:
+        """`value`, or `_OTHER` once `most` different values of this kind have been used."""
+        seen = self._seen.setdefault(kind, {})
+        if value not in seen and len(seen) < most:
+            seen[value] = well_formed(value[:_MAX_LENGTH])
+        return seen.get(value, OTHER)
+
+    def model_call(self, call: ModelRecord, bill: Bill, within: Context) -> None:
+        record, provider, requested = self._record, call.provider, call.request.model
+        answered = call.reply.message.get("model") if call.reply else None
+        labels = self._model_labels(provider, requested, str(answered) if answered else None)
+        outcome = self._with_error(labels.call, call.failure)
+        record(semconv.METRIC_GEN_AI_CLIENT_OPERATION_DURATION, _seconds(call, call.ended_at), outcome, within)
+        if call.reply and (first := call.reply.first_chunk_at):
+            waited = _seconds(call, first)
+            record(semconv.METRIC_GEN_AI_CLIENT_OPERATION_TIME_TO_FIRST_CHUNK, waited, labels.call, within)
+        if bill.tokens is not None:
+            record(semconv.METRIC_GEN_AI_CLIENT_TOKEN_USAGE, bill.tokens.input, labels.input, within)
+            record(semconv.METRIC_GEN_AI_CLIENT_TOKEN_USAGE, bill.tokens.output, labels.output)
+        for model, tokens in bill.passes:
+            if tokens.cache_read:
+                labels = self._model_labels(provider, requested, model)
+                record(semconv.METRIC_TASKSPAN_CACHE_TOKENS, tokens.cache_read, labels.cache_read)
+            if tokens.cache_write:
+                labels = self._model_labels(provider, requested, model)
+                record(semconv.METRIC_TASKSPAN_CACHE_TOKENS, tokens.cache_write, labels.cache_write)
+        for model, usd in bill.by_model.items():
+            record(semconv.METRIC_TASKSPAN_COST, usd, self._model_labels(provider, requested, model).call, within)
+
+    def tool_call(self, call: ToolRecord, name: str, within: Context) -> None:
+        labels = {semconv.GEN_AI_TOOL_NAME: self.label("tool", name), semconv.TASKSPAN_TOOL_SOURCE: call.source}
+        outcome = semconv.TASKSPAN_TOOL_OUTCOME_ERROR if call.failure else semconv.TASKSPAN_TOOL_OUTCOME_OK
+        self._record(semconv.METRIC_TASKSPAN_TOOL_CALLS, 1, {**labels, semconv.TASKSPAN_TOOL_OUTCOME: outcome})
+        if call.source != semconv.TASKSPAN_TOOL_SOURCE_SERVER:
+            labels = self._with_error(labels, call.failure)
+            self._record(semconv.METRIC_GEN_AI_EXECUTE_TOOL_DURATION, _seconds(call, call.ended_at), labels, within)
+
+    def agent(self, agent: AgentRecord, within: Context) -> None:
+        labels = self._with_error(self._agent_labels(agent), agent.failure)
+        self._record(semconv.METRIC_GEN_AI_INVOKE_AGENT_DURATION, _seconds(agent, agent.ended_at), labels, within)
+
+    def task(self, task: AgentRecord, totals: Totals, within: Context) -> None:
+        labels = self._agent_labels(task)
+        outcome = self._with_error(labels, task.failure)
+        self._record(semconv.METRIC_TASKSPAN_TASK_DURATION, _seconds(task, task.ended_at), outcome, within)
+        self._record(semconv.METRIC_TASKSPAN_TASK_TURNS, totals.turns, labels, within)
+        if not totals.unpriced_calls:
+            self._record(semconv.METRIC_TASKSPAN_TASK_COST, totals.cost_usd, labels, within)
+
+    def symptom(self, name: str, agent: AgentRecord | None) -> None:
+        labels = {semconv.TASKSPAN_SYMPTOM_NAME: name, **(self._agent_labels(agent) if agent else {})}
+        self._record(semconv.METRIC_TASKSPAN_SYMPTOMS, 1, labels)
+
+    def _record(self, name: str, amount: float, labels: Attributes, within: Context = _NO_EXEMPLAR) -> None:
+        if _is_collecting_garbage:
+            # A dropped stream is ending inside a garbage collection, which may have interrupted this very thread
+            # while it held one of the SDK's metric locks.
+            _deferred.append((self._instruments[name], amount, labels))
+            return
+        if _deferred:
+            _record_deferred()
+        self._instruments[name](amount, labels, within)
+
+    def _agent_labels(self, agent: AgentRecord) -> Attributes:
+        return {semconv.GEN_AI_AGENT_NAME: self.label("agent", agent.name)}
+
+    def _with_error(self, labels: Attributes, failure: Failure | None) -> Attributes:
+        return {**labels, semconv.ERROR_TYPE: self.label("error", failure.type)} if failure else labels
+
+    def _make_model_labels(self, provider: str, requested: str, answered: str | None) -> _ModelLabels:
+        labels = {
+            semconv.GEN_AI_OPERATION_NAME: semconv.SPAN_CHAT,
+            semconv.GEN_AI_PROVIDER_NAME: provider,
+            semconv.GEN_AI_REQUEST_MODEL: self.label("model", requested),
+        }
+        if answered:
+            labels[semconv.GEN_AI_RESPONSE_MODEL] = self.label("model", answered)
+        tokens = ({**labels, semconv.GEN_AI_TOKEN_TYPE: kind} for kind in ("input", "output"))
+        cache = ({**labels, semconv.TASKSPAN_CACHE_TYPE: kind} for kind in ("read", "write"))
+        return _ModelLabels(labels, *tokens, *cache)
+
+
+def _seconds(record: Record, until: int | None) -> float:
+    return max(0, (until or 0) - record.started_at) / 1e9
+
+
+def _record_deferred() -> None:
+    while True:
+        try:
+            instrument, amount, labels = _deferred.popleft()
+        except IndexError:
+            return
+        instrument(amount, labels, _NO_EXEMPLAR)
+
+
+def _before_collection(_: CallbackOptions) -> list[Observation]:
+    _record_deferred()
+    return []
+
+
+def watch_garbage_collection(on: bool) -> None:
+    if on and _on_garbage_collection not in gc.callbacks:
+        gc.callbacks.append(_on_garbage_collection)
+    elif not on and _on_garbage_collection in gc.callbacks:
+        gc.callbacks.remove(_on_garbage_collection)
+
+
+def _on_garbage_collection(phase: str, _: dict[str, Any]) -> None:
+    global _is_collecting_garbage
+    _is_collecting_garbage = phase == "start"

@@ -1,0 +1,160 @@
+"""The tool calls that a model has asked for, and whose results it has not been sent yet."""
+
+import atexit
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol
+from weakref import WeakSet
+
+from opentelemetry.trace import SpanContext, Tracer
+
+from taskspan._core.arguments import is_same, passes_on
+from taskspan._core.guard import guarded
+from taskspan._core.recent import Recent, lock
+from taskspan._core.records import Failure, ToolRecord
+from taskspan._tracing.run import RunState
+from taskspan._tracing.spans import Output
+
+MAX_PENDING = 2048
+MAX_SECONDS = 3600
+
+
+class StartedCall(Protocol):
+    """A tool call that has a span, which may be held open until the result is sent to the model."""
+
+    record: ToolRecord
+
+    def stop(self, at: int | None = None) -> None: ...
+    def sent_to_model(self, result: Any, failure: Failure | None) -> None: ...
+    def end(self) -> None: ...
+
+
+@dataclass(slots=True, eq=False)
+class PendingCall:
+    """One `tool_use` block."""
+
+    id: str
+    name: str
+    arguments: Any
+    metric_name: str
+    output: Output
+    chat: SpanContext
+    parent: SpanContext
+    """Where its span goes if it is inferred."""
+
+    run: RunState | None
+    """`None` outside any agent, and once its agent has ended."""
+
+    at: int
+    task_id: str | None = None
+    sensitive: tuple[str, ...] = ()
+    """Those of its task, once its agent has ended."""
+
+    is_claimed: bool = False
+    call: StartedCall | None = None
+    is_guessed: bool = False
+    """Whether `call` has the right name but other arguments, so that a better match may still replace it."""
+
+
+_outside = Recent[PendingCall](MAX_PENDING, MAX_SECONDS)
+"""For calls outside any agent, and for those that outlast theirs."""
+
+_tracers_with_exit_handler: WeakSet[Tracer] = WeakSet()
+
+
+def add(pending: PendingCall) -> None:
+    with lock:
+        run = next((each for each in pending.run.and_above() if not each.has_ended), None) if pending.run else None
+        if run and run.pending is None:
+            place = run.pending = Recent(MAX_PENDING, MAX_SECONDS)
+            # The result may still come in a later task, as when a person has to approve the call.
+            run.at_end(lambda: _move_outside(place))
+        gone = (_outside if run is None or run.pending is None else run.pending).put(pending.id, pending)
+    _end_calls(gone)
+
+
+def places(run: RunState | None) -> list[Recent[PendingCall]]:
+    """Where a call in `run` may be pending, nearest first. Only those that hold any are given."""
+    found = [each.pending for each in run.and_above() if each.pending] if run else []
+    return [*found, _outside] if _outside else found
+
+
+def expire(some_places: Iterable[Recent[PendingCall]]) -> None:
+    for place in some_places:
+        _end_calls(place.expire())
+
+
+def find_by_id(run: RunState | None, call_id: str) -> PendingCall | None:
+    return next(filter(None, (place.get(call_id) for place in places(run))), None)
+
+
+def find_by_arguments(
+    run: RunState | None, name: str, arguments: Any, trace_id: int, may_guess: bool
+) -> PendingCall | None:
+    """The block that a call of `name` answers. A match by name alone is marked as guessed."""
+    open_run = next((each for each in run.and_above() if not each.has_ended), None) if run else None
+    nearest = open_run.pending if open_run else _outside
+    with lock:
+        for place in places(run):
+            free = [each for each in place.values() if each.name == name and _is_free(each)]
+            if place is _outside:
+                # Every call passes on empty arguments, so those do not show that it answers another task's block.
+                free = [each for each in free if each.arguments or _is_related(each, run, trace_id)]
+            # The latest response first, since an earlier one may have been abandoned; within it, in order.
+            free.sort(key=lambda each: (each.chat.trace_id != trace_id, each.is_claimed, -each.at))
+            for matches in (is_same, passes_on):
+                if found := next((each for each in free if matches(arguments, each.arguments)), None):
+                    found.is_guessed = False
+                    return found
+            is_near = place is nearest and free and (open_run or _is_related(free[0], run, trace_id))
+            if may_guess and is_near and not free[0].is_claimed:
+                free[0].is_guessed = True
+                return free[0]
+    return None
+
+
+def _is_free(pending: PendingCall) -> bool:
+    """A call that failed may be tried again."""
+    return not pending.is_claimed or pending.is_guessed or bool(pending.call and pending.call.record.failure)
+
+
+def _is_related(pending: PendingCall, run: RunState | None, trace_id: int) -> bool:
+    if pending.task_id or run:
+        return pending.task_id == run.task.id if run and pending.task_id else 0 != trace_id == pending.chat.trace_id
+    return trace_id in (0, pending.chat.trace_id)
+
+
+def _move_outside(place: Recent[PendingCall]) -> None:
+    for pending in place.clear():
+        if not pending.is_claimed:
+            pending.sensitive, pending.run = pending.run.task.sensitive if pending.run else (), None
+            add(pending)
+
+
+def _end_calls(gone: Iterable[PendingCall]) -> None:
+    for pending in gone:
+        if pending.call:
+            pending.call.end()
+
+
+@guarded
+def end_held_outside() -> None:
+    """End the spans that no agent's end will release."""
+    _end_calls([each for each in _outside.values() if each.call and not each.call.record.agent])
+
+
+def end_held_at_exit(tracer: Tracer) -> None:
+    # Exit handlers run in reverse order, so this one runs before that of the tracer's provider, which exists by now.
+    if tracer not in _tracers_with_exit_handler:
+        _tracers_with_exit_handler.add(tracer)
+        atexit.register(end_held_outside)
+
+
+def forget() -> None:
+    _outside.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    # The held spans are the parent's to export.
+    os.register_at_fork(after_in_child=forget)

@@ -1,0 +1,153 @@
+"""Writes a record on a span. Agents, model calls and tool calls all start and end their spans here."""
+
+import traceback
+from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.trace import INVALID_SPAN, Link, Span, SpanContext, SpanKind, StatusCode, TraceFlags
+
+from taskspan import semconv
+from taskspan._core.guard import guarded, ignoring_errors
+from taskspan._core.plain import well_formed
+from taskspan._core.records import Attributes, Failure, Record, SpanIds
+from taskspan._core.snapshot import snapshot
+from taskspan._privacy.content import Content
+from taskspan._tracing import hooks
+from taskspan._tracing.run import RunState, TaskState
+from taskspan._tracing.settings import SCOPE, Settings
+
+R = TypeVar("R", bound=Record)
+
+_SMALLEST_CAP = 16
+_MAX_NAME = 1024
+
+
+class Output(NamedTuple):
+    """Where spans go, and with what content. A client's own options can change both."""
+
+    settings: Settings
+    tracer: trace.Tracer
+    content: str
+
+    @classmethod
+    def of(
+        cls, settings: Settings, provider: trace.TracerProvider | None = None, wants_content: bool = False
+    ) -> "Output":
+        tracer = settings.tracer if provider is None else provider.get_tracer(SCOPE)
+        return cls(settings, tracer, settings.content or ("masked" if wants_content else "off"))
+
+
+class Operation(Generic[R]):
+    """A record and its span. `run` is the agent that it counts for, and `within` has the parent span."""
+
+    def __init__(self, record: R, output: Output, run: RunState | None, within: Context) -> None:
+        self.record, self.output, self.settings, self.run, self.within = record, output, output.settings, run, within
+        self.task: TaskState | None = run.task if run else None
+        self.span: Span = INVALID_SPAN
+
+    def start_span(
+        self,
+        name: str,
+        attributes: Attributes,
+        *,
+        kind: SpanKind = SpanKind.INTERNAL,
+        links: Sequence[Link] = (),
+        tracer: trace.Tracer | None = None,
+    ) -> None:
+        """If the host's sampler or processor raises, the span is lost and the step is still counted."""
+        attributes = {**self.run.attributes, **attributes} if self.run else attributes
+        span = _start(tracer or self.output.tracer, name, self.within, kind, attributes, links, self.record.started_at)
+        self.span = span or trace.NonRecordingSpan(trace.get_current_span(self.within).get_span_context())
+        if (ids := self.span.get_span_context()).is_valid:
+            self.record.span = SpanIds(ids.trace_id, ids.span_id)
+
+    def span_context(self) -> Context:
+        return trace.set_span_in_context(self.span, self.within)
+
+    @property
+    def records_content(self) -> bool:
+        return self.output.content != "off" and self.span.is_recording()
+
+    def copy(self, value: object) -> object:
+        """As much of the application's `value` as can be recorded, taken now because it may change."""
+        return snapshot(value, self.settings.max_content_bytes)
+
+    def content(self, also_sensitive: tuple[str, ...] = ()) -> Content | None:
+        """What turns values into attributes of the span, or `None` when it gets no content."""
+        if not self.records_content:
+            return None
+        # The provider cuts longer values blindly, into invalid JSON. It has no public way to ask for its limits.
+        limits = getattr(self.span, "_limits", None)
+        limit = self.settings.max_content_bytes
+        for name in ("max_span_attribute_length", "max_attribute_length"):
+            if (theirs := getattr(limits, name, None)) is not None:
+                limit = min(limit, theirs)
+        if limit < _SMALLEST_CAP:
+            return None
+        masker = None if self.output.content == "raw" else self.settings.masker
+        if self.task is None:
+            return Content(masker, limit, also_sensitive)
+        return Content(masker, limit, also_sensitive + self.task.sensitive, self.task.found)
+
+    def describe(self, content: Content | None) -> Attributes:
+        """The attributes that the span gets at its end. It is called only for a span that is recorded."""
+        raise NotImplementedError
+
+    def end_span(self, also_sensitive: tuple[str, ...] = ()) -> None:
+        record, span = self.record, self.span
+        try:
+            if hooks.installed:
+                hooks.installed.ended(record)
+            if span.is_recording():
+                content = self.content(also_sensitive)
+                span.set_attributes({**record.attributes, **self.describe(content)})
+                for ids in record.links:
+                    span.add_link(SpanContext(*ids, is_remote=True, trace_flags=TraceFlags(TraceFlags.SAMPLED)))
+                if record.failure:
+                    _mark_failed(span, record.failure, content, record.ended_at)
+        finally:
+            span.end(record.ended_at)
+
+
+@guarded
+def _start(
+    tracer: trace.Tracer,
+    name: str,
+    within: Context,
+    kind: SpanKind,
+    attributes: Attributes,
+    links: Sequence[Link],
+    at: int,
+) -> Span:
+    return tracer.start_span(name, within, kind, attributes, links, at)
+
+
+def short_text(value: object) -> str:
+    """A name or an id as an attribute's value."""
+    return well_formed(str(value)[:_MAX_NAME])
+
+
+def _mark_failed(span: Span, failure: Failure, content: Content | None, at: int | None) -> None:
+    span.set_attribute(semconv.ERROR_TYPE, short_text(failure.type))
+    if content is None or failure.cause is None:
+        span.set_status(StatusCode.ERROR)
+        return
+    details = _exception(failure, content)
+    span.add_event(semconv.EVENT_EXCEPTION, details, timestamp=at)
+    span.set_status(StatusCode.ERROR, details[semconv.EXCEPTION_MESSAGE][:_MAX_NAME])
+
+
+def _exception(failure: Failure, content: Content) -> dict[str, str]:
+    error = failure.cause
+    if not isinstance(error, BaseException):
+        return {semconv.EXCEPTION_TYPE: short_text(failure.type), semconv.EXCEPTION_MESSAGE: content.text(str(error))}
+    message = None
+    with ignoring_errors():
+        message = str(error)
+    return {
+        semconv.EXCEPTION_TYPE: short_text(type(error).__qualname__),
+        semconv.EXCEPTION_MESSAGE: content.text(str(snapshot(error.args)) if message is None else message),
+        semconv.EXCEPTION_STACKTRACE: content.text("".join(traceback.format_exception(error))),
+    }
