@@ -1,3 +1,5 @@
+import json
+import os
 import subprocess
 import sys
 import textwrap
@@ -16,19 +18,13 @@ from support.servers import wait_until
 import taskspan
 from taskspan._export import drops
 
-# `configure()` imports anthropic, which takes most of a second. `export_only()` is its half that exports.
 PRELUDE = """
 import os, signal, sys, time
-import taskspan
+import anthropic, taskspan
 from opentelemetry import metrics, trace
 
-def export_only(endpoint=None, directory=None):
-    from taskspan._export import pipeline
-    pipeline.build("svc", endpoint=endpoint, directory=directory, tracer_provider=None, meter_provider=None)
-
 def flush(timeout=30):
-    from taskspan._export import pipeline
-    print(pipeline.flush(timeout, tracer_provider=None, meter_provider=None), flush=True)
+    print(taskspan.flush(timeout), flush=True)
 
 def spans(count, prefix="s", **attributes):
     for number in range(count):
@@ -41,7 +37,6 @@ def measure():
     metrics.get_meter("app").create_histogram("work").record(1)
 
 def task(name="a"):
-    import anthropic
     with taskspan.agent(name):
         hello = [{"role": "user", "content": "Hello"}]
         anthropic.Anthropic().messages.create(model="claude-sonnet-4-6", max_tokens=9, messages=hello)
@@ -85,18 +80,36 @@ def api(monkeypatch):
         yield
 
 
+@pytest.fixture(scope="session")
+def fork_server():
+    command = [sys.executable, Path(__file__).with_name("fork_server.py")]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("OTEL_", "ANTHROPIC_"))}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment) as server:
+        yield server
+
+
 @pytest.fixture
-def process(api):
+def process(api, fork_server, tmp_path_factory):
     """Runs a script as a process of its own. It prints what the test wants to know."""
 
-    def run(script, status=0, set_up="export_only()"):
-        source = f"{PRELUDE}\n{set_up}\n{textwrap.dedent(script)}"
-        done = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, timeout=120)
+    def run(script, status=0, set_up="taskspan.configure('svc')"):
+        outputs = [tmp_path_factory.mktemp("output") / name for name in ("stdout", "stderr")]
+        job = {"folder": os.getcwd(), "environment": dict(os.environ), "outputs": list(map(str, outputs))}
+        job["source"] = f"{PRELUDE}\n{set_up}\n{textwrap.dedent(script)}"
+        print(json.dumps(job), file=fork_server.stdin, flush=True)
+        done = subprocess.CompletedProcess(script, int(fork_server.stdout.readline()), *map(Path.read_text, outputs))
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr and "lost some telemetry" not in done.stderr, done.stderr
         return done
 
     return run
+
+
+@pytest.fixture
+def doctor(process):
+    """Gives the report of `taskspan doctor --json`."""
+    script = "from taskspan._cli.app import main; sys.path.append('.'); sys.argv[1:] = ['doctor', '--json']; main()"
+    return lambda status=0: json.loads(process(script, status, set_up="").stdout)
 
 
 class Service:

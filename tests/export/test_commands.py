@@ -54,24 +54,24 @@ def test_push_to_a_dead_endpoint_says_so_and_keeps_the_spool(start, receiver):
         assert [cli.run_json("push", "--spool")["sent"] for _ in range(2)] == [2, 0]
 
 
-def test_doctor_on_a_sound_set_up(either, monkeypatch):
+def test_doctor_on_a_sound_set_up(doctor, either, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-key=hunter2")
     monkeypatch.setenv("TASKSPAN_CONTENT", "masked")
     with either.up():
-        report = cli.run_json("doctor")
+        report = doctor()
 
     assert {check["status"] for check in report["checks"]} == {"ok"}
     assert (report["settings"]["content"], either.names) == ("masked", ["doctor"])
     assert "anthropic" in report["versions"] and "hunter2" not in str(report)
 
 
-def test_doctor_gives_each_fault_its_cure(start, receiver, monkeypatch):
+def test_doctor_gives_each_fault_its_cure(doctor, start, receiver, monkeypatch):
     two_spans(start())
     monkeypatch.setenv("TASKSPAN_CONTENT", "mask")
     rival = Path("logfire-1.dist-info")
     rival.mkdir()
     (rival / "METADATA").write_text("Name: logfire\nVersion: 1\n")
-    report = cli.run_json("doctor", status=1, env={"PYTHONPATH": str(Path.cwd())})
+    report = doctor(status=1)
 
     found = {check["topic"]: check for check in report["checks"] if check["status"] != "ok"}
     assert set(found) == {"settings", "libraries", "spool", "endpoint"}
@@ -79,9 +79,9 @@ def test_doctor_gives_each_fault_its_cure(start, receiver, monkeypatch):
     assert found["spool"]["finding"].startswith("2 spans")
 
 
-def test_doctor_names_the_variables_that_turn_spans_off_or_do_nothing(monkeypatch):
+def test_doctor_names_the_variables_that_turn_spans_off_or_do_nothing(doctor, monkeypatch):
     monkeypatch.setenv("OTEL_TRACES_EXPORTER", "none")
     monkeypatch.setenv("OTEL_BSP_MAX_QUEUE_SIZE", "10")
-    notes = str([check["finding"] for check in cli.run_json("doctor")["checks"] if check["topic"] == "settings"])
+    notes = str([check["finding"] for check in doctor()["checks"] if check["topic"] == "settings"])
 
     assert "OTEL_TRACES_EXPORTER is none" in notes and "not support OTEL_BSP_MAX_QUEUE_SIZE" in notes

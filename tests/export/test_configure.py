@@ -20,7 +20,7 @@ def set_own():
 
 
 def test_with_no_endpoint_it_writes_masked_trace_files(process):
-    process("task(), task()", set_up="taskspan.configure('svc')")
+    process("task(), task()")
 
     files = list(Path("traces").iterdir())
     assert [task["turns"] for task in cli.run_json("list")] == [1] * len(files) == [1, 1]

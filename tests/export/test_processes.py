@@ -6,7 +6,7 @@ from support import cli
 
 TASK = ["chat claude-sonnet-4-6", "invoke_agent a"]
 # On a busy machine a task's end may not get a lock in time, and a kill just then would lose it.
-PATIENT = "export_only(); sys.modules['taskspan._export.processor'].LOCK_SECONDS = 30"
+PATIENT = "taskspan.configure('svc'); sys.modules['taskspan._export.processor'].LOCK_SECONDS = 30"
 
 
 def numbered(count, prefix="s"):
@@ -15,7 +15,7 @@ def numbered(count, prefix="s"):
 
 def test_a_task_and_its_metrics_arrive_at_exit(process, either):
     with either.up():
-        assert process("task()", set_up="taskspan.configure('svc')").stderr == ""
+        assert process("task()").stderr == ""
 
     assert (either.names, either.count("taskspan.task.cost")) == (TASK, 1)
 
@@ -23,7 +23,7 @@ def test_a_task_and_its_metrics_arrive_at_exit(process, either):
 def test_a_handler_that_is_frozen_after_flush_has_delivered_its_root_span(process, receiver):
     script = "task(); print(taskspan.flush(30), flush=True); os._exit(0)"
     with receiver.up():
-        assert process(script, set_up="taskspan.configure('svc')").stdout == "True\n"
+        assert process(script).stdout == "True\n"
 
     assert (receiver.names, receiver.count("taskspan.task.cost")) == (TASK, 1)
 
@@ -31,7 +31,7 @@ def test_a_handler_that_is_frozen_after_flush_has_delivered_its_root_span(proces
 def test_a_collector_that_never_answers_holds_neither_the_application_nor_flush_nor_exit(process, start, either, hang):
     either.answer = hang
     # Whatever waited for an answer would outlast the test's own limit.
-    set_up = "import taskspan._export.config as c; c._timeout = lambda signal: 1e6; export_only()"
+    set_up = "import taskspan._export.config as c; c._timeout = lambda signal: 1e6; taskspan.configure('svc')"
     with either.up():
         done = process("steps(1, 'step'); spans(3000); flush(0.2)", set_up=set_up)
         either.answer = lambda spans: 200
@@ -60,7 +60,7 @@ def test_rejected_metric_points_warn_and_fail_the_flush(process, receiver):
 def test_the_count_of_spans_dropped_at_exit_reaches_the_endpoint(process, receiver):
     receiver.answer = lambda spans: 401
     with receiver.up():
-        process("spans(3)", set_up="open('spool', 'w'); export_only()")
+        process("spans(3)", set_up="open('spool', 'w'); taskspan.configure('svc')")
 
     assert receiver.dropped() == {"exit": 3}
 
@@ -106,12 +106,12 @@ def test_several_processes_share_one_spool(process, receiver):
     script = """
         for number in range(4):
             if os.fork() == 0:
-                export_only()
+                taskspan.configure('svc')
                 steps(300, f"p{number}.")
                 sys.exit()
         [os.wait() for _ in range(4)]
     """
-    process(script, set_up="import taskspan._export.otlp, taskspan._export.metrics")
+    process(script, set_up="import taskspan._setup, taskspan._export.otlp, taskspan._export.metrics")
     with receiver.up():
         assert cli.run_json("push", "--spool")["sent"] == 1200
 
@@ -119,9 +119,9 @@ def test_several_processes_share_one_spool(process, receiver):
 
 
 def test_a_full_disk_falls_back_to_memory(process, receiver):
-    # Python ignores the signal that comes with this limit, so each write fails.
-    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))"
+    # Python ignores the signal that comes with this limit, so a write past it fails. Only the output fits.
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)); sys.dont_write_bytecode = True"
     with receiver.up():
-        done = process("spans(100); flush()", set_up=f"{full}; export_only()")
+        done = process("spans(100); flush()", set_up=f"{full}; taskspan.configure('svc')")
 
     assert (receiver.names, done.stdout, len(done.stderr.splitlines())) == (numbered(100), "True\n", 1)

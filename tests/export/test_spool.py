@@ -168,9 +168,9 @@ def test_harm_to_a_spool_in_use_is_counted_and_fails_one_flush(start, receiver, 
     assert "new0" in receiver.names and dropped() == {"damaged": 41 - len(receiver.spans)}
 
 
-def test_doctor_shows_damage_and_push_saves_the_rest(start, receiver, spool_file, patient):
+def test_doctor_shows_damage_and_push_saves_the_rest(doctor, start, receiver, spool_file, patient):
     def spool_checks(status):
-        checks = cli.run_json("doctor", status=status)["checks"]
+        checks = doctor(status)["checks"]
         return [(check["status"], "damaged" in check["finding"]) for check in checks if check["topic"] == "spool"]
 
     leave_backlog(start)

@@ -31,7 +31,7 @@ def test_an_argument_beats_the_traces_exporter_and_metrics_can_be_off(process, r
     monkeypatch.setenv("OTEL_TRACES_EXPORTER", "none")
     monkeypatch.setenv("OTEL_METRICS_EXPORTER", "none")
     with receiver.up():
-        process("spans(1); measure()", set_up=f"export_only({receiver.url!r})")
+        process("spans(1); measure()", set_up=f"taskspan.configure(endpoint={receiver.url!r})")
 
     assert (receiver.names, receiver.metrics) == (["s0"], [])
 
