@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from taskspan._tracing.agent import agent as agent
     from taskspan._tracing.carrier import carrier as carrier
     from taskspan._tracing.context import LogFilter as LogFilter
+    from taskspan._tracing.labels import label as label
     from taskspan._tracing.run import Run as Run
+    from taskspan._tracing.scores import score as score
     from taskspan._tracing.tool import call_tool as call_tool
     from taskspan._tracing.tool import tool as tool
 
@@ -43,10 +45,12 @@ _MODULES = {
     "configure": "_setup",
     "flush": "_setup",
     "instrument": "_setup",
+    "label": "_tracing.labels",
     "mask": "_privacy.masker",
     "read": "_reading.read",
     "record": "_tapes",
     "replay": "_tapes",
+    "score": "_tracing.scores",
     "tool": "_tracing.tool",
     "uninstrument": "_setup",
 }

@@ -123,6 +123,7 @@ def describe() -> dict[str, str]:
     return {
         "content": chosen.content or "off",
         **{name: str(getattr(chosen, name)) for name in shown},
+        "metric_labels": ", ".join(chosen.metric_labels) or "none",
         "prices": ", ".join(chosen.prices.own) or "list prices only",
         "record": variable(_RECORD) or "off",
     }

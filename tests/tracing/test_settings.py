@@ -1,9 +1,11 @@
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from anthropic import _base_client
 from opentelemetry import trace
+from support import ROOT
 from support.api import Api, ask, needs_sdk_tracing
 from support.telemetry import Telemetry
 
@@ -102,3 +104,21 @@ def test_uninstrument_puts_everything_back():
 
     assert [dict(vars(owner)) for owner in owners] == before
     assert len(otel.spans()) == 1
+
+
+def test_an_unknown_variable_gets_one_warning_that_names_the_nearest(monkeypatch, caplog):
+    monkeypatch.setenv("TASKSPAN_CONTNET", "off")
+    taskspan.instrument()
+    taskspan.instrument()
+
+    (warning,) = caplog.messages
+    assert "TASKSPAN_CONTNET" in warning and "TASKSPAN_CONTENT?" in warning
+
+
+def test_no_variable_that_the_docs_name_is_taken_for_unknown(monkeypatch, caplog):
+    names = {name for page in (ROOT / "docs").glob("*.md") for name in re.findall(r"TASKSPAN_\w+", page.read_text())}
+    for name in names:
+        monkeypatch.setenv(name, "")
+    taskspan.instrument()
+
+    assert "TASKSPAN_SPOOL_DIR" in names and caplog.messages == []

@@ -134,3 +134,13 @@ class ScoreRecord(Record):
     task_id: str
     comment: str | None = None
     scorer: str | None = None
+
+    @property
+    def number(self) -> float | None:
+        return None if isinstance(self.value, str) else float(self.value)
+
+    @property
+    def word(self) -> str | None:
+        if isinstance(self.value, bool):
+            return "pass" if self.value else "fail"
+        return self.value if isinstance(self.value, str) else None

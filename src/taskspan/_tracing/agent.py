@@ -1,7 +1,7 @@
 """`agent()`: marks a piece of the application as one agent."""
 
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import Token
 from types import TracebackType
 from typing import Any
@@ -15,6 +15,7 @@ from taskspan._tracing import settings
 from taskspan._tracing.agent_call import AgentCall
 from taskspan._tracing.carrier import Carrier, read_carrier
 from taskspan._tracing.context import current_scope
+from taskspan._tracing.labels import checked
 from taskspan._tracing.run import Run, RunState
 from taskspan._tracing.spans import Output, short_text
 from taskspan._tracing.wrapping import Arguments, F, Keywords, arguments_by_name, decorate, leave, traced
@@ -31,12 +32,15 @@ def agent(
     max_cost_usd: float | None = None,
     sensitive: Iterable[object] = (),
     parent: Carrier | None = None,
+    user_id: object = None,
+    labels: Mapping[str, object] | None = None,
 ) -> "Agent":
     """Trace a block (`with`, `async with`) or a function of any kind as an agent.
 
     The outermost agent is the task, and only its `task_id` counts. A decorated function's arguments are its brief
     unless `brief` is given. `max_turns` and `max_cost_usd` raise symptoms and never stop the agent. `sensitive`
     values are masked wherever they occur in the task. `parent` is a `carrier()` from another process.
+    `user_id` and `labels` go on every span beneath, and like the other ids they are never masked.
     """
     if callable(name):
         raise TypeError('agent needs a name: write @taskspan.agent("name")')
@@ -51,6 +55,8 @@ def agent(
             task_id=_given(task_id),
             conversation_id=_given(conversation_id),
             prompt_version=_given(prompt_version),
+            user_id=_given(user_id),
+            labels=checked(labels),
             max_turns=max_turns,
             max_cost_usd=max_cost_usd,
             brief=arguments if brief is None else brief,

@@ -13,7 +13,7 @@ from taskspan._core.guard import guarded
 from taskspan._core.records import AgentRecord, Attributes, Failure
 from taskspan._core.totals import Totals
 from taskspan._privacy.content import Content
-from taskspan._tracing import hooks
+from taskspan._tracing import hooks, labels
 from taskspan._tracing.carrier import Remote
 from taskspan._tracing.context import Scope, scope_of, with_scope
 from taskspan._tracing.run import RunState, TaskState
@@ -54,6 +54,8 @@ class AgentCall(Operation[AgentRecord], Step):
         if record.prompt_version:
             attributes[semconv.GEN_AI_PROMPT_VERSION] = record.prompt_version
         self.start_span(span_name or f"{semconv.SPAN_INVOKE_AGENT} {record.name}", attributes)
+        if run.parent is None:
+            run.task.root, run.task.span = record, self.span.get_span_context()
         run.public.trace_id = f"{self.span.get_span_context().trace_id:032x}"
         Step.__init__(self, with_scope(Scope(run), within, self.span))
         if hooks.installed:
@@ -92,6 +94,8 @@ class AgentCall(Operation[AgentRecord], Step):
         if run.first_output_at is not None:
             waited = max(0, run.first_output_at - record.started_at) / 1e9
             attributes[semconv.TASKSPAN_AGENT_TIME_TO_FIRST_OUTPUT] = waited
+        if totals.partial_calls:
+            attributes[semconv.TASKSPAN_TOTAL_PARTIAL_CALLS] = totals.partial_calls
         if run.open_calls:
             attributes[semconv.TASKSPAN_AGENT_OPEN_CALLS] = len(run.open_calls)
         if record.symptoms:
@@ -117,7 +121,7 @@ class AgentCall(Operation[AgentRecord], Step):
 
 
 def _new_run(record: AgentRecord, parent: RunState | None, remote: Remote | None) -> RunState:
-    """Only the outermost agent's task id counts. The conversation is inherited unless the agent names its own."""
+    """Only the outermost agent's task id counts. The conversation, user and labels are inherited."""
     if parent:
         task, depth = parent.task, parent.depth + 1
         record.agent, record.conversation_id = parent.record, record.conversation_id or parent.record.conversation_id
@@ -127,4 +131,11 @@ def _new_run(record: AgentRecord, parent: RunState | None, remote: Remote | None
         task, depth = TaskState(record.task_id or uuid.uuid4().hex), 0
     record.task_id = task.id
     record.conversation_id = record.conversation_id or (remote.conversation_id if remote else None)
-    return RunState(record, parent, task, depth)
+    run, user_id, own_labels = RunState(record, parent, task, depth), record.user_id, record.labels
+    if above := parent.record if parent else remote:
+        record.user_id, record.labels = above.user_id, above.labels
+    else:
+        record.labels = {}
+    if user_id or own_labels or record.user_id or record.labels:
+        labels.add(run, user_id, own_labels)
+    return run

@@ -1,6 +1,8 @@
 """Continuing a task in another process."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -9,6 +11,8 @@ from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from taskspan._core.guard import guarded
+from taskspan._core.records import Labels
+from taskspan._tracing import labels
 from taskspan._tracing.context import current_scope
 from taskspan._tracing.spans import short_text
 
@@ -18,6 +22,8 @@ Carrier = Mapping[str, str]
 _TASK_ID = "taskspan-task-id"
 _DEPTH = "taskspan-depth"
 _CONVERSATION_ID = "taskspan-conversation-id"
+_USER_ID = "taskspan-user-id"
+_LABELS = "taskspan-labels"
 
 _W3C = TraceContextTextMapPropagator()
 
@@ -27,6 +33,8 @@ class Remote(NamedTuple):
     task_id: str | None
     depth: int
     conversation_id: str | None
+    user_id: str | None
+    labels: Labels
 
 
 def carrier() -> dict[str, str]:
@@ -46,6 +54,10 @@ def _write() -> dict[str, str]:
         fields.update({_TASK_ID: quote(run.task.id), _DEPTH: str(run.depth)})
         if run.record.conversation_id:
             fields[_CONVERSATION_ID] = quote(run.record.conversation_id)
+        if run.record.user_id:
+            fields[_USER_ID] = quote(run.record.user_id)
+        if run.record.labels:
+            fields[_LABELS] = quote(json.dumps(run.record.labels, ensure_ascii=False, separators=(",", ":")))
     return fields
 
 
@@ -59,13 +71,20 @@ def read_carrier(given: Carrier | None, within: Context) -> Remote | None:
     # Headers come back in any case, and from some queues as bytes.
     fields = {_text(key).lower(): _text(value) for key, value in given.items()}
     context = propagate.extract(fields, _W3C.extract(fields, within))
-    task_id, conversation_id = (
-        short_text(unquote(fields.get(key, ""))) or None for key in (_TASK_ID, _CONVERSATION_ID)
+    task_id, conversation_id, user_id = (
+        short_text(unquote(fields.get(key, ""))) or None for key in (_TASK_ID, _CONVERSATION_ID, _USER_ID)
     )
     if not task_id and trace.get_current_span(context) is trace.get_current_span(within):
         return None
-    depth = fields.get(_DEPTH, "")
-    return Remote(context, task_id, int(depth) if depth.isdecimal() and len(depth) < 9 else 0, conversation_id)
+    digits = fields.get(_DEPTH, "")
+    depth = int(digits) if digits.isdecimal() and len(digits) < 9 else 0
+    return Remote(context, task_id, depth, conversation_id, user_id, _labels(fields.get(_LABELS)))
+
+
+def _labels(text: str | None) -> Labels:
+    with suppress(ValueError, RecursionError):
+        return labels.checked(json.loads(unquote(text))) if text else {}
+    return {}
 
 
 def _text(value: object) -> str:

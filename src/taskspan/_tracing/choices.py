@@ -1,6 +1,8 @@
 """Checks the settings that a user names, as arguments or as variables."""
 
-from collections.abc import Callable, Mapping
+import difflib
+import os
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
 from opentelemetry.metrics import MeterProvider
@@ -28,6 +30,7 @@ class Choices(TypedDict, total=False):
     span_names: SpanNames
     loop_threshold: int
     propagate_threads: bool
+    metric_labels: Sequence[str]
 
 
 class _Rule(NamedTuple):
@@ -61,7 +64,22 @@ _RULES = {
     "span_names": _one_of("semconv", "sdk"),
     "loop_threshold": _at_least(2),
     "propagate_threads": _SWITCH,
+    "metric_labels": _Rule(
+        "a list of label names",
+        lambda value: isinstance(value, str | list | tuple | set) and all(isinstance(name, str) for name in value),
+        lambda text: [name.strip() for name in text.split(",") if name.strip()],
+    ),
 }
+_OTHER_VARIABLES = (
+    "MASK_KEY",
+    "RECORD",
+    "RETENTION_BYTES",
+    "RETENTION_DAYS",
+    "SPOOL_DIR",
+    "SPOOL_MAX_BYTES",
+    "SPOOL_MAX_DAYS",
+    "TEST_DATA",
+)
 
 
 def from_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -74,6 +92,7 @@ def from_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def from_environment(overridden: Mapping[str, Any]) -> dict[str, Any]:
     """A wrong variable only warns: under `opentelemetry-instrument`, raising would stop the host's other tracing."""
+    _warn_of_unknown_variables()
     found: dict[str, Any] = {}
     if "content" not in overridden and (content := _standard_content()):
         found["content"] = content
@@ -92,7 +111,20 @@ def from_environment(overridden: Mapping[str, Any]) -> dict[str, Any]:
 def _checked(name: str, value: Any) -> Any:
     if not _RULES[name].accepts(value):
         raise ValueError(f"{name} must be {_RULES[name].allowed}, not {value!r}")
+    if name == "metric_labels":
+        return (value,) if isinstance(value, str) else tuple(value)
     return read_prices(value) if name == "prices" else value
+
+
+def _warn_of_unknown_variables() -> None:
+    known = [*(name.upper() for name, rule in _RULES.items() if rule.from_text), *_OTHER_VARIABLES]
+    for given in os.environ:
+        prefix, _, name = given.partition("_")
+        if prefix.upper() == "TASKSPAN" and not (prefix.isupper() and name in known):
+            (nearest,) = difflib.get_close_matches(name.upper(), known, n=1, cutoff=0)
+            warn_once(
+                given, "%s is no variable of taskspan's, and is ignored. Did you mean TASKSPAN_%s?", given, nearest
+            )
 
 
 def _standard_content() -> ContentMode | None:

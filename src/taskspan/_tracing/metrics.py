@@ -13,7 +13,16 @@ from opentelemetry.metrics import CallbackOptions, Meter, Observation
 from taskspan import semconv
 from taskspan._core.billing import Bill
 from taskspan._core.plain import well_formed
-from taskspan._core.records import AgentRecord, Attributes, Failure, ModelRecord, Record, ToolRecord
+from taskspan._core.records import (
+    AgentRecord,
+    Attributes,
+    Failure,
+    Labels,
+    ModelRecord,
+    Record,
+    ScoreRecord,
+    ToolRecord,
+)
 from taskspan._core.totals import Totals
 from taskspan.semconv._instruments import INSTRUMENTS
 
@@ -42,12 +51,16 @@ class _ModelLabels(NamedTuple):
 class Metrics:
     """Where a method takes `within`, that holds the span which an exemplar should point at."""
 
-    def __init__(self, meter: Meter) -> None:
+    def __init__(self, meter: Meter, label_names: tuple[str, ...]) -> None:
+        """`label_names` are those of a task's labels that go on the cost, task and score metrics."""
+        self._label_names = label_names
         self._instruments: dict[str, _Instrument] = {}
         for name, (unit, description, buckets) in INSTRUMENTS.items():
             if buckets:
                 histogram = meter.create_histogram(name, unit, description, explicit_bucket_boundaries_advisory=buckets)
                 self._instruments[name] = histogram.record
+            elif name == semconv.METRIC_TASKSPAN_SCORE_SUM:
+                self._instruments[name] = meter.create_up_down_counter(name, unit, description).add
             elif name != semconv.METRIC_TASKSPAN_EXPORT_DROPPED:
                 self._instruments[name] = meter.create_counter(name, unit, description).add
         # This gauge never has a value. Its callback is the one public way to act before a reader collects.
@@ -82,7 +95,8 @@ class Metrics:
                 labels = self._model_labels(provider, requested, model)
                 record(semconv.METRIC_TASKSPAN_CACHE_TOKENS, tokens.cache_write, labels.cache_write)
         for model, usd in bill.by_model.items():
-            record(semconv.METRIC_TASKSPAN_COST, usd, self._model_labels(provider, requested, model).call, within)
+            billed_to = self._model_labels(provider, requested, model).call
+            record(semconv.METRIC_TASKSPAN_COST, usd, self._with_labels(billed_to, call.agent), within)
 
     def tool_call(self, call: ToolRecord, name: str, within: Context) -> None:
         labels = {semconv.GEN_AI_TOOL_NAME: self.label("tool", name), semconv.TASKSPAN_TOOL_SOURCE: call.source}
@@ -97,12 +111,20 @@ class Metrics:
         self._record(semconv.METRIC_GEN_AI_INVOKE_AGENT_DURATION, _seconds(agent, agent.ended_at), labels, within)
 
     def task(self, task: AgentRecord, totals: Totals, within: Context) -> None:
-        labels = self._agent_labels(task)
+        labels = self._with_labels(self._agent_labels(task), task)
         outcome = self._with_error(labels, task.failure)
         self._record(semconv.METRIC_TASKSPAN_TASK_DURATION, _seconds(task, task.ended_at), outcome, within)
         self._record(semconv.METRIC_TASKSPAN_TASK_TURNS, totals.turns, labels, within)
-        if not totals.unpriced_calls:
+        if not (totals.unpriced_calls or totals.partial_calls):
             self._record(semconv.METRIC_TASKSPAN_TASK_COST, totals.cost_usd, labels, within)
+
+    def score(self, score: ScoreRecord, task_labels: Labels) -> None:
+        labels = {semconv.GEN_AI_EVALUATION_NAME: self.label("score", score.name), **self._chosen(task_labels)}
+        if score.word is not None:
+            labels[semconv.GEN_AI_EVALUATION_SCORE_LABEL] = self.label("score word", score.word)
+        self._record(semconv.METRIC_TASKSPAN_SCORES, 1, labels)
+        if score.number is not None:
+            self._record(semconv.METRIC_TASKSPAN_SCORE_SUM, score.number, labels)
 
     def symptom(self, name: str, agent: AgentRecord | None) -> None:
         labels = {semconv.TASKSPAN_SYMPTOM_NAME: name, **(self._agent_labels(agent) if agent else {})}
@@ -120,6 +142,14 @@ class Metrics:
 
     def _agent_labels(self, agent: AgentRecord) -> Attributes:
         return {semconv.GEN_AI_AGENT_NAME: self.label("agent", agent.name)}
+
+    def _with_labels(self, labels: Attributes, agent: AgentRecord | None) -> Attributes:
+        return {**labels, **self._chosen(agent.labels)} if self._label_names and agent else labels
+
+    def _chosen(self, labels: Labels) -> Attributes:
+        names = {name: f"{semconv.TASKSPAN_LABEL}.{name}" for name in self._label_names if name in labels}
+        texts = {name: str(value).lower() if type(value) is bool else str(value) for name, value in labels.items()}
+        return {attribute: self.label(attribute, texts[name]) for name, attribute in names.items()}
 
     def _with_error(self, labels: Attributes, failure: Failure | None) -> Attributes:
         return {**labels, semconv.ERROR_TYPE: self.label("error", failure.type)} if failure else labels

@@ -127,6 +127,7 @@ class ModelCall(Operation[ModelRecord]):
         amounts = {
             "cost_usd": billed.usd or 0.0,
             "unpriced_calls": int(billed.status == semconv.TASKSPAN_COST_STATUS_UNPRICED),
+            "partial_calls": int(billed.status == semconv.TASKSPAN_COST_STATUS_PARTIAL),
             "input_tokens": tokens[0],
             "output_tokens": tokens[1],
             "cache_read_tokens": tokens[2],

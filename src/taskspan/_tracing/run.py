@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import fields
 from typing import Any
 
+from opentelemetry.trace import INVALID_SPAN_CONTEXT
+
 from taskspan import semconv
 from taskspan._core.history import Digests
 from taskspan._core.recent import Recent, lock
@@ -29,6 +31,7 @@ class Run:
 
         self._counts = dict(_NO_COUNTS)
         self._symptoms: list[str] = []
+        self._task: TaskState | None = None
 
     @property
     def totals(self) -> Totals:
@@ -54,6 +57,12 @@ class TaskState:
         self.id = task_id
         self.sensitive: tuple[str, ...] = ()
         self.found = Found()
+        self.open_runs: dict[RunState, None] = {}
+        self.root: AgentRecord | None = None
+        """The task's outermost agent in this process."""
+
+        self.span = INVALID_SPAN_CONTEXT
+        """That agent's span."""
 
     def add_sensitive(self, values: Iterable[object]) -> None:
         if texts := [str(value) for value in values if value is not None and str(value).strip()]:
@@ -65,6 +74,8 @@ class RunState:
     def __init__(self, record: AgentRecord, parent: "RunState | None", task: TaskState, depth: int) -> None:
         self.record, self.parent, self.task, self.depth = record, parent, task, depth
         self.public = Run(task.id, "0" * 32)
+        self.public._task = task
+        task.open_runs[self] = None
         self.attributes: Attributes = {semconv.TASKSPAN_TASK_ID: task.id, semconv.GEN_AI_AGENT_NAME: record.name}
         """Those of every span in this run."""
 
@@ -104,6 +115,7 @@ class RunState:
     def end(self) -> None:
         with lock:
             self.has_ended = True
+            self.task.open_runs.pop(self, None)
             callbacks = [*self.open_calls.values(), *self._at_end]
             self._at_end.clear()
         for callback in callbacks:

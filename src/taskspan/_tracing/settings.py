@@ -42,6 +42,7 @@ class Settings:
     span_names: SpanNames = "semconv"
     loop_threshold: int = 5
     propagate_threads: bool = True
+    metric_labels: tuple[str, ...] = ()
     memory: Memory = field(default_factory=Memory)
     inputs: RecordedInputs = field(default_factory=RecordedInputs)
     """Not kept over a change of settings: a span never points at one that was recorded under other rules."""
@@ -52,7 +53,7 @@ class Settings:
 
     @cached_property
     def metrics(self) -> Metrics:
-        return Metrics(get_meter(SCOPE, meter_provider=self.meter_provider))
+        return Metrics(get_meter(SCOPE, meter_provider=self.meter_provider), self.metric_labels)
 
 
 active: Settings | None = None

@@ -46,6 +46,7 @@ class Operation(Generic[R]):
         self.record, self.output, self.settings, self.run, self.within = record, output, output.settings, run, within
         self.task: TaskState | None = run.task if run else None
         self.span: Span = INVALID_SPAN
+        self._of_run: Attributes = {}
 
     def start_span(
         self,
@@ -57,7 +58,9 @@ class Operation(Generic[R]):
         tracer: trace.Tracer | None = None,
     ) -> None:
         """If the host's sampler or processor raises, the span is lost and the step is still counted."""
-        attributes = {**self.run.attributes, **attributes} if self.run else attributes
+        if self.run:
+            self._of_run = self.run.attributes
+            attributes = {**self._of_run, **attributes}
         span = _start(tracer or self.output.tracer, name, self.within, kind, attributes, links, self.record.started_at)
         self.span = span or trace.NonRecordingSpan(trace.get_current_span(self.within).get_span_context())
         if (ids := self.span.get_span_context()).is_valid:
@@ -95,6 +98,12 @@ class Operation(Generic[R]):
         """The attributes that the span gets at its end. It is called only for a span that is recorded."""
         raise NotImplementedError
 
+    def _new_labels(self) -> Attributes:
+        """Those that the task was given while the span was open."""
+        if self.run is None or (now := self.run.attributes) is self._of_run:
+            return {}
+        return {name: value for name, value in now.items() if self._of_run.get(name) is not value}
+
     def end_span(self, also_sensitive: tuple[str, ...] = ()) -> None:
         record, span = self.record, self.span
         try:
@@ -102,7 +111,7 @@ class Operation(Generic[R]):
                 hooks.installed.ended(record)
             if span.is_recording():
                 content = self.content(also_sensitive)
-                span.set_attributes({**record.attributes, **self.describe(content)})
+                span.set_attributes({**record.attributes, **self._new_labels(), **self.describe(content)})
                 for ids in record.links:
                     span.add_link(SpanContext(*ids, is_remote=True, trace_flags=TraceFlags(TraceFlags.SAMPLED)))
                 if record.failure:

@@ -24,6 +24,10 @@ def check_response(call: Operation[ModelRecord], last_turn: int | None) -> None:
     stop_reason = record.reply.message.get("stop_reason") if record.reply else None
     if name := BY_STOP_REASON.get(str(stop_reason)):
         _report(call, name, f"the response stopped with {stop_reason}")
+    if stop_reason != "refusal" and any(
+        attempt.reply and attempt.reply.message.get("stop_reason") == "refusal" for attempt in record.attempts
+    ):
+        _report(call, semconv.TASKSPAN_SYMPTOM_NAME_REFUSAL, "an attempt was refused, and another was made")
     if stop_reason == "tool_use" and last_turn is not None and not record.request.forces_tool:
         detail = f"turn {last_turn}, the last allowed, still asks for tools"
         _report(call, semconv.TASKSPAN_SYMPTOM_NAME_TURN_LIMIT, detail)

@@ -1,0 +1,111 @@
+"""`score()`: a verdict on a task, as a short span that is complete in itself."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+
+from taskspan import semconv
+from taskspan._core.guard import guarded, warn_once
+from taskspan._core.records import AgentRecord, Attributes, Labels, ScoreRecord
+from taskspan._privacy.content import Content
+from taskspan._tracing import hooks, labels, settings
+from taskspan._tracing.carrier import Carrier, read_carrier
+from taskspan._tracing.context import current_agent, current_scope
+from taskspan._tracing.run import Run, TaskState
+from taskspan._tracing.spans import Operation, Output, short_text
+
+
+def score(
+    name: str,
+    value: bool | float | str,
+    *,
+    task: Run | Carrier | object = None,
+    comment: str | None = None,
+    scorer: str | None = None,
+) -> None:
+    """Record a verdict on a task, from any process that has set taskspan up, and at any later time.
+
+    `value` is a boolean, a number or a word. `task` is a `Run`, a task id or a `carrier()`; by default it is the
+    current task. `comment` is content, so it is masked or left out like a prompt. For readers, a later score of one
+    name and `scorer` replaces the earlier one.
+    """
+    _score(name, value, task, comment, scorer)
+
+
+class _Target(NamedTuple):
+    task: TaskState
+    within: Context
+    user_id: str | None = None
+    labels: Labels = {}  # noqa: RUF012
+
+
+class _Score(Operation[ScoreRecord]):
+    def describe(self, content: Content | None) -> Attributes:
+        comment = self.record.comment
+        return {semconv.GEN_AI_EVALUATION_EXPLANATION: content.text(comment)} if content and comment else {}
+
+
+@guarded
+def _score(name: str, given: object, task: object, comment: object, scorer: object) -> None:
+    value, target = labels.scalar(given), _target(task)
+    if not labels.is_name(name):
+        return _leave_out(short_text(name), "its name must be short text with no '='")
+    if value is None or value == "":
+        return _leave_out(name, "its value must be a boolean, a number or a word")
+    if target is None:
+        return _leave_out(name, "there is no current task, so name one with task=")
+    if settings.active is None:
+        return _leave_out(name, "this process has called neither instrument() nor configure()")
+
+    record = ScoreRecord(name, value, target.task.id, agent=current_agent())
+    record.comment = None if comment is None else str(comment)
+    record.scorer = None if scorer is None else short_text(scorer)
+    step = _Score(record, Output.of(settings.active), None, target.within)
+    step.task = target.task
+    step.start_span(f"{semconv.SPAN_SCORE} {name}", _attributes(record, target))
+    if hooks.installed:
+        hooks.installed.started(record)
+    try:
+        settings.active.metrics.score(record, target.labels)
+    finally:
+        step.end_span()
+
+
+def _attributes(record: ScoreRecord, target: _Target) -> Attributes:
+    attributes = {
+        semconv.GEN_AI_EVALUATION_NAME: record.name,
+        semconv.GEN_AI_EVALUATION_SCORE_VALUE: record.number,
+        semconv.GEN_AI_EVALUATION_SCORE_LABEL: record.word,
+        semconv.TASKSPAN_SCORE_SCORER: record.scorer,
+        semconv.TASKSPAN_TASK_ID: record.task_id,
+        semconv.USER_ID: target.user_id,
+        **{f"{semconv.TASKSPAN_LABEL}.{name}": value for name, value in target.labels.items()},
+    }
+    return {name: value for name, value in attributes.items() if value is not None}
+
+
+def _target(task: object) -> _Target | None:
+    """Without the task's span, a score is a trace of its own, and no child of the request that reports it."""
+    here = current_scope().run
+    if isinstance(task, Mapping):
+        remote = read_carrier(task, Context())
+        if remote is None or remote.task_id is None:
+            return None
+        return _Target(TaskState(remote.task_id), remote.context, remote.user_id, remote.labels)
+    if isinstance(task, Run):
+        return _of_task(task._task) if task._task else _Target(TaskState(task.task_id), Context())
+    if here and (task is None or short_text(task) == here.task.id):
+        return _of_task(here.task)
+    return None if task is None or task == "" else _Target(TaskState(short_text(task)), Context())
+
+
+def _of_task(task: TaskState) -> _Target:
+    root: AgentRecord | None = task.root
+    within = trace.set_span_in_context(trace.NonRecordingSpan(task.span), Context())
+    return _Target(task, within, root.user_id, root.labels) if root else _Target(task, within)
+
+
+def _leave_out(name: str, reason: str) -> None:
+    warn_once(("score", name, reason), "The score %r is not recorded: %s.", name[:40], reason)
