@@ -1,5 +1,6 @@
 import json
 import re
+import signal
 import subprocess
 import sys
 
@@ -91,6 +92,18 @@ def test_each_option_adds_to_the_default_rules():
 def test_a_masker_that_fails_withholds_the_value(function, caplog):
     assert Masker(function=function)("Ana Ruiz") == "[taskspan withheld: masking failed]"
     assert len(caplog.messages) == 1 and "Ana" not in caplog.text
+
+
+def test_an_exception_from_a_signal_handler_passes_through_the_function():
+    def time_limit(number, frame):
+        raise LookupError("time is up")
+
+    earlier = signal.signal(signal.SIGUSR1, time_limit)
+    try:
+        with pytest.raises(LookupError, match="time is up"):
+            Masker(function=lambda text: signal.raise_signal(signal.SIGUSR1))("Ana Ruiz")
+    finally:
+        signal.signal(signal.SIGUSR1, earlier)
 
 
 @pytest.mark.parametrize(

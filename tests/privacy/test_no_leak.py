@@ -148,6 +148,30 @@ def test_a_sensitive_value_is_masked_in_its_task_and_no_other():
     assert (first.startswith("For <SENSITIVE:"), second) == (True, "For ANA  RUIZ, and Ana Ruizman")
 
 
+def test_a_name_from_a_tools_result_is_masked_in_the_rest_of_its_task_and_no_other():
+    otel = Telemetry().instrument(content="masked")
+    with taskspan.agent("support"):
+        taskspan.tool(lambda: {"lastName": "Quillfeather"})()
+        with taskspan.agent("writer", brief="Write to Ms Quillfeather"):
+            ask(Api(message("Dear Ms Quillfeather")).client())
+    with taskspan.agent("other", brief="Who is Quillfeather?"):
+        pass
+
+    assert [span.name for span in otel.spans() if "Quillfeather" in span.to_json()] == ["invoke_agent other"]
+    assert (
+        content(otel.tools[0], "gen_ai.tool.call.result")["lastName"] in otel.chat.attributes["gen_ai.output.messages"]
+    )
+
+
+def test_the_first_digits_of_a_card_do_not_leave_with_a_cut_stream():
+    otel = Telemetry().instrument(content="masked")
+    start, block, *_ = events(message(""))
+    delta = {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "It is 4111 1111 11"}}
+    list(ask(Api(sse([start, block, delta])).client(), stream=True))
+
+    assert content(otel.chat, "gen_ai.output.messages")[0]["parts"][0]["content"].startswith("It is <CARD:")
+
+
 def test_values_under_a_secret_key_are_masked_whatever_they_are():
     otel = Telemetry().instrument(content="masked")
     taskspan.tool(lambda **_: None)(password=1234, headers={"X-Api-Key": ["abc"]}, max_tokens=5)

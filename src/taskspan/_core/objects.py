@@ -12,7 +12,7 @@ import gc
 import math
 import sys
 from collections import UserDict, UserList, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from functools import partial
 from types import GetSetDescriptorType, MappingProxyType, MemberDescriptorType, SimpleNamespace
@@ -109,13 +109,14 @@ def _fields(value: Any) -> dict[Any, Any] | None:
     if kind is list or kind is tuple:
         return None
     if kind is SimpleNamespace:
-        return vars(value)
+        return _instance_dict(value)
     if issubclass(kind, tuple):
         names = _class_attribute(kind, "_fields")
         is_named = type(names) is tuple and all(type(name) is str for name in names)
         return dict(zip(names, tuple.__iter__(value), strict=False)) if is_named else None
     if type(declared := _class_attribute(kind, "__dataclass_fields__")) is dict:
-        fields = dataclasses.fields(SimpleNamespace(__dataclass_fields__=declared))
+        stand_in: Any = SimpleNamespace(__dataclass_fields__=declared)
+        fields = dataclasses.fields(stand_in)
         stored = {field.name: _attribute(value, field.name) for field in fields if field.repr}
         return {name: item for name, item in stored.items() if item is not _MISSING}
     if type(declared := _class_attribute(kind, "__pydantic_fields__")) is dict:
@@ -188,7 +189,7 @@ def _time(value: Any, base: Any) -> str:
     return f"{day}{clock.isoformat()} {class_name(zone)}"
 
 
-def _is_one_of(kind: type, classes: dict[str, tuple[str, ...]]) -> bool:
+def _is_one_of(kind: type, classes: Mapping[str, tuple[str, ...]]) -> bool:
     name = str.__str__(_name_of(kind))
     return any(
         name in names and getattr(sys.modules.get(module), name, None) is kind for module, names in classes.items()

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, final
 
 from taskspan._core.environment import variable
-from taskspan._core.guard import warn_once
+from taskspan._core.guard import is_interruption, warn_once
 from taskspan._core.marks import PSEUDONYM, WITHHELD
 from taskspan._privacy.blobs import without_base64
 from taskspan._privacy.found import Found
@@ -189,6 +189,8 @@ def _apply_function(function: Callable[[str], str], text: str) -> str:
             return masked
         fault = f"returned {type(masked).__name__}, not str"
     except Exception as error:
+        if is_interruption(error):
+            raise
         # Its class only: the exception's text may quote the data.
         fault = f"raised {type(error).__name__}"
     finally:
