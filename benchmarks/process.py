@@ -116,6 +116,7 @@ class Receiver(http.server.BaseHTTPRequestHandler):
 def export(folder, url, tasks=500):
     print(f"Export of {tasks * 20:,} spans of 25 attributes, in tasks of 20, from their start to their arrival")
     attributes = {f"attribute.{number}": f"value {number}" for number in range(25)}
+    task = {**attributes, "gen_ai.operation.name": "invoke_agent"}
     processors = {
         "taskspan": lambda: taskspan.TaskSpanProcessor(taskspan.OTLPExporter(url, spool_dir=folder)),
         "stock": lambda: BatchSpanProcessor(OTLPSpanExporter(f"{url}/v1/traces")),
@@ -126,7 +127,7 @@ def export(folder, url, tasks=500):
         provider.add_span_processor(processors[name]())
         tracer, Receiver.spans, start = provider.get_tracer("application"), 0, time.perf_counter()
         for _ in range(tasks):
-            with tracer.start_as_current_span("task", attributes=attributes):
+            with tracer.start_as_current_span("task", attributes=task):
                 for _ in range(19):
                     tracer.start_span("step", attributes=attributes).end()
         provider.force_flush()

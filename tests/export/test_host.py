@@ -61,7 +61,6 @@ def test_under_a_frozen_clock_flush_returns_and_nothing_expires(start, receiver,
 
 @pytest.mark.parametrize("limit", [TimeoutError, type("SoftTimeLimitExceeded", (Exception,), {})])
 @pytest.mark.parametrize("place", ["encoding", "spool", "file"])
-@pytest.mark.skip(reason="the guard does not let it through yet")
 def test_a_time_limit_that_strikes_in_an_export_reaches_the_application(start, receiver, monkeypatch, place, limit):
     owner, name = {
         "encoding": (encoding, "encode_spans"),

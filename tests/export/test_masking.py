@@ -61,7 +61,6 @@ def test_events_and_long_values_are_masked_in_the_spool_and_for_no_other_process
 
 
 @pytest.mark.parametrize(("content", "in_clear"), [("off", False), ("masked", False), ("raw", True)])
-@pytest.mark.skip(reason="instrument() does not pass its settings on yet")
 def test_only_raw_content_stays_in_clear(service, content, in_clear):
     taskspan.instrument(tracer_provider=service.provider, content=content)
     service.spans(1, **{"input.value": ADDRESS})
@@ -70,7 +69,6 @@ def test_only_raw_content_stays_in_clear(service, content, in_clear):
     assert (ADDRESS in files()) == in_clear
 
 
-@pytest.mark.skip(reason="instrument() does not pass its settings on yet")
 def test_the_users_masker_is_applied_once(service):
     masker = taskspan.Masker(function=lambda text: f"{text}!" if text.endswith(("Hello", "!")) else text)
     taskspan.instrument(tracer_provider=service.provider, content="masked", masker=masker)

@@ -11,19 +11,19 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.trace import SpanContext, TraceFlags
 
-from taskspan._anthropic import rivals, seams
+from taskspan._anthropic import other_tracers, patches
 from taskspan._cli import options, sending
 from taskspan._cli.errors import CommandError
 from taskspan._core.environment import variable
 from taskspan._core.guard import log
-from taskspan._export import config, encoding, spool
+from taskspan._export import config, spool
 from taskspan._export.config import Endpoint
-from taskspan._export.drops import Drops
 from taskspan._export.sender import connect
 from taskspan._export.sqlite import DISK_ERRORS, cause, is_damage
 from taskspan._export.transport import ADVICE, Outcome
@@ -129,13 +129,13 @@ def _switches(exporters: set[str]) -> Iterator[Check]:
 
 
 def _sdk() -> Iterator[Check]:
-    missing = seams.missing()
-    for seam in missing:
-        finding = f"This anthropic has no {seam.name}. Not traced: {seam.loses}."
+    missing = patches.missing()
+    for patch in missing:
+        finding = f"This anthropic has no {patch.name}. Not traced: {patch.loses}."
         yield Check("sdk", "fault", finding, "Upgrade taskspan, or go back to an earlier anthropic.")
     if not missing:
-        yield Check("sdk", "ok", "Every seam of the anthropic SDK was found.")
-    others = rivals.installed()
+        yield Check("sdk", "ok", "Every part of the anthropic SDK that taskspan attaches to was found.")
+    others = other_tracers.installed()
     for name in others:
         finding = f"{name} is installed. If it traces anthropic, each call has two spans and token sums double."
         yield Check("libraries", "note", finding, "Turn its anthropic tracing off, or uninstall it.")
@@ -195,7 +195,7 @@ def _endpoint(endpoint: Endpoint, for_metrics: Endpoint | None) -> Iterator[Chec
     ids, now = RandomIdGenerator(), time.time_ns()
     context = SpanContext(ids.generate_trace_id(), ids.generate_span_id(), False, TraceFlags(TraceFlags.SAMPLED))
     span = ReadableSpan("doctor", context, resource=Resource({SERVICE_NAME: SERVICE}), start_time=now, end_time=now)
-    result = connect(endpoint).send(encoding.encode([span], Drops()).SerializeToString())
+    result = connect(endpoint).send(encode_spans([span]).SerializeToString())
     if result.outcome is not Outcome.ACCEPTED or result.rejected:
         summary = "it was rejected" if result.outcome is Outcome.ACCEPTED else result.summary
         cure = ADVICE.get(result.outcome, ADVICE[Outcome.REFUSED])

@@ -2,8 +2,8 @@
 
 import json
 from base64 import b64decode, b64encode
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from copy import copy
 from typing import Any
 
@@ -13,6 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Link, Status
 
+from taskspan._core.guard import ignoring_errors
 from taskspan._export import masking
 from taskspan._export.drops import Drops, Reason
 
@@ -25,25 +26,27 @@ MAX_REQUEST_BYTES = 4_000_000
 _MAX_DEPTH = 16
 
 
-def encode(spans: Sequence[ReadableSpan], drops: Drops) -> Request:
-    """One request, with other libraries' content masked. A span that cannot be encoded is left out and counted."""
-    try:
-        request = _encode(spans)
-    except Exception:
-        request = Request()
-        for span in spans:
-            with suppress(Exception):
-                request.MergeFrom(_encode([span]))
-        if count(request) == len(spans):
-            # No span is at fault, so the exception came from a signal handler of the application.
-            raise
-        drops.count(Reason.UNENCODABLE, len(spans) - count(request))
-    masking.apply(request)
-    return request
+def encode_traces(spans: Sequence[ReadableSpan], drops: Drops) -> Iterator[tuple[int, Request]]:
+    """A request for each trace id, with other libraries' content masked. What cannot be encoded is counted."""
+    traces: dict[int, list[ReadableSpan]] = defaultdict(list)
+    for span in spans:
+        traces[span.context.trace_id if span.context else 0].append(span)
+    for trace_id, members in traces.items():
+        request = _encode(members)
+        if request is None:
+            request = Request()
+            for span in members:
+                request.MergeFrom(_encode([span]) or Request())
+            drops.count(Reason.UNENCODABLE, len(members) - count(request))
+        if request.resource_spans:
+            masking.apply(request)
+            yield trace_id, request
 
 
-def _encode(spans: Sequence[ReadableSpan]) -> Request:
-    return encode_spans([span if _is_encodable(span) else _repaired(span) for span in spans])
+def _encode(spans: Sequence[ReadableSpan]) -> Request | None:
+    with ignoring_errors():
+        return encode_spans([span if _is_encodable(span) else _repaired(span) for span in spans])
+    return None
 
 
 def count(request: Request) -> int:

@@ -1,17 +1,16 @@
 """Trace files: one file of OTLP JSON Lines for each trace."""
 
 import os
-from collections import defaultdict
 from collections.abc import Sequence
 
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExportResult
 
-from taskspan._core.guard import guarded
+from taskspan._core.guard import guarded, is_interruption
 from taskspan._export import drops, encoding, lifecycle
 from taskspan._export.drops import Drops, Reason
 from taskspan._export.processor import LocalExporter
-from taskspan._files.folder import TRACES, Folder, is_from_application
+from taskspan._files.folder import TRACES, Folder
 from taskspan._files.limits import folder_argument
 
 DEFAULT_DIRECTORY = "traces"
@@ -56,20 +55,15 @@ class JSONLExporter(LocalExporter):
 
     @guarded
     def _write(self, spans: Sequence[ReadableSpan]) -> bool:
-        traces: dict[int, list[ReadableSpan]] = defaultdict(list)
-        for span in spans:
-            traces[span.context.trace_id if span.context else 0].append(span)
         written = 0
-        for trace_id, members in traces.items():
-            request = encoding.encode(members, self._drops)
-            if not (count := encoding.count(request)):
-                continue
+        for trace_id, request in encoding.encode_traces(spans, self._drops):
+            count = encoding.count(request)
             line = TRACES.opening + encoding.to_json(request).removeprefix('{"resourceSpans":').encode() + b"\n"
             try:
                 self._folder.append(f"{trace_id:032x}", line, lifecycle.lock_deadline())
                 written += count
             except OSError as error:
-                if is_from_application(error):
+                if is_interruption(error):
                     raise
                 self._drops.count(Reason.WRITE_FAILED, count, f"{self._folder.directory}: {error.strerror}")
         if not lifecycle.task_deadline.get():

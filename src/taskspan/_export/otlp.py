@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExportResult
 
 from taskspan._core import clock
-from taskspan._core.guard import guarded, warn_once
+from taskspan._core.guard import guarded, is_interruption, warn_once
 from taskspan._export import drops, encoding, lifecycle, spool
 from taskspan._export.config import Endpoint, resolve
 from taskspan._export.drops import Drops, Reason
@@ -21,10 +21,10 @@ from taskspan._export.queues import Batch, MemoryQueue, Queue, new_batch
 from taskspan._export.sender import POLL_SECONDS, Delivery, Sender
 from taskspan._export.sqlite import DISK_ERRORS, BusyError, cause, is_damage
 from taskspan._export.transport import Result
-from taskspan._files.folder import is_from_application
 from taskspan._files.limits import DAY_SECONDS, folder_argument
 
 _BATCH_BYTES = 2**20
+_SHARED_ROW_BYTES = 8192
 _MAX_MEMORY_BYTES = 32 * 2**20
 # Tasks that end close together share a request.
 _DELAY_SECONDS = 0.1
@@ -118,8 +118,7 @@ class OTLPExporter(LocalExporter):
         lifecycle.notice_fork()
         delivery, max_bytes, stored = self._delivery, self._caps[0], 0
         # Batches are small beside the cap, so that reaching it costs few spans.
-        size = int(min(_BATCH_BYTES, max_bytes / 16))
-        for payload, count in encoding.pieces(encoding.encode(spans, delivery.drops), size):
+        for payload, count in _payloads(spans, int(min(_BATCH_BYTES, max_bytes / 16)), delivery.drops):
             if len(payload) > encoding.MAX_REQUEST_BYTES:
                 delivery.drops.count(Reason.TOO_LARGE, count)
             elif len(payload) > max_bytes:
@@ -130,7 +129,23 @@ class OTLPExporter(LocalExporter):
         if self._closed:
             self._closed_empty = False
             delivery.empty_memory()
+        elif not lifecycle.task_deadline.get():
+            # Dropping old spans is left to our own threads, so that the end of a task costs the same at the cap.
+            delivery.trim()
         return stored == len(spans)
+
+
+def _payloads(spans: Sequence[ReadableSpan], max_bytes: int, losses: Drops) -> Iterator[tuple[bytes, int]]:
+    """Each with its number of spans. Only small traces share a row, so that a damaged row costs little."""
+    gathered, total = b"", 0
+    for _, request in encoding.encode_traces(spans, losses):
+        for payload, count in encoding.pieces(request, max_bytes):
+            if total and len(gathered) + len(payload) > min(_SHARED_ROW_BYTES, max_bytes):
+                yield gathered, total
+                gathered, total = b"", 0
+            gathered, total = gathered + payload, total + count
+    if total:
+        yield gathered, total
 
 
 class _SpanDelivery(Delivery):
@@ -156,9 +171,6 @@ class _SpanDelivery(Delivery):
         else:
             self._memory.add(batch)
             self.worker.wake()
-        # Dropping old spans is left to our own threads, so that the end of a task costs the same at the cap.
-        if not lifecycle.task_deadline.get():
-            self._trim()
 
     def move_to_disk(self) -> None:
         if self._memory and clock.wait_until(lambda: self._moving.acquire(blocking=False), lifecycle.lock_deadline()):
@@ -169,7 +181,7 @@ class _SpanDelivery(Delivery):
                     self._memory.remove([batch])
             finally:
                 self._moving.release()
-        self._trim()
+        self.trim()
 
     def empty_memory(self) -> None:
         """The last chance for what is in memory."""
@@ -238,11 +250,11 @@ class _SpanDelivery(Delivery):
         return True
 
     def _note(self, error: Exception) -> None:
-        if is_from_application(error):
+        if is_interruption(error):
             raise error
         self._damaged |= is_damage(error)
 
-    def _trim(self) -> None:
+    def trim(self) -> None:
         if self._memory:
             oldest_id = (clock.now() - self._max_seconds) * 1e9
             self.drops.count(Reason.EXPIRED, self._memory.trim(float("inf"), oldest_id))

@@ -106,7 +106,7 @@ class TaskSpanProcessor(SpanProcessor):
     def _before_exit(self, deadline: float) -> None:
         if self._is_local:
             self._export(list(self._waiting))
-            self._await_exports(max(deadline, clock.monotonic() + 0.2))
+            self._await_exports(max(deadline, clock.monotonic() + 1))
         else:
             self._worker.call(lambda: None, deadline)
         drops.report()

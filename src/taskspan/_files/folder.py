@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from taskspan._core import clock
+from taskspan._core.guard import ignoring_errors
 from taskspan._files.limits import DAY_SECONDS, retention
 
 if sys.platform != "win32":
@@ -45,28 +46,14 @@ class OwnFile:
     modified: float
 
 
-def is_from_application(error: BaseException) -> bool:
-    """Whether a signal handler raised this `OSError`, such as a `TimeoutError`. The system gives its own a number."""
-    return isinstance(error, OSError) and error.errno is None
-
-
-@contextmanager
-def ignoring_disk_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if is_from_application(error):
-            raise
-
-
 def own_files(directory: Path, kind: Kind) -> list[OwnFile]:
     """The files of ours in `directory`, the longest unchanged first."""
     name = re.compile("[0-9a-f]{32}" + re.escape(kind.suffix))
     found = []
-    with ignoring_disk_errors(), os.scandir(directory) as entries:
+    with ignoring_errors(), os.scandir(directory) as entries:
         for entry in entries:
             # Another process may be deleting too.
-            with ignoring_disk_errors():
+            with ignoring_errors():
                 if name.fullmatch(entry.name) and entry.is_file(follow_symlinks=False):
                     with open(entry.path, "rb", buffering=0) as file:
                         if file.read(len(kind.opening)) == kind.opening:
@@ -118,7 +105,7 @@ def _locked(descriptor: int, deadline: float | None) -> Iterator[bool]:
         return
 
     def acquire() -> bool:
-        with ignoring_disk_errors():
+        with ignoring_errors():
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -129,7 +116,7 @@ def _locked(descriptor: int, deadline: float | None) -> Iterator[bool]:
         yield clock.wait_until(acquire, deadline or clock.monotonic() + LOCK_SECONDS)
     finally:
         # Closing is not enough: a child forked meanwhile shares the lock.
-        with ignoring_disk_errors():
+        with ignoring_errors():
             fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
@@ -169,7 +156,7 @@ class Folder:
         for file in files:
             # The newest file may be a trace in progress, so size alone never deletes it.
             if file.modified < oldest or (total > target and file is not files[-1]):
-                with ignoring_disk_errors():
+                with ignoring_errors():
                     file.path.unlink(missing_ok=True)
                     total -= file.size
         self._bytes = total

@@ -1,3 +1,0 @@
-"""The earlier name of `patches`."""
-
-from taskspan._anthropic.patches import missing as missing
