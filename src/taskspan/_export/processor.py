@@ -1,5 +1,6 @@
 """A span processor that keeps a burst whole, and has a task's spans on disk when the task ends."""
 
+import logging
 from collections.abc import Hashable, Iterable
 from weakref import WeakValueDictionary
 
@@ -10,7 +11,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from taskspan import semconv
 from taskspan._core import clock
-from taskspan._core.guard import guarded
+from taskspan._core.guard import guarded, is_interruption
 from taskspan._export import drops, lifecycle, masking
 from taskspan._export.drops import Drops, Reason
 from taskspan._files.folder import LOCK_SECONDS
@@ -34,6 +35,14 @@ class LocalExporter(SpanExporter):
         """Do, in the processor's thread, the work that the application should not wait for."""
 
 
+def _raise_interruptions(record: logging.LogRecord) -> bool:
+    """Newer SDKs catch and log whatever a processor raises, even a job's time limit. This sends that on its way."""
+    error = record.exc_info[1] if record.exc_info else None
+    if isinstance(error, Exception) and is_interruption(error):
+        raise error
+    return True
+
+
 class TaskSpanProcessor(SpanProcessor):
     """Batch spans for `exporter`, and export them when a task ends.
 
@@ -50,6 +59,7 @@ class TaskSpanProcessor(SpanProcessor):
         self._closed = False
         self._after_fork()
         lifecycle.register(self)
+        logging.getLogger("opentelemetry.sdk.trace").addFilter(_raise_interruptions)
         self._worker.start()
 
     def _after_fork(self) -> None:
