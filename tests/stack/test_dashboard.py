@@ -12,6 +12,8 @@ from support.stack import filled_in, panel_queries
 pytestmark = pytest.mark.any_version
 
 HAIKU, SONNET = "claude-haiku-4-5", "claude-sonnet-4-6"
+# Each of the troubled process's 15 calls has 10 tokens in at $3 a million, and 5 out at $15.
+CALL = 0.000105
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +92,30 @@ def test_symptoms_show_for_the_chosen_service_only(prometheus):
     assert panel(prometheus, "Symptoms") == {}
 
 
+def test_cost_is_shown_for_each_tenant(prometheus):
+    assert panel(prometheus, "Cost by label", "troubled") == pytest.approx({"acme": 6 * CALL, "globex": 9 * CALL})
+    assert panel(prometheus, "Cost per task by label", "troubled") == pytest.approx(
+        {"acme": 6 * CALL, "globex": 3 * CALL}
+    )
+
+
+def test_scores_are_counted_and_their_means_leave_words_out(prometheus):
+    assert panel(prometheus, "Scores given", "troubled") == {
+        "thumbs pass": 1,
+        "thumbs fail": 1,
+        "mood": 2,
+        "mood unsure": 1,
+        "topic refund": 1,
+    }
+    assert panel(prometheus, "Mean score", "troubled") == {"thumbs": 0.5, "mood": -1.5}
+    assert panel(prometheus, "Mean score by label", "troubled") == {
+        "thumbs acme": 1,
+        "thumbs globex": 0,
+        "mood acme": 1,
+        "mood globex": -4,
+    }
+
+
 def test_all_services_gives_the_mean_over_all_tasks(prometheus):
     assert panel(prometheus, "Turns per task", ".+") == {"": pytest.approx((8 + 6 + 6 + 2 + 1) / 5)}
 
@@ -110,6 +136,5 @@ def test_symptom_alerts_fire_for_the_troubled_process_and_none_for_the_demo(prom
 
 def test_query_in_the_docs_counts_a_process_that_reported_once_and_increase_does_not(prometheus, spans):
     (query,) = re.findall(r"```promql\n(.*?)```", (ROOT / "docs/stack.md").read_text(), re.DOTALL)
-    # The troubled process makes 15 calls of 10 tokens in at $3 a million, and 5 out at $15.
-    assert prometheus.query(query) == [({}, pytest.approx(total(spans, "taskspan.cost.usd") + 15 * 0.000105))]
+    assert prometheus.query(query) == [({}, pytest.approx(total(spans, "taskspan.cost.usd") + 15 * CALL))]
     assert prometheus.wait_for("sum(increase(taskspan_cost_total[15m]))") == [({}, 0)]

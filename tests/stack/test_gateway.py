@@ -8,14 +8,12 @@ import time
 
 import pytest
 import yaml
-from opentelemetry.trace import set_span_in_context
 from support.api import Api, ask, message
 from support.prometheus import running_prometheus
 from support.servers import fetch, wait_until
 from support.stack import CONFIG, Stack, filled_in, panel_queries
 
 import taskspan
-from taskspan import semconv
 
 pytestmark = pytest.mark.any_version
 
@@ -75,11 +73,6 @@ def costly(pause):
         ask(Api(message(output=40_000)).client())
 
 
-def score(otel, parent, label):
-    attributes = {semconv.GEN_AI_EVALUATION_NAME: "thumbs", semconv.GEN_AI_EVALUATION_SCORE_LABEL: label}
-    otel.tracer.start_span("score thumbs", set_span_in_context(parent), attributes=attributes).end()
-
-
 def test_failed_symptomatic_and_costly_tasks_are_kept_whole_and_most_others_dropped(jaeger, otel):
     for _ in range(100):
         with taskspan.agent("healthy"):
@@ -113,23 +106,24 @@ def test_a_task_is_kept_whole_when_its_root_comes_long_after_its_first_span(stac
 def test_a_score_is_kept_although_its_task_was_dropped_before_it_came(stack, jaeger, otel):
     decided = "otelcol_processor_tail_sampling_global_count_traces_sampled"
     before = sampler_count(stack, decided)
-    tasks = [otel.tracer.start_span("task") for _ in range(10)]
-    for task in tasks:
-        task.end()
+    tasks = []
+    for _ in range(10):
+        with taskspan.agent("healthy") as task:
+            tasks.append(task)
     wait_until(lambda: sampler_count(stack, decided) >= before + 10, "the sampler to decide")
     otel.exporter.clear()
     for task in tasks:
-        score(otel, task, "pass")
+        taskspan.score("thumbs", True, task=task)
 
     assert len(jaeger.wait_for_spans(otel.spans())) < 20
 
 
 def test_a_task_that_fails_a_score_in_time_is_kept_whole_and_one_that_passes_need_not_be(jaeger, otel):
-    for label in ["pass"] * 10 + ["fail"] * 5:
-        with otel.tracer.start_as_current_span(f"task that will {label}") as task:
-            score(otel, task, label)
+    for name in ["good"] * 10 + ["bad"] * 5:
+        with taskspan.agent(name):
+            taskspan.score("thumbs", name == "good")
 
-    stored = jaeger.wait_for_spans([span for span in otel.spans() if span.name != "task that will pass"])
+    stored = jaeger.wait_for_spans([span for span in otel.spans() if span.name != "invoke_agent good"])
     assert len(stored) < len(otel.spans())
 
 

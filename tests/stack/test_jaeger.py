@@ -99,6 +99,19 @@ def test_search_finds_the_task_by_each_tag_that_the_docs_name(jaeger, demo, span
         ]
 
 
+@pytest.mark.parametrize(
+    ("search", "task_id"),
+    [
+        ({"user.id": "jane"}, "healthy"),
+        ({"taskspan.label.tenant": "acme"}, "healthy"),
+        ({"gen_ai.evaluation.name": "thumbs", "gen_ai.evaluation.score.label": "fail"}, "tool_loop"),
+    ],
+)
+def test_search_by_user_label_or_score_finds_that_task_and_no_other(jaeger, troubled, search, task_id):
+    (trace,) = wait_until(lambda: jaeger.search("troubled", search), "the task")
+    assert {tags(span)["taskspan.task.id"][1] for span in trace["spans"]} == {task_id}
+
+
 @pytest.mark.parametrize("symptom", ["tool_loop", "turn_limit", "max_tokens"])
 def test_search_by_symptom_finds_that_task_and_no_other(jaeger, troubled, symptom):
     wait_until(lambda: len(jaeger.search("troubled", {"taskspan.agent.depth": "0"})) == 4, "the four tasks")

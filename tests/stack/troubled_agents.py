@@ -1,4 +1,7 @@
-"""A one-shot process with one healthy task and one for each of three symptoms. Each task's id says which it is."""
+"""A one-shot process with one healthy task and one for each of three symptoms. Each task's id says which it is.
+
+The healthy task is the tenant acme's, and the others are globex's.
+"""
 
 import sys
 
@@ -18,13 +21,20 @@ def pages(*numbers):
     return [message(tool_use("search", page=number)) for number in numbers]
 
 
-taskspan.configure("troubled", endpoint=sys.argv[1])
-with taskspan.agent("lead", task_id="healthy"):
+taskspan.configure("troubled", endpoint=sys.argv[1], metric_labels=["tenant"])
+globex = {"tenant": "globex"}
+with taskspan.agent("lead", task_id="healthy", user_id="jane", labels={"tenant": "acme"}) as healthy:
     loop(*pages(1, 2, 3, 4, 5), message("Done"))
-with taskspan.agent("lead", task_id="tool_loop"), taskspan.agent("researcher"):
+with taskspan.agent("lead", task_id="tool_loop", labels=globex) as looping, taskspan.agent("researcher"):
     loop(*pages(1, 1, 1, 1, 1), message("Done"))
-with taskspan.agent("lead", task_id="turn_limit", max_turns=2):
+with taskspan.agent("lead", task_id="turn_limit", max_turns=2, labels=globex):
     loop(*pages(1, 2))
-with taskspan.agent("lead", task_id="max_tokens"):
+with taskspan.agent("lead", task_id="max_tokens", labels=globex):
     loop(message("It was cut sh", stop="max_tokens"))
+taskspan.score("thumbs", True, task=healthy)
+taskspan.score("thumbs", False, task=looping)
+taskspan.score("mood", 1, task=healthy)
+taskspan.score("mood", -4, task=looping)
+taskspan.score("mood", "unsure", task=looping)
+taskspan.score("topic", "refund", task=healthy)
 sys.exit(not taskspan.flush(60))
