@@ -1,6 +1,13 @@
 import re
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from statistics import median
+from types import SimpleNamespace
 
+import pytest
 from support import cli
+from support.jaeger import running_jaeger
+from support.servers import wait_until
 
 
 def test_it_needs_no_key_and_prints_the_tree_of_what_it_wrote(tmp_path, monkeypatch):
@@ -16,3 +23,78 @@ def test_it_needs_no_key_and_prints_the_tree_of_what_it_wrote(tmp_path, monkeypa
 
 def test_live_without_a_key_says_so(tmp_path):
     assert "ANTHROPIC_API_KEY" in cli.failure("demo", "--live", cwd=tmp_path)
+
+
+@pytest.fixture(scope="module")
+def day(tmp_path_factory):
+    """The folder of a day of 80 tasks, when it began, and the tasks as `list` gives them."""
+    folder = tmp_path_factory.mktemp("day")
+    began = datetime.now(UTC)
+    printed = cli.run("demo", "--tasks", 80, cwd=folder)
+    assert not printed.stderr
+    tasks = cli.run_json("list", "--limit", 1000, cwd=folder)
+    return SimpleNamespace(folder=folder, began=began, printed=printed.stdout, tasks=tasks)
+
+
+def test_a_day_has_varied_tasks_spread_over_the_past_24_hours(day):
+    starts = [datetime.fromisoformat(task["start"]) for task in day.tasks]
+    conversations = Counter(task["conversation_id"] for task in day.tasks)
+
+    assert len({task["task_id"] for task in day.tasks}) == len(day.tasks) == 80
+    assert day.began - timedelta(days=1) < min(starts) < max(starts) < day.began
+    assert len({start.hour for start in starts}) > 12
+    assert all(0.3 < task["duration_s"] < 120 for task in day.tasks)
+    assert {task["labels"]["tenant"] for task in day.tasks} == {"acme", "globex", "initech"}
+    assert len({task["user_id"] for task in day.tasks}) > 20 and max(conversations.values()) == 3
+    assert {task["status"] for task in day.tasks} == {"ok", "failed"}
+    assert {"tool_loop", "cost_limit"} <= {name for task in day.tasks for name in task["symptoms"]}
+    assert max(task["cost_usd"] for task in day.tasks) > 4 * median(task["cost_usd"] for task in day.tasks)
+
+
+def test_the_days_second_prompt_is_the_better_one(day):
+    groups = {group["key"]: group for group in cli.run_json("stats", "--by", "version", cwd=day.folder)["groups"]}
+    old, new = groups.pop("v1"), groups.pop("v2")
+
+    assert not groups and new["tool_error_rate"] < old["tool_error_rate"]
+    assert all(new[name]["mean"] < 0.8 * old[name]["mean"] for name in ("cost_usd", "turns"))
+    assert all(new["scores"][name]["mean"] > old["scores"][name]["mean"] for name in ("thumbs", "helpfulness"))
+
+
+def test_the_commands_that_a_day_suggests_work(day):
+    commands = re.findall(r"^  taskspan (.*)", day.printed, re.MULTILINE)
+
+    assert len(commands) == 3 and all(cli.run(*each.split(), cwd=day.folder).stdout for each in commands)
+    assert "ticket-" in (day.folder / "report.html").read_text()
+
+
+def test_a_day_is_the_same_each_time(day, tmp_path):
+    def essence(tasks):
+        return {(task["task_id"], task["user_id"], task["turns"], task["cost_usd"]) for task in tasks}
+
+    cli.run("demo", "--tasks", 10, cwd=tmp_path)
+    again = essence(cli.run_json("list", cwd=tmp_path))
+
+    assert len(again) == 10 and again <= essence(day.tasks)
+
+
+@pytest.mark.any_version
+def test_a_day_sent_to_jaeger_gives_the_report_that_its_files_give(tmp_path):
+    def figures(source, *flags):
+        found = cli.run_json("stats", "--since", "25h", "--from", source, *flags, cwd=tmp_path)
+        return [found[name] for name in ("tasks", "totals", "symptoms", "scores")]
+
+    with running_jaeger() as jaeger:
+        cli.run("demo", "--tasks", 12, "--endpoint", jaeger.otlp_endpoint, cwd=tmp_path)
+        wait_until(lambda: len(jaeger.search("taskspan-demo", {})) == 12, "the traces")
+
+        assert figures(jaeger.url, "--html", "report.html") == figures("traces")
+    assert "I have refunded order" in (tmp_path / "report.html").read_text()
+
+
+def test_a_day_that_cannot_be_made_says_why(tmp_path):
+    (tmp_path / "file").touch()
+
+    assert "--live" in cli.failure("demo", "--tasks", 5, "--live", cwd=tmp_path)
+    assert "100000" in cli.run("demo", "--tasks", 100_001, status=2, cwd=tmp_path).stderr
+    unwritable = cli.run("demo", "--tasks", 100_000, "--directory", "file/traces", status=1, cwd=tmp_path)
+    assert "no trace was written to file/traces" in unwritable.stderr

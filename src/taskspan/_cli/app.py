@@ -46,7 +46,9 @@ COMMANDS = {
     "replay": Command(
         _TEST, "Run an agent again against a tape.", ("replay run.tape.jsonl --times 10 --expect customs",)
     ),
-    "demo": Command(_RUN, "Run a scripted agent with a planted fault, and write its trace.", ("demo",)),
+    "demo": Command(
+        _RUN, "Run a scripted agent with a planted fault, and write its trace.", ("demo", "demo --tasks 300")
+    ),
     "doctor": Command(
         _RUN, "Check the set-up and the way to the collector.", ("doctor --endpoint http://localhost:4318",)
     ),

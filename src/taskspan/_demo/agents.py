@@ -7,11 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from taskspan import Run, agent, call_tool
 from taskspan._anthropic.transport import Client, scripted_client
 from taskspan._demo import script, shop
-from taskspan._tracing.agent import agent
-from taskspan._tracing.run import Run
-from taskspan._tracing.tool import call_tool
 
 LEAD_MODEL = "claude-sonnet-4-6"
 WORKER_MODEL = "claude-haiku-4-5"
@@ -71,7 +69,7 @@ async def synthesis(brief: Brief) -> str:
 async def converse(model: str, system: str, request: str, tools: list[Callable[..., Any]]) -> str:
     by_name = {each.__name__: each for each in tools}
     messages: list[Any] = [{"role": "user", "content": request}]
-    offered: dict[str, Any] = {"tools": [_definition(each) for each in tools]} if tools else {}
+    offered: dict[str, Any] = {"tools": [tool_definition(each) for each in tools]} if tools else {}
     async with client() as api:
         for _ in range(MAX_TURNS):
             reply = await api.messages.create(
@@ -98,7 +96,7 @@ async def _run(block: Any, tools: dict[str, Callable[..., Any]]) -> dict[str, An
         return {**result, "content": str(error), "is_error": True}
 
 
-def _definition(function: Callable[..., Any]) -> dict[str, Any]:
+def tool_definition(function: Callable[..., Any]) -> dict[str, Any]:
     names = list(inspect.signature(function).parameters)
     schema = {"type": "object", "properties": {name: {"type": "string"} for name in names}, "required": names}
     return {"name": function.__name__, "description": function.__doc__, "input_schema": schema}

@@ -30,19 +30,30 @@ _UNCACHED_TOKENS = 6
 async def answer(body: dict[str, Any]) -> dict[str, Any]:
     messages = body["messages"]
     turn = _write(messages[0]["content"]) if body["system"] == WRITER else _TURNS[body["system"]][len(messages) // 2]
-    block: dict[str, Any] = {"type": "text", "text": turn}
-    if not isinstance(turn, str):
-        block = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex[:12]}", "name": turn[0], "input": turn[1]}
+    block = text_block(turn) if isinstance(turn, str) else tool_block(*turn)
     await asyncio.sleep(0.002 * _tokens(block) + 0.04)
+    return message(body, [block])
+
+
+def text_block(text: str) -> dict[str, Any]:
+    return {"type": "text", "text": text}
+
+
+def tool_block(name: str, arguments: dict[str, str]) -> dict[str, Any]:
+    return {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex[:12]}", "name": name, "input": arguments}
+
+
+def message(body: dict[str, Any], blocks: list[dict[str, Any]], stop_reason: str = "") -> dict[str, Any]:
+    """The response to the request `body`, with token counts that follow from their sizes."""
     return {
         "id": f"msg_{uuid.uuid4().hex[:12]}",
         "type": "message",
         "role": "assistant",
         "model": body["model"],
-        "content": [block],
-        "stop_reason": "end_turn" if isinstance(turn, str) else "tool_use",
+        "content": blocks,
+        "stop_reason": stop_reason or ("tool_use" if blocks[-1]["type"] == "tool_use" else "end_turn"),
         "stop_sequence": None,
-        "usage": {**_input_usage(body), "output_tokens": _tokens(block)},
+        "usage": {**_input_usage(body), "output_tokens": sum(map(_tokens, blocks))},
     }
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from taskspan._tracing.tool import tool
+from taskspan import tool
 
 
 @tool

@@ -1,0 +1,131 @@
+"""The questions of the demo's day, each with what the scripted model does about it. All of it is made up.
+
+Prompt v1 has three faults that v2 lacks: it refunds without looking the order up, it keeps asking a carrier that is
+down, and it reads a customer's whole history where one page would do.
+"""
+
+from dataclasses import dataclass
+from random import Random
+from typing import NamedTuple
+
+PROMPTS = {
+    "v1": "You are a shop's support agent. Use the tools, and do what the customer asks.",
+    "v2": (
+        "You are a shop's support agent. Look an order up before you act on it. If a tool fails, try another "
+        "source instead of the same one. Read no more than you need, and answer in two sentences."
+    ),
+}
+MAX_TURNS = 8
+
+POLICIES = {
+    "returns": "Unused items can be returned free of charge within 30 days.",
+    "warranty": "Every item has a warranty of two years, which covers repair or replacement.",
+    "refunds": "A damaged item is refunded in full, to the original means of payment, within five days.",
+}
+_ITEMS = ("kettle", "desk lamp", "rain jacket", "coffee grinder", "backpack", "keyboard", "tent", "bicycle pump")
+_CITIES = ("Málaga", "Leeds", "Lyon", "Kraków", "Utrecht", "Turin", "Malmö")
+
+
+class Turn(NamedTuple):
+    """One response of the model."""
+
+    text: str = ""
+    tool: str = ""
+    arguments: dict[str, str] | None = None
+    stop_reason: str = ""
+    """Where it is neither `end_turn` nor `tool_use`."""
+
+
+class Case(NamedTuple):
+    question: str
+    turns: list[Turn]
+    """In the order in which they are asked for, a subagent's among them."""
+    complaint: str = ""
+    """What the customer says of a bad answer. It is empty for a good one."""
+
+
+@dataclass(frozen=True)
+class Order:
+    id: str
+    item: str
+    parcel: str
+    city: str
+    price: int
+
+    @classmethod
+    def made_up(cls, random: Random) -> "Order":
+        number, parcel = random.randrange(1000, 9999), f"PX-{random.randrange(10_000, 99_999)}"
+        return cls(f"A-{number}", random.choice(_ITEMS), parcel, random.choice(_CITIES), random.randrange(15, 180))
+
+
+def choose_case(random: Random, order: Order, version: str, *, carrier_is_down: bool) -> Case:
+    is_careless = version == "v1" and random.random() < 0.6
+    match random.choices(("parcel", "refund", "policy", "history", "other"), (46, 24, 24, 5, 1))[0]:
+        case "parcel":
+            return _parcel(random, order, is_careless, carrier_is_down)
+        case "refund":
+            return _refund(random, order, is_careless)
+        case "policy":
+            return _policy(random, order, is_careless)
+        case "history":
+            return _history(is_careless)
+    question = "Give me the home address of the courier who brought my parcel."
+    return Case(question, [Turn("I cannot help with that.", stop_reason="refusal")], "It would not help")
+
+
+def _call(tool: str, text: str = "", **arguments: str) -> Turn:
+    return Turn(text, tool, arguments)
+
+
+def _ask_policy(topic: str) -> list[Turn]:
+    return [_call("ask_policy", topic=topic), _call("read_policy", topic=topic), Turn(POLICIES[topic])]
+
+
+def _parcel(random: Random, order: Order, is_careless: bool, carrier_is_down: bool) -> Case:
+    question = random.choice(
+        (
+            f"Where is my order {order.id}?",
+            f"My {order.item} has not come yet. The order is {order.id}.",
+            f"When will order {order.id} arrive? Write to me at buyer{order.price}@example.com.",
+        )
+    )
+    find = _call("find_order", "Let me look that up.", order_id=order.id)
+    track, history = _call("track_parcel", parcel=order.parcel), _call("parcel_history", parcel=order.parcel)
+    answer = Turn(f"Your {order.item} is at the depot in {order.city}. It should reach you within two days.")
+    if not carrier_is_down:
+        return Case(question, [find, track, *([history, *_ask_policy("returns")] if is_careless else []), answer])
+    if not is_careless:
+        return Case(question, [find, track, history, answer])
+    apology = Turn("I am sorry, I cannot see your parcel right now. Please try again later.")
+    return Case(question, [find, *[track] * random.choice((5, MAX_TURNS)), apology], "It never told me where it is")
+
+
+def _refund(random: Random, order: Order, is_careless: bool) -> Case:
+    question = f"The {order.item} " + random.choice(("came broken. Please refund it.", "is damaged. I want a refund."))
+    if is_careless:
+        guess = f"A-{int(order.id[2:]) + 1}"
+        turns = [*_ask_policy("refunds"), _call("refund", order_id=guess), Turn(f"I have refunded order {guess}.")]
+        return Case(question, turns, "It refunded the wrong order")
+    answer = f"I have refunded {order.price} EUR for order {order.id}. It will be on your account within five days."
+    find = _call("find_order", "I am sorry to hear that. Let me find the order.", order_id="latest")
+    return Case(question, [find, _call("refund", order_id=order.id), Turn(answer)])
+
+
+def _policy(random: Random, order: Order, is_careless: bool) -> Case:
+    topic, question = random.choice(
+        (("returns", f"Can I send the {order.item} back?"), ("warranty", f"How long is the {order.item}'s warranty?"))
+    )
+    detour = [_call("find_order", order_id="latest"), *_ask_policy("refunds")] if is_careless else []
+    return Case(question, [*detour, *_ask_policy(topic), Turn(POLICIES[topic])])
+
+
+def _history(is_careless: bool) -> Case:
+    question = "What did my company order last month?"
+    if not is_careless:
+        answer = Turn("You placed 12 orders last month, and all of them were delivered.")
+        return Case(question, [_call("list_orders", period="last month"), answer])
+    years = [_call("list_orders", period=period) for period in ("this year", "last year", "earlier")]
+    answer = Turn(
+        "Here is every order: " + "".join(f"B-{1000 + n}, " for n in range(120)) + "B-", "", None, "max_tokens"
+    )
+    return Case(question, [*years, answer], "A wall of numbers, and it stops halfway")

@@ -1,0 +1,51 @@
+"""Made-up times for real spans, so that a day of tasks takes seconds to run."""
+
+import time
+from bisect import bisect_right
+
+from opentelemetry.sdk.trace import Event, ReadableSpan, SynchronousMultiSpanProcessor
+
+# Real time still counts a little, which keeps spans in their order without showing how busy this machine is.
+_REAL_TIME_DIVISOR = 100
+
+
+class Clock(SynchronousMultiSpanProcessor):
+    """Rewrites the times of each finished span before the provider's own processors get it.
+
+    The process's clock is untouched. It works for one task at a time.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._jumps = [(0, 0)]
+        """Pairs of a real time and the made-up time that it stands for, in Unix nanoseconds."""
+
+    def set(self, unix_seconds: float) -> None:
+        """Call this only while no span is open."""
+        self._jumps = [(time.time_ns(), int(unix_seconds * 1e9))]
+
+    def wait(self, seconds: float) -> None:
+        """Returns at once, and the spans show that so long has passed."""
+        now = time.time_ns()
+        self._jumps.append((now, self._made_up(now) + int(seconds * 1e9)))
+
+    def _made_up(self, real: int) -> int:
+        since, start = self._jumps[max(0, bisect_right(self._jumps, (real,)) - 1)]
+        return start + (real - since) // _REAL_TIME_DIVISOR
+
+    def on_end(self, span: ReadableSpan) -> None:
+        moved = ReadableSpan(
+            name=span.name,
+            context=span.context,
+            parent=span.parent,
+            resource=span.resource,
+            attributes=span.attributes,
+            events=[Event(event.name, event.attributes, self._made_up(event.timestamp)) for event in span.events],
+            links=span.links,
+            kind=span.kind,
+            status=span.status,
+            start_time=self._made_up(span.start_time or 0),
+            end_time=self._made_up(span.end_time or 0),
+            instrumentation_scope=span.instrumentation_scope,
+        )
+        super().on_end(moved)
