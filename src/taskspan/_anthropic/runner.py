@@ -45,6 +45,9 @@ class Loop(Step):
         done, allowed = getattr(self._runner, "_iteration_count", 0), getattr(self._runner, "_max_iterations", None)
         return bool(done + 1 == allowed)
 
+    def intercepts(self, tool: str) -> bool:
+        return hasattr(getattr(self._runner, "_tools_by_name", {}).get(tool), "func")
+
     def finish(self, result: object, error: BaseException | None) -> None:
         if self.own:
             self.own.finish(None, error)

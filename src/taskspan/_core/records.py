@@ -70,6 +70,7 @@ class AgentRecord(Record):
     within: str | None = None
     """The name of the tool that started the agent, if any."""
 
+    sensitive: tuple[str, ...] = ()
     totals: Totals | None = None
     symptoms: tuple[str, ...] = ()
 
@@ -103,6 +104,10 @@ class ModelRecord(Record):
     attempts: list[Attempt] = field(default_factory=list)
     reply: Reply | None = None
     """The response as the application got it, which middleware may have made from several attempts."""
+
+    region: str | None = None
+    is_timed: bool = True
+    """False when the source does not know how long the call took, as for a batch's result."""
 
     cost_usd: float | None = None
     is_unpriced: bool = False

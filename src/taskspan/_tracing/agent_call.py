@@ -49,6 +49,7 @@ class AgentCall(Operation[AgentRecord], Step):
         record.within = tool.call.record.name if isinstance(tool, ToolStep) else None
         run = _new_run(record, None if remote else parent, remote)
         run.task.add_sensitive(sensitive)
+        record.sensitive = run.task.sensitive
         Operation.__init__(self, record, output, run, within)
         attributes = {semconv.GEN_AI_OPERATION_NAME: semconv.SPAN_INVOKE_AGENT, semconv.TASKSPAN_AGENT_DEPTH: run.depth}
         if record.prompt_version:

@@ -57,6 +57,12 @@ class Hooks(Protocol):
     def inspect(self, request: RawRequest, response: RawResponse) -> None:
         """May raise, to keep the response from the application."""
 
+    def cannot_tape(self, source: str, agent: AgentRecord | None) -> None:
+        """A source whose calls the hooks cannot answer is about to run. May raise, to keep it from running."""
+
 
 installed: Hooks | None = None
 """Most processes never have any, and pay only for this check."""
+
+decorated_tools: set[str] = set()
+"""The names given to `@tool` so far. A call of one of those is sure to pass through `substitute`."""

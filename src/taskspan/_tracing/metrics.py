@@ -79,8 +79,9 @@ class Metrics:
         record, provider, requested = self._record, call.provider, call.request.model
         answered = call.reply.message.get("model") if call.reply else None
         labels = self._model_labels(provider, requested, str(answered) if answered else None)
-        outcome = self._with_error(labels.call, call.failure)
-        record(semconv.METRIC_GEN_AI_CLIENT_OPERATION_DURATION, _seconds(call, call.ended_at), outcome, within)
+        if call.is_timed:
+            outcome = self._with_error(labels.call, call.failure)
+            record(semconv.METRIC_GEN_AI_CLIENT_OPERATION_DURATION, _seconds(call, call.ended_at), outcome, within)
         if call.reply and (first := call.reply.first_chunk_at):
             waited = _seconds(call, first)
             record(semconv.METRIC_GEN_AI_CLIENT_OPERATION_TIME_TO_FIRST_CHUNK, waited, labels.call, within)
@@ -125,6 +126,10 @@ class Metrics:
         self._record(semconv.METRIC_TASKSPAN_SCORES, 1, labels)
         if score.number is not None:
             self._record(semconv.METRIC_TASKSPAN_SCORE_SUM, score.number, labels)
+
+    def batch_result(self, outcome: str) -> None:
+        labels = {semconv.TASKSPAN_BATCH_OUTCOME: self.label("batch outcome", outcome)}
+        self._record(semconv.METRIC_TASKSPAN_BATCH_RESULTS, 1, labels)
 
     def symptom(self, name: str, agent: AgentRecord | None) -> None:
         labels = {semconv.TASKSPAN_SYMPTOM_NAME: name, **(self._agent_labels(agent) if agent else {})}

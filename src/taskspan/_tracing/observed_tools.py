@@ -1,10 +1,11 @@
 """Tool calls known only from the conversation: those the API runs, and those inferred from the next request."""
 
+import weakref
+
 from opentelemetry import trace
 
 from taskspan import semconv
 from taskspan._core.hashes import fingerprint
-from taskspan._core.recent import Recent
 from taskspan._core.records import TOOL_ERROR, Failure, ModelRecord, ToolRecord
 from taskspan._core.reply import Reply
 from taskspan._core.request import Block, field
@@ -91,10 +92,13 @@ def _pending_call(call: _ModelCall, block: Block, parent: trace.SpanContext, at:
         metric_name = call.settings.metrics.label("undeclared tool", name, _MAX_UNDECLARED_NAMES)
     chat, task_id = call.span.get_span_context(), call.task.id if call.task else None
     call_id, arguments = str(block.get("id")), block.get("input")
-    return PendingCall(call_id, name, arguments, metric_name, call.output, chat, parent, call.run, at, task_id)
+    response = weakref.ref(call.record)
+    return PendingCall(
+        call_id, name, arguments, metric_name, call.output, chat, parent, call.run, at, response, task_id
+    )
 
 
-def _pop(places: list[Recent[PendingCall]], result: Block) -> PendingCall | None:
+def _pop(places: list[pending.Place], result: Block) -> PendingCall | None:
     call_id = str(result.get("tool_use_id"))
     return next(filter(None, (place.pop(call_id) for place in places)), None)
 

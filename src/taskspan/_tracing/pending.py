@@ -47,6 +47,9 @@ class PendingCall:
     """`None` outside any agent, and once its agent has ended."""
 
     at: int
+    response: object
+    """The same object for all blocks of one response."""
+
     task_id: str | None = None
     sensitive: tuple[str, ...] = ()
     """Those of its task, once its agent has ended."""
@@ -57,7 +60,48 @@ class PendingCall:
     """Whether `call` has the right name but other arguments, so that a better match may still replace it."""
 
 
-_outside = Recent[PendingCall](MAX_PENDING, MAX_SECONDS)
+class Place:
+    """Pending calls by id. Some gateways give several calls of one response the same id, and those queue up."""
+
+    def __init__(self) -> None:
+        self._by_id = Recent[list[PendingCall]](MAX_PENDING, MAX_SECONDS)
+
+    def __len__(self) -> int:
+        return len(self._by_id)
+
+    def put(self, pending: PendingCall) -> list[PendingCall]:
+        """Gives the calls that this replaced or pushed out."""
+        with lock:
+            if (queue := self._by_id.get(pending.id)) and queue[0].response is pending.response:
+                queue.append(pending)
+                return []
+            return _flat(self._by_id.put(pending.id, [pending]))
+
+    def with_id(self, call_id: str) -> list[PendingCall]:
+        return self._by_id.get(call_id) or []
+
+    def pop(self, call_id: str) -> PendingCall | None:
+        with lock:
+            queue = self.with_id(call_id)
+            if len(queue) == 1:
+                self._by_id.pop(call_id)
+            return queue.pop(0) if queue else None
+
+    def values(self) -> list[PendingCall]:
+        return _flat(self._by_id.values())
+
+    def expire(self) -> list[PendingCall]:
+        return _flat(self._by_id.expire())
+
+    def clear(self) -> list[PendingCall]:
+        return _flat(self._by_id.clear())
+
+
+def _flat(queues: list[list[PendingCall]]) -> list[PendingCall]:
+    return [pending for queue in queues for pending in queue]
+
+
+_outside = Place()
 """For calls outside any agent, and for those that outlast theirs."""
 
 _tracers_with_exit_handler: WeakSet[Tracer] = WeakSet()
@@ -67,26 +111,31 @@ def add(pending: PendingCall) -> None:
     with lock:
         run = next((each for each in pending.run.and_above() if not each.has_ended), None) if pending.run else None
         if run and run.pending is None:
-            place = run.pending = Recent(MAX_PENDING, MAX_SECONDS)
+            place = run.pending = Place()
             # The result may still come in a later task, as when a person has to approve the call.
             run.at_end(lambda: _move_outside(place))
-        gone = (_outside if run is None or run.pending is None else run.pending).put(pending.id, pending)
+        gone = (_outside if run is None or run.pending is None else run.pending).put(pending)
     _end_calls(gone)
 
 
-def places(run: RunState | None) -> list[Recent[PendingCall]]:
+def places(run: RunState | None) -> list[Place]:
     """Where a call in `run` may be pending, nearest first. Only those that hold any are given."""
     found = [each.pending for each in run.and_above() if each.pending] if run else []
     return [*found, _outside] if _outside else found
 
 
-def expire(some_places: Iterable[Recent[PendingCall]]) -> None:
+def expire(some_places: Iterable[Place]) -> None:
     for place in some_places:
         _end_calls(place.expire())
 
 
 def find_by_id(run: RunState | None, call_id: str) -> PendingCall | None:
-    return next(filter(None, (place.get(call_id) for place in places(run))), None)
+    queue = next(filter(None, (place.with_id(call_id) for place in places(run))), [])
+    return min(queue, key=lambda pending: pending.is_claimed, default=None)
+
+
+def is_pending(run: RunState | None, pending: PendingCall) -> bool:
+    return any(pending in place.with_id(pending.id) for place in places(run))
 
 
 def find_by_arguments(
@@ -125,7 +174,7 @@ def _is_related(pending: PendingCall, run: RunState | None, trace_id: int) -> bo
     return trace_id in (0, pending.chat.trace_id)
 
 
-def _move_outside(place: Recent[PendingCall]) -> None:
+def _move_outside(place: Place) -> None:
     for pending in place.clear():
         if not pending.is_claimed:
             pending.sensitive, pending.run = pending.run.task.sensitive if pending.run else (), None

@@ -9,7 +9,7 @@ from opentelemetry.trace import INVALID_SPAN_CONTEXT
 
 from taskspan import semconv
 from taskspan._core.history import Digests
-from taskspan._core.recent import Recent, lock
+from taskspan._core.recent import lock
 from taskspan._core.records import AgentRecord, Attributes
 from taskspan._core.totals import Totals
 from taskspan._privacy.found import Found
@@ -86,7 +86,7 @@ class RunState:
         self.has_ended = False
         self.first_output_at: int | None = None
         self.digests = Digests()
-        self.pending: Recent[Any] | None = None
+        self.pending: Any = None
         """The tool calls that await a result, for `pending.py`."""
 
         self.open_calls: dict[Hashable, Callable[[], object]] = {}

@@ -47,6 +47,7 @@ def _as_tool(function: Callable[..., Any], name: str | None) -> Callable[..., An
     named = function.func if isinstance(function, functools.partial) else function
     own_name = name or getattr(named, "__name__", type(named).__name__)
     by_name = arguments_by_name(function)
+    hooks.decorated_tools.add(own_name)
 
     def begin(args: Arguments, kwargs: Keywords) -> Step | None:
         return begin_function(own_name, Invocation(wrapper, by_name(args, kwargs)))

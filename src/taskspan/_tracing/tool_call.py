@@ -71,7 +71,7 @@ class ToolCall(Operation[ToolRecord]):
         """End the span, unless a result that is yet to be seen could still show it to have failed."""
         self.stop()
         asked = self.asked
-        if self.record.failure or not asked or pending.find_by_id(self.run, asked.id) is not asked:
+        if self.record.failure or not asked or not pending.is_pending(self.run, asked):
             self.end()
         elif self.run is None:
             pending.end_held_at_exit(self.output.tracer)

@@ -39,6 +39,10 @@ class Step:
         """What to call in place of `function`."""
         return function
 
+    def intercepts(self, tool: str) -> bool:
+        """For a tool runner: whether it calls the tool of that name through a layer of ours."""
+        return False
+
     def yielded(self, item: object) -> None:
         """Never raises."""
 

@@ -50,6 +50,9 @@ TASKSPAN_COST_STATUS_COMPLETE: Final = "complete"
 TASKSPAN_COST_STATUS_PARTIAL: Final = "partial"
 """The response ended early: the cost covers the usage seen until then."""
 
+TASKSPAN_COST_STATUS_INPUT_ONLY: Final = "input_only"
+"""The source gave no output tokens for the call. They and their cost are in `taskspan.unattributed.*` on an agent above it."""
+
 TASKSPAN_COST_STATUS_UNPRICED: Final = "unpriced"
 """A model in the call has no known price."""
 
@@ -149,6 +152,36 @@ TASKSPAN_TOTAL_CACHE_READ_TOKENS: Final = "taskspan.total.cache_read_tokens"
 TASKSPAN_TOTAL_CACHE_WRITE_TOKENS: Final = "taskspan.total.cache_write_tokens"
 """Billed cache writes."""
 
+TASKSPAN_UNATTRIBUTED_COST_USD: Final = "taskspan.unattributed.cost.usd"
+"""The cost of usage that the agent's source reported only as a sum, and that no model span has. Add it to the model spans' costs."""
+
+TASKSPAN_UNATTRIBUTED_INPUT_TOKENS: Final = "taskspan.unattributed.input_tokens"
+"""Input tokens that no model span has, cache reads and writes included."""
+
+TASKSPAN_UNATTRIBUTED_OUTPUT_TOKENS: Final = "taskspan.unattributed.output_tokens"
+"""Output tokens that no model span has."""
+
+TASKSPAN_UNATTRIBUTED_CACHE_READ_TOKENS: Final = "taskspan.unattributed.cache_read_tokens"
+"""Cache reads that no model span has."""
+
+TASKSPAN_UNATTRIBUTED_CACHE_WRITE_TOKENS: Final = "taskspan.unattributed.cache_write_tokens"
+"""Cache writes that no model span has."""
+
+TASKSPAN_UNATTRIBUTED_TURNS: Final = "taskspan.unattributed.turns"
+"""Model calls that have no span, as those of a managed session."""
+
+TASKSPAN_UNATTRIBUTED_TOOL_CALLS: Final = "taskspan.unattributed.tool_calls"
+"""Tool calls that have no span."""
+
+TASKSPAN_UNATTRIBUTED_TOOL_ERRORS: Final = "taskspan.unattributed.tool_errors"
+"""Those of them that failed."""
+
+TASKSPAN_UNATTRIBUTED_UNPRICED_CALLS: Final = "taskspan.unattributed.unpriced_calls"
+"""How many amounts of this usage had no price, and so are not in its cost."""
+
+TASKSPAN_UNATTRIBUTED_PARTIAL_CALLS: Final = "taskspan.unattributed.partial_calls"
+"""How many prompts or session turns have a cost that is only a lower bound."""
+
 TASKSPAN_SYMPTOMS: Final = "taskspan.symptoms"
 """The symptoms of the agent and its subagents, in the order first seen."""
 
@@ -173,6 +206,12 @@ TASKSPAN_SYMPTOM_NAME_REFUSAL: Final = "refusal"
 TASKSPAN_SYMPTOM_NAME_CONTEXT_WINDOW: Final = "context_window"
 """The context window was full."""
 
+TASKSPAN_SYMPTOM_NAME_SCHEMA_ENFORCEMENT_FAILED: Final = "schema_enforcement_failed"
+"""The output did not match its schema or a strict tool's."""
+
+TASKSPAN_SYMPTOM_NAME_SERVER_TIMEOUT: Final = "server_timeout"
+"""The API stopped the turn because it ran too long."""
+
 TASKSPAN_SYMPTOM_NAME_COST_LIMIT: Final = "cost_limit"
 """An agent's total passed `max_cost_usd`."""
 
@@ -190,6 +229,9 @@ TASKSPAN_SYMPTOM_CAUSE_TOOLS_CHANGED: Final = "tools_changed"
 
 TASKSPAN_SYMPTOM_CAUSE_MODEL_CHANGED: Final = "model_changed"
 """The model differs."""
+
+TASKSPAN_SYMPTOM_CAUSE_PARAMETERS_CHANGED: Final = "parameters_changed"
+"""`tool_choice`, thinking, effort or speed differs."""
 
 TASKSPAN_SYMPTOM_CAUSE_HISTORY_EDITED: Final = "history_edited"
 """An earlier message differs."""
@@ -211,6 +253,15 @@ TASKSPAN_CACHE_TYPE_READ: Final = "read"
 
 TASKSPAN_CACHE_TYPE_WRITE: Final = "write"
 """Written to the cache."""
+
+TASKSPAN_BATCH_CUSTOM_ID: Final = "taskspan.batch.custom_id"
+"""The application's id for a request in a Message Batch. Never masked."""
+
+TASKSPAN_BATCH_FAILED_RESULTS: Final = "taskspan.batch.failed_results"
+"""Results of a Message Batch that the agent read and that had errored, expired or been canceled. They cost nothing."""
+
+TASKSPAN_BATCH_OUTCOME: Final = "taskspan.batch.outcome"
+"""`succeeded`, `errored`, `canceled` or `expired`."""
 
 TASKSPAN_DROP_REASON: Final = "taskspan.drop.reason"
 """Why spans were given up."""
@@ -329,6 +380,9 @@ ANTHROPIC_MESSAGE_STOP_REASON: Final = "anthropic.message.stop_reason"
 ANTHROPIC_MESSAGE_STOP_DETAILS_CATEGORY: Final = "anthropic.message.stop_details.category"
 """The category of a refusal."""
 
+ANTHROPIC_MESSAGE_BATCH_ID: Final = "anthropic.message.batch.id"
+"""The Message Batch that the call was part of."""
+
 ANTHROPIC_REQUEST_ID: Final = "anthropic.request.id"
 """The `request-id` response header."""
 
@@ -424,6 +478,9 @@ METRIC_TASKSPAN_TOOL_CALLS: Final = "taskspan.tool.calls"
 
 METRIC_TASKSPAN_SYMPTOMS: Final = "taskspan.symptoms"
 """Symptoms seen."""
+
+METRIC_TASKSPAN_BATCH_RESULTS: Final = "taskspan.batch.results"
+"""Results of Message Batches that were read."""
 
 METRIC_TASKSPAN_SCORES: Final = "taskspan.scores"
 """Scores given."""

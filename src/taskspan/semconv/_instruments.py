@@ -19,6 +19,7 @@ INSTRUMENTS: dict[str, tuple[str, str, list[float]]] = {
     "taskspan.task.duration": ("s", "Duration of a task.", [0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 12.8, 25.6, 51.2, 102.4, 204.8, 409.6, 819.2, 1638.4, 3276.8]),
     "taskspan.tool.calls": ("{call}", "Tool calls.", []),
     "taskspan.symptoms": ("{symptom}", "Symptoms seen.", []),
+    "taskspan.batch.results": ("{result}", "Results of Message Batches that were read.", []),
     "taskspan.scores": ("{score}", "Scores given.", []),
     "taskspan.score.sum": ("{score}", "Sum of the scores that are booleans or numbers. Divide by `taskspan.scores` for the mean.", []),
     "taskspan.export.dropped": ("{span}", "Spans that the exporter gave up.", []),

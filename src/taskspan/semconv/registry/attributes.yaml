@@ -63,6 +63,7 @@ groups:
           members:
             - {id: complete, value: complete, stability: development, brief: "The whole call is priced."}
             - {id: partial, value: partial, stability: development, brief: "The response ended early: the cost covers the usage seen until then."}
+            - {id: input_only, value: input_only, stability: development, brief: "The source gave no output tokens for the call. They and their cost are in `taskspan.unattributed.*` on an agent above it."}
             - {id: unpriced, value: unpriced, stability: development, brief: "A model in the call has no known price."}
         stability: development
         brief: "How far the cost can be trusted."
@@ -209,6 +210,56 @@ groups:
         stability: development
         brief: "Billed cache writes."
         examples: [4100]
+      - id: taskspan.unattributed.cost.usd
+        type: double
+        stability: development
+        brief: "The cost of usage that the agent's source reported only as a sum, and that no model span has. Add it to the model spans' costs."
+        examples: [0.0086]
+      - id: taskspan.unattributed.input_tokens
+        type: int
+        stability: development
+        brief: "Input tokens that no model span has, cache reads and writes included."
+        examples: [564]
+      - id: taskspan.unattributed.output_tokens
+        type: int
+        stability: development
+        brief: "Output tokens that no model span has."
+        examples: [668]
+      - id: taskspan.unattributed.cache_read_tokens
+        type: int
+        stability: development
+        brief: "Cache reads that no model span has."
+        examples: [0]
+      - id: taskspan.unattributed.cache_write_tokens
+        type: int
+        stability: development
+        brief: "Cache writes that no model span has."
+        examples: [0]
+      - id: taskspan.unattributed.turns
+        type: int
+        stability: development
+        brief: "Model calls that have no span, as those of a managed session."
+        examples: [2]
+      - id: taskspan.unattributed.tool_calls
+        type: int
+        stability: development
+        brief: "Tool calls that have no span."
+        examples: [1]
+      - id: taskspan.unattributed.tool_errors
+        type: int
+        stability: development
+        brief: "Those of them that failed."
+        examples: [0]
+      - id: taskspan.unattributed.unpriced_calls
+        type: int
+        stability: development
+        brief: "How many amounts of this usage had no price, and so are not in its cost."
+        examples: [1]
+      - id: taskspan.unattributed.partial_calls
+        type: int
+        stability: development
+        brief: "How many prompts or session turns have a cost that is only a lower bound."
+        examples: [1]
       - id: taskspan.symptoms
         type: string[]
         stability: development
@@ -227,6 +278,8 @@ groups:
             - {id: max_tokens, value: max_tokens, stability: development, brief: "A response was cut by `max_tokens`."}
             - {id: refusal, value: refusal, stability: development, brief: "The model refused."}
             - {id: context_window, value: context_window, stability: development, brief: "The context window was full."}
+            - {id: schema_enforcement_failed, value: schema_enforcement_failed, stability: development, brief: "The output did not match its schema or a strict tool's."}
+            - {id: server_timeout, value: server_timeout, stability: development, brief: "The API stopped the turn because it ran too long."}
             - {id: cost_limit, value: cost_limit, stability: development, brief: "An agent's total passed `max_cost_usd`."}
             - {id: cache_break, value: cache_break, stability: development, brief: "A conversation stopped reading the prompt cache."}
         stability: development
@@ -238,6 +291,7 @@ groups:
             - {id: system_prompt_changed, value: system_prompt_changed, stability: development, brief: "The system prompt differs from the previous turn's."}
             - {id: tools_changed, value: tools_changed, stability: development, brief: "The tool definitions differ."}
             - {id: model_changed, value: model_changed, stability: development, brief: "The model differs."}
+            - {id: parameters_changed, value: parameters_changed, stability: development, brief: "`tool_choice`, thinking, effort or speed differs."}
             - {id: history_edited, value: history_edited, stability: development, brief: "An earlier message differs."}
             - {id: idle_past_ttl, value: idle_past_ttl, stability: development, brief: "The cache entry had expired."}
             - {id: unknown, value: unknown, stability: development, brief: "Nothing that the client can see explains it."}
@@ -257,6 +311,21 @@ groups:
         stability: development
         brief: "What was done with the cached tokens."
         examples: ["read"]
+      - id: taskspan.batch.custom_id
+        type: string
+        stability: development
+        brief: "The application's id for a request in a Message Batch. Never masked."
+        examples: ["review-17"]
+      - id: taskspan.batch.failed_results
+        type: int
+        stability: development
+        brief: "Results of a Message Batch that the agent read and that had errored, expired or been canceled. They cost nothing."
+        examples: [2]
+      - id: taskspan.batch.outcome
+        type: string
+        stability: development
+        brief: "`succeeded`, `errored`, `canceled` or `expired`."
+        examples: ["succeeded"]
       - id: taskspan.drop.reason
         type: string
         stability: development

@@ -194,6 +194,11 @@ groups:
         stability: development
         brief: "The category of a refusal."
         examples: ["cyber"]
+      - id: anthropic.message.batch.id
+        type: string
+        stability: development
+        brief: "The Message Batch that the call was part of."
+        examples: ["msgbatch_01Hk"]
       - id: anthropic.request.id
         type: string
         stability: development

@@ -160,6 +160,15 @@ groups:
     attributes:
       - {ref: taskspan.symptom.name, requirement_level: required}
       - {ref: gen_ai.agent.name, requirement_level: {conditionally_required: Inside an agent.}}
+  - id: metric.taskspan.batch.results
+    type: metric
+    metric_name: taskspan.batch.results
+    instrument: counter
+    unit: "{result}"
+    stability: development
+    brief: Results of Message Batches that were read.
+    attributes:
+      - {ref: taskspan.batch.outcome, requirement_level: required}
   - id: metric.taskspan.scores
     type: metric
     metric_name: taskspan.scores

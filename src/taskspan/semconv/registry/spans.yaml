@@ -26,7 +26,7 @@ groups:
       - {ref: gen_ai.response.model, requirement_level: {conditionally_required: If a response began.}}
       - {ref: gen_ai.response.finish_reasons, requirement_level: {conditionally_required: If a response began.}}
       - {ref: gen_ai.usage.input_tokens, requirement_level: {conditionally_required: If a response began.}}
-      - {ref: gen_ai.usage.output_tokens, requirement_level: {conditionally_required: If a response began.}}
+      - {ref: gen_ai.usage.output_tokens, requirement_level: {conditionally_required: If a response began and its source gives them.}}
       - {ref: taskspan.cost.status, requirement_level: {conditionally_required: If a response began.}}
       - {ref: anthropic.message.stop_reason, requirement_level: {conditionally_required: If the response finished.}}
       - {ref: taskspan.cost.usd, requirement_level: {conditionally_required: If priced.}}
@@ -35,6 +35,8 @@ groups:
       - {ref: taskspan.billed.cache_read_tokens, requirement_level: {conditionally_required: If billed for more than the usage says.}}
       - {ref: taskspan.billed.cache_write_tokens, requirement_level: {conditionally_required: If billed for more than the usage says.}}
       - {ref: taskspan.replay.played_back, requirement_level: {conditionally_required: If answered from a tape.}}
+      - {ref: anthropic.message.batch.id, requirement_level: {conditionally_required: For a result of a batch.}}
+      - {ref: taskspan.batch.custom_id, requirement_level: {conditionally_required: For a result of a batch.}}
       - {ref: gen_ai.request.max_tokens, requirement_level: recommended}
       - {ref: gen_ai.request.stream, requirement_level: recommended}
       - {ref: gen_ai.request.reasoning.level, requirement_level: recommended}
@@ -118,7 +120,18 @@ groups:
       - {ref: taskspan.agent.time_to_first_output, requirement_level: {conditionally_required: If a model answered.}}
       - {ref: taskspan.agent.open_calls, requirement_level: {conditionally_required: If there are any.}}
       - {ref: taskspan.total.partial_calls, requirement_level: {conditionally_required: If there are any.}}
+      - {ref: taskspan.unattributed.cost.usd, requirement_level: {conditionally_required: If not 0.}}
+      - {ref: taskspan.unattributed.input_tokens, requirement_level: {conditionally_required: If not 0.}}
+      - {ref: taskspan.unattributed.output_tokens, requirement_level: {conditionally_required: If not 0.}}
+      - {ref: taskspan.unattributed.cache_read_tokens, requirement_level: {conditionally_required: If not 0.}}
+      - {ref: taskspan.unattributed.cache_write_tokens, requirement_level: {conditionally_required: If not 0.}}
+      - {ref: taskspan.unattributed.turns, requirement_level: {conditionally_required: If not 0.}}
+      - {ref: taskspan.unattributed.tool_calls, requirement_level: {conditionally_required: If not 0.}}
+      - {ref: taskspan.unattributed.tool_errors, requirement_level: {conditionally_required: If not 0.}}
+      - {ref: taskspan.unattributed.unpriced_calls, requirement_level: {conditionally_required: If not 0.}}
+      - {ref: taskspan.unattributed.partial_calls, requirement_level: {conditionally_required: If not 0.}}
       - {ref: taskspan.agent.paused, requirement_level: {conditionally_required: If it paused.}}
+      - {ref: taskspan.batch.failed_results, requirement_level: {conditionally_required: If there are any.}}
       - {ref: taskspan.symptoms, requirement_level: {conditionally_required: If there are any.}}
       - {ref: taskspan.symptom, requirement_level: {conditionally_required: If there are any.}}
       - {ref: taskspan.agent.brief, requirement_level: opt_in}
