@@ -38,6 +38,7 @@ def day(tmp_path_factory):
 
 def test_a_day_has_varied_tasks_spread_over_the_past_24_hours(day):
     starts = [datetime.fromisoformat(task["start"]) for task in day.tasks]
+    costs = [task["cost_usd"] for task in day.tasks if task["status"] == "ok"]
     conversations = Counter(task["conversation_id"] for task in day.tasks)
 
     assert len({task["task_id"] for task in day.tasks}) == len(day.tasks) == 80
@@ -48,9 +49,10 @@ def test_a_day_has_varied_tasks_spread_over_the_past_24_hours(day):
     assert len({task["user_id"] for task in day.tasks}) > 20 and max(conversations.values()) == 3
     assert {task["status"] for task in day.tasks} == {"ok", "failed"}
     assert {"tool_loop", "cost_limit"} <= {name for task in day.tasks for name in task["symptoms"]}
-    assert max(task["cost_usd"] for task in day.tasks) > 4 * median(task["cost_usd"] for task in day.tasks)
+    assert max(costs) > 4 * median(costs)
 
 
+@pytest.mark.any_version
 def test_the_days_second_prompt_is_the_better_one(day):
     groups = {group["key"]: group for group in cli.run_json("stats", "--by", "version", cwd=day.folder)["groups"]}
     old, new = groups.pop("v1"), groups.pop("v2")
@@ -60,6 +62,7 @@ def test_the_days_second_prompt_is_the_better_one(day):
     assert all(new["scores"][name]["mean"] > old["scores"][name]["mean"] for name in ("thumbs", "helpfulness"))
 
 
+@pytest.mark.any_version
 def test_the_commands_that_a_day_suggests_work(day):
     commands = re.findall(r"^  taskspan (.*)", day.printed, re.MULTILINE)
 
@@ -67,6 +70,7 @@ def test_the_commands_that_a_day_suggests_work(day):
     assert "ticket-" in (day.folder / "report.html").read_text()
 
 
+@pytest.mark.any_version
 def test_a_day_is_the_same_each_time(day, tmp_path):
     def essence(tasks):
         return {(task["task_id"], task["user_id"], task["turns"], task["cost_usd"]) for task in tasks}
@@ -91,6 +95,7 @@ def test_a_day_sent_to_jaeger_gives_the_report_that_its_files_give(tmp_path):
     assert "I have refunded order" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.any_version
 def test_a_day_that_cannot_be_made_says_why(tmp_path):
     (tmp_path / "file").touch()
 

@@ -169,7 +169,7 @@ def test_steps_open_by_keyboard_and_from_a_messages_link(trace, visit):
 
     page.locator(".conversation a").last.press("Enter")
     expect(page.locator(".step").last.locator("summary")).to_be_focused()
-    assert page.locator(".step").last.locator(".content").is_visible()
+    assert page.locator(".step").last.locator(".speaker:visible").all_inner_texts() == ["Input: user", "Output"]
 
     page.get_by_role("button", name="Open all").press("Space")
     assert page.locator(".step[open]").count() == 7

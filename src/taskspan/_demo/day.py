@@ -19,6 +19,7 @@ _SEED = 7
 _TENANTS = {"acme": 5, "globex": 3, "initech": 2}
 _USERS_PER_TENANT = 20
 _MAX_COST_USD = 0.10
+_TIMEOUT_SECONDS = 30
 
 # In hours from the start of the day. The last conversation has to be over by now.
 _FIRST_START, _BUSIEST, _LAST_START = 0.25, 14, 23.6
@@ -53,7 +54,7 @@ class Day:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._random = Random(_SEED)
-        self._client = scripted_client(self._respond).with_options(max_retries=0)
+        self._client = scripted_client(self._respond).with_options(max_retries=0, timeout=_TIMEOUT_SECONDS)
         self._turns: Iterator[Turn] = iter(())
         self._order = Order.made_up(self._random)
         self._carrier_is_down = False
@@ -146,7 +147,7 @@ class Day:
 
     async def _respond(self, body: dict[str, Any]) -> dict[str, Any]:
         if self._random.random() < 0.004:
-            self._clock.wait(30)
+            self._clock.wait(_TIMEOUT_SECONDS)
             raise http.ReadTimeout("the scripted model did not answer")
         turn = next(self._turns)
         blocks = [script.text_block(turn.text)] if turn.text else []

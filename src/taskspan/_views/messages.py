@@ -38,6 +38,7 @@ class Message(NamedTuple):
     role: str
     blocks: list[Block]
     step: Step
+    is_output: bool = False
 
 
 @dataclass
@@ -128,7 +129,8 @@ class Conversation:
         given = {number: self._message(message, step) for number, _, message in messages}
         if seen.system:
             given = {0: self._message({"role": "system", "parts": content.as_parts(seen.system.value)}, step)} | given
-        output = [self._message(each, step) for each in content.messages(step.span, sc.GEN_AI_OUTPUT_MESSAGES) or ()]
+        produced = content.messages(step.span, sc.GEN_AI_OUTPUT_MESSAGES) or ()
+        output = [self._message(each, step)._replace(is_output=True) for each in produced]
         new = [message for number, message in given.items() if history.blocks.get(number) != message.blocks] + output
         if step.span.failed and given:
             new.append(Message("assistant", [Block("error", "failed", [Field("", wording.error_line(step))])], step))
