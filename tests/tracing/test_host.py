@@ -1,6 +1,10 @@
 """The promise to the host: whatever goes wrong in tracing, the application gets what it would have got."""
 
+import ctypes
 import functools
+import signal
+import threading
+import time
 
 import pytest
 from anthropic import beta_tool
@@ -103,3 +107,56 @@ def test_a_long_history_does_not_push_usage_off_the_span():
     ask(Api().client(), messages=HELLO * 70)
 
     assert (otel.chat.dropped_attributes, otel.chat.attributes["gen_ai.usage.input_tokens"]) == (0, 10)
+
+
+class SoftTimeLimitExceeded(Exception):
+    pass
+
+
+def raise_limit(*_):
+    raise SoftTimeLimitExceeded
+
+
+def by_signal(*_, **__):
+    signal.raise_signal(signal.SIGUSR1)
+
+
+def by_timer_thread(*_, **__):
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(
+        ctypes.c_ulong(threading.get_ident()), ctypes.py_object(SoftTimeLimitExceeded)
+    )
+    time.sleep(0)
+
+
+@pytest.mark.parametrize("interrupt", [by_signal, by_timer_thread])
+@pytest.mark.parametrize(
+    "part", ["_tracing.run.RunState.end", "_core.prices.Prices.cost", "_core.request.Request.read"]
+)
+def test_a_jobs_time_limit_reaches_the_host_from_inside_tracing(otel, monkeypatch, part, interrupt):
+    monkeypatch.setattr(f"taskspan.{part}", interrupt)
+    before = signal.signal(signal.SIGUSR1, lambda number, frame: raise_limit())
+    try:
+        with pytest.raises(SoftTimeLimitExceeded), taskspan.agent("a"):
+            ask(Api().client())
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+    assert taskspan.carrier() == {}
+
+
+def test_the_same_exception_from_a_fault_of_ours_does_not(otel, monkeypatch, faults):
+    monkeypatch.setattr("taskspan._core.prices.Prices.cost", lambda *_, **__: raise_limit())
+
+    assert ask(Api().client()).content[0].text == "Hi"
+    faults.clear()
+
+
+def test_instrument_starts_no_thread_and_installs_no_signal_handler():
+    def state():
+        return set(threading.enumerate()), [signal.getsignal(number) for number in signal.valid_signals()]
+
+    threads, handlers = state()
+    Telemetry().instrument(content="masked")
+    application()
+
+    assert state()[0] <= threads and state()[1] == handlers
