@@ -28,10 +28,10 @@ OTHERS = {
 # The title, whether content is on, the rounds of one generation of processes, and the most that we may add against
 # the cheapest of the others.
 WORKLOADS = {
-    "small": ("Small call, content off", "off", 50, 1.0),
-    "large": ("100 messages and 20 tools, content off", "off", 50, 1.0),
-    "stream": ("Stream of 500 events, content off", "off", 50, 0.5),
-    "loop": ("Tool loop of 100 turns, content on, with OTLP encoding", "on", 8, 0.5),
+    "small": ("Small call, content off", "off", 50, 0.65),
+    "large": ("100 messages and 20 tools, content off", "off", 50, 0.75),
+    "stream": ("Stream of 500 events, content off", "off", 20, 0.4),
+    "loop": ("Tool loop of 100 turns, content on, with OTLP encoding", "on", 8, 0.45),
 }
 WARM_UP_ROUNDS = 1
 # Two processes of one program can differ by a few percent for life, by the luck of their memory layout.

@@ -2,8 +2,8 @@
 
     python benchmarks/profile_call.py [small|large|stream|loop] [rounds]
 
-The stack is sampled by CPU time. A sample counts if it is in tracing code: ours, OpenTelemetry's or the SDK's. It goes to
-the innermost function of ours that is at work, or to the SDK's tracing where that runs by itself.
+The stack is sampled by CPU time. A sample counts if it is in tracing code: ours, OpenTelemetry's or the SDK's. It goes
+to the innermost function of ours that is at work, or to the SDK's tracing where that runs by itself.
 """
 
 import gc

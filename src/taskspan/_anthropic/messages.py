@@ -15,7 +15,8 @@ import anthropic
 from opentelemetry import context
 
 from taskspan import semconv
-from taskspan._anthropic import clients, other_tracers, streams
+from taskspan._anthropic import chat_span, clients, other_tracers, streams
+from taskspan._anthropic.chat_span import SDK_HAS_TRACING as SDK_HAS_TRACING
 from taskspan._anthropic.interception import Interception
 from taskspan._anthropic.runner import Loop
 from taskspan._anthropic.values import failure_in, failure_of, message_data, request_data
@@ -23,13 +24,10 @@ from taskspan._core.guard import guarded
 from taskspan._core.records import Attempt, Failure, ModelRecord
 from taskspan._core.reply import RawResponse, Reply
 from taskspan._core.request import Request
-from taskspan._tracing import chat_attributes, hooks, settings
+from taskspan._tracing import hooks, settings
 from taskspan._tracing.context import current_agent, scope_of
 from taskspan._tracing.model import ModelCall
 from taskspan._tracing.wrapping import leave
-
-SDK_SPAN_NAME = "anthropic.messages.create"
-SDK_HAS_TRACING = hasattr(anthropic.Anthropic, "open_telemetry")
 
 patched: set[str] = set()
 """The names of the SDK's methods that were found and patched."""
@@ -57,6 +55,13 @@ class Call:
         self._has_middleware = bool(getattr(client, "_middleware", None))
         self._bodies: list[streams.Body] = []
         self._span_token: Any = None
+        self._within = context.get_current()
+        self._tracer = clients.output_of(client, in_force).tracer
+        if SDK_HAS_TRACING:
+            # It is `None` if the client's tracing is off, or if the SDK's own span cannot be switched off.
+            self._tracer = getattr(client._tracer, "real", None)  # type: ignore[assignment]
+        self.hides_tracer = True
+        """Whether the SDK has yet to ask for its tracer. It is then told that it has none, and makes no span."""
 
     def __enter__(self) -> None:
         self._token = current.set(self)
@@ -77,19 +82,22 @@ class Call:
         if self.traced or not isinstance(body, dict):
             return
         other_tracers.warn_of_new(self.client)
-        record, within = ModelRecord(clients.provider_of(self.client), Request.read(body)), context.get_current()
+        record, within = ModelRecord(clients.provider_of(self.client), Request.read(body)), self._within
         loop = scope_of(within).loop
         output = clients.output_of(self.client, self._settings)
         self.traced = ModelCall(record, output, within, is_last_turn=isinstance(loop, Loop) and loop.is_last_turn())
-        if not SDK_HAS_TRACING:
-            attributes = {**clients.server_of(self.client), **chat_attributes.of_request(record.request)}
-            self.traced.start(attributes, SDK_SPAN_NAME if self._settings.span_names == "sdk" else None)
-            self._span_token = context.attach(self.traced.span_context())
+        if self._tracer:
+            name = chat_span.SDK_NAME if self._settings.span_names == "sdk" else None
+            self.traced.start(chat_span.start_attributes(self.client, self.options, self.traced), name, self._tracer)
+            self._within = self.traced.span_context()
+            self._span_token = context.attach(self._within)
 
     @guarded
-    def sending(self, options: Any, retry: int) -> Attempt | None:
+    def sending(self, options: Any, keywords: dict[str, Any]) -> Attempt | None:
+        """`keywords` are those of the SDK's `_attempt_request`."""
         if self.traced is None:
             return None
+        retry = keywords.get("retries_taken", 0)
         # The body is read now, since a cloud client moves the model into the URL as it sends it.
         body = {**options.json_data, **options.extra_json} if options.extra_json else options.json_data
         record = self.traced.record
@@ -100,6 +108,8 @@ class Call:
                 record.attributes.pop(name, None)
         if self._has_middleware and options.idempotency_key:
             _streaming_calls[options.idempotency_key] = self
+        if self._tracer and keywords.get("call", False) is None:
+            keywords["call"] = chat_span.listener(self.traced, self._within, self.client._open_telemetry["propagation"])
         return attempt
 
     @guarded
@@ -232,14 +242,14 @@ def wrap_async_prepare(prepare: _Method) -> _Method:
 class _Sending:
     """One HTTP request, before and after it is sent."""
 
-    def __init__(self, client: Any, options: Any, retry: int) -> None:
+    def __init__(self, client: Any, options: Any, keywords: dict[str, Any]) -> None:
         call = None
         if _is_for_a_message(options):
             call = current.get()
             if call is None or call.client is not client:
                 call = _streaming_calls.get(options.idempotency_key)
         self._call = call
-        self._attempt = call.sending(options, retry) if call else None
+        self._attempt = call.sending(options, keywords) if call else None
         record = call.traced.record if call and call.traced else None
         self.interception = Interception(hooks.installed, client, options, record) if hooks.installed else None
 
@@ -253,7 +263,7 @@ class _Sending:
 def wrap_attempt(send: _Method) -> _Method:
     @functools.wraps(send)
     def traced(client: Any, options: Any, *args: Any, **kwargs: Any) -> Any:
-        sending = _Sending(client, options, kwargs.get("retries_taken", 0))
+        sending = _Sending(client, options, kwargs)
         if (response := sending.interception and sending.interception.response()) is None:
             response, options = send(client, options, *args, **kwargs)
             if sending.interception and sending.interception.must_read(response):
@@ -267,7 +277,7 @@ def wrap_attempt(send: _Method) -> _Method:
 def wrap_async_attempt(send: _Method) -> _Method:
     @functools.wraps(send)
     async def traced(client: Any, options: Any, *args: Any, **kwargs: Any) -> Any:
-        sending = _Sending(client, options, kwargs.get("retries_taken", 0))
+        sending = _Sending(client, options, kwargs)
         if (response := sending.interception and sending.interception.response()) is None:
             response, options = await send(client, options, *args, **kwargs)
             if sending.interception and sending.interception.must_read(response):

@@ -46,7 +46,9 @@ class Loop(Step):
         return bool(done + 1 == allowed)
 
     def intercepts(self, tool: str) -> bool:
-        return hasattr(getattr(self._runner, "_tools_by_name", {}).get(tool), "func")
+        # Older SDKs have only the second of these.
+        tools = getattr(self._runner, "_tool_overrides", None) or getattr(self._runner, "_tools_by_name", {})
+        return hasattr(tools.get(tool), "func")
 
     def finish(self, result: object, error: BaseException | None) -> None:
         if self.own:

@@ -1,4 +1,4 @@
-"""What the SDK is handed in place of a span of its own."""
+"""What the SDK is handed in place of its span for a tool or a tool runner."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,10 +9,9 @@ from taskspan._core.records import Attributes
 
 
 class StandIn(NonRecordingSpan):
-    """It has the context of our span, so the SDK still sends `traceparent`.
+    """It has the context of our span, and says that it does not record, so the SDK writes no unmasked content.
 
-    It says that it does not record, so the SDK neither reads the response nor writes unmasked content. What is set on
-    it all the same, by the SDK or by the application's middleware, goes to `attributes`.
+    What is set on it all the same goes to `attributes`.
     """
 
     def __init__(self, span: Span, attributes: Attributes, on_end: Callable[[], object] | None = None) -> None:

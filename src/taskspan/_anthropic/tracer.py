@@ -1,4 +1,4 @@
-"""Stands between a client and its tracer. Where the SDK would start a span of ours, we start it and give a stand-in."""
+"""Stands between a client and its tracer. It keeps the SDK from making a second span for a step of ours."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,35 +24,25 @@ _CACHE = "_taskspan_tracer"
 class Tracer:
     def __init__(self, own: trace.Tracer, client: Any, in_force: settings.Settings) -> None:
         """A client's own provider wins over ours. With ours, spans keep the scope that the SDK gives them."""
-        self.own = self._real = own
+        self.own = self.real = own
         self.settings, self._output = in_force, clients.output_of(client, in_force)
         if in_force.tracer_provider is not None and clients.options_of(client).get("tracer_provider") is None:
             scope = getattr(getattr(client, "_otel", None), "instrumentation_scope", "com.anthropic.sdk.python")
-            self._real = in_force.tracer_provider.get_tracer(scope, getattr(client, "_version", None))
+            self.real = in_force.tracer_provider.get_tracer(scope, getattr(client, "_version", None))
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_real"), name)
+        return getattr(object.__getattribute__(self, "real"), name)
 
     def start_span(self, name: str, *args: Any, **options: Any) -> Span:
         # Spans are known by their operation, since the SDK declares their names beta.
         attributes = options.get("attributes") or {}
         operation, span = attributes.get(semconv.GEN_AI_OPERATION_NAME), None
         own_name = name if self.settings.span_names == "sdk" else None
-        if operation == semconv.SPAN_CHAT:
-            span = self._chat(own_name, attributes)
-        elif operation == semconv.SPAN_EXECUTE_TOOL:
+        if operation == semconv.SPAN_EXECUTE_TOOL:
             span = self._tool(own_name, dict(attributes))
         elif operation == semconv.SPAN_INVOKE_AGENT:
             span = runner_stand_in(attributes)
-        return span or self._real.start_span(name, *args, **options)
-
-    @guarded
-    def _chat(self, name: str | None, attributes: Attributes) -> Span | None:
-        call = messages.current.get()
-        if not (call and call.traced and call.traced.span is trace.INVALID_SPAN):
-            return None
-        call.traced.start(attributes, name, self._real)
-        return StandIn(call.traced.span, call.traced.record.attributes)
+        return span or self.real.start_span(name, *args, **options)
 
     @guarded
     def _tool(self, name: str | None, attributes: Attributes) -> Span | None:
@@ -87,6 +77,9 @@ def wrap_tracer(original: Any) -> property:
     get: Callable[[Any], trace.Tracer | None] = original.__get__
 
     def tracer(client: Any) -> Any:
+        if (call := messages.current.get()) and call.hides_tracer and call.client is client:
+            call.hides_tracer = False
+            return None
         own, in_force = get(client), settings.active
         if own is None or in_force is None:
             return own

@@ -1,6 +1,11 @@
-"""Every metric. Each label passes through a bound, so that nothing a model or a user says adds series for ever."""
+"""Every metric. Each label passes through a bound, so that nothing a model or a user says adds series for ever.
+
+Measurements wait in a short queue until a task ends or a reader collects. The SDK records a run of them much faster than
+it does each alone, and a stream that ends in a garbage collection takes none of the SDK's locks.
+"""
 
 import gc
+import os
 from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
@@ -33,11 +38,12 @@ _NO_EXEMPLAR = context.set_value("taskspan.no_span", True, Context())
 
 _MAX_VALUES = 200
 _MAX_LENGTH = 128
+_MAX_QUEUED = 128
 
 _Instrument = Callable[[float, Attributes, Context | None], None]
 
 _is_collecting_garbage = False
-_deferred: deque[tuple[_Instrument, float, Attributes]] = deque(maxlen=10_000)
+_queue: deque[tuple[_Instrument, float, Attributes, Context]] = deque()
 
 
 class _ModelLabels(NamedTuple):
@@ -64,7 +70,7 @@ class Metrics:
             elif name != semconv.METRIC_TASKSPAN_EXPORT_DROPPED:
                 self._instruments[name] = meter.create_counter(name, unit, description).add
         # This gauge never has a value. Its callback is the one public way to act before a reader collects.
-        meter.create_observable_gauge("taskspan.deferred", [_before_collection])
+        meter.create_observable_gauge("taskspan.queue", [_before_collection])
         self._seen: dict[str, dict[str, str]] = {}
         self._model_labels = lru_cache(maxsize=256)(self._make_model_labels)
 
@@ -118,6 +124,7 @@ class Metrics:
         self._record(semconv.METRIC_TASKSPAN_TASK_TURNS, totals.turns, labels, within)
         if not (totals.unpriced_calls or totals.partial_calls):
             self._record(semconv.METRIC_TASKSPAN_TASK_COST, totals.cost_usd, labels, within)
+        record_queued()
 
     def score(self, score: ScoreRecord, task_labels: Labels) -> None:
         labels = {semconv.GEN_AI_EVALUATION_NAME: self.label("score", score.name), **self._chosen(task_labels)}
@@ -136,14 +143,9 @@ class Metrics:
         self._record(semconv.METRIC_TASKSPAN_SYMPTOMS, 1, labels)
 
     def _record(self, name: str, amount: float, labels: Attributes, within: Context = _NO_EXEMPLAR) -> None:
-        if _is_collecting_garbage:
-            # A dropped stream is ending inside a garbage collection, which may have interrupted this very thread
-            # while it held one of the SDK's metric locks.
-            _deferred.append((self._instruments[name], amount, labels))
-            return
-        if _deferred:
-            _record_deferred()
-        self._instruments[name](amount, labels, within)
+        _queue.append((self._instruments[name], amount, labels, within))
+        if len(_queue) >= _MAX_QUEUED:
+            record_queued()
 
     def _agent_labels(self, agent: AgentRecord) -> Attributes:
         return {semconv.GEN_AI_AGENT_NAME: self.label("agent", agent.name)}
@@ -176,17 +178,18 @@ def _seconds(record: Record, until: int | None) -> float:
     return max(0, (until or 0) - record.started_at) / 1e9
 
 
-def _record_deferred() -> None:
-    while True:
+def record_queued() -> None:
+    # A garbage collection may have interrupted this very thread while it held one of the SDK's metric locks.
+    while not _is_collecting_garbage:
         try:
-            instrument, amount, labels = _deferred.popleft()
+            instrument, amount, labels, within = _queue.popleft()
         except IndexError:
             return
-        instrument(amount, labels, _NO_EXEMPLAR)
+        instrument(amount, labels, within)
 
 
 def _before_collection(_: CallbackOptions) -> list[Observation]:
-    _record_deferred()
+    record_queued()
     return []
 
 
@@ -200,3 +203,8 @@ def watch_garbage_collection(on: bool) -> None:
 def _on_garbage_collection(phase: str, _: dict[str, Any]) -> None:
     global _is_collecting_garbage
     _is_collecting_garbage = phase == "start"
+
+
+if hasattr(os, "register_at_fork"):
+    # What waits is the parent's to record.
+    os.register_at_fork(after_in_child=_queue.clear)

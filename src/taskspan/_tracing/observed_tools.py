@@ -92,6 +92,7 @@ def _pending_call(call: _ModelCall, block: Block, parent: trace.SpanContext, at:
         metric_name = call.settings.metrics.label("undeclared tool", name, _MAX_UNDECLARED_NAMES)
     chat, task_id = call.span.get_span_context(), call.task.id if call.task else None
     call_id, arguments = str(block.get("id")), block.get("input")
+    # Weak, since the block may be pending for an hour and the record holds the whole conversation.
     response = weakref.ref(call.record)
     return PendingCall(
         call_id, name, arguments, metric_name, call.output, chat, parent, call.run, at, response, task_id

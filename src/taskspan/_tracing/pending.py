@@ -48,7 +48,7 @@ class PendingCall:
 
     at: int
     response: object
-    """The same object for all blocks of one response."""
+    """Equal for all blocks of one response."""
 
     task_id: str | None = None
     sensitive: tuple[str, ...] = ()
@@ -72,7 +72,7 @@ class Place:
     def put(self, pending: PendingCall) -> list[PendingCall]:
         """Gives the calls that this replaced or pushed out."""
         with lock:
-            if (queue := self._by_id.get(pending.id)) and queue[0].response is pending.response:
+            if (queue := self._by_id.get(pending.id)) and queue[0].response == pending.response:
                 queue.append(pending)
                 return []
             return _flat(self._by_id.put(pending.id, [pending]))
