@@ -75,3 +75,10 @@ def test_agent_names_built_from_data_are_bounded(otel):
 
     counts = by(otel, "taskspan.task.turns", "gen_ai.agent.name", "count")
     assert (len(counts), sum(counts.values())) == (201, 500)
+
+
+def test_the_exemplar_of_a_cost_points_at_its_call(otel):
+    ask(Api().client())
+
+    (point,) = otel.points("taskspan.cost")
+    assert [exemplar.span_id for exemplar in point.exemplars] == [otel.chat.context.span_id]

@@ -1,7 +1,7 @@
 """Every metric. Each label passes through a bound, so that nothing a model or a user says adds series for ever.
 
-Measurements wait in a short queue until a task ends or a reader collects. The SDK records a run of them much faster than
-it does each alone, and a stream that ends in a garbage collection takes none of the SDK's locks.
+Measurements wait in a short queue until a task ends or a reader collects. The SDK records a run of them much faster
+than it does each alone, and a stream that ends in a garbage collection takes none of the SDK's locks.
 """
 
 import gc
@@ -11,9 +11,10 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from opentelemetry import context
+from opentelemetry import context, trace
 from opentelemetry.context import Context
 from opentelemetry.metrics import CallbackOptions, Meter, Observation
+from opentelemetry.trace import NonRecordingSpan, SpanContext
 
 from taskspan import semconv
 from taskspan._core.billing import Bill
@@ -43,7 +44,7 @@ _MAX_QUEUED = 128
 _Instrument = Callable[[float, Attributes, Context | None], None]
 
 _is_collecting_garbage = False
-_queue: deque[tuple[_Instrument, float, Attributes, Context]] = deque()
+_queue: deque[tuple[_Instrument, float, Attributes, SpanContext | None]] = deque()
 
 
 class _ModelLabels(NamedTuple):
@@ -143,7 +144,9 @@ class Metrics:
         self._record(semconv.METRIC_TASKSPAN_SYMPTOMS, 1, labels)
 
     def _record(self, name: str, amount: float, labels: Attributes, within: Context = _NO_EXEMPLAR) -> None:
-        _queue.append((self._instruments[name], amount, labels, within))
+        # Only the span's ids are queued, since a context keeps the application's objects alive.
+        ids = None if within is _NO_EXEMPLAR else trace.get_current_span(within).get_span_context()
+        _queue.append((self._instruments[name], amount, labels, ids))
         if len(_queue) >= _MAX_QUEUED:
             record_queued()
 
@@ -182,9 +185,10 @@ def record_queued() -> None:
     # A garbage collection may have interrupted this very thread while it held one of the SDK's metric locks.
     while not _is_collecting_garbage:
         try:
-            instrument, amount, labels, within = _queue.popleft()
+            instrument, amount, labels, ids = _queue.popleft()
         except IndexError:
             return
+        within = trace.set_span_in_context(NonRecordingSpan(ids), _NO_EXEMPLAR) if ids else _NO_EXEMPLAR
         instrument(amount, labels, within)
 
 
