@@ -6,7 +6,7 @@ CUT = re.compile(r"\[taskspan cut (?:at least )?(\d+) (?:bytes|items)\]")
 """In place of the middle of a string, or as an item or key in place of the middle of a list or an object."""
 
 CUT_PART = "taskspan.cut"
-"""The type of a part, with `bytes`, in place of parts or tool definitions.
+"""The type of a part, with `bytes` or `items`, in place of parts or tool definitions.
 
 As the only part of a message it may also have `messages`: that one message then stands for so many.
 """
