@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from taskspan._setup import flush as flush
     from taskspan._setup import instrument as instrument
     from taskspan._setup import uninstrument as uninstrument
+    from taskspan._tapes import capture as capture
     from taskspan._tapes import record as record
     from taskspan._tapes import replay as replay
     from taskspan._tracing.agent import agent as agent
@@ -41,6 +42,7 @@ _MODULES = {
     "TaskSpanProcessor": "_export.processor",
     "agent": "_tracing.agent",
     "call_tool": "_tracing.tool",
+    "capture": "_tapes",
     "carrier": "_tracing.carrier",
     "configure": "_setup",
     "flush": "_setup",

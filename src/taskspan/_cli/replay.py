@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import pkgutil
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -10,44 +9,54 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from opentelemetry import trace
 
 from taskspan._cli import tapes
+from taskspan._cli.code import CODE, load_function
 from taskspan._cli.errors import CommandError
 from taskspan._cli.options import DEFAULT_FOLDER, Json
 from taskspan._reading.text_search import folded
 from taskspan._replay.briefs import UNCHANGED, arguments_for
 from taskspan._replay.player import Player
+from taskspan._replay.stubs import Stubs, checked_stubs
 from taskspan._replay.tape import Node, Tape, TapeError, listed
-from taskspan._replay.trials import Trial, as_text, run_trial
+from taskspan._replay.trials import Outcome, Trial, as_text, finished
 from taskspan._replay.values import bare
 from taskspan._setup import configure, flush, install_hooks
+from taskspan._tracing.run import Run
+from taskspan._views.escaping import escaped
 from taskspan._views.terminal import Terminal
 
-_CODE = "MODULE:FUNCTION"
+Judge = Callable[[Any, Trial], bool]
 
 
 def command(
     tape: Annotated[Path, typer.Argument(metavar="TAPE")],
     agent: Annotated[str | None, typer.Option(metavar="NAME", help="The agent, as the listing names it.")] = None,
-    entry: Annotated[str | None, typer.Option(metavar=_CODE, help="The function that runs it.")] = None,
+    entry: Annotated[str | None, typer.Option(metavar=CODE, help="The function that runs it.")] = None,
     brief: Annotated[Path | None, typer.Option(metavar="FILE", help="Another brief: JSON, or plain text.")] = None,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="Another model for this agent.")] = None,
     offline: Annotated[bool, typer.Option("--offline", help="Play the model's recorded responses too.")] = False,
     live_tool: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Let it run for real. Repeatable.")
     ] = None,
+    stub: Annotated[
+        list[str] | None,
+        typer.Option(metavar=f"NAME={CODE}", help="Answers that tool's calls which the tape lacks. Repeatable."),
+    ] = None,
     times: Annotated[int, typer.Option(min=1, metavar="N", help="Run it this many times.")] = 1,
     expect: Annotated[str | None, typer.Option(metavar="TEXT", help="Pass if the result has this text.")] = None,
-    check: Annotated[str | None, typer.Option(metavar=_CODE, help="Pass if it gives true for the result.")] = None,
+    check: Annotated[str | None, typer.Option(metavar=CODE, help="Pass if it gives true for the result.")] = None,
+    check_task: Annotated[str | None, typer.Option(metavar=CODE, help="Pass if it gives true for the Task.")] = None,
     min_pass: Annotated[str | None, typer.Option(metavar="RATE", help="Exit 1 under this, as 0.8 or 80%.")] = None,
     directory: Annotated[Path, typer.Option(help="Where to write the traces.")] = Path(DEFAULT_FOLDER),
     as_json: Json = False,
 ) -> None:
     """List the agents on a tape. With --agent, print one's brief. With --entry too, run it again."""
-    recording, terminal = _read(tape), Terminal()
+    recording, terminal = tapes.read_tape(tape), Terminal()
     if entry is None:
-        if any((brief, model, offline, live_tool, times > 1, expect, check, min_pass)):
-            raise CommandError(f"to run an agent, name its function with --entry {_CODE}")
+        if any((brief, model, offline, live_tool, stub, times > 1, expect, check, check_task, min_pass)):
+            raise CommandError(f"to run an agent, name its function with --entry {CODE}")
         return _describe(terminal, recording, agent, as_json)
     if offline and model:
         raise CommandError("--model needs a live model, so it cannot go with --offline")
@@ -55,14 +64,16 @@ def command(
     changed = UNCHANGED if brief is None else _read_brief(brief)
     # With --json, whatever the user's code prints must stay out of the document.
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        function, judge = _import(entry), _judge(expect, _import(check) if check else None)
+        function, judge = load_function(entry), _judge(expect, check, check_task)
+        live_tools = tuple(live_tool or ())
+        stubs = _stubs(stub or [], live_tools)
         _arguments(function, node, changed)
         try:
             configure("taskspan-replay", directory=directory)
         except ValueError as error:
             raise CommandError(str(error)) from None
         install_hooks(must_stop_calls=True)
-        recorded, judged = tapes.describe_agent(node), bool(expect or check)
+        recorded, judged = tapes.describe_agent(node), judge is not None
         plan = "from the tape" if offline else "live, with the tools answered from the tape"
         terminal.say(f"Recorded: {tapes.figures(recorded)}.")
         terminal.say(f"Running {node.label} {'once' if times == 1 else f'{times} times'}. The model is {plan}.")
@@ -72,13 +83,20 @@ def command(
             bound = _arguments(function, node, changed)
             return function(*bound.args, **bound.kwargs)
 
-        trials: list[Trial] = []
+        trials: list[Outcome] = []
+        tool_names: set[str] = set()
+        # All trials share one loop, since the user's module may hold one async client.
         with asyncio.Runner() as loop:
             for number in range(1, times + 1):
-                player = Player(recording, offline=offline, agent=node.label, live_tools=live_tool or (), model=model)
-                trials.append(run_trial(player, work, judge, loop))
+                player = Player(
+                    recording, offline=offline, agent=node.label, live_tools=live_tools, model=model, stubs=stubs
+                )
+                trials.append(_run_trial(Trial(player), lambda: finished(work(), loop), judge))
+                tool_names |= player.tool_names
                 tapes.print_trial(terminal, trials[-1], f"{number:>{len(str(times))}}/{times}", judged)
     flush()
+    for warning in player.unknown_names(tool_names):
+        print(f"warning: {escaped(warning)}", file=sys.stderr)
     summary = tapes.summarize(trials, recorded)
     if as_json:
         terminal.json(summary)
@@ -92,6 +110,24 @@ def command(
         raise CommandError("the agent did not run to its end")
 
 
+def _run_trial(trial: Trial, work: Callable[[], Any], judge: Judge | None) -> Outcome:
+    tracer, result, error = trace.get_tracer("taskspan-replay"), None, None
+    # One trace for each trial, even if the function opens no agent or several.
+    with tracer.start_as_current_span("replay", record_exception=False, set_status_on_exception=False) as span:
+        try:
+            with trial.running():
+                result = work()
+        except Exception as raised:
+            error = raised
+    if refusal := trial.refusal():
+        raise CommandError(f"{refusal}, so there is no pass rate")
+    result = trial.first_result if result is None else result
+    result = result.result if isinstance(result, Run) else result
+    outcome = trial.conclude(None if judge is None else error is None and judge(result, trial), error)
+    outcome.trace_id, outcome.result = f"{span.get_span_context().trace_id:032x}", None if error else as_text(result)
+    return outcome
+
+
 def _describe(terminal: Terminal, recording: Tape, agent: str | None, as_json: bool) -> None:
     if agent is not None:
         terminal.json(bare(_pick(recording, agent).entry.brief))
@@ -99,15 +135,6 @@ def _describe(terminal: Terminal, recording: Tape, agent: str | None, as_json: b
         terminal.json([tapes.describe_agent(node) for node in recording.agents])
     else:
         tapes.print_agents(terminal, recording)
-
-
-def _read(tape: Path) -> Tape:
-    try:
-        return Tape(tape)
-    except OSError as error:
-        raise CommandError(f"cannot read {tape}: {error.strerror}") from None
-    except TapeError as error:
-        raise CommandError(str(error)) from None
 
 
 def _pick(recording: Tape, name: str | None) -> Node:
@@ -154,30 +181,39 @@ def _arguments(function: Callable[..., Any], node: Node, changed: Any) -> Any:
         raise CommandError(str(error)) from None
 
 
-def _import(name: str) -> Callable[..., Any]:
-    if ":" not in name or "/" in name or ".py:" in name:
-        raise CommandError(f"write {name!r} as module:function, as in app.agents:research")
-    # As `python -m` does, which a console script does not.
-    sys.path.insert(0, str(Path.cwd()))
+def _stubs(given: list[str], live_tools: tuple[str, ...]) -> Stubs:
+    stubs = {}
+    for each in given:
+        name, _, code = (part.strip() for part in each.partition("="))
+        if not name or not code:
+            raise CommandError(f"write --stub {each!r} as NAME={CODE}, as in find_order=stubs:find_order")
+        stubs[name] = load_function(code)
     try:
-        found: object = pkgutil.resolve_name(name.strip())
-    except Exception as error:
-        raise CommandError(f"cannot load {name}: {type(error).__name__}: {error}") from None
-    if not callable(found):
-        raise CommandError(f"{name} is not a function")
-    return found
+        return checked_stubs(stubs, live_tools)
+    except ValueError as error:
+        raise CommandError(str(error)) from None
 
 
-def _judge(expect: str | None, check: Callable[[Any], Any] | None) -> Callable[[Any], bool]:
-    def judge(result: Any) -> bool:
+def _judge(expect: str | None, check: str | None, check_task: str | None) -> Judge | None:
+    of_result, of_task = (load_function(name) if name else None for name in (check, check_task))
+
+    def judge(result: Any, trial: Trial) -> bool:
         if expect and folded(expect) not in folded(as_text(result)):
             return False
-        try:
-            verdict = check(result) if check else True
-            return bool(asyncio.run(verdict) if asyncio.iscoroutine(verdict) else verdict)
-        except AssertionError:
+        if of_result and not _verdict("--check", of_result, result):
             return False
-        except Exception as error:
-            raise CommandError(f"--check raised {type(error).__name__}: {error}") from None
+        if of_task and not trial.public.tasks:
+            raise CommandError("--check-task needs a task, and the --entry function ran no taskspan.agent(...)")
+        return of_task is None or bool(_verdict("--check-task", of_task, trial.task))
 
-    return judge
+    return judge if expect or check or check_task else None
+
+
+def _verdict(flag: str, check: Callable[[Any], Any], value: Any) -> Any:
+    try:
+        verdict = check(value)
+        return asyncio.run(verdict) if asyncio.iscoroutine(verdict) else verdict
+    except AssertionError:
+        return False
+    except Exception as error:
+        raise CommandError(f"{flag} raised {type(error).__name__}: {error}") from None

@@ -3,15 +3,27 @@
 import json
 from collections import Counter
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
-from taskspan._replay.tape import Node, Tape
-from taskspan._replay.trials import Trial, interval
+from taskspan._cli.errors import CommandError
+from taskspan._core.rates import interval
+from taskspan._replay.tape import Node, Tape, TapeError
+from taskspan._replay.trials import Outcome
 from taskspan._replay.values import bare
 from taskspan._views import units
 from taskspan._views.terminal import Terminal
 
 _SHOWN_CHARACTERS = 400
+
+
+def read_tape(tape: Path) -> Tape:
+    try:
+        return Tape(tape)
+    except OSError as error:
+        raise CommandError(f"cannot read {tape}: {error.strerror}") from None
+    except TapeError as error:
+        raise CommandError(str(error)) from None
 
 
 def describe_agent(node: Node) -> dict[str, Any]:
@@ -54,7 +66,7 @@ def figures(agent: dict[str, Any]) -> str:
     return f"{counts}, {_dollars(agent['cost_usd'])}"
 
 
-def summarize(trials: list[Trial], recorded: dict[str, Any]) -> dict[str, Any]:
+def summarize(trials: list[Outcome], recorded: dict[str, Any]) -> dict[str, Any]:
     passed, costs = sum(trial.passed for trial in trials), [trial.cost_usd for trial in trials]
     paths = Counter(tuple(trial.tool_path) for trial in trials)
     return {
@@ -64,6 +76,7 @@ def summarize(trials: list[Trial], recorded: dict[str, Any]) -> dict[str, Any]:
         "interval": interval(passed, len(trials)),
         "mean_turns": sum(trial.turns for trial in trials) / len(trials),
         "cost_usd": None if None in costs else round(sum(usd or 0.0 for usd in costs), 12),
+        "cost_is_lower_bound": any(trial.cost_is_lower_bound for trial in trials),
         "tool_paths": [
             {"tools": path, "runs": runs, "passed": sum(t.passed for t in trials if tuple(t.tool_path) == path)}
             for path, runs in paths.most_common()
@@ -73,13 +86,14 @@ def summarize(trials: list[Trial], recorded: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def print_trial(terminal: Terminal, trial: Trial, count: str, judged: bool) -> None:
+def print_trial(terminal: Terminal, trial: Outcome, count: str, judged: bool) -> None:
     word = "miss " if trial.missed else "error" if trial.error else "ran  " if not judged else "pass "
     verdict = (word, "green") if trial.passed else (word if trial.error else "fail ", "red")
     terminal.say(
         (f"{count} ", "dim"),
         verdict,
-        f" {trial.trace_id}  {units.counted(trial.turns, 'turn')}, {_dollars(trial.cost_usd)}",
+        f" {trial.trace_id}  {units.counted(trial.turns, 'turn')}, ",
+        _dollars(trial.cost_usd, trial.cost_is_lower_bound),
     )
 
 
@@ -94,7 +108,8 @@ def print_summary(terminal: Terminal, summary: dict[str, Any], judged: bool, sou
     if judged or len(runs) > 1:
         rate = f"{summary['passed']} of {len(runs)} ({summary['pass_rate']:.0%}; 95% interval {low:.0%} to {high:.0%})"
         terminal.say((f"{'Passed' if judged else 'Ran without error'}: {rate}", "bold"))
-        terminal.say(f"Turns: {summary['mean_turns']:.1f} a run. Spent: {_dollars(summary['cost_usd'])} in all.")
+        spent = _dollars(summary["cost_usd"], summary["cost_is_lower_bound"])
+        terminal.say(f"Turns: {summary['mean_turns']:.1f} a run. Spent: {spent} in all.")
     if any(path["tools"] for path in summary["tool_paths"]):
         terminal.say("Tool paths:")
         for path in summary["tool_paths"]:
@@ -109,8 +124,8 @@ def print_summary(terminal: Terminal, summary: dict[str, Any], judged: bool, sou
         terminal.row(f"Compare: taskspan diff {pair[0][:8]} {pair[1][:8]}{source}")
 
 
-def _dollars(usd: float | None) -> str:
-    return "unpriced" if usd is None else units.dollars(usd)
+def _dollars(usd: float | None, is_lower_bound: bool = False) -> str:
+    return "unpriced" if usd is None else units.dollars(usd) + "+" * is_lower_bound
 
 
 def _short(value: Any) -> str:

@@ -37,6 +37,8 @@ class Agent(Line):
     task_id: str | None = None
     brief: Any = None
     span: SpanId | None = None
+    sensitive: list[str] = []
+    """The values that the application named for masking. A masked copy of the tape needs them."""
 
 
 class Result(Line):
@@ -47,7 +49,7 @@ class Result(Line):
 
 class Tool(Line):
     id: int
-    """Taken when the call began, so it orders calls that ran at the same time."""
+    """Given when the call began, so it orders calls that ran at the same time."""
 
     name: str
     arguments: Any
@@ -62,6 +64,8 @@ class Tool(Line):
     cancelled: bool = False
     deferred: bool = False
     span: SpanId | None = None
+    dispatched: bool = False
+    """Whether the application ran it with `call_tool`."""
 
 
 class Inferred(Line):
@@ -77,7 +81,7 @@ class Part(Line):
 
 
 class Request(Line):
-    """Its messages are the first `kept` of the request `after`, and then its own."""
+    """Its messages are the first `shared` of the request `after`, and then its own."""
 
     id: int
     path: str
@@ -86,7 +90,7 @@ class Request(Line):
     parts: dict[str, int] = {}
     agent: int | None = None
     after: int | None = None
-    kept: int = 0
+    shared: int = msgspec.field(default=0, name="kept")
     prompt_hash: str | None = None
     tools_hash: str | None = None
 

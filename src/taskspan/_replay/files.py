@@ -11,7 +11,7 @@ from taskspan._core.guard import guarded
 from taskspan._core.records import AgentRecord
 from taskspan._files.folder import Folder, append, make_private_folder
 from taskspan._replay import entries
-from taskspan._replay.kept import TAPES
+from taskspan._replay.folder import TAPES
 from taskspan._replay.recorder import Recorder
 
 
@@ -24,7 +24,7 @@ def new_tape(path: Path, overwrite: bool) -> Recorder:
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
     except FileExistsError:
         raise FileExistsError(f"{path} exists: choose another path, or pass overwrite=True") from None
-    append(path, _header())
+    append(path, header())
     return Recorder(path, lambda lines: append(path, lines))
 
 
@@ -37,13 +37,13 @@ def tape_for_each_task(directory: Path) -> Callable[[AgentRecord], Recorder | No
         name = f"{task.span.trace_id:032x}" if task.span else secrets.token_hex(16)
         # Tasks that share a trace share its tape, even from several processes.
         recorder = Recorder(folder.path_of(name), lambda lines: folder.append(name, lines), shared=True)
-        recorder.start_with(_header())
+        recorder.start_with(header())
         folder.sweep_if_due()
         return recorder
 
     return begin
 
 
-def _header() -> bytes:
+def header(**more: object) -> bytes:
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    return json.dumps({entries.VERSION_KEY: entries.VERSION, "recorded_at": now}).encode() + b"\n"
+    return json.dumps({entries.VERSION_KEY: entries.VERSION, "recorded_at": now, **more}).encode() + b"\n"

@@ -1,22 +1,4 @@
-"""How to know the tapes in a folder, without loading what records or plays them."""
+"""Moved to `folder`."""
 
-from contextlib import suppress
-from pathlib import Path
-
-import msgspec
-
-from taskspan._core import suffixes
-from taskspan._files.folder import Kind
-from taskspan._replay import entries
-
-TAPES = Kind(suffixes.TAPE, entries.OPENING)
-
-
-def task_ids_on(tape: Path) -> set[str]:
-    """Even of a tape that is too damaged to play."""
-    found = set()
-    with suppress(OSError), tape.open("rb") as lines:
-        for line in lines:
-            with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                found.add(msgspec.json.decode(line, type=entries.Agent).task_id)
-    return set(filter(None, found))
+from taskspan._replay.folder import TAPES as TAPES
+from taskspan._replay.folder import task_ids_on as task_ids_on

@@ -1,14 +1,17 @@
 """When two calls count as the same."""
 
 import hashlib
+import re
 from typing import Any, NamedTuple
 
 from taskspan._core.hashes import canonical, essence, message_essence
+from taskspan._core.marks import PSEUDONYM
 from taskspan._replay.secrets import without_keys, without_tokens
 from taskspan._replay.values import bare
 
 # None of these changes what the model sees.
 _IGNORED = ("stream", "metadata", "cache_control")
+_LONGEST_MASKED = 4000
 
 
 class RequestKey(NamedTuple):
@@ -34,6 +37,37 @@ def request_key(path: str, body: dict[str, Any], messages: tuple[str, ...] | Non
 def compared_fields(body: dict[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in without_tokens(body).items() if name not in (*_IGNORED, "messages")}
     return {name: essence(value) if name in ("system", "tools") else value for name, value in fields.items()}
+
+
+def compared_request(body: dict[str, Any]) -> dict[str, Any]:
+    return {**compared_fields(body), "messages": [message_essence(each) for each in body.get("messages") or ()]}
+
+
+def fits_masked(recorded: Any, now: Any) -> bool:
+    """Whether `now` equals masked data, if each pseudonym may also stand for some text that is no pseudonym.
+
+    What the application's own code holds, such as the address in a system prompt, is masked only on the tape.
+    """
+    if isinstance(recorded, str) and recorded != now and PSEUDONYM.search(recorded):
+        return _pattern(recorded).fullmatch(now if isinstance(now, str) else canonical(now)) is not None
+    if isinstance(recorded, dict) and isinstance(now, dict) and len(recorded) == len(now):
+        is_same_keys = recorded.keys() == now.keys()
+        items = [(key, now[key]) for key in recorded] if is_same_keys else now.items()
+        return fits_masked([list(each) for each in recorded.items()], [list(each) for each in items])
+    if isinstance(recorded, list) and isinstance(now, list):
+        return len(recorded) == len(now) and all(map(fits_masked, recorded, now))
+    return bool(recorded == now)
+
+
+def _pattern(masked: str) -> re.Pattern[str]:
+    first, *following = map(re.escape, PSEUDONYM.split(masked)[::2])
+    following[-1] += r"\Z"
+    # Atomic groups, so that a text with many pseudonyms fails in linear time.
+    groups = (
+        f"(?>(?:{found[0]}|[^<]{{1,{_LONGEST_MASKED}}}?){text})"
+        for found, text in zip(PSEUDONYM.finditer(masked), following, strict=True)
+    )
+    return re.compile(first + "".join(groups))
 
 
 def _digest(value: Any) -> str:

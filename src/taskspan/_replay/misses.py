@@ -65,6 +65,10 @@ def nearest_request(key: RequestKey, body: dict[str, Any], nodes: list[Node]) ->
     return f"The nearest recording has {len(exchange.message_keys)} message(s), {where(node)}.\n{difference}"
 
 
+def stub_hint(name: str) -> str:
+    return f"To answer it yourself, pass stubs={{{name!r}: function}}, or --stub {name}=MODULE:FUNCTION."
+
+
 def shown(name: str, arguments: Any) -> str:
     return f"{name}({_short(value_key(arguments))})"
 

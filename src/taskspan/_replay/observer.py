@@ -19,8 +19,14 @@ class Observer:
     def ended(self, record: Record) -> None:
         pass
 
+    def invoked(self, tool: ToolRecord, invocation: Invocation) -> None:
+        """Called before any `substitute`, and so also for a call that a player refuses."""
+
     def substitute(self, tool: ToolRecord, invocation: Invocation, function: Callable[..., Any]) -> Callable[..., Any]:
         return function
+
+    def cannot_tape(self, source: str) -> None:
+        pass
 
     def inspects(self, request: RawRequest) -> bool:
         return False

@@ -51,7 +51,7 @@ class Recorder(Observer):
     def started(self, record: Record) -> None:
         if isinstance(record, AgentRecord):
             self._add_agent(record, encode(record.brief), record.within)
-        elif isinstance(record, ModelRecord):
+        elif isinstance(record, ModelRecord) and record.request.body:
             request, record.keeps_raw = record.request, True
             hashes = {"prompt_hash": request.prompt_hash, "tools_hash": request.tools_hash}
             self._requests[record] = self._add_request(record.agent, MESSAGES, request.body, **hashes)
@@ -71,6 +71,13 @@ class Recorder(Observer):
     def substitute(self, tool: ToolRecord, invocation: Invocation, function: Callable[..., Any]) -> Callable[..., Any]:
         return self._recording(tool, invocation, function) or function
 
+    def cannot_tape(self, source: str) -> None:
+        warn_once(
+            ("cannot tape", source),
+            "The tape will not hold the calls of %s, which run in a child process. This task cannot be replayed.",
+            source,
+        )
+
     def inspects(self, request: RawRequest) -> bool:
         """A token count is no model call, so it has no record to end."""
         return request.path == COUNT_TOKENS
@@ -86,7 +93,8 @@ class Recorder(Observer):
     def _recording(self, tool: ToolRecord, invocation: Invocation, function: Callable[..., Any]) -> Callable[..., Any]:
         arguments, agent = encode_arguments(*invocation), self._id_of(tool.agent)
         entry = entries.Tool(self._next_id(), tool.name, arguments, agent, tool.within, tool.call_id)
-        entry.span = _span_name(tool)
+        # `call_tool` is the only layer that calls the very function which the application named.
+        entry.span, entry.dispatched = _span_name(tool), function is invocation.function
         return traced(function, lambda *_: _ToolRecording(self, entry))
 
     def _add_inferred(self, tool: ToolRecord) -> None:
@@ -108,12 +116,12 @@ class Recorder(Observer):
         with self._lock:
             agent = self._id_of(record)
             after, earlier = self._last_request.get(agent, (None, []))
-            kept = shared_length(earlier, messages)
+            shared = shared_length(earlier, messages)
             parts: dict[str, int] = {
                 name: self._part(fields.pop(name)) for name in ("system", "tools") if name in fields
             }
-            own = [self._part(message) for message in messages[kept:]]
-            entry = entries.Request(self._next_id(), path, fields, own, parts, agent, after if kept else None, kept)
+            own = [self._part(message) for message in messages[shared:]]
+            entry = entries.Request(self._next_id(), path, fields, own, parts, agent, after if shared else None, shared)
             self.write(msgspec.structs.replace(entry, **hashes))
             self._last_request[agent] = (entry.id, messages)
         return entry.id
@@ -142,11 +150,10 @@ class Recorder(Observer):
         self._put(header, is_first=True)
 
     def write(self, entry: entries.Entry) -> None:
-        # Not msgspec's encoder, which refuses a lone surrogate.
-        line = without_keys(_to_json(msgspec.to_builtins(entry, enc_hook=plain)))
+        line = as_line(entry)
         for organization in self._organizations:
-            line = line.replace(organization, NO_ORGANIZATION)
-        self._put(line.encode("utf-8", "backslashreplace") + b"\n")
+            line = line.replace(organization.encode(), NO_ORGANIZATION.encode())
+        self._put(line)
 
     def _put(self, line: bytes, is_first: bool = False) -> None:
         with self._lock:
@@ -178,7 +185,9 @@ class Recorder(Observer):
         with self._lock:
             parent = self._id_of(agent.agent)
             number = self._agents[agent] = self._next_id()
-            self.write(entries.Agent(number, agent.name, parent, within, agent.task_id, brief, _span_name(agent)))
+            entry = entries.Agent(number, agent.name, parent, within, agent.task_id, brief, _span_name(agent))
+            entry.sensitive = [each for each in agent.sensitive if not (agent.agent and each in agent.agent.sensitive)]
+            self.write(entry)
         return number
 
     def _part(self, value: Any) -> int:
@@ -207,6 +216,12 @@ class _ToolRecording(Step):
             entry.raised = exceptions.describe(error)
         entry.cancelled = error is not None and not entry.raised
         self._recorder.write(entry)
+
+
+def as_line(entry: entries.Entry) -> bytes:
+    # Not msgspec's encoder, which refuses a lone surrogate.
+    text = without_keys(_to_json(msgspec.to_builtins(entry, enc_hook=plain)))
+    return text.encode("utf-8", "backslashreplace") + b"\n"
 
 
 def _responses(call: ModelRecord) -> list[RawResponse]:

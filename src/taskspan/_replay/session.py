@@ -37,6 +37,9 @@ here: ContextVar[Tapes | None] = ContextVar("taskspan_tapes", default=None)
 open_players: list[Player] = []
 """The last one also answers threads that carry no context, which would otherwise run their tools for real."""
 
+_everywhere: list[Observer] = []
+"""The observers that see every thread and task of the process."""
+
 
 def in_force(agent: AgentRecord | None) -> Tapes:
     of_agent: Tapes = (agent and agent.hook_state) or NONE
@@ -46,11 +49,13 @@ def in_force(agent: AgentRecord | None) -> Tapes:
     # Work that outlives its replay stays in it, until there is another.
     if open_players and not (tapes.player and tapes.player.is_open):
         tapes = tapes._replace(player=open_players[-1])
+    if _everywhere:
+        tapes = tapes._replace(observers=tuple(dict.fromkeys((*tapes.observers, *_everywhere))))
     return tapes
 
 
 @contextmanager
-def observing(observer: Observer) -> Iterator[None]:
+def observing(observer: Observer, *, everywhere: bool = False) -> Iterator[None]:
     """Put a player, a recorder or another observer in force. The caller sees to it that a `Session` is installed."""
     tapes = in_force(current_agent())
     if isinstance(observer, Player):
@@ -58,6 +63,8 @@ def observing(observer: Observer) -> Iterator[None]:
         token = here.set(tapes._replace(player=observer))
     else:
         token = here.set(tapes._replace(observers=(*tapes.observers, observer)))
+    if everywhere:
+        _everywhere.append(observer)
     raised = None
     try:
         yield
@@ -67,6 +74,8 @@ def observing(observer: Observer) -> Iterator[None]:
     finally:
         leave(token)
         observer.is_open = False
+        if everywhere:
+            _everywhere.remove(observer)
         if isinstance(observer, Player):
             open_players.remove(observer)
             # Whatever failed after a miss was swallowed, the first miss is its likely cause.
@@ -94,9 +103,16 @@ class Session:
             each.ended(record)
 
     def substitute(self, tool: ToolRecord, invocation: Invocation, function: Callable[..., Any]) -> Callable[..., Any]:
-        for each in (tool.hook_state or in_force(tool.agent)).all:
+        observers = (tool.hook_state or in_force(tool.agent)).all
+        for each in observers:
+            each.invoked(tool, invocation)
+        for each in observers:
             function = each.substitute(tool, invocation, function)
         return function
+
+    def cannot_tape(self, source: str, agent: AgentRecord | None) -> None:
+        for each in in_force(agent).all:
+            each.cannot_tape(source)
 
     def overrides(self, agent: AgentRecord | None) -> Overrides:
         player = in_force(agent).player

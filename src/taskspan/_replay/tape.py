@@ -93,6 +93,8 @@ class Tape:
         self.has_retries = False
         """Whether the SDK started any call over after a response that was billed."""
 
+        self.is_masked = False
+        self.lines: list[entries.Entry] = []
         self._by_id: dict[int | None, Node] = {None: self.outside}
         self._parts: dict[int, tuple[Any, str]] = {}
         self._exchanges: dict[int, Exchange] = {}
@@ -127,6 +129,7 @@ class Tape:
                     data = None
                 if isinstance(data, dict) and entries.VERSION_KEY in data:
                     is_tape = self._check_version(data[entries.VERSION_KEY])
+                    self.is_masked = self.is_masked or data.get("masked") is True
                 elif not is_tape:
                     break
                 elif data is None and not line.endswith(b"\n"):
@@ -154,6 +157,7 @@ class Tape:
             raise TapeError(f"{self.path} is damaged at line {number}: {why if data else 'it is not JSON'}") from None
 
     def _add(self, entry: entries.Entry) -> None:
+        self.lines.append(entry)
         match entry:
             case entries.Agent():
                 parent = None if entry.parent is None else self._by_id[entry.parent]
@@ -186,8 +190,8 @@ class Tape:
         messages, keys = [message for message, _ in own], tuple(key for _, key in own)
         if request.after is not None:
             earlier = self._exchanges[request.after]
-            messages = earlier.body["messages"][: request.kept] + messages
-            keys = earlier.message_keys[: request.kept] + keys
+            messages = earlier.body["messages"][: request.shared] + messages
+            keys = earlier.message_keys[: request.shared] + keys
         parts = {name: self._parts[number][0] for name, number in request.parts.items()}
         return Exchange(request, {**request.fields, **parts, "messages": messages}, keys)
 

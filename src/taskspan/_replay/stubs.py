@@ -1,0 +1,72 @@
+"""A stub is the user's function that answers the calls of one tool which a tape lacks."""
+
+import asyncio
+import contextvars
+import inspect
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+Stubs = Mapping[str, Callable[..., Any]]
+
+
+def checked_stubs(stubs: object, live_tools: tuple[str, ...] = ()) -> Stubs:
+    if stubs is None:
+        return {}
+    if not isinstance(stubs, Mapping) or not all(isinstance(name, str) for name in stubs):
+        raise TypeError('stubs must map the names of tools to functions, as in {"find_order": find}')
+    for name, stub in stubs.items():
+        if not callable(stub):
+            raise TypeError(f"the stub for {name!r} must be a function, such as lambda **arguments: ...")
+        if name in live_tools:
+            raise ValueError(f"the tool {name!r} cannot both have a stub and run for real")
+    return dict(stubs)
+
+
+def why_unfit(stub: Callable[..., Any], arguments: Any) -> str | None:
+    """Checked before the call, since a tool runner would pass a `TypeError` to the model as the tool's own failure."""
+    try:
+        inspect.signature(stub).bind(**arguments)
+    except TypeError as error:
+        return str(error)
+    except ValueError:
+        # A built-in function may have no signature.
+        return None
+    return None
+
+
+def stubbed(function: Any, stub: Callable[..., Any], arguments: Any, is_awaited: bool) -> Callable[..., Any]:
+    """A function of the same kind as the tool's, whether the stub is sync or async."""
+
+    def plain(*_: Any, **__: Any) -> Any:
+        result = stub(**arguments)
+        return _run(result) if inspect.iscoroutine(result) else result
+
+    async def coroutine(*_: Any, **__: Any) -> Any:
+        result = stub(**arguments)
+        return await result if inspect.isawaitable(result) else result
+
+    def generator(*_: Any, **__: Any) -> Iterator[Any]:
+        items = plain()
+        yield from _run(_listed(items)) if isinstance(items, AsyncIterable) else items
+
+    async def async_generator(*_: Any, **__: Any) -> AsyncIterator[Any]:
+        items = await coroutine()
+        for item in await _listed(items) if isinstance(items, AsyncIterable) else items:
+            yield item
+
+    if inspect.isasyncgenfunction(function):
+        return async_generator
+    if inspect.isgeneratorfunction(function):
+        return generator
+    return coroutine if is_awaited or inspect.iscoroutinefunction(function) else plain
+
+
+def _run(coroutine: Any) -> Any:
+    """In another thread, since this one may be running an event loop."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(contextvars.copy_context().run, asyncio.run, coroutine).result()
+
+
+async def _listed(items: AsyncIterable[Any]) -> list[Any]:
+    return [item async for item in items]
