@@ -4,13 +4,14 @@ import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from taskspan._anthropic import messages, runner, streams, tracer
+from taskspan._anthropic import batches, messages, runner, streams, tracer
 from taskspan._core.guard import warn_once
 from taskspan._core.patches import Patches
 
 _CLIENTS = "anthropic._base_client"
 _STREAMS = "anthropic._streaming"
 _RUNNERS = "anthropic.lib.tools._beta_runner"
+_BATCHES = ("anthropic.resources.messages.batches", "anthropic.resources.beta.messages.batches")
 _TOOLS = "anthropic.lib.tools._beta_functions"
 
 
@@ -97,6 +98,20 @@ PATCHES = (
         {"BetaFunctionTool": runner.wrap_tool_call, "BetaAsyncFunctionTool": runner.wrap_tool_call},
         "the exceptions of beta_tool functions, and their record and replay",
         stops_calls=True,
+    ),
+    *(
+        Patch(module, method, {"Batches": wrap, "AsyncBatches": wrap_async}, loses)
+        for module in _BATCHES
+        for method, wrap, wrap_async, loses in (
+            ("create", batches.wrap_create, batches.wrap_async_create, "the link from a batch's results to its sender"),
+            ("results", batches.wrap_results, batches.wrap_async_results, "the cost of Message Batches"),
+        )
+    ),
+    Patch(
+        "anthropic._decoders.jsonl",
+        "__decode__",
+        {"JSONLDecoder": batches.wrap_decode, "AsyncJSONLDecoder": batches.wrap_async_decode},
+        "the cost of Message Batches",
     ),
 )
 
