@@ -1,9 +1,17 @@
+import gc
+from decimal import Decimal
+
 import anthropic
+import genai_prices
 import pytest
+from genai_prices import data_snapshot, types
 from support.api import MODEL, Api, ask, message
 from support.telemetry import Telemetry
 
 import taskspan
+from taskspan._anthropic.clients import sdk_models
+from taskspan._core import catalogue
+from taskspan._core.prices import Prices
 
 RATES = {"input": 2, "output": 10, "cache_read": 0.2, "cache_write_5m": 2.5, "cache_write_1h": 4}
 TOML = '["my.model"]\ninput = 2\noutput = 10\n'
@@ -111,3 +119,122 @@ def test_a_wrong_price_file_names_its_fault(tmp_path, saved, cause):
 
     with pytest.raises(ValueError, match=cause):
         taskspan.instrument(prices=tmp_path / "prices.toml")
+
+
+@pytest.mark.parametrize(
+    ("model", "region", "usd"),
+    [
+        ("claude-opus-4-8", "global", 0.5),
+        ("claude-opus-4-8", "us-east5", 0.55),
+        ("claude-sonnet-4-5-20250929", "eu", 0.33),
+        ("claude-sonnet-4-20250514", "us-east5", 0.3),
+        ("claude-3-haiku-20240307", "us-east5", 0.025),
+    ],
+)
+def test_a_vertex_region_costs_more_from_the_4_5_models_on(otel, model, region, usd):
+    ask(
+        Api(message(model=model, input=100_000, output=0)).client(anthropic.AnthropicVertex, region=region), model=model
+    )
+
+    assert otel.chat.attributes["taskspan.cost.usd"] == pytest.approx(usd)
+
+
+@pytest.mark.parametrize(
+    ("model", "usd"),
+    [
+        ("anthropic/claude-sonnet-4.6", 0.3),
+        ("anthropic/claude-4.5-haiku-20251001", 0.1),
+        ("anthropic/claude-3.5-haiku", 0.08),
+        ("openrouter/anthropic/claude-opus-4.6", 0.5),
+        ("vertex_ai/claude-sonnet-4-5@20250929", 0.3),
+        ("bedrock/eu.anthropic.claude-haiku-4-5-20251001-v1:0", 0.11),
+        ("claude-sonnet-4-6[1m]", 0.3),
+        ("anthropic/claude-opus-4.99", None),
+        ("openrouter/anthropic/claude-opus-4.6:free", None),
+    ],
+)
+def test_a_gateways_name_for_a_model(otel, model, usd):
+    assert cost_of(otel, message(model=model, input=100_000, output=0)) == pytest.approx(usd)
+
+
+def test_own_rates_hold_under_a_gateways_name():
+    otel = Telemetry().instrument(prices={MODEL: RATES})
+
+    assert cost_of(otel, message(model="anthropic/claude-sonnet-4.6", input=100_000, output=0)) == pytest.approx(0.2)
+
+
+def test_prices_that_the_hosts_updater_fetches_are_used_at_once(otel):
+    class Updater(genai_prices.UpdatePrices):
+        def fetch(self):
+            price = types.ModelPrice(input_mtok=Decimal(7), output_mtok=Decimal(9))
+            model = types.ModelInfo(id="claude-opus-9", match=types.ClauseEquals("claude-opus-9"), prices=price)
+            seller = types.Provider(id="anthropic", name="Anthropic", api_pattern="", models=[model])
+            return data_snapshot.DataSnapshot([seller], from_auto_update=True)
+
+    reply = message(model="claude-opus-9", input=100_000, output=0)
+    assert cost_of(otel, reply) is None
+    try:
+        with Updater() as updater:
+            assert updater.wait(30)
+            assert cost_of(otel, reply) == pytest.approx(0.7)
+    finally:
+        data_snapshot.set_custom_snapshot(None)
+
+
+def test_the_sdks_models_that_have_no_price():
+    models = [*sdk_models(), "claude-opus-9", "mine"]
+    lacking = Prices({"mine": RATES}).lacking(models)
+
+    assert MODEL in models and "claude-opus-9" in lacking and not {MODEL, "mine"} & set(lacking)
+
+
+@pytest.mark.parametrize("is_on", [True, False])
+def test_loading_the_list_prices_leaves_the_collector_as_it_was(is_on):
+    catalogue._library.cache_clear()
+    (gc.enable if is_on else gc.disable)()
+    try:
+        catalogue.load()
+        assert gc.isenabled() is is_on
+    finally:
+        gc.enable()
+
+
+def test_a_limit_that_cannot_be_watched_warns_once(otel, caplog):
+    with taskspan.agent("boss", max_cost_usd=1), taskspan.agent("worker"):
+        cost_of(otel, message())
+        assert not caplog.records
+        cost_of(otel, message(model="nobody-knows"))
+        cost_of(otel, message(model="nobody-knows"))
+
+    assert ["'boss'" in each for each in caplog.messages if "cannot be watched" in each] == [True]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("usage", "usd"),
+    [
+        ({"input_tokens": 1000.0, "output_tokens": "100"}, 0.0045),
+        ({"input_tokens": 1000, "output_tokens": 100, "cache_read_input_tokens": None}, 0.0045),
+        ({"input_tokens": None, "output_tokens": None}, None),
+        ({"prompt_tokens": 1000, "output_tokens": 100}, None),
+        ({"input_tokens": 10.5, "output_tokens": 100}, None),
+        ({"input_tokens": -1, "output_tokens": 100}, None),
+        ({"input_tokens": "many", "output_tokens": 100}, None),
+        ({"input_tokens": True, "output_tokens": 100}, None),
+    ],
+)
+def test_usage_as_gateways_send_it(otel, usage, usd, stream):
+    with taskspan.agent("a") as run:
+        list(ask(Api({**message(), "usage": usage}).client(), stream=stream))
+
+    assert otel.chat.attributes.get("taskspan.cost.usd") == usd
+    assert (run.totals.cost_usd, run.totals.unpriced_calls) == (usd or 0, usd is None)
+    assert len(otel.points("taskspan.task.cost")) == (usd is not None)
+
+
+def test_an_error_under_http_200_is_an_error(otel):
+    with taskspan.agent("a") as run:
+        ask(Api({"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}}).client())
+
+    assert otel.chat.attributes["error.type"] == "overloaded_error"
+    assert "taskspan.cost.usd" not in otel.chat.attributes and run.totals.unpriced_calls == 0

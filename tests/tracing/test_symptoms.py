@@ -1,11 +1,15 @@
 import time
+from typing import get_args
 
 import pytest
+from anthropic.types import StopReason
+from anthropic.types.beta import BetaStopReason
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 from support.api import HELLO, Api, ask, message, text, tool_result, tool_use, turn
 from support.telemetry import Telemetry
 
 import taskspan
+from taskspan._tracing.symptoms import BY_STOP_REASON
 
 TOOL = {"name": "search", "input_schema": {"type": "object"}}
 CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -168,3 +172,74 @@ def test_no_cache_break(otel, first, second):
     cached_turns(second, first=first)
 
     assert otel.symptoms() == []
+
+
+def with_fields(**changed):
+    return lambda fields: {**fields, "extra_body": changed}
+
+
+@pytest.mark.parametrize("read", [0, 500, 3500])
+@pytest.mark.parametrize(
+    ("change", "detail"),
+    [
+        (with_fields(tool_choice={"type": "any"}), "tool_choice changed"),
+        (with_fields(thinking={"type": "adaptive"}, speed="fast"), "thinking and speed changed"),
+        (with_fields(output_config={"effort": "low"}), "effort changed"),
+        (edited, "history edited at message 0"),
+    ],
+)
+def test_a_cache_break_while_the_system_prompt_is_still_read(otel, change, detail, read):
+    cached_turns(message(read=read, write=5100 - read), change)
+
+    assert [event["taskspan.symptom.detail"] for _, event in otel.symptoms()] == [detail]
+
+
+def test_a_changed_parameter_that_loses_nothing_is_no_break(otel):
+    cached_turns(message(read=5000, write=2000), with_fields(tool_choice={"type": "any"}))
+
+    assert otel.symptoms() == []
+
+
+def diagnosed(reason, tokens=5000):
+    miss = {"type": reason, "cache_missed_input_tokens": tokens}
+    return {**message(write=5100), "diagnostics": {"cache_miss_reason": miss}}
+
+
+@pytest.mark.parametrize(
+    ("reason", "change", "detail"),
+    [
+        ("tools_changed", dict, "tools changed"),
+        ("messages_changed", edited, "history edited at message 0"),
+        ("model_changed", with_fields(speed="fast"), "speed changed"),
+        ("unavailable", with_fields(tool_choice={"type": "any"}), "tool_choice changed"),
+    ],
+)
+def test_the_apis_own_reason_for_a_miss_comes_first(otel, reason, change, detail):
+    cached_turns(diagnosed(reason), change)
+
+    assert [event["taskspan.symptom.detail"] for _, event in otel.symptoms()] == [detail]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_apis_reason_needs_no_earlier_turn_in_this_process(otel, stream):
+    client = Api(diagnosed("system_changed"), diagnosed("system_changed", tokens=0)).client()
+    list(ask(client, stream=stream))
+    list(ask(client, stream=stream))
+
+    assert [event["taskspan.symptom.cause"] for _, event in otel.symptoms()] == ["system_prompt_changed"]
+
+
+@pytest.mark.parametrize("stop", ["schema_enforcement_failed", "server_timeout"])
+def test_a_response_that_is_not_to_be_used_does_not_pass_for_a_success(otel, stop):
+    with taskspan.agent("a") as run:
+        ask(Api(message(stop=stop)).client())
+
+    assert run.symptoms == [stop]
+
+
+def test_each_stop_reason_of_the_sdk_is_classified():
+    """When this fails, give the new reason a symptom in `BY_STOP_REASON`, or name it here as an ordinary one."""
+    ordinary = {"end_turn", "stop_sequence", "tool_use", "pause_turn", "compaction"}
+    known = {*get_args(StopReason), *get_args(BetaStopReason)}
+
+    assert ordinary < known and known - ordinary <= set(BY_STOP_REASON)

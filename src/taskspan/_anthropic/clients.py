@@ -1,7 +1,8 @@
 """What a client's class and options say about its spans."""
 
-from typing import Any
+from typing import Any, get_args
 
+from anthropic.types import Model
 from opentelemetry import trace
 
 from taskspan._core.records import Attributes
@@ -35,6 +36,11 @@ def provider_of(client: Any) -> str:
         return str(name)
     classes = " ".join(each.__name__ for each in type(client).__mro__)
     return "aws.bedrock" if "Bedrock" in classes else "gcp.vertex_ai" if "Vertex" in classes else "anthropic"
+
+
+def sdk_models() -> list[str]:
+    """The models that the installed SDK names."""
+    return [name for literal in get_args(Model) for name in get_args(literal)]
 
 
 def server_of(client: Any) -> Attributes:

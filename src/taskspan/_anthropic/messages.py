@@ -82,7 +82,9 @@ class Call:
         if self.traced or not isinstance(body, dict):
             return
         other_tracers.warn_of_new(self.client)
+        other_tracers.warn_of_parent(self._within)
         record, within = ModelRecord(clients.provider_of(self.client), Request.read(body)), self._within
+        record.region = getattr(self.client, "region", None)
         loop = scope_of(within).loop
         output = clients.output_of(self.client, self._settings)
         self.traced = ModelCall(record, output, within, is_last_turn=isinstance(loop, Loop) and loop.is_last_turn())

@@ -9,7 +9,18 @@ from taskspan._core.history import shared_length
 from taskspan._core.recent import Recent
 from taskspan._core.reply import Reply
 from taskspan._core.request import Block, Request, blocks, field
-from taskspan._core.usage import Usage
+from taskspan._core.usage import Tokens, Usage
+
+_PARAMETERS = {
+    "tool_choice": ("tool_choice",),
+    "thinking": ("thinking",),
+    "effort": ("output_config", "effort"),
+    "speed": ("speed",),
+}
+"""Where a request has the other settings that are part of what is cached."""
+
+_FEWEST_REWRITTEN = 1024
+"""When most of the prompt is still read from the cache, so many tokens must be written again to make a break."""
 
 
 class CacheBreak(NamedTuple):
@@ -17,10 +28,22 @@ class CacheBreak(NamedTuple):
     detail: str
 
 
+_MODEL_CHANGED = CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_MODEL_CHANGED, "model changed")
+_TOOLS_CHANGED = CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_TOOLS_CHANGED, "tools changed")
+_SYSTEM_CHANGED = CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_SYSTEM_PROMPT_CHANGED, "system prompt changed")
+_BY_MISS_REASON = {
+    "model_changed": _MODEL_CHANGED,
+    "tools_changed": _TOOLS_CHANGED,
+    "system_changed": _SYSTEM_CHANGED,
+    "messages_changed": CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_HISTORY_EDITED, "history edited"),
+}
+
+
 class _Turn(NamedTuple):
     model: str
     prompt_hash: str | None
     tools_hash: str | None
+    parameters: tuple[object, ...]
     digests: list[int]
     cached_tokens: int
     at: float
@@ -44,9 +67,10 @@ class CacheWatch:
     ) -> CacheBreak | None:
         """`owner` tells agents apart, and `at` is when the request was sent, in seconds."""
         cached = usage.reported.cache_read + usage.reported.cache_write
-        if not cached and not self._turns:
+        if not (cached or self._turns or reply.message.get("diagnostics")):
             return None
-        turn = _Turn(request.model, request.prompt_hash, request.tools_hash, digests(), cached, at)
+        parameters = tuple(field(request.body, *path) for path in _PARAMETERS.values())
+        turn = _Turn(request.model, request.prompt_hash, request.tools_hash, parameters, digests(), cached, at)
         previous = self._previous(request, turn, owner)
         compacted = request.body.get("compaction") or _has_compaction(reply.outline)
         # After a compaction the history starts anew, so the next turn is expected to miss.
@@ -55,9 +79,16 @@ class CacheWatch:
             self._turns.put(key, filed)
         if request.body.get("thread"):
             self._turns.put(reply.message.get("id"), filed)
-        if previous is None or compacted:
+        if compacted:
             return None
-        return _break(request, previous, turn, usage.billed.cache_read)
+        inferred = _break(request, previous, turn, usage.billed) if previous else None
+        reported = _reported_break(reply)
+        if reported is None or (inferred and inferred.cause == reported.cause):
+            return inferred
+        # The API calls a change of speed a change of model.
+        if reported is _MODEL_CHANGED and previous and previous.model == turn.model:
+            return _changed_parameters(previous, turn) or reported
+        return reported
 
     def _previous(self, request: Request, turn: _Turn, owner: Hashable) -> _Turn | None:
         if request.previous_message_id:
@@ -85,26 +116,42 @@ def _keys(owner: Hashable, digests: list[int], answer: Any) -> list[Hashable]:
     return [(owner, asked), (asked, said), (None if calls else owner, "answer", said), (owner, "last", *digests[-1:])]
 
 
-def _break(request: Request, previous: _Turn, turn: _Turn, read: int) -> CacheBreak | None:
-    if read * 2 >= previous.cached_tokens:
+def _reported_break(reply: Reply) -> CacheBreak | None:
+    """The API's own finding, which it gives when the request has `diagnostics`."""
+    reason = field(reply.message, "diagnostics", "cache_miss_reason")
+    return _BY_MISS_REASON.get(str(reason.get("type"))) if field(reason, "cache_missed_input_tokens") else None
+
+
+def _break(request: Request, previous: _Turn, turn: _Turn, tokens: Tokens) -> CacheBreak | None:
+    read = tokens.cache_read
+    # The tools and the system prompt may still be read while the messages after them are written again.
+    is_rewritten = min(previous.cached_tokens - read, tokens.cache_write) >= _FEWEST_REWRITTEN
+    if read * 2 >= previous.cached_tokens and not is_rewritten:
         return None
     if turn.model != previous.model:
-        return CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_MODEL_CHANGED, "model changed")
+        return _MODEL_CHANGED
     if turn.tools_hash != previous.tools_hash:
-        return CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_TOOLS_CHANGED, "tools changed")
+        return _TOOLS_CHANGED
     if turn.prompt_hash != previous.prompt_hash:
-        return CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_SYSTEM_PROMPT_CHANGED, "system prompt changed")
+        return _SYSTEM_CHANGED
+    if changed := _changed_parameters(previous, turn):
+        return changed
     if not request.previous_message_id and (edited := _edited_at(previous, turn)) is not None:
         if any(_has_compaction(blocks(message)) for message in request.messages[edited : edited + 1]):
             return None
         return CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_HISTORY_EDITED, f"history edited at message {edited}")
-    if read:
-        # With nothing changed, a smaller read is no break: a call with server tools adds up several reads.
-        return None
-    lifetime = 3600 if any(field(marker, "ttl") == "1h" for marker in _markers(request)) else 300
-    if turn.at - previous.at > lifetime:
+    lifetimes = [3600 if field(marker, "ttl") == "1h" else 300 for marker in _markers(request)] or [300]
+    if (is_rewritten or not read) and turn.at - previous.at > (min if read else max)(lifetimes):
         return CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_IDLE_PAST_TTL, "idle past the TTL")
-    return CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_UNKNOWN, "unknown")
+    # With nothing changed, a smaller read is no break: a call with server tools adds up several reads.
+    return None if read else CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_UNKNOWN, "unknown")
+
+
+def _changed_parameters(previous: _Turn, turn: _Turn) -> CacheBreak | None:
+    pairs = zip(_PARAMETERS, previous.parameters, turn.parameters, strict=True)
+    if names := [name for name, before, now in pairs if before != now]:
+        return CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_PARAMETERS_CHANGED, f"{' and '.join(names)} changed")
+    return None
 
 
 def _edited_at(previous: _Turn, turn: _Turn) -> int | None:

@@ -1,32 +1,23 @@
-"""What a call cost: the user's rates first, then those of `genai-prices`."""
+"""What a response cost: the user's rates first, then the list prices."""
 
-import re
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from taskspan._core import catalogue
+from taskspan._core.catalogue import Rates, Tariff
 from taskspan._core.usage import Tokens, Usage
 
 RATE_NAMES = ("input", "output", "cache_read", "cache_write_5m", "cache_write_1h")
 
-_CATALOGUE_NAMES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
-_PROVIDERS = {"aws.bedrock": "aws", "gcp.vertex_ai": "google", "gcp.gemini": "google", "azure.ai.openai": "azure"}
-_USD_PER_SEARCH = 0.01
 _BATCH_FACTOR = 0.5
-_US_ONLY_FACTOR = 1.1
-_BEFORE_4_6 = re.compile(r"claude-(\d|v1|instant|[a-z]+-4(-[0-5])?(?!-?\d(?!\d{7})))")
-_DATE_SUFFIX = re.compile(r"[-@]\d{8}$")
+_REGIONAL_FACTOR = 1.1
+_US_ONLY_COSTS_MORE_SINCE = (4, 6)
+_VERTEX_REGIONS_COST_MORE_SINCE = (4, 5)
 
-Rates = tuple[float | None, ...]
-"""US dollars a million tokens, in the order of `RATE_NAMES`. `None` where a rate is not known."""
-
-
-class Tariff(NamedTuple):
-    tiers: tuple[tuple[int, Rates], ...]
-    """The rates for a prompt of more than so many tokens, highest first."""
-
-    per_search: float = _USD_PER_SEARCH
+load_catalogue = catalogue.load
 
 
 class Cost(NamedTuple):
@@ -41,19 +32,25 @@ class Prices:
     def __init__(self, own: Mapping[str, Mapping[str, float]] | None = None) -> None:
         self.own = {model.lower(): tuple(map(rates.get, RATE_NAMES)) for model, rates in (own or {}).items()}
         self._tariff = lru_cache(maxsize=512)(self._resolve)
+        self._snapshot: object = None
 
-    def cost(self, usage: Usage, *, model: str, requested: str, provider: str, at: float) -> Cost:
+    def cost(
+        self, usage: Usage, *, model: str, requested: str, provider: str, at: float, region: str | None = None
+    ) -> Cost:
         """Price each iteration at its own model. `model` is the response's, and `at` is in Unix seconds."""
+        if (snapshot := catalogue.snapshot()) is not self._snapshot:
+            self._tariff.cache_clear()
+            self._snapshot = snapshot
         by_model: dict[str, float] = {}
         unpriced = []
         searches = usage.web_searches
+        # Rates change by the day or by the hour of the day, never faster.
+        hour = int(at // 3600)
         for own_model, tokens in usage.iterations:
             name = own_model or model
-            main = name == model
-            # Rates change by the day or by the hour of the day, never faster.
-            tariff = self._tariff(
-                name, requested, main, provider, usage.fast and main, usage.batch, usage.us_only, int(at // 3600)
-            )
+            is_main = name == model
+            fast = usage.fast and is_main
+            tariff = self._tariff(name, requested, is_main, provider, region, fast, usage.batch, usage.us_only, hour)
             usd = _charge(tariff, tokens) if tariff else None
             if tariff is None or usd is None:
                 unpriced.append(name)
@@ -63,89 +60,56 @@ class Prices:
         # To twelve places, by arithmetic: `round(x, 12)` goes through decimal text.
         return Cost(by_model, tuple(unpriced), None if unpriced else round(sum(by_model.values()) * 1e12) / 1e12)
 
+    def lacking(self, models: Iterable[str]) -> list[str]:
+        """Those of `models` whose calls to Anthropic's API would have no cost."""
+        tokens = Tokens(input=1, output=1)
+        usage, now = Usage(((None, tokens),), tokens, tokens), time.time()
+        return [
+            name for name in models if self.cost(usage, model=name, requested=name, provider="anthropic", at=now)[1]
+        ]
+
     def _resolve(
-        self, model: str, requested: str, main: bool, provider: str, fast: bool, batch: bool, us_only: bool, hour: int
+        self,
+        model: str,
+        requested: str,
+        is_main: bool,
+        provider: str,
+        region: str | None,
+        fast: bool,
+        batch: bool,
+        us_only: bool,
+        hour: int,
     ) -> Tariff | None:
-        names = _names(model.lower(), requested.lower(), main, provider)
-        listed = _listed(names, provider, datetime.fromtimestamp(hour * 3600, UTC), fast)
-        own = next((self.own[name] for name in (*names, *map(_undated, names)) if name in self.own), None)
-        if own is None and main and listed is None:
+        ids = catalogue.ids_of(model.lower(), requested.lower(), is_main, provider)
+        at = datetime.fromtimestamp(hour * 3600, UTC)
+        tariff = listed = catalogue.listed(ids, provider, at, fast)
+        own = next((self.own[name] for name in (*ids, *map(catalogue.undated, ids)) if name in self.own), None)
+        if own is None and is_main and listed is None:
             # A gateway's or a deployment's name for a model that nobody else knows.
             own = self.own.get(requested.lower())
-        tariff = listed if own is None else _negotiated(own, listed, names, provider, hour, fast)
+        if own is not None:
+            tariff = _negotiated(own, listed, catalogue.listed(ids, provider, at, fast=False), fast)
         if tariff is None:
             return None
-        factor = (_BATCH_FACTOR if batch else 1) * (_US_ONLY_FACTOR if us_only and not _BEFORE_4_6.search(model) else 1)
+        factor = _BATCH_FACTOR if batch else 1.0
+        if _costs_more_for_its_region(model.lower(), provider, region, us_only):
+            factor *= _REGIONAL_FACTOR
         return tariff._replace(tiers=tuple((start, _scaled(rates, factor)) for start, rates in tariff.tiers))
 
 
-def load_catalogue() -> None:
-    """Pay for the import and the first look-up now, so that no model call does."""
-    _listed(("claude-haiku-4-5",), "anthropic", datetime.now(UTC), fast=False)
+def _costs_more_for_its_region(model: str, provider: str, region: str | None, us_only: bool) -> bool:
+    """Bedrock's regions are not here: they have model ids, and so list prices, of their own."""
+    version = catalogue.version_of(model)
+    if provider == "gcp.vertex_ai" and region not in (None, "global"):
+        return version is None or version >= _VERTEX_REGIONS_COST_MORE_SINCE
+    return us_only and (version is None or version >= _US_ONLY_COSTS_MORE_SINCE)
 
 
-def _names(model: str, requested: str, main: bool, provider: str) -> tuple[str, ...]:
-    """The ids to look a model up by, best first."""
-    if provider != "aws.bedrock" and "anthropic." not in requested:
-        return (model,)
-    # On Bedrock only the request's id says whether the regional rate applies.
-    prefix, found, name = requested.rpartition("/")[2].partition("anthropic.")
-    if not found:
-        return (requested, model) if main else (model,)
-    if main and (_undated(model) in name or model == requested):
-        return (requested, prefix + found + name, model)
-    return (f"{prefix}{found}{model}", f"{prefix}{found}{model}-v1:0", model)
+def _negotiated(own: Rates, listed: Tariff | None, standard: Tariff | None, fast: bool) -> Tariff | None:
+    """The user's rates, flat at any prompt length. One left out keeps its listed ratio to the input rate.
 
-
-def _undated(model: str) -> str:
-    return _DATE_SUFFIX.sub("", model)
-
-
-def _listed(names: tuple[str, ...], provider: str, at: datetime, fast: bool) -> Tariff | None:
-    # Imported late: it takes half a second, which the command line seldom needs to spend.
-    from genai_prices.data_snapshot import get_snapshot
-
-    for name in names:
-        # The cloud platforms sell at Anthropic's list price, and their own entries lack tiers and one-hour writes.
-        sellers = ("aws",) if "anthropic." in name else ("anthropic", _PROVIDERS.get(provider, provider))
-        for seller in sellers:
-            try:
-                _, info = get_snapshot().find_provider_model(name, None, seller or None, None)
-            except LookupError:
-                continue
-            if _is_newer(name, info.id):
-                continue
-            price = info.get_prices(at, {"speed": "fast"} if fast else None)
-            # Fast mode costs several times as much, so the standard rate would be a wrong number.
-            return None if fast and price == info.get_prices(at) else _tariff(price)
-    return None
-
-
-def _is_newer(name: str, entry: str) -> bool:
-    """Whether the catalogue matched `name` by prefix to an older version, as `opus-5-9` to `opus-5`."""
-    asked, listed = (re.search(r"claude-[a-z]+-(\d+)(?:[-.](\d{1,2})(?!\d))?", each) for each in (name, entry))
-    return bool(asked and listed and asked.groups("0") != listed.groups("0"))
-
-
-def _tariff(price: Any) -> Tariff:
-    columns = [getattr(price, name) for name in _CATALOGUE_NAMES]
-    starts = {0} | {tier.start for column in columns for tier in getattr(column, "tiers", ())}
-    tiers = tuple((start, tuple(_rate(column, start) for column in columns)) for start in sorted(starts, reverse=True))
-    per_thousand = price.web_searches_kcount
-    return Tariff(tiers, float(per_thousand) / 1000 if per_thousand else _USD_PER_SEARCH)
-
-
-def _rate(column: Any, start: int) -> float | None:
-    if not hasattr(column, "tiers"):
-        return None if column is None else float(column)
-    return float(next((tier.price for tier in reversed(column.tiers) if tier.start <= start), column.base))
-
-
-def _negotiated(
-    own: Rates, listed: Tariff | None, names: tuple[str, ...], provider: str, hour: int, fast: bool
-) -> Tariff | None:
-    """The user's rates, flat at any prompt length. One left out keeps its listed ratio to the input rate."""
-    standard = _listed(names, provider, datetime.fromtimestamp(hour * 3600, UTC), fast=False)
+    `listed` is the list price at the call's speed, and `standard` that at standard speed.
+    """
     if standard is None:
         return Tariff(((0, own),))
     if listed is None:

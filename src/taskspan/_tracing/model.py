@@ -84,10 +84,8 @@ class ModelCall(Operation[ModelRecord]):
             self._count(self._bill, is_final=True)
             if not record.played_back:
                 self.settings.metrics.model_call(record, self._bill, self.span_context())
-            observed_tools.read_response(self, self._expected)
-            symptoms.check_response(self, (self._turn or 0) if self._is_last_turn else None)
-            symptoms.check_cache(self, self._digests)
-            self._remember_thread()
+            symptoms.check_response(self)
+            self._follow_conversation()
             if record.failure is None and record.reply and record.reply.complete:
                 self.span.set_status(StatusCode.OK)
         finally:
@@ -99,6 +97,13 @@ class ModelCall(Operation[ModelRecord]):
             span = self.span.get_span_context()
             attributes |= chat_attributes.of_content(self.record, content, span, self._digests, self.settings)
         return attributes
+
+    def _follow_conversation(self) -> None:
+        observed_tools.read_response(self, self._expected)
+        if self._is_last_turn:
+            symptoms.check_last_turn(self, self._turn or 0)
+        symptoms.check_cache(self, self._digests)
+        self._remember_thread()
 
     def _price(self) -> Bill:
         found = bill(self.record, self.settings.prices)
@@ -139,7 +144,7 @@ class ModelCall(Operation[ModelRecord]):
                 return
             counted, self._counted = self._counted, amounts
             run.count({name: amounts[name] - counted[name] for name in amounts} if counted else amounts)
-        if record.reply and (record.reply.first_chunk_at or record.reply.complete):
+        if record.is_timed and record.reply and (record.reply.first_chunk_at or record.reply.complete):
             run.saw_output(record.reply.first_chunk_at or record.ended_at or time.time_ns())
         for each in run.and_above() if record.played_back else ():
             each.record.played_back = True

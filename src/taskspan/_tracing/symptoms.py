@@ -6,8 +6,10 @@ from typing import Any
 from opentelemetry import trace
 
 from taskspan import semconv
+from taskspan._core.guard import warn_once
 from taskspan._core.recent import lock
 from taskspan._core.records import ModelRecord, ToolRecord
+from taskspan._core.reply import Reply
 from taskspan._tracing.run import RunState
 from taskspan._tracing.spans import Operation, short_text
 
@@ -15,22 +17,32 @@ BY_STOP_REASON = {
     "max_tokens": semconv.TASKSPAN_SYMPTOM_NAME_MAX_TOKENS,
     "refusal": semconv.TASKSPAN_SYMPTOM_NAME_REFUSAL,
     "model_context_window_exceeded": semconv.TASKSPAN_SYMPTOM_NAME_CONTEXT_WINDOW,
+    "schema_enforcement_failed": semconv.TASKSPAN_SYMPTOM_NAME_SCHEMA_ENFORCEMENT_FAILED,
+    "server_timeout": semconv.TASKSPAN_SYMPTOM_NAME_SERVER_TIMEOUT,
 }
 
 
-def check_response(call: Operation[ModelRecord], last_turn: int | None) -> None:
-    """`last_turn` is the number of this turn, if it is the last one allowed."""
+def check_response(call: Operation[ModelRecord]) -> None:
     record = call.record
     stop_reason = record.reply.message.get("stop_reason") if record.reply else None
     if name := BY_STOP_REASON.get(str(stop_reason)):
         _report(call, name, f"the response stopped with {stop_reason}")
-    if stop_reason != "refusal" and any(
-        attempt.reply and attempt.reply.message.get("stop_reason") == "refusal" for attempt in record.attempts
-    ):
+    if stop_reason != "refusal" and any(_has_refusal(each.reply) for each in record.attempts if each.reply):
         _report(call, semconv.TASKSPAN_SYMPTOM_NAME_REFUSAL, "an attempt was refused, and another was made")
-    if stop_reason == "tool_use" and last_turn is not None and not record.request.forces_tool:
-        detail = f"turn {last_turn}, the last allowed, still asks for tools"
+
+
+def check_last_turn(call: Operation[ModelRecord], turn: int) -> None:
+    record = call.record
+    if record.reply and record.reply.message.get("stop_reason") == "tool_use" and not record.request.forces_tool:
+        detail = f"turn {turn}, the last allowed, still asks for tools"
         _report(call, semconv.TASKSPAN_SYMPTOM_NAME_TURN_LIMIT, detail)
+
+
+def _has_refusal(reply: Reply) -> bool:
+    """With server-side fallback, a block marks where one model refused and the next took over."""
+    return reply.message.get("stop_reason") == "refusal" or any(
+        each.get("type") == "fallback" for each in reply.outline
+    )
 
 
 def check_cache(call: Operation[ModelRecord], digests: Callable[[], list[int]]) -> None:
@@ -44,7 +56,17 @@ def check_cache(call: Operation[ModelRecord], digests: Callable[[], list[int]]) 
 
 
 def check_cost(call: Operation[Any]) -> None:
-    for run in call.run.newly_over_budget() if call.run else ():
+    if call.run is None:
+        return
+    for run in call.run.and_above():
+        if run.record.max_cost_usd is not None and run.public.totals.unpriced_calls:
+            warn_once(
+                ("unwatched limit", run.record.name),
+                "The agent %r has max_cost_usd, but made a call whose cost is not known, so its limit cannot be "
+                "watched: it may spend more with no cost_limit symptom.",
+                run.record.name,
+            )
+    for run in call.run.newly_over_budget():
         detail = f"the cost of {run.record.name} passed its limit of ${run.record.max_cost_usd}"
         _report(call, semconv.TASKSPAN_SYMPTOM_NAME_COST_LIMIT, detail, run=run)
 
