@@ -38,8 +38,9 @@ def encode_traces(spans: Sequence[ReadableSpan], drops: Drops) -> Iterator[tuple
             for span in members:
                 request.MergeFrom(_encode([span]) or Request())
             drops.count(Reason.UNENCODABLE, len(members) - count(request))
-        if request.resource_spans:
+        if any(map(masking.unmasked, members)):
             masking.apply(request)
+        if request.resource_spans:
             yield trace_id, request
 
 

@@ -61,22 +61,31 @@ def apply(request: "ExportTraceServiceRequest") -> None:
                 _mask_value(by_name[name].value, rule)
             for event in span.events:
                 for each in event.attributes:
-                    # Earlier conventions put each message in an event, such as `gen_ai.user.message`.
-                    if event.name.startswith("gen_ai.") or _CONTENT.fullmatch(each.key):
+                    if _is_event_content(event.name, each.key):
                         _mask_value(each.value, rule)
 
 
-def is_slow(span: "ReadableSpan") -> bool:
-    """Whether masking this span would take too long for a thread of the application."""
+def unmasked(span: "ReadableSpan") -> list[object]:
+    """The values that `apply` would mask. This is much quicker than looking through an encoded span."""
     if mask is None:
-        return False
+        return []
     attributes = span.attributes or {}
     scope = span.instrumentation_scope.name if span.instrumentation_scope else ""
-    values = [attributes[name] for name in _content_names(scope, attributes)]
+    values: list[object] = [attributes[name] for name in _content_names(scope, attributes)]
     for event in span.events:
-        held = (event.attributes or {}).items()
-        values += (value for name, value in held if event.name.startswith("gen_ai.") or _CONTENT.fullmatch(name))
-    return sum(len(value) if isinstance(value, str) else _QUICK_CHARACTERS for value in values) >= _QUICK_CHARACTERS
+        values += (value for name, value in (event.attributes or {}).items() if _is_event_content(event.name, name))
+    return values
+
+
+def is_slow(span: "ReadableSpan") -> bool:
+    """Whether masking this span may take too long for a thread of the application."""
+    sizes = (len(value) if isinstance(value, str) else _QUICK_CHARACTERS for value in unmasked(span))
+    return sum(sizes) >= _QUICK_CHARACTERS
+
+
+def _is_event_content(event: str, name: str) -> bool:
+    # Earlier conventions put each message in an event, such as `gen_ai.user.message`.
+    return event.startswith("gen_ai.") or _is_content(name)
 
 
 def _content_names(scope: str, attributes: Iterable[str]) -> list[str]:
