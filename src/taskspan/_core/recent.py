@@ -22,6 +22,7 @@ class Recent(Generic[V]):
     def __init__(self, max_entries: int, max_seconds: float) -> None:
         self._max_entries = max_entries
         self._max_seconds = max_seconds
+        self._next_expiry = 0.0
         self._entries: OrderedDict[Hashable, tuple[float, V]] = OrderedDict()
 
     def __len__(self) -> int:
@@ -40,16 +41,18 @@ class Recent(Generic[V]):
         """Gives the values that this replaced or pushed out."""
         with lock:
             replaced = self._entries.pop(key, None)
-            self._entries[key] = (time.monotonic(), value)
-            return [replaced[1], *self.expire()] if replaced else self.expire()
+            self._entries[key] = (now := time.monotonic(), value)
+            gone = self.expire() if len(self._entries) > self._max_entries or now >= self._next_expiry else []
+            return [replaced[1], *gone] if replaced else gone
 
     def expire(self) -> list[V]:
-        oldest_kept = time.monotonic() - self._max_seconds
-        gone = []
+        now, gone = time.monotonic(), []
+        oldest_kept = now - self._max_seconds
         with lock:
             entries = self._entries
             while entries and (len(entries) > self._max_entries or next(iter(entries.values()))[0] < oldest_kept):
                 gone.append(entries.popitem(last=False)[1][1])
+            self._next_expiry = (next(iter(entries.values()))[0] if entries else now) + self._max_seconds
         return gone
 
     def values(self) -> list[V]:
