@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Unpack
 
-from taskspan._anthropic import other_tracers, patches
+from taskspan import _agent_sdk
+from taskspan._anthropic import other_tracers, patches, sessions
+from taskspan._core import catalogue
 from taskspan._core.environment import variable
 from taskspan._core.guard import forget_warnings, guarded
 from taskspan._core.patches import Patches
-from taskspan._core.prices import load_catalogue
 from taskspan._export import masking
 from taskspan._tracing import choices, context, hooks, metrics, pending, settings
 from taskspan._tracing.choices import Choices
@@ -81,6 +82,8 @@ def uninstrument() -> None:
         settings.active, masking.mask = None, masking.default
         _thread_patches.undo()
         _patches.undo()
+        _agent_sdk.stop_waiting()
+        sessions.forget()
         metrics.watch_garbage_collection(False)
         _named.clear()
         _defaults.clear()
@@ -146,10 +149,11 @@ def _resolve() -> Settings:
 
 def _apply() -> None:
     chosen = _resolve()
-    load_catalogue()
+    catalogue.load()
     if chosen.content == "masked":
         chosen.masker._prepare()
     patches.apply(_patches)
+    _agent_sdk.instrument(_patches)
     if chosen.propagate_threads:
         _patches.apply(ThreadPoolExecutor, "submit", context.carry_into_pool)
     metrics.watch_garbage_collection(True)

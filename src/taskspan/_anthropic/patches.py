@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from taskspan._anthropic import batches, messages, runner, streams, tracer
+from taskspan._anthropic import batches, messages, runner, sessions, streams, tracer
 from taskspan._core.guard import warn_once
 from taskspan._core.patches import Patches
 
@@ -79,6 +79,18 @@ PATCHES = (
         "raw_events",
         {"Stream": streams.wrap_raw_events, "AsyncStream": streams.wrap_raw_events},
         "streams that middleware reads: they are counted from their bytes when they end",
+    ),
+    Patch(
+        _CLIENTS,
+        "_process_response",
+        {"SyncAPIClient": sessions.wrap_response, "AsyncAPIClient": sessions.wrap_async_response},
+        "the models of managed sessions, and so their cost",
+    ),
+    Patch(
+        _STREAMS,
+        "__init__",
+        {"Stream": sessions.wrap_stream, "AsyncStream": sessions.wrap_stream},
+        "the usage of managed sessions",
     ),
     Patch(
         _RUNNERS,

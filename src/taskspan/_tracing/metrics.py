@@ -30,6 +30,7 @@ from taskspan._core.records import (
     ToolRecord,
 )
 from taskspan._core.totals import Totals
+from taskspan._core.usage import Tokens
 from taskspan.semconv._instruments import INSTRUMENTS
 
 OTHER = "_OTHER"
@@ -94,7 +95,8 @@ class Metrics:
             record(semconv.METRIC_GEN_AI_CLIENT_OPERATION_TIME_TO_FIRST_CHUNK, waited, labels.call, within)
         if bill.tokens is not None:
             record(semconv.METRIC_GEN_AI_CLIENT_TOKEN_USAGE, bill.tokens.input, labels.input, within)
-            record(semconv.METRIC_GEN_AI_CLIENT_TOKEN_USAGE, bill.tokens.output, labels.output)
+            if call.attributes.get(semconv.TASKSPAN_COST_STATUS) != semconv.TASKSPAN_COST_STATUS_INPUT_ONLY:
+                record(semconv.METRIC_GEN_AI_CLIENT_TOKEN_USAGE, bill.tokens.output, labels.output)
         for model, tokens in bill.passes:
             if tokens.cache_read:
                 labels = self._model_labels(provider, requested, model)
@@ -105,6 +107,22 @@ class Metrics:
         for model, usd in bill.by_model.items():
             billed_to = self._model_labels(provider, requested, model).call
             record(semconv.METRIC_TASKSPAN_COST, usd, self._with_labels(billed_to, call.agent), within)
+
+    def unattributed(
+        self, provider: str, model: str, tokens: Tokens, usd: float | None, agent: AgentRecord | None, within: Context
+    ) -> None:
+        """Usage that no model span has. A sum over several calls is one measurement."""
+        labels = self._model_labels(provider, model, model)
+        for name, count, kind in (
+            (semconv.METRIC_GEN_AI_CLIENT_TOKEN_USAGE, tokens.input, labels.input),
+            (semconv.METRIC_GEN_AI_CLIENT_TOKEN_USAGE, tokens.output, labels.output),
+            (semconv.METRIC_TASKSPAN_CACHE_TOKENS, tokens.cache_read, labels.cache_read),
+            (semconv.METRIC_TASKSPAN_CACHE_TOKENS, tokens.cache_write, labels.cache_write),
+        ):
+            if count:
+                self._record(name, count, kind)
+        if usd:
+            self._record(semconv.METRIC_TASKSPAN_COST, usd, self._with_labels(labels.call, agent), within)
 
     def tool_call(self, call: ToolRecord, name: str, within: Context) -> None:
         labels = {semconv.GEN_AI_TOOL_NAME: self.label("tool", name), semconv.TASKSPAN_TOOL_SOURCE: call.source}
