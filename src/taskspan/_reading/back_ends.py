@@ -54,6 +54,7 @@ class BackEnd:
             yield self._linked(self._only)
             return
         window = _window(query.since, query.until)
+        # Scores are searched in every service, so they would bring in the tasks of others.
         if query.score and not (query.terms or self._service):
             traces = self._scored(window, query.score)
         else:

@@ -16,10 +16,13 @@ def count_once(spans: list[Span], parents: Mapping[str, Span]) -> None:
     """
     if any(span.spend is not None and span.kind == "agent" for span in spans):
         _drop_agent_sums(spans, parents)
-    if all(span.ours for span in spans if span.kind in ("model", "tool")):
-        return
-    _drop_nested(spans, parents)
-    _drop_side_by_side(spans)
+    if not all(span.ours for span in spans if span.kind in ("model", "tool")):
+        _drop_nested(spans, parents)
+        _drop_side_by_side(spans)
+    for span in spans:
+        # The ids would be a tenth of what `stats` holds in memory, and only a batch's are needed again.
+        if not span.is_batch_result:
+            span.call_id = None
 
 
 def drop_repeated_results(spans: Iterable[Span]) -> int:

@@ -165,7 +165,7 @@ class Files:
         for trace_id in {span.trace_id for span in spans}:
             if path not in self._seen_in[trace_id][-1:]:
                 self._seen_in[trace_id].append(path)
-        self._scores.update((span.id, span) for span in spans if span.kind == "score" and span.is_score_by_id)
+        self._scores.update([(span.id, span) for span in spans if span.score and span.is_score_by_id])
 
     def _parse(self, path: str, *, shows_progress: bool = False) -> Iterator[list[Span]]:
         try:
@@ -225,6 +225,8 @@ class _Pieces:
         self._pieces: defaultdict[str, list[tuple[list[Span], int]]] = defaultdict(list)
 
     def add(self, batch: list[Span]) -> None:
+        for span in batch:
+            span.read_labels()
         for trace_id, spans in by_trace(batch).items():
             self.starts.setdefault(trace_id, spans[0].start)
             self._pieces[trace_id].append((spans, self._stash.put(spans) if self._stash else 0))

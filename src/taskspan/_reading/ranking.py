@@ -45,9 +45,10 @@ def worst(tasks: Sequence[TaskTree], count: int) -> list[Ranked]:
     chosen: list[Ranked] = []
     times: Counter[object] = Counter()
 
-    def weight(kinds: frozenset[tuple[str, str]]) -> tuple[float, int, int]:
+    def weight(kinds: frozenset[tuple[str, str]]) -> tuple[float, int, float, int]:
         best = max(_WEIGHTS[category] / (1 + times[category] + times[category, kind]) for category, kind in kinds)
-        return best, len(kinds), alike[kinds][-1][0].start
+        task, reasons = alike[kinds][-1]
+        return best, len(kinds), sum(reason.size for reason in reasons), task.start
 
     while alike and len(chosen) < count:
         kinds = max(alike, key=weight)
@@ -96,11 +97,11 @@ class _Usual:
             yield _Reason("turns", "", f"{totals.turns / turns:.1f}× the usual turns", totals.turns / turns)
 
     def _badness(self, score: Score) -> float:
-        """From 0, for a score that is not bad, to 1. A number has no stated scale, so it is judged by the others."""
+        """From 0, for a score that is not bad, to 1. A number has no stated scale, so it counts for less."""
         if isinstance(score.value, bool):
             return float(not score.value)
         if isinstance(score.value, str):
             return float(score.value.casefold() in _BAD_WORDS)
         lowest, highest = self._ranges[score.name]
         share = (score.value - lowest) / (highest - lowest) if highest > lowest else 1
-        return 1 - share if share <= 0.25 else 0
+        return 0.5 - share if share <= 0.25 else 0

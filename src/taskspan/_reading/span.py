@@ -114,14 +114,18 @@ class Span(Struct, eq=False, gc=False):
         self.error_type = _label(self.attributes.get(sc.ERROR_TYPE) or next(filter(None, raised), "error"))
 
     def _read_task(self) -> None:
-        attributes, get = self.attributes, self.attributes.get
+        get = self.attributes.get
         self.task_id, self.agent = _label(get(sc.TASKSPAN_TASK_ID)), _label(get(sc.GEN_AI_AGENT_NAME))
         self.user_id, self.conversation_id = _label(get(sc.USER_ID)), _label(get(sc.GEN_AI_CONVERSATION_ID))
         self.played_back = get(sc.TASKSPAN_REPLAY_PLAYED_BACK) in _TRUE
         self.unfinished = get(sc.TASKSPAN_UNFINISHED) in _TRUE
+
+    def read_labels(self) -> None:
+        """Set `labels`, before the details are dropped. A call's labels matter only if its agent's span is missing."""
+        attributes = self.attributes
         if names := _label_names(tuple(attributes)):
-            pairs = tuple((name, attributes[key]) for key, name in names if isinstance(attributes[key], Value))
-            self.labels = _shared(pairs, repr(pairs))
+            pairs = tuple([(name, attributes[key]) for key, name in names if isinstance(attributes[key], Value)])
+            self.labels = _shared(pairs, tuple([type(value) for _, value in pairs]))
 
     def _read_model_call(self) -> None:
         get = self.attributes.get
@@ -150,6 +154,7 @@ class Span(Struct, eq=False, gc=False):
         self.counted_calls = self.number(sc.TASKSPAN_TOTAL_TURNS) + self.number(sc.TASKSPAN_TOTAL_TOOL_CALLS)
         self.symptoms = strings(get(sc.TASKSPAN_SYMPTOMS))
         self.prompt_version = _label(get(sc.GEN_AI_PROMPT_VERSION))
+        self.read_labels()
         self.paused = get(sc.TASKSPAN_AGENT_PAUSED) in _TRUE
         if self.task_id is None and has_usage(self.attributes):
             self.spend = self._read_spend(expects_usage=False)
@@ -247,6 +252,6 @@ def _label_names(keys: tuple[str, ...]) -> list[tuple[str, str]]:
 
 
 @lru_cache(maxsize=256)
-def _shared(labels: tuple[tuple[str, Value], ...], text: str) -> tuple[tuple[str, Value], ...]:
-    """One tuple for all the spans that have the same labels. `text` tells `1` from `True`, which compare equal."""
+def _shared(labels: tuple[tuple[str, Value], ...], types: tuple[type, ...]) -> tuple[tuple[str, Value], ...]:
+    """One tuple for all the spans that have the same labels. `types` tells `1` from `True`, which compare equal."""
     return labels

@@ -22,6 +22,8 @@ class TaskTree:
         self.head = head
         self.spans = list(trace.walk(self.tops))
         """Each before its children, and those in order of their start."""
+        for span in trace.walk([top for top in self.tops if top.kind != "agent"]):
+            span.read_labels()
         self.task_id = (head or self.tops[0]).task_id
         self.members = members
         """The tasks that this one stands for, when a run's name matches several."""
