@@ -1,10 +1,12 @@
-"""How fast `taskspan show` starts, and how `taskspan stats` scales. Run: python benchmarks/reading.py
+"""How fast `taskspan show` starts, and how `stats` and the filters scale. Run: python benchmarks/reading.py
 
 One task of 20 spans is traced through the real client and exporter, then copied with new ids and times. Each figure
 is the least CPU time of a fresh process over interleaved rounds. Needs a Unix, and about 1 GB in the temporary folder.
+The filters are measured on 100,000 tasks of 4 spans, of which 100 match. `filters 20000` runs only that, on fewer.
 """
 
 import asyncio
+import functools
 import json
 import os
 import random
@@ -32,7 +34,7 @@ class Use(NamedTuple):
     megabytes: float
 
 
-async def _answer(body: dict[str, Any]) -> dict[str, Any]:
+async def _answer(turns: int, body: dict[str, Any]) -> dict[str, Any]:
     turn = len(body["messages"]) // 2 + 1
     call = {"type": "tool_use", "id": f"toolu_{turn}", "name": "look_up", "input": {"page": turn}}
     return {
@@ -40,23 +42,23 @@ async def _answer(body: dict[str, Any]) -> dict[str, Any]:
         "type": "message",
         "role": "assistant",
         "model": body["model"],
-        "content": [call if turn < TURNS else {"type": "text", "text": "The parcel is at customs. " * 10}],
-        "stop_reason": "tool_use" if turn < TURNS else "end_turn",
+        "content": [call if turn < turns else {"type": "text", "text": "The parcel is at customs. " * 10}],
+        "stop_reason": "tool_use" if turn < turns else "end_turn",
         "usage": {"input_tokens": 300, "output_tokens": 80, "cache_read_input_tokens": 2000 + 400 * turn},
     }
 
 
-async def trace_one_task(folder: str, content: Any) -> None:
-    """An agent, 10 model calls and 9 tool calls."""
+async def trace_one_task(folder: str, content: Any, turns: int) -> None:
+    """An agent with that many model calls, and a tool call between each two."""
     import taskspan
     from taskspan._anthropic.transport import scripted_client
 
     taskspan.configure("benchmark", directory=folder, content=content)
-    client = scripted_client(_answer)
+    client = scripted_client(functools.partial(_answer, turns))
     tools: Any = [{"name": "look_up", "description": "Read a page.", "input_schema": {"type": "object"}}]
     messages: Any = [{"role": "user", "content": "Where is my parcel?"}]
-    with taskspan.agent("support"):
-        for _ in range(TURNS):
+    with taskspan.agent("support", user_id="user-000", labels={"tenant": "tenant-000"}):
+        for _ in range(turns):
             reply = await client.messages.create(
                 model="claude-sonnet-4-6", max_tokens=1024, system="Be exact. " * 100, tools=tools, messages=messages
             )
@@ -67,15 +69,15 @@ async def trace_one_task(folder: str, content: Any) -> None:
     taskspan.flush()
 
 
-def make_folder(root: Path, content: str, tasks: int) -> Path:
-    """The tasks are a minute apart, and each file was last written when its task ended."""
-    sample = root / f"{content}-sample"
+def make_folder(root: Path, content: str, tasks: int, turns: int = TURNS) -> Path:
+    """The tasks are a minute apart, and each file was last written when its task ended. 100 are of `user-000`."""
+    sample = root / f"{content}-sample-{turns}"
     if not sample.exists():
-        subprocess.run([sys.executable, __file__, "trace", str(sample), content], check=True)
+        subprocess.run([sys.executable, __file__, "trace", str(sample), content, str(turns)], check=True)
     (original,) = sample.iterdir()
     pieces = re.split(r'(?<=")([0-9a-f]{32}|[0-9a-f]{16}|\d{19})(?=")', original.read_text(encoding="utf-8"))
     hashes = set(re.findall(r'\.hash",\s?"value":\s?\{"stringValue":\s?"(\w+)"', "".join(pieces)))
-    folder = root / f"{content}-{tasks}"
+    folder = root / f"{content}-{tasks}-{turns}"
     folder.mkdir()
     generator = random.Random(0)
     for number in range(tasks):
@@ -84,8 +86,10 @@ def make_folder(root: Path, content: str, tasks: int) -> Path:
             old: str(int(old) - shift) if len(old) == 19 else generator.randbytes(len(old) // 2).hex()
             for old in sorted(set(pieces[1::2]) - hashes)
         }
+        owner = number % max(1, tasks // 100)
         path = folder / f"{new[original.stem]}.jsonl"
-        path.write_text("".join(new.get(piece, piece) for piece in pieces), encoding="utf-8")
+        text = "".join(new.get(piece, piece) for piece in pieces).replace('-000"', f'-{owner:03}"')
+        path.write_text(text, encoding="utf-8")
         os.utime(path, ns=(original.stat().st_mtime_ns - shift,) * 2)
     return folder
 
@@ -118,7 +122,7 @@ def measure(root: Path, content: str) -> list[bool]:
         sys.exit(f"stats miscounted: {figures}")
     print(f"\ncontent {content}: 10,000 tasks of 20 spans, {size / 1e6:.0f} MB")
     show = [*TASKSPAN, "show", "last", "--from"]
-    imports, alone, crowded = least(15, IMPORTS, [*show, str(root / f"{content}-sample")], [*show, str(large)])
+    imports, alone, crowded = least(15, IMPORTS, [*show, str(root / f"{content}-sample-{TURNS}")], [*show, str(large)])
     loads, few, many = least(3, [sys.executable, "-c", LOADS, str(large)], stats_small, stats_large)
     results = [
         report("show / importing typer and rich", alone.seconds / imports.seconds, 2, _seconds(alone, imports)),
@@ -130,14 +134,35 @@ def measure(root: Path, content: str) -> list[bool]:
     return results
 
 
+def measure_filters(root: Path, tasks: int) -> list[bool]:
+    small, large = (str(make_folder(root, "off", count, turns=2)) for count in (tasks // 10, tasks))
+    print(f"\nfilters: {tasks:,} tasks of 4 spans")
+    (stats,) = least(1, [*TASKSPAN, "stats", "--from", large])
+    results = []
+    for flags in (["--user", "user-000"], ["--where", "tenant=tenant-000"]):
+        listing = [*TASKSPAN, "list", "--json", *flags, "--from"]
+        if (found := len(json.loads(subprocess.run([*listing, large], check=True, capture_output=True).stdout))) != 100:
+            sys.exit(f"list {flags} found {found} tasks")
+        few, many = least(1, [*listing, small], [*listing, large])
+        memory = f"{many.megabytes:.0f} MB / {few.megabytes:.0f} MB; stats takes {stats.megabytes:.0f} MB"
+        results += [
+            report(f"list {flags[0]} / stats", many.seconds / stats.seconds, 1, _seconds(many, stats)),
+            report(f"list {flags[0]}, peak MB / among a tenth", many.megabytes / few.megabytes, 1.05, memory),
+        ]
+    return results
+
+
 def _seconds(ours: Use, other: Use) -> str:
     return f"{ours.seconds:.3f} s / {other.seconds:.3f} s"
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["trace"]:
-        asyncio.run(trace_one_task(*sys.argv[2:]))
+        asyncio.run(trace_one_task(sys.argv[2], sys.argv[3], int(sys.argv[4])))
     else:
+        only_filters = sys.argv[1:2] == ["filters"]
         with tempfile.TemporaryDirectory() as temporary:
-            results = [held for mode in ("off", "masked") for held in measure(Path(temporary), mode)]
+            modes = () if only_filters else ("off", "masked")
+            results = [held for mode in modes for held in measure(Path(temporary), mode)]
+            results += measure_filters(Path(temporary), int(sys.argv[2]) if sys.argv[2:] else 100_000)
         sys.exit(not all(results))
