@@ -167,3 +167,11 @@ def test_tempo_is_searched_a_week_at_a_time(cli):
     assert max(end - start for start, end in ranges) == 168 * 3600
     assert [start for start, _ in ranges[1:]] == [end for _, end in ranges[:-1]]
     assert ranges[0][0] == pytest.approx(now - 30 * 86400, abs=60) and ranges[-1][1] >= now
+
+
+def test_a_named_service_is_searched_where_the_list_of_services_is_refused(cli):
+    jaeger = jaeger_2([chat(1, **{"taskspan.task.id": "t"})])
+    with answering(lambda path, query: 403 if path.endswith("services") else jaeger(path, query)) as (url, _):
+        done = cli("list", "--from", url, "--service", "svc")
+
+    assert "$0.0030" in done.out and "scores may be missing" in done.err

@@ -46,6 +46,7 @@ class Files:
         self._scores: dict[str, Span] = {}
         self._unreadable: dict[str, str] = {}
         self._others: list[str] = [] if self._is_folder else [self._path]
+        self._named: dict[str, list[str]] = {}
         self._named_count = 0
         for each, trace_id in self._listing():
             if trace_id:
@@ -62,17 +63,12 @@ class Files:
 
         return folders.trace_files(self._path, refuse) if self._is_folder else iter(())
 
-    @cached_property
-    def _named(self) -> dict[str, list[str]]:
-        return self._named_after(None)
-
-    def _named_after(self, trace_ids: Collection[str] | None) -> dict[str, list[str]]:
-        """The paths of each trace. It has several where folders from several machines lie side by side."""
-        paths: dict[str, list[str]] = {}
+    def _list_named(self, trace_ids: Collection[str] | None = None) -> None:
+        """Note the paths of these traces, or of all. One has several where several machines' folders lie together."""
+        self._named = {}
         for path, trace_id in self._listing():
             if trace_id and (trace_ids is None or trace_id in trace_ids):
-                paths.setdefault(trace_id, []).append(path)
-        return paths
+                self._named.setdefault(trace_id, []).append(path)
 
     def _scan(self, test: folders.Test, skip: Collection[str] = ()) -> Iterator[tuple[str, str]]:
         """The path and the trace id of each named file whose bytes pass the test."""
@@ -87,9 +83,10 @@ class Files:
             mixed.add(spans)
         if query.terms:
             wanted = {trace_id for _, trace_id in self._scan(folders.has_terms(query.terms))}
-            named = self._named_after(wanted | mixed.starts.keys())
+            self._list_named(wanted | mixed.starts.keys())
         else:
-            named = self._named
+            self._list_named()
+        named = self._named
         for done, (trace_id, paths) in enumerate(named.items()):
             self._report.progress(done, len(named))
             traces = by_trace(chain.from_iterable(chain.from_iterable(map(self._read, paths))))
@@ -105,6 +102,7 @@ class Files:
         self._report_unreadable()
 
     def look_up(self, name: str | None) -> Iterator[list[Span]]:
+        self._list_named()
         yield from self._read_all(self._others)
         yield from self._newest() if name is None else self._read_all(self._candidates(name))
         self._report_unreadable()
@@ -124,7 +122,7 @@ class Files:
 
     def paths_of(self, trace_id: str) -> list[str]:
         """The files of a trace that was given before."""
-        return list(dict.fromkeys([*self._seen_in[trace_id], *self.__dict__.get("_named", {}).get(trace_id, ())]))
+        return list(dict.fromkeys([*self._seen_in[trace_id], *self._named.get(trace_id, ())]))
 
     def _candidates(self, name: str) -> list[str]:
         prefix = name.lower()

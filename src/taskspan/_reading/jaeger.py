@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import product
 
 from taskspan import semconv as sc
@@ -21,28 +22,38 @@ class Jaeger:
 
     reach = ""
 
-    def __init__(self, client: Client, version: int, services: list[str], only: str | None, report: Report) -> None:
+    def __init__(self, client: Client, version: int, only: str | None, report: Report) -> None:
         self._client = client
         self._version = version
-        self._all_services = services or ([only] if only else [])
-        self._services = [only] if only else services
+        self._only = only
         self._report = report
 
     @classmethod
     def detect(cls, client: Client, service: str | None, report: Report) -> "Jaeger | None":
         # The older API goes first: where it is still there, the newer one may be an early dialect.
-        for version, path in ((1, "/api/services"), (2, "/api/v3/services")):
-            response = client.get(path)
-            if client.has_path(response) and (not (listed := response.json()) or {"data", "services"} & listed.keys()):
-                services = [str(name) for name in listed.get("data") or listed.get("services") or ()]
-                return cls(client, version, services, service, report)
+        for version in (1, 2):
+            jaeger = cls(client, version, service, report)
+            # With a service named, a search needs no list of them, which a gateway may refuse.
+            if (jaeger._request(service, (1, 2), {}) if service else jaeger._services) is not None:
+                return jaeger
         return None
+
+    @cached_property
+    def _services(self) -> list[str] | None:
+        """`None` if this API is not there."""
+        response = self._client.get("/api/services" if self._version == 1 else "/api/v3/services")
+        if not self._client.has_path(response):
+            return None
+        if (listed := response.json()) and not {"data", "services"} & listed.keys():
+            return None
+        return [str(name) for name in listed.get("data") or listed.get("services") or ()]
 
     def search(self, window: Window, terms: Sequence[Term], *, failed: bool = False) -> Iterator[list[Span]]:
         terms = [term for term in terms if _has_one_spelling(term.value)]
         choices = [[(name, term.value) for name in term.names] for term in terms]
-        for done, service in enumerate(self._services):
-            self._report.progress(done, len(self._services))
+        services = [self._only] if self._only else self._services or []
+        for done, service in enumerate(services):
+            self._report.progress(done, len(services))
             for pairs in product(*choices):
                 tags = dict(pairs) | ({"error": "true"} if failed else {})
                 traces = self._find(service, window, tags)
@@ -53,9 +64,11 @@ class Jaeger:
 
     def scores(self, window: Window, task_ids: Collection[str] | None) -> Iterator[list[Span]]:
         """Traces with a score, in every service, since scores often come from another one than the agent's."""
-        for service in self._all_services:
+        services = self._services or ([self._only] if self._only else [])
+        for done, service in enumerate(services):
+            self._report.progress(done, len(services))
             if task_ids and len(task_ids) == 1:
-                yield from self._find(service, window, dict.fromkeys([sc.TASKSPAN_TASK_ID], min(task_ids))).values()
+                yield from self._find(service, window, {sc.TASKSPAN_TASK_ID: min(task_ids)}).values()
                 continue
             # Jaeger cannot search for the mere presence of a tag, but it lists the names of spans.
             for operation in self._operations(service):
@@ -70,6 +83,15 @@ class Jaeger:
         return sorted({str(each.get("name")) for each in operations if isinstance(each, dict)})
 
     def _find(self, service: str, window: Window, tags: dict[str, str], operation: str = "") -> _Traces:
+        if (spans := self._request(service, window, tags, operation)) is None:
+            raise ReadError(f"{self._client.base} lists services, but has no search")
+        traces = by_trace(spans)
+        if len(traces) >= SEARCH_LIMIT:
+            self._client.warn_of_cap(f"the search of {service}", len(traces))
+        return traces
+
+    def _request(self, service: str, window: Window, tags: dict[str, str], operation: str = "") -> list[Span] | None:
+        """`None` if this API is not there."""
         start: str | int
         end: str | int
         if self._version == 1:
@@ -83,13 +105,8 @@ class Jaeger:
         values = (service, start, end, SEARCH_LIMIT, json.dumps(tags) if tags else "", operation)
         response = self._client.get(path, {name: value for name, value in zip(names, values, strict=True) if value})
         if response.status == 404 and b"no traces found" in response.body.lower():
-            return {}
-        if not self._client.has_path(response):
-            raise ReadError(f"{self._client.base} lists services, but has no search")
-        traces = by_trace(self._client.spans_in(response))
-        if len(traces) >= SEARCH_LIMIT:
-            self._client.warn_of_cap(f"the search of {service}", len(traces))
-        return traces
+            return []
+        return self._client.spans_in(response) if self._client.has_path(response) else None
 
 
 def _has_one_spelling(value: str) -> bool:

@@ -142,7 +142,6 @@ class _Search:
 
 def _is_guess(trace: Trace, tasks: list[TaskTree]) -> bool:
     """Task ids settle which task a span belongs to. Without them, a missing parent leaves it open."""
-    detached: list[Span] = [root for root in trace.roots if trace.lacks_parent(root)]
-    if not detached:
+    if all(task.task_id for task in tasks) or not any(map(trace.lacks_parent, trace.roots)):
         return False
-    return len(tasks) > 1 or (len(trace.roots) > 1 and any(task.task_id is None for task in tasks))
+    return len(tasks) > 1 or len(trace.roots) > 1

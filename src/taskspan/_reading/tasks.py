@@ -216,9 +216,10 @@ def _groups(trace: Trace, heads: list[Span], strays: list[Span], outside: list[S
     if None in groups:
         # Without a task id, a missing parent is the only sign that a call was part of a task.
         placed = {span.id for span in trace.walk([*heads, *strays])}
+        calls = {span.id for span in outside}
         for root in filter(trace.lacks_parent, trace.roots):
             piece = {span.id for span in trace.walk([root])}
-            if placed.isdisjoint(piece) and any(span.id in piece for span in outside):
+            if placed.isdisjoint(piece) and not calls.isdisjoint(piece):
                 strays.append(root)
     for span in strays:
         same_id = groups.setdefault(span.task_id, [(None, [])])
