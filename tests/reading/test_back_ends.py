@@ -16,6 +16,8 @@ from support.servers import free_addresses, serving
 
 from taskspan._reading.http import SEARCH_LIMIT
 
+pytestmark = pytest.mark.any_version
+
 TIMES = ("start", "duration_s")
 
 

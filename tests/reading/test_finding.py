@@ -14,6 +14,8 @@ from support.telemetry import Telemetry
 
 import taskspan
 
+pytestmark = pytest.mark.any_version
+
 KEY = "the key of the whole fleet"
 TURN = 0.003
 """The cost of each model call here."""

@@ -9,8 +9,10 @@ from opentelemetry.sdk.trace import TracerProvider
 from support.runs import chat, otlp, support, write
 
 import taskspan
+from taskspan import read
 from taskspan._cli.app import COMMANDS
-from taskspan._reading.read import read
+
+pytestmark = pytest.mark.any_version
 
 
 def test_a_time_of_day_is_the_last_time_that_the_clock_said_so(cli, folder):

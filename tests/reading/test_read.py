@@ -6,8 +6,8 @@ import pytest
 from support.runs import FACT, chat, otlp, span, spans_in, support, write
 
 import taskspan
+from taskspan import read
 from taskspan._core.task import NotRecordedError
-from taskspan._reading.read import read
 
 
 def clerk():

@@ -8,7 +8,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
 from itertools import chain
 from typing import IO
 

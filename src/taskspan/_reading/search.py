@@ -10,7 +10,6 @@ from taskspan._reading.errors import ReadError
 from taskspan._reading.filters import Filter
 from taskspan._reading.report import Report
 from taskspan._reading.source import Source
-from taskspan._reading.span import Span
 from taskspan._reading.stash import Stash
 from taskspan._reading.tasks import TaskTree, join_scores, tasks_of
 from taskspan._reading.text_search import TextSearch

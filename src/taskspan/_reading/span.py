@@ -125,7 +125,7 @@ class Span(Struct, eq=False, gc=False):
         attributes = self.attributes
         if names := _label_names(tuple(attributes)):
             pairs = tuple([(name, attributes[key]) for key, name in names if isinstance(attributes[key], Value)])
-            self.labels = _shared(pairs, tuple([type(value) for _, value in pairs]))
+            self.labels = _shared(pairs, tuple([type(value).__name__ for _, value in pairs]))
 
     def _read_model_call(self) -> None:
         get = self.attributes.get
@@ -252,6 +252,6 @@ def _label_names(keys: tuple[str, ...]) -> list[tuple[str, str]]:
 
 
 @lru_cache(maxsize=256)
-def _shared(labels: tuple[tuple[str, Value], ...], types: tuple[type, ...]) -> tuple[tuple[str, Value], ...]:
+def _shared(labels: tuple[tuple[str, Value], ...], types: tuple[str, ...]) -> tuple[tuple[str, Value], ...]:
     """One tuple for all the spans that have the same labels. `types` tells `1` from `True`, which compare equal."""
     return labels
