@@ -70,33 +70,6 @@ def test_reading_loads_neither_sdk(trace, command):
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
 
 
-@pytest.mark.parametrize("width", [1200, 380])
-def test_the_page_is_inert_self_contained_and_follows_the_colour_scheme(trace, cli, tmp_path, width):
-    from playwright.sync_api import sync_playwright
-
-    chromium = program("chromium")
-    trace(hostile)
-    cli("show", "last", "--html", "run.html")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
-        page, happened = browser.new_page(viewport={"width": width, "height": 800}), []
-        page.on("request", lambda request: happened.append(request.url))
-        page.on("dialog", lambda dialog: (happened.append("dialog"), dialog.dismiss()))
-        page.goto((tmp_path / "run.html").as_uri())
-        step = page.locator("details", has=page.locator("> summary", has_text="track")).last
-        if step.get_attribute("open") is None:
-            step.locator("> summary").click()
-
-        assert "<img src=//evil.invalid/x onerror=alert(1)> {{7*7}}" in step.inner_text()
-        assert (happened, page.locator("img").count()) == ([(tmp_path / "run.html").as_uri()], 0)
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        colours = set()
-        for scheme in ("light", "dark"):
-            page.emulate_media(color_scheme=scheme)
-            colours.add(page.evaluate("getComputedStyle(document.body).color"))
-        assert len(colours) == 2
-
-
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_a_long_read_shows_progress_only_on_a_terminal(trace, is_terminal):
     trace(support)

@@ -17,7 +17,7 @@ from taskspan._reading.report import Report
 from taskspan._reading.runs import is_url, traces_named
 from taskspan._reading.source import Query, Term
 from taskspan._reading.times import moment
-from taskspan._replay.kept import TAPES, task_ids_on
+from taskspan._replay.folder import TAPES, task_ids_on
 from taskspan._views import units
 from taskspan._views.terminal import Terminal, TerminalReport
 

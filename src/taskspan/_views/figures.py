@@ -57,7 +57,7 @@ def total_cost(figures: dict[str, Any]) -> str:
     """With a plus where it is a lower bound."""
     if (usd := figures["totals"]["cost_usd"]) is None:
         return "unpriced" if figures["unpriced_tasks"] else "unknown"
-    return units.dollars(usd) + ("+" if figures["cost_is_lower_bound"] else "")
+    return units.dollars(usd) + ("+" if figures["cost_is_lower_bound"] or figures["incomplete_tasks"] else "")
 
 
 def cautions(figures: dict[str, Any]) -> Iterator[str]:

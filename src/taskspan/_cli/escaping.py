@@ -1,3 +1,0 @@
-"""Moved to `_views.escaping`."""
-
-from taskspan._views.escaping import escaped as escaped
