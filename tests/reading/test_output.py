@@ -8,7 +8,6 @@ import pytest
 from rich.cells import cell_len
 from support import cli as process
 from support.runs import chat, otlp, support, write
-from support.servers import program
 
 import taskspan
 
