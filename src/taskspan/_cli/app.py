@@ -46,6 +46,11 @@ COMMANDS = {
     "replay": Command(
         _TEST, "Run an agent again against a tape.", ("replay run.tape.jsonl --times 10 --expect customs",)
     ),
+    "case": Command(
+        _TEST,
+        "Write a test and its masked tape from a task.",
+        ("case ticket-4711 --tapes tapes --entry shop:clerk",),
+    ),
     "demo": Command(
         _RUN, "Run a scripted agent with a planted fault, and write its trace.", ("demo", "demo --tasks 300")
     ),
