@@ -11,9 +11,10 @@ from msgspec import Struct
 
 from taskspan import semconv as sc
 from taskspan._core.task import Value
+from taskspan._core.totals import Totals
 from taskspan._reading.dialects import TOOL_EXECUTION, translated
 from taskspan._reading.scores import Score, read_score
-from taskspan._reading.spend import Spend, has_usage, read_count, read_spend
+from taskspan._reading.spend import Spend, has_usage, read_count, read_spend, read_unattributed
 
 Kind = Literal["agent", "model", "tool", "score", "gen_ai", "other"]
 """`gen_ai` is any further GenAI operation, such as a retrieval. `other` is the application's own span."""
@@ -65,6 +66,8 @@ class Span(Struct, eq=False, gc=False):
     prompt_hash: str | None = None
     prompt_version: str | None = None
     spend: Spend | None = None
+    unattributed: Totals | None = None
+    """What an agent used beyond what the spans below it say."""
     played_back: bool = False
     error_type: str | None = None
     fails_parent: bool = False
@@ -156,6 +159,7 @@ class Span(Struct, eq=False, gc=False):
         self.prompt_version = _label(get(sc.GEN_AI_PROMPT_VERSION))
         self.read_labels()
         self.paused = get(sc.TASKSPAN_AGENT_PAUSED) in _TRUE
+        self.unattributed = read_unattributed(self.attributes)
         if self.task_id is None and has_usage(self.attributes):
             self.spend = self._read_spend(expects_usage=False)
 

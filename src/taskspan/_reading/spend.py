@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from taskspan import semconv as sc
+from taskspan._core.totals import Totals
+from taskspan._core.unattributed import UNATTRIBUTED_NAMES
 from taskspan._reading.errors import ReadError
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ _OUTPUT = (sc.TASKSPAN_BILLED_OUTPUT_TOKENS, sc.GEN_AI_USAGE_OUTPUT_TOKENS)
 _CACHE_READ = (sc.TASKSPAN_BILLED_CACHE_READ_TOKENS, sc.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS)
 _CACHE_WRITE = (sc.TASKSPAN_BILLED_CACHE_WRITE_TOKENS, sc.GEN_AI_USAGE_CACHE_WRITE_INPUT_TOKENS)
 _USAGE = frozenset(_INPUT + _OUTPUT)
+_UNATTRIBUTED = frozenset(UNATTRIBUTED_NAMES.values())
 
 
 class _Bill(Struct, gc=False):
@@ -43,6 +46,8 @@ class Spend(Struct, gc=False):
     usd: float | None = None
     unpriced: bool = False
     partial: bool = False
+    is_input_only: bool = False
+    """Its output tokens and their cost are in the unattributed usage of an agent above it."""
     bill: _Bill | None = None
     """Set until the call is priced. That waits until it is needed, since the catalogue is slow to load."""
 
@@ -65,6 +70,7 @@ def read_spend(attributes: Mapping[str, Any], *, expects_usage: bool) -> Spend:
         spend.input += spend.cache_read + spend.cache_write
     status = get(sc.TASKSPAN_COST_STATUS)
     spend.partial = status == sc.TASKSPAN_COST_STATUS_PARTIAL
+    spend.is_input_only = status == sc.TASKSPAN_COST_STATUS_INPUT_ONLY
     if spend.usd is not None:
         return spend
     if status == sc.TASKSPAN_COST_STATUS_UNPRICED:
@@ -89,6 +95,15 @@ def read_spend(attributes: Mapping[str, Any], *, expects_usage: bool) -> Spend:
             get(sc.ANTHROPIC_RESPONSE_SERVICE_TIER) == "batch",
         )
     return spend
+
+
+def read_unattributed(attributes: Mapping[str, Any]) -> Totals | None:
+    """What an agent used beyond what the spans below it say."""
+    if _UNATTRIBUTED.isdisjoint(attributes):
+        return None
+    counts: dict[str, Any] = {field: read_count(attributes, (name,)) for field, name in UNATTRIBUTED_NAMES.items()}
+    counts["cost_usd"] = _amount(attributes.get(sc.TASKSPAN_UNATTRIBUTED_COST_USD)) or 0.0
+    return Totals(**counts)
 
 
 def price(spend: Spend, started: int) -> None:

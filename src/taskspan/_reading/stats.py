@@ -121,7 +121,10 @@ def measure(tasks: Iterable[TaskTree], by: str | None) -> dict[str, Any]:
             group.agents.update(filter(None, [task.agent]))
         elif by:
             for key, (share, names) in _shares(task, by).items():
-                groups[key].add(task, totals_of(share))
+                totals = totals_of(share)
+                # The output of such calls is in the group of unattributed usage.
+                lacking = sum(span.spend.is_input_only for span in share if span.spend)
+                groups[key].add(task, added(totals, Totals(partial_calls=lacking)) if lacking else totals)
                 groups[key].agents |= names
     tools = [
         {"name": name, "calls": len(each), "errors": tool_errors[name], "duration_s": _spread(each)}
@@ -152,6 +155,10 @@ def _shares(task: TaskTree, by: str) -> dict[tuple[str | None, ...], tuple[list[
     shares: dict[tuple[str | None, ...], tuple[list[Span], set[str]]] = {}
     for span in task.spans:
         agent = agent_of[span.id] = span if span.kind == "agent" else agent_of.get(span.parent_id)
+        if span.unattributed:
+            share, names = shares.setdefault(("unattributed",) if by == "model" else (None, None), ([], set()))
+            share.append(span)
+            names.add(span.subject)
         if span.kind == "model":
             key = latest[agent] = (span.subject,) if by == "model" else (span.prompt_hash, span.prompt_version)
             _, names = shares.setdefault(key, ([], set()))

@@ -24,6 +24,8 @@ class Step(Struct, eq=False):
     is_last: bool
     totals: Totals
     """Of the step and all below it."""
+    lacks_output: bool = False
+    """Whether some of its output tokens and their cost are only in the totals of an agent above it."""
 
     @property
     def label(self) -> str:
@@ -51,8 +53,11 @@ def steps_of(task: TaskTree) -> list[Step]:
         depth = parent.depth + 1 if parent else 0
         steps[span.id] = Step(span, short[span.id], depth, parent, owner, agent, is_last, totals_of([span]))
     for step in reversed(steps.values()):
+        spend = step.span.spend
+        step.lacks_output = spend.is_input_only if spend else step.lacks_output and not step.span.unattributed
         if step.parent:
             step.parent.totals = added(step.parent.totals, step.totals)
+            step.parent.lacks_output |= step.lacks_output
     return list(steps.values())
 
 

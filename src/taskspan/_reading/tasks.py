@@ -56,6 +56,7 @@ class TaskTree:
         if self.members:
             return sum(member.missing_calls for member in self.members)
         counted = self.parts[-1].counted_calls if self.parts else 0
+        counted -= sum(each.turns + each.tool_calls for span in self.spans if (each := span.unattributed))
         return max(0, counted - sum(span.kind in ("model", "tool") or span.is_repeat for span in self.spans))
 
     @property

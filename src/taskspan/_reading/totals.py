@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import fields
+from functools import reduce
 from operator import add, attrgetter
 from typing import Any
 
@@ -16,10 +17,13 @@ _values = attrgetter(*_FIELDS)
 def totals_of(spans: Iterable[Span]) -> Totals:
     turns = unpriced = partial = tool_calls = tool_errors = tokens_in = tokens_out = cache_read = cache_write = 0
     usd = 0.0
+    unattributed = []
     for span in spans:
         if span.kind == "tool":
             tool_calls += 1
             tool_errors += span.failed
+        elif span.unattributed is not None:
+            unattributed.append(span.unattributed)
         elif (spend := span.spend) is not None:
             if spend.bill is not None:
                 price(spend, span.start)
@@ -31,7 +35,7 @@ def totals_of(spans: Iterable[Span]) -> Totals:
             tokens_out += spend.output
             cache_read += spend.cache_read
             cache_write += spend.cache_write
-    return Totals(
+    totals = Totals(
         turns=turns,
         cost_usd=usd,
         unpriced_calls=unpriced,
@@ -43,6 +47,7 @@ def totals_of(spans: Iterable[Span]) -> Totals:
         cache_read_tokens=cache_read,
         cache_write_tokens=cache_write,
     )
+    return reduce(added, unattributed, totals)
 
 
 def added(first: Totals, second: Totals) -> Totals:

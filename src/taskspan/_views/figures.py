@@ -66,15 +66,15 @@ def cautions(figures: dict[str, Any]) -> Iterator[str]:
         ("paused_tasks", "paused: counted as far as they got"),
         ("unpriced_tasks", "with an unpriced call: left out of the cost per task, and the sum is a lower bound"),
         ("unfinished_tasks", "unfinished, crashed or still going: counted as far as they got"),
-        ("partial_tasks", "with a response that ended early, or with spans missing: counted as far as recorded"),
+        ("partial_tasks", "with usage that is not all known, or with spans missing: counted as far as recorded"),
         ("played_back_tasks", "answered from a tape: left out"),
     ):
         if figures[key]:
             yield f"{units.counted(figures[key], 'task')} {words}."
     if partial := figures["totals"]["partial_calls"]:
         yield (
-            f"{units.counted(partial, 'response')} ended early: the sum is a lower bound, and such tasks are left out "
-            "of the cost per task."
+            f"{units.counted(partial, 'response')} ended early or did not report all usage: the sum is a lower bound, "
+            "and such tasks are left out of the cost per task."
         )
     if share := figures["sampled_share"]:
         yield (

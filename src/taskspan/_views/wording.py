@@ -12,7 +12,7 @@ from taskspan._reading.scores import Score, value_text
 from taskspan._reading.steps import Step
 from taskspan._reading.tasks import TaskTree
 from taskspan._reading.times import iso
-from taskspan._reading.totals import is_lower_bound
+from taskspan._reading.totals import is_lower_bound, totals_of
 from taskspan._views import units
 
 CONTENT_OFF = "This run has no content: it was traced with content off. TASKSPAN_CONTENT=masked records it."
@@ -81,7 +81,13 @@ def cautions(task: TaskTree) -> Iterator[str]:
     totals = task.totals()
     if unpriced := totals.unpriced_calls:
         yield f"The cost leaves out {units.counted(unpriced, 'unpriced call')}."
-    if partial := totals.partial_calls:
+    unattributed = totals_of(span for span in task.spans if span.unattributed)
+    if unattributed.input_tokens or unattributed.output_tokens:
+        tokens = f"{unattributed.input_tokens:,} tokens in and {unattributed.output_tokens:,} out"
+        yield f"{tokens} are on no model call: their source reports only sums."
+    if unattributed.partial_calls:
+        yield "The cost is a lower bound: its source did not report all of the usage, or not enough to price it."
+    if partial := totals.partial_calls - unattributed.partial_calls:
         yield f"{units.counted(partial, 'response')} ended early: the cost covers the usage seen until then."
     if task.played_back:
         yield "Calls answered from a tape count as no tokens and no cost."
@@ -97,10 +103,14 @@ def columns(step: Step) -> Columns:
     span, totals = step.span, step.totals
     used = totals.input_tokens or totals.output_tokens
     stop = "tape" if span.played_back else span.stop_reason or ""
+    output, cost = units.tokens(totals.output_tokens), units.cost(totals)
+    if step.lacks_output:
+        output = f"{output}+" if totals.output_tokens else "?"
+        cost += "" if is_lower_bound(totals) else "+"
     return Columns(
         units.duration(span.seconds),
-        f"{units.tokens(totals.input_tokens)}→{units.tokens(totals.output_tokens)}" if used else "",
-        units.cost(totals) if used or is_lower_bound(totals) or totals.cost_usd else "",
+        f"{units.tokens(totals.input_tokens)}→{output}" if used else "",
+        cost if used or is_lower_bound(totals) or totals.cost_usd else "",
         "ERROR" if span.failed else stop,
     )
 
