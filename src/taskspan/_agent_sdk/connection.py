@@ -67,6 +67,8 @@ class Connection:
         if settings.active is None:
             return self.end(None)
         kind = frame.get("type")
+        if frame.get("subtype") != "task_notification":
+            self._end_finished_tasks()
         if kind in ("assistant", "stream_event", "result") or frame.get("subtype") == "init":
             self._process.session_id = short_text(frame.get("session_id") or "") or self._process.session_id
         if kind == "stream_event":
@@ -106,6 +108,7 @@ class Connection:
     @guarded
     def end(self, error: BaseException | None) -> None:
         """The process has gone, or is being closed. What it had not reported by now stays unknown."""
+        self._end_finished_tasks()
         for prompt in list(self._open):
             if prompt is self._turn or self._in_background(prompt):
                 prompt.usage.is_lower_bound, prompt.failure = True, Failure.of(error) or prompt.failure
@@ -152,10 +155,8 @@ class Connection:
         if call_id in self._subagents or (report.get("agentId") and (is_launched or report.get("usage"))):
             subagent = self._subagent(call_id, report)
             subagent.task_id = subagent.task_id or report.get("agentId")
-            if is_launched and subagent.outcome is None:
+            if is_launched:
                 subagent.is_in_background = True
-            elif is_launched:
-                self._end_in_background(call_id)
             else:
                 subagent.transcript.add_last_call(report)
                 failure = Failure(TOOL_ERROR) if block.get("is_error") else None
@@ -181,11 +182,17 @@ class Connection:
             self._end_finished_prompts()
 
     def _read_task_end(self, task_id: object, outcome: Frame) -> None:
-        for call_id, subagent in list(self._subagents.items()):
+        for subagent in self._subagents.values():
             if task_id and subagent.task_id == task_id and outcome.get("status") in _TASK_HAS_ENDED:
-                subagent.outcome = outcome
-                if subagent.is_in_background:
-                    self._end_in_background(call_id)
+                subagent.outcome, subagent.ended_at = outcome, time.time_ns()
+        # After a `task_updated`, a notification with the subagent's answer may follow, or may not.
+        if "summary" in outcome:
+            self._end_finished_tasks()
+
+    def _end_finished_tasks(self) -> None:
+        for call_id, subagent in list(self._subagents.items()):
+            if subagent.is_in_background and subagent.outcome:
+                self._end_in_background(call_id)
 
     def _end_in_background(self, call_id: str) -> None:
         subagent = self._subagents.pop(call_id)

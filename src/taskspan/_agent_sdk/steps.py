@@ -126,7 +126,9 @@ class Subagent:
         self.outcome: Frame | None = None
         """The `status` and `summary` of its task, once that has ended."""
 
+        self.ended_at: int | None = None
+
     def end(self, result: Any = None, failure: Failure | None = None, *, is_cut_off: bool = False) -> None:
         self.transcript.end_call(None if is_cut_off else "end_turn")
         self._call.run.public.result, self._call.record.failure = result, failure
-        self._call.end()
+        self._call.end(self.ended_at if self.is_in_background else None)

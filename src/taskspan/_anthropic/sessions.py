@@ -31,6 +31,7 @@ _Data = dict[str, Any]
 
 _PATH = re.compile(r"/v1/sessions(?:/([^/]+)(/events(?:/stream)?)?)?$")
 _WEEK = 7 * 24 * 3600
+_MAX_EVENT_IDS = 512
 _CLOCK_SLACK = 2.0
 _TOOLS_RUN_BY_THE_API = ("agent.tool_result", "agent.mcp_tool_result")
 _SIGNS_OF_WORK = ("session.status_running", "span.model_request_start", "span.model_request_end")
@@ -81,7 +82,10 @@ class _Session:
 
         self._counted_until = 0.0
         self._is_new = False
-        self._event_ids = Recent[bool](1024, _WEEK)
+        self._stream_of_last_total: object = None
+        self._event_ids: dict[str, float] = {}
+        """With their times. An event from before `_counted_until` is known by its time alone."""
+
         self._turn: Unattributed | None = None
         """The work that has begun since the last running total."""
 
@@ -104,7 +108,7 @@ class _Session:
             self._counted = total
         elif is_at_rest and total != self._counted and all(response.is_closed for response in self.streams):
             # With a stream open, the events that this total includes may be yet to be read.
-            self._read_total(usage, None)
+            self._read_total(usage, None, None)
 
     def listed(self, events: list[_Data]) -> None:
         """A client that reconnects lists the session's history. Only the events of the turn under way are new."""
@@ -123,13 +127,17 @@ class _Session:
             self._turn_began, self._first_event_at = time.monotonic(), None
         return turn
 
-    def read_event(self, event: _Data) -> None:
+    def read_event(self, event: _Data, stream: object = None) -> None:
         kind, at = event.get("type"), _time_of(event)
-        if not event.get("id") or self._event_ids.get(event["id"]) or 0 < at < self._counted_until:
+        if not event.get("id") or event["id"] in self._event_ids or 0 < at < self._counted_until:
             return
-        self._event_ids.put(event["id"], True)
+        self._event_ids[event["id"]] = at
+        if len(self._event_ids) > _MAX_EVENT_IDS:
+            # What is forgotten by id is from then on known by its time.
+            oldest = self._event_ids.pop(next(iter(self._event_ids)))
+            self._counted_until = max(self._counted_until, oldest + 1e-6)
         if kind == "session.usage":
-            self._read_total(event.get("usage"), at)
+            self._read_total(event.get("usage"), at, stream)
         elif kind == "session.updated":
             self._read_agent(event.get("agent"))
         elif kind in ("session.thread_created", "span.outcome_evaluation_start", "span.outcome_evaluation_end"):
@@ -148,7 +156,7 @@ class _Session:
             self._has_other_models |= bool(agent.get("multiagent") or (self._turn and self._model not in ({}, model)))
             self._model = model
 
-    def _read_total(self, usage: Any, at: float | None) -> None:
+    def _read_total(self, usage: Any, at: float | None, stream: object) -> None:
         total, counted = _Total.read(usage), self._counted
         # A total that is read with no turn under way may still be this process's, if it comes on a stream.
         if turn := self._turn or (self.begin_turn() if at is not None and total != counted else None):
@@ -156,7 +164,8 @@ class _Session:
             elapsed = max(worked, time.monotonic() - self._turn_began) + _CLOCK_SLACK
             rest = total.beyond(counted) if counted else None
             # If it ran for longer than this turn has lasted, the total includes a turn that was read elsewhere.
-            if rest is None or (any(rest[:4]) and rest.seconds > elapsed and not self._is_new):
+            saw_every_turn = self._is_new or (stream is not None and stream is self._stream_of_last_total)
+            if rest is None or (any(rest[:4]) and rest.seconds > elapsed and not saw_every_turn):
                 turn.is_lower_bound = True
             else:
                 self._add_rest(turn, rest)
@@ -165,6 +174,8 @@ class _Session:
         # A total that was taken before an event which has been counted must not have it counted again.
         self._counted = total.plus(counted.beyond(total)) if counted else total
         self._turn, self._is_new, self._counted_until = None, False, at or self._counted_until
+        self._stream_of_last_total = stream
+        self._event_ids = {key: when for key, when in self._event_ids.items() if not 0 < when < self._counted_until}
 
     def _add_rest(self, turn: Unattributed, rest: _Total) -> None:
         # An event does not say how long its cache writes last, so they were priced as five-minute ones. One-hour
@@ -250,6 +261,7 @@ class _Decoder:
 
     def __init__(self, decoder: Any, session_id: str) -> None:
         self._decoder, self._session_id = decoder, session_id
+        self._identity = object()
 
     def iter_bytes(self, chunks: Iterator[bytes]) -> Iterator[Any]:
         for event in self._decoder.iter_bytes(chunks):
@@ -266,7 +278,7 @@ class _Decoder:
         if settings.active and event.event not in (None, "ping", "error") and event.data:
             data = json.loads(event.data)
             with lock:
-                _session(self._session_id).read_event(data)
+                _session(self._session_id).read_event(data, self._identity)
 
 
 @guarded
