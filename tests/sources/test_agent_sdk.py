@@ -378,6 +378,19 @@ async def test_a_query_that_is_dropped_midway_ends_its_spans(otel, sdk):
     assert otel.agents[0].attributes["taskspan.total.partial_calls"] and "error.type" not in otel.agents[0].attributes
 
 
+async def test_a_missing_frame_never_gives_a_wrong_number_that_is_called_exact(otel, ask):
+    (frames,) = recording("subagent-other-model")
+    frames = [each for each in frames if each.get("subtype") != "thinking_tokens"]
+    for at in range(len(frames)):
+        for kept in (frames[:at], frames[:at] + frames[at + 1 :]):
+            with taskspan.agent("coder") as run:
+                await ask(*kept)
+            *_, usd, is_exact = spent(run)
+            assert usd == 76_316 if is_exact else usd <= 76_316
+            assert not is_exact or frames[-1] in kept
+    assert all(otel.parent(span) for span in otel.spans() if span.parent)
+
+
 async def test_capture_sees_the_task(otel, ask):
     with taskspan.capture() as captured:
         await ask(*recording("subagent-other-model")[0])
