@@ -19,7 +19,7 @@ from taskspan._anthropic import chat_span, clients, other_tracers, streams
 from taskspan._anthropic.chat_span import SDK_HAS_TRACING as SDK_HAS_TRACING
 from taskspan._anthropic.interception import Interception
 from taskspan._anthropic.runner import Loop
-from taskspan._anthropic.values import failure_in, failure_of, message_data, request_data
+from taskspan._anthropic.values import failure_in, failure_of, is_lost, message_data, request_data
 from taskspan._core.guard import guarded
 from taskspan._core.records import Attempt, Failure, ModelRecord
 from taskspan._core.reply import RawResponse, Reply
@@ -255,6 +255,10 @@ class _Sending:
         record = call.traced.record if call and call.traced else None
         self.interception = Interception(hooks.installed, client, options, record) if hooks.installed else None
 
+    def failed(self, error: BaseException) -> None:
+        if self._attempt:
+            self._attempt.is_lost = is_lost(error)
+
     def received(self, response: Any) -> None:
         if self.interception:
             self.interception.inspect(response, self._attempt)
@@ -267,7 +271,11 @@ def wrap_attempt(send: _Method) -> _Method:
     def traced(client: Any, options: Any, *args: Any, **kwargs: Any) -> Any:
         sending = _Sending(client, options, kwargs)
         if (response := sending.interception and sending.interception.response()) is None:
-            response, options = send(client, options, *args, **kwargs)
+            try:
+                response, options = send(client, options, *args, **kwargs)
+            except BaseException as error:
+                sending.failed(error)
+                raise
             if sending.interception and sending.interception.must_read(response):
                 response.read()
         sending.received(response)
@@ -281,7 +289,11 @@ def wrap_async_attempt(send: _Method) -> _Method:
     async def traced(client: Any, options: Any, *args: Any, **kwargs: Any) -> Any:
         sending = _Sending(client, options, kwargs)
         if (response := sending.interception and sending.interception.response()) is None:
-            response, options = await send(client, options, *args, **kwargs)
+            try:
+                response, options = await send(client, options, *args, **kwargs)
+            except BaseException as error:
+                sending.failed(error)
+                raise
             if sending.interception and sending.interception.must_read(response):
                 await response.aread()
         sending.received(response)

@@ -50,6 +50,11 @@ def warn_of_new(client: Any = None) -> None:
         _warn("LangSmith")
 
 
+def forget() -> None:
+    global _last_seen
+    _last_seen = (None, None, None)
+
+
 def warn_of_parent(within: Context) -> None:
     """A framework such as pydantic-ai wraps no method, but has a chat span of its own open around the call."""
     parent = trace.get_current_span(within)

@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from taskspan._anthropic import batches, messages, runner, sessions, streams, tracer
+from taskspan._anthropic import batches, messages, other_tracers, runner, sessions, streams, tracer
 from taskspan._core.guard import warn_once
 from taskspan._core.patches import Patches
 
@@ -135,6 +135,7 @@ def missing() -> list[Patch]:
 
 def apply(patches: Patches) -> None:
     messages.patched.clear()
+    other_tracers.forget()
     for patch in PATCHES:
         for owner, wrap in (patch.owners() or {}).items():
             patches.apply(owner, patch.attribute, wrap)

@@ -12,6 +12,7 @@ from taskspan._core.request import field
 from taskspan._core.snapshot import snapshot
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
+_AFTER_SENDING = ("ReadTimeout", "ReadError", "RemoteProtocolError", "DecodingError")
 
 
 def message_data(value: Any) -> Any:
@@ -55,6 +56,11 @@ def failure_of(error: BaseException) -> Failure | None:
     if isinstance(error, anthropic.APIStatusError):
         return Failure(str(field(error.body, "error", "type") or error.status_code), error)
     return Failure("client_error", error)
+
+
+def is_lost(error: BaseException) -> bool:
+    """Whether `error` came after the request had left: the connection broke, or the application stopped waiting."""
+    return not isinstance(error, Exception) or type(error.__cause__).__name__ in _AFTER_SENDING
 
 
 def failure_in(reply: Reply | None) -> Failure | None:

@@ -21,7 +21,7 @@ class Bill(NamedTuple):
     """`None` if no usage is known, or if any of it has no price."""
 
     status: str | None
-    """A value of `taskspan.cost.status`, or `None` if no response began."""
+    """A value of `taskspan.cost.status`, or `None` if nothing can have been billed."""
 
     models_without_price: list[str]
 
@@ -34,6 +34,8 @@ def bill(record: ModelRecord, prices: Prices) -> Bill:
     is_partial = record.reply is not None and not record.reply.complete
     for attempt in record.attempts:
         reply = attempt.reply
+        if attempt.is_lost:
+            began = is_partial = True
         if reply is None or (reply.error is not None and not reply.message):
             continue
         began = True

@@ -17,8 +17,6 @@ _REGIONAL_FACTOR = 1.1
 _US_ONLY_COSTS_MORE_SINCE = (4, 6)
 _VERTEX_REGIONS_COST_MORE_SINCE = (4, 5)
 
-load_catalogue = catalogue.load
-
 
 class Cost(NamedTuple):
     by_model: dict[str, float]

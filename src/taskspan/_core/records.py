@@ -92,6 +92,9 @@ class Attempt:
     reply: Reply | None = None
     """`None` unless the status was a success."""
 
+    is_lost: bool = False
+    """Whether the request was sent and no response came, as after a timeout. The API may have billed it."""
+
     raw: RawResponse | None = None
 
 
