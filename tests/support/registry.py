@@ -9,9 +9,14 @@ _TYPES = {"string": str, "int": int, "double": float, "boolean": bool}
 
 
 @cache
+def _load(file):
+    return yaml.safe_load(file.read_bytes())
+
+
+@cache
 def groups(kind):
     registry = files("taskspan.semconv") / "registry"
-    every = [group for file in registry.iterdir() for group in yaml.safe_load(file.read_bytes()).get("groups", [])]
+    every = [group for file in registry.iterdir() for group in _load(file).get("groups", [])]
     return {group["id"]: group for group in every if group["type"] == kind}
 
 

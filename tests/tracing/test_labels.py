@@ -63,7 +63,6 @@ def test_label_reaches_the_open_spans_and_those_that_follow(otel):
 @pytest.mark.parametrize(
     "wrong",
     [{"a": "x" * 201}, {"a": ["x"]}, {"a": object()}, {"a": float("nan")}, {"a": 2**70}, {"a=b": 1}, {"": 1}, {3: 1}],
-    ids=str,
 )
 def test_a_wrong_label_warns_once_and_is_left_out(otel, caplog, wrong):
     for _ in range(2):

@@ -65,10 +65,14 @@ def totals_of(tree):
 
 
 def sum_beneath(otel, agent):
-    def is_beneath(span):
-        return span is not None and (span is agent or is_beneath(otel.parent(span)))
+    parents = {span.context.span_id: span.parent and span.parent.span_id for span in otel.spans()}
 
-    chats, tools = ([span.attributes for span in spans if is_beneath(span)] for spans in (otel.chats, otel.tools))
+    def is_beneath(span_id):
+        return span_id is not None and (span_id == agent.context.span_id or is_beneath(parents[span_id]))
+
+    chats, tools = (
+        [span.attributes for span in spans if is_beneath(span.context.span_id)] for spans in (otel.chats, otel.tools)
+    )
     return {
         "turns": len(chats),
         "cost_usd": sum(chat.get("taskspan.cost.usd", 0) for chat in chats),
@@ -83,6 +87,7 @@ def sum_beneath(otel, agent):
     }
 
 
+@pytest.mark.any_version
 @settings(max_examples=80, derandomize=True, deadline=None, database=None)
 @given(trees)
 def test_totals_equal_the_sum_over_spans_with_and_without_sampling(tree):
