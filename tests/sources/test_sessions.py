@@ -189,6 +189,16 @@ def test_a_session_that_is_polled_is_counted(otel):
     assert spent(run) == (100, 10, 170, True)
 
 
+def test_the_apis_own_spans_are_not_counted_again(otel, agrees):
+    request = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "claude-haiku-4-5"}
+    tokens = {"gen_ai.usage.input_tokens": 100, "gen_ai.usage.output_tokens": 10}
+    with taskspan.agent("helper") as run:
+        converse(created(Sessions([call(), usage(100, 10)])))
+        with otel.tracer.start_as_current_span("anthropic.session.turn"):
+            otel.tracer.start_span("anthropic.model_request", attributes=request | tokens).end()
+    agrees(run)
+
+
 def test_outside_an_agent_the_metrics_still_count(otel):
     converse(created(Sessions([call(), usage(100, 10)])))
     assert sum(point.value for point in otel.points("taskspan.cost")) == pytest.approx(170e-6)

@@ -17,6 +17,7 @@ def count_once(spans: list[Span], parents: Mapping[str, Span]) -> None:
     if any(span.spend is not None and span.kind == "agent" for span in spans):
         _drop_agent_sums(spans, parents)
     if not all(span.ours for span in spans if span.kind in ("model", "tool")):
+        _drop_counted_turns(spans, parents)
         _drop_nested(spans, parents)
         _drop_side_by_side(spans)
     for span in spans:
@@ -46,6 +47,19 @@ def _drop_agent_sums(spans: list[Span], parents: Mapping[str, Span]) -> None:
             above_usage.add(parents[span.id].id)
         if span.kind == "agent" and has_usage_below:
             span.spend = None
+
+
+def _drop_counted_turns(spans: list[Span], parents: Mapping[str, Span]) -> None:
+    """An agent's unattributed usage already has what a managed session or the CLI says in spans of its own."""
+    below_sum: set[str] = set()
+    counted: set[str] = set()
+    for span in spans:
+        parent = parents[span.id].id if span.id in parents else None
+        if span.unattributed or parent in below_sum:
+            below_sum.add(span.id)
+        if not span.task_id and (parent in counted or (span.is_remote_turn and parent in below_sum)):
+            counted.add(span.id)
+            _uncount(span)
 
 
 def _drop_nested(spans: list[Span], parents: Mapping[str, Span]) -> None:

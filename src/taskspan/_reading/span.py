@@ -29,6 +29,7 @@ _KINDS: dict[str, Kind] = {
 }
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 _LABEL_PREFIX = f"{sc.TASKSPAN_LABEL}."
+_REMOTE_TURNS = ("anthropic.session.turn", "claude_code.interaction")
 _TRUE = (True, "true")
 
 
@@ -71,6 +72,8 @@ class Span(Struct, eq=False, gc=False):
     played_back: bool = False
     error_type: str | None = None
     fails_parent: bool = False
+    is_remote_turn: bool = False
+    """A turn as the API or the Agent SDK's CLI exports it, which an agent of ours may have counted too."""
     paused: bool = False
     unfinished: bool = False
     user_id: str | None = None
@@ -92,6 +95,7 @@ class Span(Struct, eq=False, gc=False):
         if self.failed or get(sc.ERROR_TYPE) is not None:
             self._fail()
             self.fails_parent = self.name == TOOL_EXECUTION
+        self.is_remote_turn = self.name in _REMOTE_TURNS
         operation = get(sc.GEN_AI_OPERATION_NAME)
         kind = _KINDS.get(operation) if type(operation) is str else None
         if kind is None and sc.GEN_AI_EVALUATION_NAME in self.attributes:
