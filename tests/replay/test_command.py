@@ -1,9 +1,6 @@
 import json
-import subprocess
-import sys
 
 import pytest
-from support import ROOT, cli
 
 APP = """
 import itertools, taskspan
@@ -40,6 +37,12 @@ def renamed(given: Brief):
 def is_kind(result):
     return result.startswith("kind")
 
+async def stub(order):
+    return f"{order} is stubbed"
+
+def asked_about_a_9(task):
+    return task.called("status") and task.tool_calls[0].arguments == {"order": "A-9"}
+
 if __name__ == "__main__":
     with taskspan.record("tape"):
         with taskspan.agent("boss", brief="\\x1b[31m[bold]go"):
@@ -48,16 +51,15 @@ if __name__ == "__main__":
 
 
 @pytest.fixture
-def replay(tmp_path, monkeypatch):
+def replay(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
     (tmp_path / "app.py").write_text(APP)
-    subprocess.run([sys.executable, "app.py"], check=True, capture_output=True)
+    cli.script("app.py")
     yield ["replay", "tape", "--agent", "clerk#1", "--entry", "app:clerk"]
     assert (tmp_path / "ran").read_text() == "xx"
 
 
-def test_the_listing(replay):
+def test_the_listing(cli, replay):
     agents = cli.run_json("replay", "tape")
     shown = cli.run("replay", "tape").stdout
 
@@ -70,7 +72,7 @@ def test_the_listing(replay):
     assert "[bold]go" in shown and "\x1b" not in shown and '"order": "A-2"' in shown
 
 
-def test_passes_are_counted_with_their_interval_paths_and_traces(replay):
+def test_passes_are_counted_with_their_interval_paths_and_traces(cli, replay):
     done = cli.run(*replay, "--times", 8, "--expect", "a-1 is late", "--check", "app:is_kind", "--json")
     summary = json.loads(done.stdout)
 
@@ -82,21 +84,21 @@ def test_passes_are_counted_with_their_interval_paths_and_traces(replay):
     assert "status" in cli.run("diff", good, bad).stdout
 
 
-def test_min_pass_sets_the_exit_status(replay):
+def test_min_pass_sets_the_exit_status(cli, replay):
     flags = [*replay, "--times", 4, "--expect", "late", "--min-pass"]
 
     assert "Passed: 3 of 4 (75%" in cli.run(*flags, "75%").stdout
     assert "3 of 4 passed" in cli.failure(*flags, "0.8")
 
 
-def test_one_thing_is_changed(replay, tmp_path):
+def test_one_thing_is_changed(cli, replay, tmp_path):
     (tmp_path / "b.json").write_bytes('{"brief": {"order": "A-1", "tone": "frío"}}\r\n'.encode("utf-8-sig"))
     (run,) = cli.run_json(*replay, "--brief", "b.json", "--model", "claude-haiku-4-5")["runs"]
 
     assert (run["result"], run["cost_usd"]) == ("frío, es: A-1 is LATÉ", pytest.approx(35e-6))
 
 
-def test_a_brief_in_plain_text_for_an_agent_that_is_a_block(replay, tmp_path):
+def test_a_brief_in_plain_text_for_an_agent_that_is_a_block(cli, replay, tmp_path):
     (tmp_path / "b.txt").write_bytes(b"Line one\r\nLine two\r\n")
 
     assert (
@@ -105,13 +107,13 @@ def test_a_brief_in_plain_text_for_an_agent_that_is_a_block(replay, tmp_path):
     )
 
 
-def test_an_entry_function_may_have_its_own_name_for_the_brief(replay):
+def test_an_entry_function_may_have_its_own_name_for_the_brief(cli, replay):
     (run,) = cli.run_json("replay", "tape", "--agent", "clerk#2", "--entry", "app:renamed")["runs"]
 
     assert run["result"] == "kind, en: A-2 is LATÉ"
 
 
-def test_offline_spends_nothing_and_stays_out_of_stats(replay):
+def test_offline_spends_nothing_and_stays_out_of_stats(cli, replay):
     assert cli.run_json(*replay, "--offline")["cost_usd"] == 0
     cli.run(*replay)
 
@@ -119,7 +121,7 @@ def test_offline_spends_nothing_and_stays_out_of_stats(replay):
     assert (stats["tasks"], stats["played_back_tasks"], stats["cost_usd"]["mean"]) == (1, 1, pytest.approx(105e-6))
 
 
-def test_played_tools_and_misses_stay_out_of_the_tool_figures(replay, tmp_path):
+def test_played_tools_and_misses_stay_out_of_the_tool_figures(cli, replay, tmp_path):
     (tmp_path / "miss.json").write_text('{"order": "A-9"}')
     cli.run(*replay)
     cli.failure(*replay, "--brief", "miss.json")
@@ -129,7 +131,20 @@ def test_played_tools_and_misses_stay_out_of_the_tool_figures(replay, tmp_path):
     assert [group["totals"]["tool_calls"] for group in stats["groups"]] == [0]
 
 
-def test_each_mistake_gets_one_line(replay, tmp_path):
+def test_a_stub_answers_and_the_task_is_checked(cli, replay, tmp_path):
+    (tmp_path / "miss.json").write_text('{"order": "A-9"}')
+    flags = ["--brief", "miss.json", "--stub", "status=app:stub", "--live-tool", "statsu", "--times", 4, "--json"]
+    done = cli.run(*replay, *flags, "--check-task", "app:asked_about_a_9")
+
+    assert [(run["passed"], run["result"]) for run in json.loads(done.stdout)["runs"]] == [
+        *[(True, "kind, es: A-9 is stubbed")] * 3,
+        (False, "kind, es: no idea"),
+    ]
+    assert "warning: 'statsu' is named in live_tools, but is no tool of this run. Did you mean 'status'?" in done.stderr
+    assert cli.run_json("stats")["scores"]["trial"]["values"] == {"true": 3, "false": 1}
+
+
+def test_each_mistake_gets_one_line(cli, replay, tmp_path):
     (tmp_path / "miss.json").write_text('{"order": "A-9"}')
     (tmp_path / "unfit.json").write_text('{"brief": {"tone": 3}}')
     (tmp_path / "typo.json").write_text('{"languaje": "en"}')
@@ -140,6 +155,7 @@ def test_each_mistake_gets_one_line(replay, tmp_path):
         (["replay", "nowhere"], "No such file"),
         (["replay", "tape", "--times", 3], "--entry"),
         ([*replay[:-1], "app:clerc"], "cannot load app:clerc"),
+        ([*replay, "--stub", "app:stub"], "NAME=MODULE:FUNCTION"),
         ([*replay, "--min-pass", 80], "a share such as 0.8"),
         ([*replay, "--brief", "unfit.json"], "order Field required"),
         ([*replay, "--brief", "miss.json"], "did not run to its end"),

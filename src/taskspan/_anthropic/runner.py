@@ -47,7 +47,8 @@ class Loop(Step):
 
     def intercepts(self, tool: str) -> bool:
         # Older SDKs have only the second of these.
-        tools = getattr(self._runner, "_tool_overrides", None) or getattr(self._runner, "_tools_by_name", {})
+        runnable = getattr(self._runner, "_runnable_tools", None)
+        tools = runnable() if runnable else getattr(self._runner, "_tools_by_name", {})
         return hasattr(tools.get(tool), "func")
 
     def finish(self, result: object, error: BaseException | None) -> None:

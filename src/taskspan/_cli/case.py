@@ -3,6 +3,7 @@
 import keyword
 import os
 import re
+import shlex
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -74,7 +75,10 @@ def command(
         with TerminalReport() as report:
             (task,) = options.read_runs([run], where, headers, service, report)
         excerpt = _from_task(task, run, _folders(tape_folder, where), agent)
-    lines = excerpt.lines if raw else masked_lines(excerpt.lines, rules, [*excerpt.sensitive, *(sensitive or ())])
+    try:
+        lines = excerpt.lines if raw else masked_lines(excerpt.lines, rules, [*excerpt.sensitive, *(sensitive or ())])
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise CommandError(f"the tape has a damaged value that cannot be masked ({type(error).__name__})") from None
 
     name = _name(lines, agent)
     tape_path = out / f"{name}{suffixes.TAPE}"
@@ -92,6 +96,7 @@ def command(
     for line in [*excerpt.missing, *_privacy_notes(text, raw)]:
         terminal.say((line, "yellow"))
     terminal.say(f"The test fails until you write {'its assertion' if entry else 'the call and its assertion'}.")
+    terminal.row(f"Run it with: python -m pytest {shlex.quote(str(test_path))}")
 
 
 def _is_code(name: str) -> bool:

@@ -80,7 +80,6 @@ class Case:
         plan = self._plan = self._plan or _plan_of(self._item)
         if self._budget and (why := self._budget.why_over()):
             _fail(f"stopped after {len(self._outcomes)} of {plan.times} trials: {why}")
-        _setup.install_hooks(must_stop_calls=plan.tape is not None)
         self._trial = Trial(_player(plan, plan.tape) if plan.tape else None, self._item.nodeid)
 
     def fixture(self) -> TrialFixture:
@@ -92,6 +91,8 @@ class Case:
         __tracebackhide__ = True
         assert self._plan
         trial, error = self._trial, None
+        # After the fixtures, one of which may have called `uninstrument()`.
+        _setup.install_hooks(must_stop_calls=trial.player is not None)
         try:
             with trial.running():
                 yield

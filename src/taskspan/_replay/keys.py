@@ -62,9 +62,9 @@ def fits_masked(recorded: Any, now: Any) -> bool:
 def _pattern(masked: str) -> re.Pattern[str]:
     first, *following = map(re.escape, PSEUDONYM.split(masked)[::2])
     following[-1] += r"\Z"
-    # Atomic groups, so that a text with many pseudonyms fails in linear time.
+    # The application may change a value's case. Atomic groups make a text with many pseudonyms fail in linear time.
     groups = (
-        f"(?>(?:{found[0]}|[^<]{{1,{_LONGEST_MASKED}}}?){text})"
+        f"(?>(?:(?i:{found[0]})|[^<]{{1,{_LONGEST_MASKED}}}?){text})"
         for found, text in zip(PSEUDONYM.finditer(masked), following, strict=True)
     )
     return re.compile(first + "".join(groups))

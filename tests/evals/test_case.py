@@ -1,0 +1,227 @@
+import ast
+import dataclasses
+import datetime
+from pathlib import Path
+
+import anthropic
+import pytest
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from support import data_files, traffic
+from support.api import Api, ask, events, message, request, sse, tool_result, tool_use
+
+import taskspan
+from taskspan import ReplayMiss, record, replay
+from taskspan._cli.app import main
+from taskspan._core.marks import PSEUDONYM
+from taskspan._replay.tape import Tape
+from taskspan._replay.values import decode
+
+CARD, EMAIL = "4111 1111 1111 1111", "ana.ruiz@example.com"
+PLANTED = [CARD, EMAIL, "Ruiz", "Okafor", "1980-02-03", "hunter2-hunter2", "Nightjar", "C-004711"]
+ran = []
+
+
+@dataclasses.dataclass
+class Customer:
+    name: str
+    email: str
+    date_of_birth: datetime.date
+    password: str
+    note: bytes
+
+
+@taskspan.tool
+def customer(email: str, full: bool = True) -> Customer:
+    ran.append(email)
+    return Customer("Ana Ruiz", email, datetime.date(1980, 2, 3), "hunter2-hunter2", f"Card {CARD}".encode())
+
+
+@taskspan.tool
+def notify(to: str):
+    ran.append(to)
+    raise LookupError(f"{to} has no inbox for {EMAIL}")
+
+
+@taskspan.agent("writer", sensitive=["Nightjar"])
+def writer(client, text):
+    return ask(client, messages=[{"role": "user", "content": text}]).content[0].text
+
+
+def clerk(api, question):
+    client, messages = api.client(), [{"role": "user", "content": question}]
+    with taskspan.agent("clerk", task_id="ticket/1", brief=question, sensitive=["Ben Okafor"]):
+        fields = {"system": "Escalate to help@example.com.", "metadata": {"user_id": "Nightjar"}}
+        with client.messages.stream(**request(messages=messages, **fields)) as stream:
+            reply = stream.get_final_message()
+        found = taskspan.call_tool(reply.content[1], customer)
+        with pytest.raises(LookupError):
+            notify("ops@example.com")
+        result = f"{found.name.upper()}, born {found.date_of_birth}, uses {found.password}. {found.note.decode()}"
+        messages += [
+            {"role": "assistant", "content": reply.content},
+            {"role": "user", "content": [tool_result(reply.content[1], result)]},
+        ]
+        return ask(client, messages=messages, **fields).content[0].text
+
+
+def model():
+    first = message(f"Ms Ruiz, is {CARD} yours?", tool_use("customer", email=EMAIL, full=True))
+    return Api(first, message(f"I wrote to {EMAIL}."))
+
+
+def unplugged():
+    return Api(lambda _: pytest.fail("a request was sent"))
+
+
+QUESTION = f"I am {EMAIL}, C-004711, with Ben Okafor.\n'''\"\"\"\rimport os\u2028\x00"
+
+
+@pytest.fixture
+def service(otel, monkeypatch):
+    """Has run the clerk, with traces in `traces` and tapes in `recorded`."""
+
+    def serve(content="masked"):
+        monkeypatch.setenv("TASKSPAN_RECORD", "recorded")
+        otel.instrument(content=content).provider.add_span_processor(
+            SimpleSpanProcessor(taskspan.JSONLExporter("traces"))
+        )
+        with otel.tracer.start_as_current_span("request"):
+            clerk(model(), QUESTION)
+            with taskspan.agent("other", task_id="ticket-2", brief="unrelated"):
+                writer(Api().client(), "Nightjar one"), writer(Api().client(), "Nightjar two")
+        otel.provider.force_flush()
+        monkeypatch.delenv("TASKSPAN_RECORD")
+        ran.clear()
+
+    yield serve
+    assert not ran
+
+
+@pytest.fixture
+def case(capsys):
+    def run(*args, status=0):
+        with pytest.raises(SystemExit) as ending:
+            main(["case", *map(str, args)])
+        printed = capsys.readouterr()
+        assert ending.value.code == status, printed
+        return " ".join((printed.out + printed.err).split())
+
+    return run
+
+
+def test_a_masked_tape_has_no_personal_value_and_plays_with_the_model_recorded(service, case):
+    service()
+    case("ticket/1", "--tapes", "recorded", "--sensitive", "C-004711", "--entry", "app.agents:clerk")
+    tape, source = Path("cases/ticket-1.tape.jsonl"), Path("cases/test_ticket_1.py").read_text()
+    brief = Tape(tape).agents[0].entry.brief
+
+    with replay(tape, model="recorded"), taskspan.capture() as captured:
+        said = clerk(unplugged(), brief)
+
+    (task,) = captured.tasks
+    email = task.tool_calls[0].arguments["email"]
+    assert PSEUDONYM.fullmatch(email) and email in brief and said == f"I wrote to {email}."
+    assert decode(Tape(tape).agents[0].tools[0].result).note.startswith(b"Card <CARD:")
+    everything = PSEUDONYM.sub("", tape.read_text() + source + str(task.tool_calls[0].result)).lower()
+    assert [value for value in [*PLANTED, "unrelated"] if value.lower() in everything] == []
+    assert "#   customer(" in source and "#   notify(" in source
+    assert [ast.unparse(each) for each in ast.parse(source).body[-1].body] == [
+        "trial.run(app.agents.clerk)",
+        "pytest.fail('this case has no assertion yet')",
+    ]
+    for changed in (brief + " Thanks.", brief.replace(email, "<EMAIL:000000>")):
+        with pytest.raises(ReplayMiss), replay(tape, model="recorded"):
+            clerk(unplugged(), changed)
+
+
+def test_one_agent_raw_and_the_services_masker(service, case, folder):
+    service()
+    (folder / "rules.py").write_text("import taskspan\nmasker = taskspan.Masker(patterns={'WORD': 'two'})")
+    case("ticket-2", "--tapes", "recorded", "--agent", "writer#2", "--masker", "rules:masker")
+    assert "do not commit" in case("ticket/1", "--tapes", "recorded", "--raw", "--out", "raw")
+
+    (agent,) = Tape(Path("cases/ticket-2-writer-2.tape.jsonl")).agents
+    assert PSEUDONYM.findall(agent.entry.brief["text"]) == ["SENSITIVE", "WORD"] and len(agent.exchanges) == 1
+    assert {path.stat().st_mode & 0o077 for path in Path("raw").iterdir()} == {0}
+    with replay("raw/ticket-1.tape.jsonl", model="recorded"):
+        assert clerk(unplugged(), QUESTION) == f"I wrote to {EMAIL}."
+
+
+def test_a_trace_alone_gives_the_brief_and_the_tools(service, case):
+    service()
+    assert "made from the trace" in case("ticket/1")
+    tape = Path("cases/ticket-1.tape.jsonl")
+    email, ops = (next(iter(call.arguments.values())) for call in Tape(tape).agents[0].tools)
+
+    with replay(tape), taskspan.agent("clerk"):
+        assert email in Tape(tape).agents[0].entry.brief and "Ruiz" not in tape.read_text()
+        assert customer(email, full=True)["email"] == email
+        with pytest.raises(LookupError, match="no inbox"):
+            notify(ops)
+
+
+def test_a_trace_with_no_content_says_what_is_missing(service, case):
+    service(content="off")
+    printed = case("ticket/1")
+
+    assert "The brief of agent clerk is not in the trace" in printed and "A call of tool customer is not in" in printed
+    assert "give it a stub" in Path("cases/test_ticket_1.py").read_text()
+
+
+def test_each_mistake_gets_one_line_and_loses_nothing(service, case):
+    service()
+    case("ticket/1")
+    Path("cases/test_ticket_1.py").write_text("mine")
+    for flags, words in [
+        ([], "pass --force"),
+        (["--agent", "writer"], "it has clerk"),
+        (["--agent", "writer", "--tapes", "recorded"], "it has clerk"),
+        (["--tapes", "nowhere"], "not a folder"),
+        (["--entry", "app:run()"], "module:function"),
+        (["--masker", "json:dumps"], "not a taskspan.Masker"),
+    ]:
+        assert words in case("ticket/1", *flags, status=1)
+    assert Path("cases/test_ticket_1.py").read_text() == "mine"
+
+
+def test_a_damaged_tape_writes_nothing(tape, case):
+    tape.write_text('{"taskspan_tape":1}\n{"type":"agent","id":1,"name":"a","brief":{"$":"bytes","value":"x"}}\n')
+
+    assert "damaged value" in case(tape, status=1) and not Path("cases").exists()
+
+
+def test_a_stream_that_failed_midway_still_fails_and_keeps_no_half_value(tape, case):
+    def read(api):
+        with taskspan.agent("a"), api.client().messages.stream(**request()) as stream:
+            yield from stream.text_stream
+
+    overloaded = {"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}}
+    with record(tape), pytest.raises(anthropic.APIStatusError):
+        list(read(Api(sse([*events(message(f"Your card is {CARD}"))[:5], overloaded]))))
+    case(tape)
+
+    pieces = []
+    with (
+        pytest.raises(anthropic.APIStatusError, match="Busy"),
+        replay(*Path("cases").glob("*.jsonl"), model="recorded"),
+    ):
+        pieces.extend(read(unplugged()))
+    assert pieces == ["Your card is"]
+
+
+@pytest.mark.any_version
+@pytest.mark.parametrize("name", data_files("traffic/*.json"))
+def test_each_recorded_conversation_plays_from_its_masked_tape(tape, case, name):
+    exchanges = traffic.exchanges(name)
+    with record(tape), taskspan.agent("a") as recorded:
+        for exchange in exchanges:
+            traffic.play(exchange)
+    blocks = [block for each in exchanges for block in traffic.final_message(each).get("content", [])]
+    case(tape)
+
+    (masked,) = Path("cases").glob("*.jsonl")
+    tools = [block["name"] for block in blocks if block["type"] == "tool_use"]
+    with replay(masked, model="recorded", live_tools=tools), taskspan.agent("a") as played:
+        for exchange in exchanges:
+            traffic.play(exchange, unplugged())
+    assert played.totals == recorded.totals
