@@ -53,7 +53,8 @@ class Loop(Step):
 
     def finish(self, result: object, error: BaseException | None) -> None:
         if self.own:
-            self.own.finish(None, error)
+            # Leaving a runner's loop early is a usual way to end it, and no sign that a client has gone.
+            self.own.finish(None, None if isinstance(error, GeneratorExit) else error)
 
 
 class RunnerSpan(StandIn):

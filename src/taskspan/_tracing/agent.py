@@ -34,6 +34,7 @@ def agent(
     parent: Carrier | None = None,
     user_id: object = None,
     labels: Mapping[str, object] | None = None,
+    resume: Mapping[str, Any] | str | bytes | None = None,
 ) -> "Agent":
     """Trace a block (`with`, `async with`) or a function of any kind as an agent.
 
@@ -41,6 +42,7 @@ def agent(
     unless `brief` is given. `max_turns` and `max_cost_usd` raise symptoms and never stop the agent. `sensitive`
     values are masked wherever they occur in the task. `parent` is a `carrier()` from another process.
     `user_id` and `labels` go on every span beneath, and like the other ids they are never masked.
+    `resume` is a state from `Run.pause()`, whose task this agent then carries on.
     """
     if callable(name):
         raise TypeError('agent needs a name: write @taskspan.agent("name")')
@@ -61,6 +63,12 @@ def agent(
             max_cost_usd=max_cost_usd,
             brief=arguments if brief is None else brief,
         )
+        if resume is not None:
+            # Imported late, since most services never pause a task.
+            from taskspan._tracing import pause_state
+
+            if state := pause_state.read(resume):
+                return AgentCall(record, Output.of(settings.active), sensitive=values, resumed=state)
         remote = read_carrier(parent, context.get_current()) if parent else None
         return AgentCall(record, Output.of(settings.active), remote=remote, sensitive=values)
 

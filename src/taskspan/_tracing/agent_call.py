@@ -1,19 +1,22 @@
 """One run of an agent, from the start of its span to its totals and metrics."""
 
+import sys
 import time
 import uuid
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any
 
-from opentelemetry import context
+from opentelemetry import context, trace
 from opentelemetry.context import Context
+from opentelemetry.trace import Link
 
 from taskspan import semconv
 from taskspan._core.guard import guarded
 from taskspan._core.records import AgentRecord, Attributes, Failure
 from taskspan._core.totals import Totals
 from taskspan._privacy.content import Content
-from taskspan._tracing import hooks, labels
+from taskspan._tracing import control_flow, hooks, labels, pending, returned_streams
 from taskspan._tracing.carrier import Remote
 from taskspan._tracing.context import Scope, scope_of, with_scope
 from taskspan._tracing.run import RunState, TaskState
@@ -21,6 +24,10 @@ from taskspan._tracing.spans import Operation, Output
 from taskspan._tracing.tool import ToolStep
 from taskspan._tracing.wrapping import Step
 
+if TYPE_CHECKING:
+    from taskspan._tracing.pause_state import State
+
+_follow_stream = guarded(returned_streams.follow)
 _TOTAL_NAMES = {
     each.name: f"taskspan.total.{each.name.replace('_usd', '.usd')}"
     for each in fields(Totals)
@@ -42,10 +49,25 @@ class AgentCall(Operation[AgentRecord], Step):
         remote: Remote | None = None,
         sensitive: Iterable[object] = (),
         span_name: str | None = None,
+        resumed: "State | None" = None,
     ) -> None:
-        """`remote` is an agent in another process that this one works for."""
+        """`remote` is an agent in another process that this one works for. `resumed` is how its last part paused."""
         within = remote.context if remote else context.get_current() if within is None else within
         parent, tool, _ = scope_of(within)
+        links = []
+        if resumed:
+            from taskspan._tracing import pausing
+
+            pausing.inherit(record, resumed)
+            if not (parent and resumed.depth and parent.task.id == resumed.task_id):
+                # The task stays in its own trace, and links to the request or the job that woke it.
+                here = trace.get_current_span(within).get_span_context()
+                links = [Link(here)] if here.is_valid else []
+                within, parent, tool = pausing.under_first_part(resumed, within), None, None
+                remote = Remote(within, resumed.task_id, resumed.depth - 1, None, None, {})
+        self._resumed = resumed
+        self._state: dict[str, Any] | None = None
+        self._is_paused = self._is_streaming = False
         record.within = tool.call.record.name if isinstance(tool, ToolStep) else None
         run = _new_run(record, None if remote else parent, remote)
         run.task.add_sensitive(sensitive)
@@ -54,7 +76,10 @@ class AgentCall(Operation[AgentRecord], Step):
         attributes = {semconv.GEN_AI_OPERATION_NAME: semconv.SPAN_INVOKE_AGENT, semconv.TASKSPAN_AGENT_DEPTH: run.depth}
         if record.prompt_version:
             attributes[semconv.GEN_AI_PROMPT_VERSION] = record.prompt_version
-        self.start_span(span_name or f"{semconv.SPAN_INVOKE_AGENT} {record.name}", attributes)
+        self.start_span(span_name or f"{semconv.SPAN_INVOKE_AGENT} {record.name}", attributes, links=links)
+        if resumed:
+            pausing.restore(run, resumed, self.span.get_span_context(), output)
+        run.public._pause = self._pause
         if run.parent is None:
             run.task.root, run.task.span = record, self.span.get_span_context()
         run.public.trace_id = f"{self.span.get_span_context().trace_id:032x}"
@@ -63,13 +88,55 @@ class AgentCall(Operation[AgentRecord], Step):
             hooks.installed.started(record)
         self._record_brief()
 
+    def yielded(self, item: object) -> None:
+        self._is_streaming = True
+
+    def returned(self, result: Any) -> Any:
+        if (stream := _follow_stream(self, result)) is None:
+            return super().returned(result)
+        self._is_streaming = True
+        return stream
+
     @guarded
     def finish(self, result: object, error: BaseException | None) -> None:
         if self.run.public.result is None:
             self.run.public.result = result
         if not self.run.has_ended:
-            self.record.failure = Failure.of(error)
+            if error is not None:
+                self._note(error)
             self.end()
+
+    def _note(self, error: BaseException) -> None:
+        self.record.failure = control_flow.failure_of(error, self.settings.control_flow)
+        is_cancelled = isinstance(error, getattr(sys.modules.get("asyncio"), "CancelledError", ()))
+        if control_flow.is_pause(error, self.settings.control_flow):
+            self._is_paused = True
+        elif isinstance(error, GeneratorExit) or (is_cancelled and self._is_streaming):
+            self.record.attributes[semconv.TASKSPAN_AGENT_STOPPED] = semconv.TASKSPAN_AGENT_STOPPED_DISCONNECTED
+        elif is_cancelled:
+            self.record.attributes[semconv.TASKSPAN_AGENT_STOPPED] = semconv.TASKSPAN_AGENT_STOPPED_CANCELLED
+
+    @guarded
+    def _pause(self) -> dict[str, Any]:
+        """Every call brings the same dict up to date, so that it also has what was done after `Run.pause()`."""
+        from taskspan._tracing import pausing
+
+        seconds = max(0, (self.record.ended_at or time.time_ns()) - self._start_without_pauses()) / 1e9
+        self._is_paused, self._state = True, self._state or {}
+        self._state.update(pausing.save(self.run, self.span.get_span_context(), self._resumed, seconds).as_dict())
+        return self._state
+
+    def _start_without_pauses(self) -> int:
+        return self.record.started_at - (int(self._resumed.seconds * 1e9) if self._resumed else 0)
+
+    def _end_paused(self) -> None:
+        self.record.attributes[semconv.TASKSPAN_AGENT_PAUSED] = True
+        was_given_out = self._state is not None
+        state = self._pause()
+        self.run.public._pause = lambda: state
+        if state and was_given_out:
+            # Another process may answer these calls, and this one must not infer them again from a later history.
+            pending.discard(self.run, {call["id"] for call in state["tool_calls"]})
 
     def end(self, at: int | None = None) -> None:
         record, run = self.record, self.run
@@ -77,10 +144,14 @@ class AgentCall(Operation[AgentRecord], Step):
             run.end()
             record.ended_at, record.result = at or time.time_ns(), run.public.result
             record.totals, record.symptoms = run.public.totals, tuple(run.public.symptoms)
+            run.public._pause = None
+            if is_paused := self._is_paused and record.failure is None:
+                self._end_paused()
             if not record.played_back:
                 self.settings.metrics.agent(record, self.context)
-                if run.depth == 0:
-                    self.settings.metrics.task(record, record.totals, self.context)
+                if run.depth == 0 and not is_paused:
+                    whole = replace(record, started_at=self._start_without_pauses()) if self._resumed else record
+                    self.settings.metrics.task(whole, record.totals, self.context)
         finally:
             self.end_span()
             # The records of work that outlives the agent hold this one, and an exception holds its whole stack.

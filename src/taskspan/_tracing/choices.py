@@ -31,6 +31,7 @@ class Choices(TypedDict, total=False):
     loop_threshold: int
     propagate_threads: bool
     metric_labels: Sequence[str]
+    control_flow: type[BaseException] | Sequence[type[BaseException]]
 
 
 class _Rule(NamedTuple):
@@ -52,6 +53,10 @@ def _at_least(least: int) -> _Rule:
     )
 
 
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, list | tuple | set) else (value,)
+
+
 _SWITCH = _Rule("True or False", lambda value: isinstance(value, bool), lambda text: _BOOLEANS.get(text.lower(), text))
 _RULES = {
     "tracer_provider": _Rule("a TracerProvider or None", lambda value: value is None or hasattr(value, "get_tracer")),
@@ -68,6 +73,10 @@ _RULES = {
         "a list of label names",
         lambda value: isinstance(value, str | list | tuple | set) and all(isinstance(name, str) for name in value),
         lambda text: [name.strip() for name in text.split(",") if name.strip()],
+    ),
+    "control_flow": _Rule(
+        "a list of exception classes",
+        lambda value: all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in _as_tuple(value)),
     ),
 }
 _OTHER_VARIABLES = (
@@ -111,8 +120,8 @@ def from_environment(overridden: Mapping[str, Any]) -> dict[str, Any]:
 def _checked(name: str, value: Any) -> Any:
     if not _RULES[name].accepts(value):
         raise ValueError(f"{name} must be {_RULES[name].allowed}, not {value!r}")
-    if name == "metric_labels":
-        return (value,) if isinstance(value, str) else tuple(value)
+    if name in ("metric_labels", "control_flow"):
+        return _as_tuple(value)
     return read_prices(value) if name == "prices" else value
 
 

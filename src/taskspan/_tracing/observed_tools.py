@@ -5,10 +5,12 @@ import weakref
 from opentelemetry import trace
 
 from taskspan import semconv
+from taskspan._core.arguments import fingerprint_if_small
 from taskspan._core.hashes import fingerprint
-from taskspan._core.records import TOOL_ERROR, Failure, ModelRecord, ToolRecord
+from taskspan._core.recent import lock
+from taskspan._core.records import NOTHING, TOOL_ERROR, Failure, ModelRecord, ToolRecord
 from taskspan._core.reply import Reply
-from taskspan._core.request import Block, field
+from taskspan._core.request import Block, blocks, field
 from taskspan._tracing import pending, symptoms
 from taskspan._tracing.metrics import OTHER
 from taskspan._tracing.pending import PendingCall
@@ -26,6 +28,8 @@ def close_answered(call: _ModelCall) -> None:
     if not (places := pending.places(call.run)):
         return
     pending.expire(places)
+    if call.run and call.run.is_resumed:
+        _recall_arguments(call, places)
     for block in call.record.request.tool_results():
         if asked := _pop(places, block):
             if not asked.is_claimed:
@@ -34,6 +38,33 @@ def close_answered(call: _ModelCall) -> None:
                 asked.call.sent_to_model(block.get("content"), Failure(TOOL_ERROR) if block.get("is_error") else None)
             if not any(places):
                 return
+
+
+def _recall_arguments(call: _ModelCall, places: list[pending.Place]) -> None:
+    """A paused task's state has no arguments, so its tools were matched by name. The history tells them apart."""
+    bare = [each for place in places for each in place.values() if each.arguments is NOTHING]
+    if not bare:
+        return
+    history = (block for message in call.record.request.messages for block in blocks(message))
+    inputs = {str(block.get("id")): block.get("input") for block in history if block.get("type") == "tool_use"}
+    with lock:
+        for asked in bare:
+            asked.arguments = inputs.get(asked.id, NOTHING)
+        for asked in (each for each in bare if each.arguments is not NOTHING):
+            wanted = fingerprint_if_small(asked.arguments)
+            guesses = (each for each in bare if each.is_guessed and each.name == asked.name)
+            other = next((each for each in guesses if each.call and each.call.fingerprint == wanted), None)
+            if other and (asked.is_guessed or not asked.is_claimed):
+                _swap_calls(asked, other)
+                asked.is_guessed = False
+
+
+def _swap_calls(first: PendingCall, second: PendingCall) -> None:
+    first.call, second.call = second.call, first.call
+    for asked in (first, second):
+        asked.is_claimed = asked.is_guessed = asked.call is not None
+        if asked.call:
+            asked.call.asked, asked.call.record.call_id = asked, asked.id
 
 
 def expect_result(call: _ModelCall, block: Block, at: int) -> PendingCall:
@@ -110,7 +141,7 @@ def _infer(call: _ModelCall, asked: PendingCall) -> ToolCall:
         asked.parent = trace.get_current_span(call.within).get_span_context()
         asked.at = max(asked.at, call.run.record.started_at)
     tool = _start(call, asked, semconv.TASKSPAN_TOOL_SOURCE_INFERRED)
-    symptoms.check_for_loop(tool, fingerprint(asked.arguments))
+    symptoms.check_for_loop(tool, None if asked.arguments is NOTHING else fingerprint(asked.arguments))
     tool.stop(max(asked.at, call.record.started_at))
     return tool
 

@@ -12,7 +12,7 @@ from opentelemetry.trace import SpanContext, Tracer
 from taskspan._core.arguments import is_same, passes_on
 from taskspan._core.guard import guarded
 from taskspan._core.recent import Recent, lock
-from taskspan._core.records import Failure, ToolRecord
+from taskspan._core.records import NOTHING, Failure, ToolRecord
 from taskspan._tracing.run import RunState
 from taskspan._tracing.spans import Output
 
@@ -24,6 +24,8 @@ class StartedCall(Protocol):
     """A tool call that has a span, which may be held open until the result is sent to the model."""
 
     record: ToolRecord
+    asked: "PendingCall | None"
+    fingerprint: int | None
 
     def stop(self, at: int | None = None) -> None: ...
     def sent_to_model(self, result: Any, failure: Failure | None) -> None: ...
@@ -37,6 +39,8 @@ class PendingCall:
     id: str
     name: str
     arguments: Any
+    """`NOTHING` for a block from before a pause, until a request shows them again."""
+
     metric_name: str
     output: Output
     chat: SpanContext
@@ -138,6 +142,24 @@ def is_pending(run: RunState | None, pending: PendingCall) -> bool:
     return any(pending in place.with_id(pending.id) for place in places(run))
 
 
+def unclaimed(run: RunState, trace_id: int) -> list[PendingCall]:
+    """The calls that `run` and its subagents were asked for, and that nothing has run yet."""
+    with lock:
+        below = [each.pending for each in {run: None, **run.task.open_runs} if each.pending and run in each.and_above()]
+        found = [each for place in below for each in place.values()]
+        found += [each for each in _outside.values() if (each.task_id, each.chat.trace_id) == (run.task.id, trace_id)]
+    return [each for each in found if not each.is_claimed]
+
+
+def discard(run: RunState, call_ids: set[str]) -> None:
+    """Forget these calls of `run`'s task, unless they are running: a paused task's state holds them."""
+    with lock:
+        for place in places(run):
+            for each in place.values():
+                if each.id in call_ids and each.task_id == run.task.id and not each.is_claimed:
+                    place.pop(each.id)
+
+
 def find_by_arguments(
     run: RunState | None, name: str, arguments: Any, trace_id: int, may_guess: bool
 ) -> PendingCall | None:
@@ -157,6 +179,8 @@ def find_by_arguments(
                     found.is_guessed = False
                     return found
             is_near = place is nearest and free and (open_run or _is_related(free[0], run, trace_id))
+            # A block from before a pause has only its name to go by, wherever in the task it is run.
+            is_near = is_near or (free and free[0].arguments is NOTHING and _is_related(free[0], run, trace_id))
             if may_guess and is_near and not free[0].is_claimed:
                 free[0].is_guessed = True
                 return free[0]

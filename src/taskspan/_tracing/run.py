@@ -8,6 +8,7 @@ from typing import Any
 from opentelemetry.trace import INVALID_SPAN_CONTEXT
 
 from taskspan import semconv
+from taskspan._core.guard import warn_once
 from taskspan._core.history import Digests
 from taskspan._core.recent import lock
 from taskspan._core.records import AgentRecord, Attributes
@@ -32,6 +33,18 @@ class Run:
         self._counts = dict(_NO_COUNTS)
         self._symptoms: list[str] = []
         self._task: TaskState | None = None
+        self._pause: Callable[[], dict[str, Any] | None] | None = None
+
+    def pause(self) -> dict[str, Any]:
+        """Say that this part of the task ends unfinished on purpose. It does not leave the block.
+
+        Gives the state for `agent(resume=...)`: plain JSON data with ids, labels, totals and limits, and no content.
+        """
+        from taskspan._tracing import pause_state
+
+        if self._pause is None and self._task is not None:
+            warn_once("late pause", "Run.pause() was called after its agent had ended, so resuming starts a new task.")
+        return (self._pause and self._pause()) or pause_state.untraced(self.task_id)
 
     @property
     def totals(self) -> Totals:
@@ -84,6 +97,9 @@ class RunState:
         self.serial = next(_serials)
         self.turns = 0
         self.has_ended = False
+        self.is_resumed: bool = parent is not None and parent.is_resumed
+        """Whether this run, or one above it, carries on from a pause."""
+
         self.first_output_at: int | None = None
         self.digests = Digests()
         self.pending: Any = None
@@ -97,7 +113,7 @@ class RunState:
 
         self._at_end: dict[Callable[[], object], None] = {}
         self._above: tuple[RunState, ...] = parent.and_above() if parent else ()
-        self._is_over_budget = False
+        self.is_over_budget = False
 
     def and_above(self) -> tuple["RunState", ...]:
         return (self, *self._above)
@@ -153,7 +169,7 @@ class RunState:
         for run in self.and_above():
             if (limit := run.record.max_cost_usd) is not None:
                 with lock:
-                    if not run._is_over_budget and run.public.totals.cost_usd > limit:
-                        run._is_over_budget = True
+                    if not run.is_over_budget and run.public.totals.cost_usd > limit:
+                        run.is_over_budget = True
                         passed.append(run)
         return passed

@@ -43,6 +43,7 @@ class Settings:
     loop_threshold: int = 5
     propagate_threads: bool = True
     metric_labels: tuple[str, ...] = ()
+    control_flow: tuple[type[BaseException], ...] = ()
     memory: Memory = field(default_factory=Memory)
     inputs: RecordedInputs = field(default_factory=RecordedInputs)
     """Not kept over a change of settings: a span never points at one that was recorded under other rules."""

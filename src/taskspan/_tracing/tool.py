@@ -12,9 +12,9 @@ from taskspan._core.arguments import fingerprint_if_small
 from taskspan._core.guard import guarded
 from taskspan._core.hashes import fingerprint
 from taskspan._core.recent import lock
-from taskspan._core.records import NOTHING, Failure, ToolRecord
+from taskspan._core.records import NOTHING, ToolRecord
 from taskspan._core.snapshot import cut_items
-from taskspan._tracing import hooks, pending, settings, symptoms
+from taskspan._tracing import control_flow, hooks, pending, settings, symptoms
 from taskspan._tracing.context import Scope, current_agent, scope_of, with_scope
 from taskspan._tracing.hooks import Invocation
 from taskspan._tracing.pending import PendingCall
@@ -105,8 +105,10 @@ class ToolStep(Step):
         # The context holds this step, and the application may keep a context for long.
         self.context, self._invocation = context.Context(), Invocation(None, None)
         try:
-            if failure := Failure.of(error):
+            if failure := control_flow.failure_of(error, call.settings.control_flow):
                 call.fail(failure)
+            elif control_flow.is_pause(error, call.settings.control_flow):
+                call.pause()
             elif error is None and record.result is NOTHING and call.records_content:
                 record.result = self._recorded(result)
         finally:
@@ -188,7 +190,9 @@ def begin_tool(
         call.metric_name = record.name
     if arguments is not NOTHING and call.records_content:
         record.arguments = call.copy(arguments)
-    if run and asked and not asked.is_guessed:
+    if asked and asked.arguments is NOTHING and arguments is not NOTHING:
+        call.fingerprint = fingerprint_if_small(arguments)
+    if run and asked and not asked.is_guessed and asked.arguments is not NOTHING:
         symptoms.check_for_loop(call, fingerprint(asked.arguments))
     elif run and arguments is not NOTHING and (asked or outer is None):
         symptoms.check_for_loop(call, fingerprint_if_small(arguments))

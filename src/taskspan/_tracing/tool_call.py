@@ -35,6 +35,9 @@ class ToolCall(Operation[ToolRecord]):
         self.is_guess = bool(asked and asked.is_guessed)
         """Whether a better match for `asked` may still turn up, so that the link has to wait."""
 
+        self.fingerprint: int | None = None
+        """That of its arguments, if those of `asked` are not known yet."""
+
         self._sensitive = asked.sensitive if asked else ()
         self._has_ended = False
         record.agent = run.record if run else None
@@ -59,6 +62,13 @@ class ToolCall(Operation[ToolRecord]):
                 self.record.failure = failure
                 if self.run and self.record.ended_at:
                     self.run.count({"tool_errors": 1})
+
+    def pause(self) -> None:
+        """The tool waits for a person. Its block is free again, to be run or denied later."""
+        self.record.attributes[semconv.TASKSPAN_TOOL_PAUSED] = True
+        with lock:
+            if (asked := self.asked) and asked.call is self:
+                asked.is_claimed, asked.is_guessed, asked.call, self.asked = False, False, None, None
 
     def stop(self, at: int | None = None) -> None:
         with lock:

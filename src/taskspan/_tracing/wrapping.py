@@ -46,6 +46,11 @@ class Step:
     def yielded(self, item: object) -> None:
         """Never raises."""
 
+    def returned(self, result: Any) -> Any:
+        """The function has returned. Gives what its caller gets."""
+        self.finish(result, None)
+        return result
+
     def finish(self, result: object, error: BaseException | None) -> None:
         """Never raises."""
 
@@ -117,9 +122,9 @@ def traced(function: F, begin: Begin) -> F:
     if inspect.iscoroutinefunction(function):
         return cast(F, wraps(_coroutine(function, begin)))
     if inspect.isgeneratorfunction(function):
-        wrapper = _generator(function, begin)
+        wrapper = generator_step(function, begin)
     elif inspect.isasyncgenfunction(function):
-        wrapper = _async_generator(function, begin)
+        wrapper = async_generator_step(function, begin)
     else:
         return cast(F, wraps(_function(function, begin)))
     # The SDK's `beta_tool` takes any direct wrapper of a generator for a context manager, hence one in between.
@@ -154,8 +159,7 @@ def _function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
         if inspect.iscoroutine(result):
             step.is_deferred = True
             return _awaited(step, lambda: result)
-        step.finish(result, None)
-        return result
+        return step.returned(result)
 
     return call
 
@@ -172,11 +176,10 @@ def _coroutine(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]
 async def _awaited(step: Step, work: Callable[[], Awaitable[Any]]) -> Any:
     with step:
         result = await work()
-    step.finish(result, None)
-    return result
+    return step.returned(result)
 
 
-def _generator(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+def generator_step(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         if (step := begin(args, kwargs)) is None:
             return (yield from function(*args, **kwargs))
@@ -201,7 +204,7 @@ def _generator(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]
     return call
 
 
-def _async_generator(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+def async_generator_step(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     async def call(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         step = begin(args, kwargs) or Step(context.get_current())
         with step:
@@ -217,6 +220,10 @@ def _async_generator(function: Callable[..., Any], begin: Begin) -> Callable[...
             try:
                 resume, value = inner.asend, (yield item)
             except BaseException as error:
+                # The event loop closes the generators that it finds left over in any order, so this may come second.
+                if getattr(inner, "ag_frame", True) is None or getattr(inner, "ag_running", False):
+                    step.finish(None, error)
+                    raise
                 resume, value = inner.athrow, error
         step.finish(None, None)
 

@@ -17,6 +17,9 @@ TASKSPAN_LABEL: Final = "taskspan.label"
 TASKSPAN_UNFINISHED: Final = "taskspan.unfinished"
 """True on a span that had not ended when it was written: its step was still running, or its process died."""
 
+TASKSPAN_PROVISIONAL: Final = "taskspan.provisional"
+"""In trace files, marks a copy of a span that was still open, and names its process. A later copy replaces it."""
+
 TASKSPAN_SCORE_SCORER: Final = "taskspan.score.scorer"
 """Who or what gave the score."""
 
@@ -77,6 +80,9 @@ TASKSPAN_INPUT_SKIPPED_MESSAGES: Final = "taskspan.input.skipped_messages"
 TASKSPAN_INPUT_PREVIOUS_MESSAGE_ID: Final = "taskspan.input.previous_message_id"
 """Set when the call continues a thread on the server whose start this process did not see: the model saw more than is recorded."""
 
+TASKSPAN_TOOL_PAUSED: Final = "taskspan.tool.paused"
+"""True when the tool raised an exception that means a pause, such as LangGraph's interrupt."""
+
 TASKSPAN_TOOL_IS_ERROR: Final = "taskspan.tool.is_error"
 """Whether the tool raised, or its result was sent to the model as an error."""
 
@@ -115,6 +121,15 @@ TASKSPAN_AGENT_OPEN_CALLS: Final = "taskspan.agent.open_calls"
 
 TASKSPAN_AGENT_PAUSED: Final = "taskspan.agent.paused"
 """True when this part of the agent ended unfinished on purpose, to be resumed later."""
+
+TASKSPAN_AGENT_STOPPED: Final = "taskspan.agent.stopped"
+"""Why the agent was stopped from outside before its end. This is no failure."""
+
+TASKSPAN_AGENT_STOPPED_DISCONNECTED: Final = "disconnected"
+"""The reader of its stream closed or dropped it, as when a client disconnects."""
+
+TASKSPAN_AGENT_STOPPED_CANCELLED: Final = "cancelled"
+"""Its asyncio task was cancelled."""
 
 TASKSPAN_AGENT_BRIEF: Final = "taskspan.agent.brief"
 """What the agent was asked, as JSON."""

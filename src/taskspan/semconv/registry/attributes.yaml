@@ -18,6 +18,11 @@ groups:
         stability: development
         brief: "True on a span that had not ended when it was written: its step was still running, or its process died."
         examples: [true]
+      - id: taskspan.provisional
+        type: string
+        stability: development
+        brief: "In trace files, marks a copy of a span that was still open, and names its process. A later copy replaces it."
+        examples: ["5f1c0e7a9b3d2c41:4711:88213"]
       - id: taskspan.score.scorer
         type: string
         stability: development
@@ -103,6 +108,11 @@ groups:
         stability: development
         brief: "Set when the call continues a thread on the server whose start this process did not see: the model saw more than is recorded."
         examples: ["msg_01Xq"]
+      - id: taskspan.tool.paused
+        type: boolean
+        stability: development
+        brief: "True when the tool raised an exception that means a pause, such as LangGraph's interrupt."
+        examples: [true]
       - id: taskspan.tool.is_error
         type: boolean
         stability: development
@@ -150,6 +160,14 @@ groups:
         stability: development
         brief: "True when this part of the agent ended unfinished on purpose, to be resumed later."
         examples: [true]
+      - id: taskspan.agent.stopped
+        type:
+          members:
+            - {id: disconnected, value: disconnected, stability: development, brief: "The reader of its stream closed or dropped it, as when a client disconnects."}
+            - {id: cancelled, value: cancelled, stability: development, brief: "Its asyncio task was cancelled."}
+        stability: development
+        brief: "Why the agent was stopped from outside before its end. This is no failure."
+        examples: ["disconnected"]
       - id: taskspan.agent.brief
         type: string
         stability: development

@@ -12,6 +12,7 @@ groups:
       - {ref: gen_ai.conversation.id, requirement_level: {conditionally_required: If given.}}
       - {ref: user.id, requirement_level: {conditionally_required: If given.}}
       - {ref: taskspan.label, requirement_level: {conditionally_required: If given.}}
+      - {ref: taskspan.provisional, requirement_level: {conditionally_required: If it is a copy of an open span.}}
       - {ref: taskspan.unfinished, requirement_level: {conditionally_required: If it had not ended.}}
       - {ref: error.type, requirement_level: {conditionally_required: On failure.}}
       - {ref: taskspan.replayed, requirement_level: {conditionally_required: In a replay.}}
@@ -77,11 +78,13 @@ groups:
       - {ref: gen_ai.conversation.id, requirement_level: {conditionally_required: If given.}}
       - {ref: user.id, requirement_level: {conditionally_required: If given.}}
       - {ref: taskspan.label, requirement_level: {conditionally_required: If given.}}
+      - {ref: taskspan.provisional, requirement_level: {conditionally_required: If it is a copy of an open span.}}
       - {ref: taskspan.unfinished, requirement_level: {conditionally_required: If it had not ended.}}
       - {ref: error.type, requirement_level: {conditionally_required: On failure.}}
       - {ref: taskspan.replayed, requirement_level: {conditionally_required: In a replay.}}
       - {ref: gen_ai.tool.name, requirement_level: required}
       - {ref: gen_ai.tool.type, requirement_level: required}
+      - {ref: taskspan.tool.paused, requirement_level: {conditionally_required: If it paused.}}
       - {ref: taskspan.tool.is_error, requirement_level: required}
       - {ref: taskspan.tool.source, requirement_level: required}
       - {ref: gen_ai.tool.call.id, requirement_level: {conditionally_required: If a model asked for it.}}
@@ -102,6 +105,7 @@ groups:
       - {ref: gen_ai.conversation.id, requirement_level: {conditionally_required: If given.}}
       - {ref: user.id, requirement_level: {conditionally_required: If given.}}
       - {ref: taskspan.label, requirement_level: {conditionally_required: If given.}}
+      - {ref: taskspan.provisional, requirement_level: {conditionally_required: If it is a copy of an open span.}}
       - {ref: taskspan.unfinished, requirement_level: {conditionally_required: If it had not ended.}}
       - {ref: error.type, requirement_level: {conditionally_required: On failure.}}
       - {ref: taskspan.replayed, requirement_level: {conditionally_required: In a replay.}}
@@ -130,6 +134,7 @@ groups:
       - {ref: taskspan.unattributed.tool_errors, requirement_level: {conditionally_required: If not 0.}}
       - {ref: taskspan.unattributed.unpriced_calls, requirement_level: {conditionally_required: If not 0.}}
       - {ref: taskspan.unattributed.partial_calls, requirement_level: {conditionally_required: If not 0.}}
+      - {ref: taskspan.agent.stopped, requirement_level: {conditionally_required: If it was stopped from outside.}}
       - {ref: taskspan.agent.paused, requirement_level: {conditionally_required: If it paused.}}
       - {ref: taskspan.batch.failed_results, requirement_level: {conditionally_required: If there are any.}}
       - {ref: taskspan.symptoms, requirement_level: {conditionally_required: If there are any.}}

@@ -1,0 +1,28 @@
+"""Exceptions that frameworks raise to steer a run. They are no failures."""
+
+from taskspan._core.records import Failure
+
+# By package and class name, so that no framework is imported.
+_PAUSES = {
+    ("langgraph", "GraphInterrupt"),
+    ("langgraph", "GraphDrained"),
+    ("pydantic_ai", "ApprovalRequired"),
+    ("pydantic_ai", "CallDeferred"),
+}
+_HANDOFFS = {("langgraph", "ParentCommand")}
+
+
+def is_pause(error: BaseException | None, also: tuple[type[BaseException], ...]) -> bool:
+    if error is None:
+        return False
+    if issubclass(type(error), also) or _is_one_of(error, _PAUSES):
+        return True
+    return isinstance(error, BaseExceptionGroup) and all(is_pause(each, also) for each in error.exceptions)
+
+
+def failure_of(error: BaseException | None, pauses: tuple[type[BaseException], ...]) -> Failure | None:
+    return None if error is None or is_pause(error, pauses) or _is_one_of(error, _HANDOFFS) else Failure.of(error)
+
+
+def _is_one_of(error: BaseException, names: set[tuple[str, str]]) -> bool:
+    return any((kind.__module__.partition(".")[0], kind.__name__) in names for kind in type(error).__mro__)
