@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 from support import ROOT
+from support.api import Api, ask, message
 
 import taskspan
 
@@ -231,6 +232,18 @@ def test_the_budget_stops_trials_and_fails_the_run(run, reply, limit, words):
     source = f"@pytest.mark.trials(times=2)\ndef test_it():\n    clerk(looks=False, {reply})"
 
     assert re.search(words, run(source, f"--trials-max-cost={limit}", status=1)[0], re.DOTALL)
+
+
+def test_a_recorded_model_is_free_and_its_first_messages_are_at_hand(run):
+    with taskspan.record("chat"), taskspan.agent("a"):
+        ask(Api(message("Recorded")).client())
+    source = """
+@pytest.mark.trials(times=2, tape="chat", model="recorded")
+def test_it(trial):
+    assert ask(Api().client(api_key=None), messages=trial.recorded.messages).content[0].text == "Recorded"
+"""
+
+    assert "Spent: $0.0000 on 2 trials" in run(source)[0]
 
 
 def test_a_saved_file_of_version_1_is_a_baseline(forked, folder):

@@ -144,6 +144,7 @@ def test_a_stub_answers_and_the_task_is_checked(cli, replay, tmp_path):
     assert cli.run_json("stats")["scores"]["trial"]["values"] == {"true": 3, "false": 1}
 
 
+@pytest.mark.any_version
 def test_each_mistake_gets_one_line(cli, replay, tmp_path):
     (tmp_path / "miss.json").write_text('{"order": "A-9"}')
     (tmp_path / "unfit.json").write_text('{"brief": {"tone": 3}}')

@@ -10,10 +10,13 @@ from pathlib import Path
 
 from support import ROOT
 
+_ALSO_IMPORTED = "genai_prices.data, msgspec, phonenumbers, pytest, requests, rich.console, typer"
+
 
 @contextmanager
 def forking():
-    command = [sys.executable, ROOT / "tests/export/fork_server.py"]
+    server = str(ROOT / "tests/export/fork_server.py")
+    command = [sys.executable, "-c", f"import runpy, {_ALSO_IMPORTED}; runpy.run_path({server!r})"]
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("OTEL_", "ANTHROPIC_"))}
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment) as server:
         yield Forked(server)
