@@ -2,6 +2,7 @@ import enum
 import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import pytest
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
@@ -104,7 +105,16 @@ def test_metric_labels_give_cost_by_tenant_under_any_sampler_and_are_bounded():
 
 
 @pytest.mark.parametrize(
-    ("value", "number", "word"), [(False, 0.0, "fail"), (True, 1.0, "pass"), (-2, -2.0, None), ("rude", None, "rude")]
+    ("value", "number", "word"),
+    [
+        (False, 0.0, "fail"),
+        (True, 1.0, "pass"),
+        (-2, -2.0, None),
+        ("rude", None, "rude"),
+        ("0.5", 0.5, None),
+        (Decimal(2), 2.0, None),
+        ("False", 0.0, "fail"),
+    ],
 )
 def test_a_score_of_the_current_task(otel, value, number, word):
     with acme(task_id="t-1"), taskspan.agent("clerk"):

@@ -1,6 +1,7 @@
 """`score()`: a verdict on a task, as a short span that is complete in itself."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from opentelemetry import trace
@@ -15,6 +16,8 @@ from taskspan._tracing.carrier import Carrier, read_carrier
 from taskspan._tracing.context import current_agent, current_scope
 from taskspan._tracing.run import Run, TaskState
 from taskspan._tracing.spans import Operation, Output, short_text
+
+_BOOLEANS = {"true": True, "false": False}
 
 
 def score(
@@ -49,7 +52,7 @@ class _Score(Operation[ScoreRecord]):
 
 @guarded
 def _score(name: str, given: object, task: object, comment: object, scorer: object) -> None:
-    value, target = labels.scalar(given), _target(task)
+    value, target = _value(given), _target(task)
     if not labels.is_name(name):
         return _leave_out(short_text(name), "its name must be short text with no '='")
     if value is None or value == "":
@@ -71,6 +74,16 @@ def _score(name: str, given: object, task: object, comment: object, scorer: obje
         settings.active.metrics.score(record, target.labels)
     finally:
         step.end_span()
+
+
+def _value(given: object) -> bool | int | float | str | None:
+    """A form or a CSV file gives numbers and booleans as text, and a `Decimal` is read as text too."""
+    value = labels.scalar(given)
+    if not isinstance(value, str):
+        return value
+    with suppress(ValueError):
+        return labels.scalar(float(value))
+    return _BOOLEANS.get(value.strip().lower(), value.strip())
 
 
 def _attributes(record: ScoreRecord, target: _Target) -> Attributes:
