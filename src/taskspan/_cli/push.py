@@ -18,6 +18,8 @@ from taskspan._core import clock
 from taskspan._export import encoding, queues
 from taskspan._export import spool as spools
 from taskspan._export.config import Endpoint
+from taskspan._export.open_folder import spool_what_the_dead_left
+from taskspan._export.provisional import FileFilter
 from taskspan._export.sender import Sender
 from taskspan._export.sqlite import DISK_ERRORS, cause, is_damage
 from taskspan._export.transport import ADVICE, Result
@@ -118,6 +120,7 @@ class _Push:
 
     def send_own_spool(self) -> None:
         directory = spools.default_directory()
+        spool_what_the_dead_left(directory)
         own = spools.path_for(self._endpoint, directory)
         self.send_spool(spools.Spool(own, self._endpoint.account))
         for path in spools.files_in(directory):
@@ -134,14 +137,20 @@ class _Push:
         def warn(fault: str) -> None:
             self._report.warn(f"{path}: {fault}, and was skipped")
 
+        copies = FileFilter()
         try:
             with open(path, "rb") as file:
                 size = os.fstat(file.fileno()).st_size
                 for request in read_documents(file, encoding.from_json, warn):
-                    self._gather(request)
+                    self._gather(copies.without_copies(request))
                     self._bar.update(self._task, completed=done + (file.tell() / size if size else 1))
         except OSError as error:
             self._report.warn(f"cannot read {path}: {error.strerror}")
+            return
+        for request in copies.left_by_the_dead():
+            self._gather(request)
+        if copies.still_open:
+            self._report.note(f"{path}: left out {counted(copies.still_open, 'span')} that may still be running")
 
     def _gather(self, request: encoding.Request) -> None:
         """Small requests are sent together."""

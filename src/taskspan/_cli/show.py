@@ -1,5 +1,6 @@
 """`taskspan show`."""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -11,10 +12,13 @@ from taskspan._reading import dialogue
 from taskspan._reading.describe import describe_content, describe_score, describe_step, describe_task
 from taskspan._reading.filters import Filter
 from taskspan._reading.inputs import Inputs
+from taskspan._reading.report import Report
 from taskspan._reading.steps import Step, find_step, steps_of
 from taskspan._reading.tasks import TaskTree
 from taskspan._views import tree, wording
 from taskspan._views.terminal import Terminal, TerminalReport
+
+_FOLLOW_SECONDS = 1.0
 
 
 def command(
@@ -29,12 +33,17 @@ def command(
     conversation: Annotated[
         str | None, typer.Option("--conversation", metavar="ID", help="Show its tasks as questions and answers.")
     ] = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Redraw until the task ends, pauses or dies.")] = False,
     as_json: options.Json = False,
     where: options.From = None,
     headers: options.Headers = None,
     service: options.Service = None,
 ) -> None:
     """Show a run as a tree, with time, tokens, cost and stop reason on each step."""
+    if follow:
+        if as_json or html or step is not None or conversation is not None:
+            raise CommandError("--follow redraws the tree: leave out --json, --html, --step and --conversation")
+        return _follow(run, where, headers, service, full)
     if conversation is not None:
         if run != "last" or step is not None or html:
             raise CommandError("--conversation shows several tasks: leave out RUN, --step and --html")
@@ -63,11 +72,42 @@ def command(
         scores = [describe_score(score) for score in task.scores]
         out.json(describe_task(task) | {"score_details": scores, "warnings": report.warnings, "steps": described})
     else:
-        tree.print_heading(out, task)
-        out.row()
-        tree.print_steps(out, task, steps, full=full)
-        if full and not wording.has_content(task):
-            out.say((wording.CONTENT_OFF, "yellow"))
+        _print_task(out, task, steps, full)
+
+
+def _print_task(out: Terminal, task: TaskTree, steps: list[Step], full: bool) -> None:
+    tree.print_heading(out, task)
+    out.row()
+    tree.print_steps(out, task, steps, full=full)
+    if full and not wording.has_content(task):
+        out.say((wording.CONTENT_OFF, "yellow"))
+
+
+def _follow(run: str, where: str | None, headers: list[str] | None, service: str | None, full: bool) -> None:
+    """A terminal is redrawn each time. Anything else gets the tree again whenever a step has started or ended."""
+    with TerminalReport() as report:
+        (task,) = options.read_runs([run], where, headers, service, report)
+    # `last` must go on meaning this task when newer ones start.
+    run = (task.task_id or task.trace.id) if run.strip() == "last" else run
+    out, shown = Terminal(), None
+    while True:
+        state = (task.is_running, [(span.id, span.unfinished) for span in task.spans])
+        is_over = task.is_running is False
+        if out.is_terminal or state != shown:
+            steps = steps_of(task)
+            with out:
+                if out.is_terminal:
+                    out.clear()
+                    # The heading says what the task waits on, so it must not scroll away.
+                    steps = steps if is_over or full else steps[-max(3, out.height - 14) :]
+                elif shown:
+                    out.row()
+                _print_task(out, task, steps, full)
+        if is_over:
+            return
+        shown = state
+        time.sleep(_FOLLOW_SECONDS)
+        (task,) = options.read_runs([run], where, headers, service, Report())
 
 
 def print_tree(source: str, run: str) -> None:

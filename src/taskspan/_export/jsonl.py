@@ -53,10 +53,14 @@ class JSONLExporter(LocalExporter):
         drops.report()
         self._folder.sweep_if_due()
 
+    def _save_open(self, copies: Sequence[ReadableSpan]) -> None:
+        if copies:
+            self._write(copies, are_copies=True)
+
     @guarded
-    def _write(self, spans: Sequence[ReadableSpan]) -> bool:
+    def _write(self, spans: Sequence[ReadableSpan], *, are_copies: bool = False) -> bool:
         written = 0
-        for trace_id, request in encoding.encode_traces(spans, self._drops):
+        for trace_id, request in encoding.encode_traces(spans, Drops() if are_copies else self._drops):
             count = encoding.count(request)
             line = TRACES.opening + encoding.to_json(request).removeprefix('{"resourceSpans":').encode() + b"\n"
             try:
@@ -65,7 +69,9 @@ class JSONLExporter(LocalExporter):
             except OSError as error:
                 if is_interruption(error):
                     raise
-                self._drops.count(Reason.WRITE_FAILED, count, f"{self._folder.directory}: {error.strerror}")
+                # A copy that cannot be written is no lost span.
+                if not are_copies:
+                    self._drops.count(Reason.WRITE_FAILED, count, f"{self._folder.directory}: {error.strerror}")
         if not lifecycle.task_deadline.get():
             self._idle()
         return written == len(spans)

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from taskspan._core.guard import guarded, is_interruption, warn_once
 from taskspan._export import drops, encoding, lifecycle, spool
 from taskspan._export.config import Endpoint, resolve
 from taskspan._export.drops import Drops, Reason
+from taskspan._export.open_folder import OpenFolder, spool_what_the_dead_left
 from taskspan._export.processor import LocalExporter
 from taskspan._export.queues import Batch, MemoryQueue, Queue, new_batch
 from taskspan._export.sender import POLL_SECONDS, Delivery, Sender
@@ -35,6 +36,7 @@ _DELAY_IN_CHILD_SECONDS = 3.0
 _DISK_RETRY_SECONDS = 2.0
 _LEFT_FOR_METRICS_SECONDS = 0.3
 _OTHER_SPOOLS_SECONDS = 3600.0
+_DEAD_PROCESSES_SECONDS = 5.0
 
 
 class OTLPExporter(LocalExporter):
@@ -88,6 +90,13 @@ class OTLPExporter(LocalExporter):
         self._before_exit(deadline)
         self._closed = True
         self._delivery.worker.stop(min(deadline, clock.monotonic() + 0.1))
+        self._delivery.open_folder.remove_if_empty()
+
+    def _save_open(self, copies: Sequence[ReadableSpan]) -> None:
+        self._delivery.open_folder.write(copies)
+
+    def _forget_open(self, span_ids: Iterable[int]) -> None:
+        self._delivery.open_folder.remove(span_ids)
 
     def _idle(self) -> None:
         # The sender does this too, but may be waiting for the endpoint.
@@ -95,6 +104,7 @@ class OTLPExporter(LocalExporter):
 
     def _after_fork(self) -> None:
         self._delivery.spool.close()
+        self._delivery.open_folder.let_go()
         self._delivery = _SpanDelivery(self._endpoint, self._path, *self._caps, _DELAY_IN_CHILD_SECONDS)
 
     def _before_exit(self, deadline: float) -> None:
@@ -126,6 +136,7 @@ class OTLPExporter(LocalExporter):
             else:
                 delivery.add(new_batch(payload, count, self._serve(spans[0].resource)))
                 stored += count
+        self._forget_open(span.context.span_id for span in spans if span.context)
         if self._closed:
             self._closed_empty = False
             delivery.empty_memory()
@@ -155,6 +166,7 @@ class _SpanDelivery(Delivery):
         super().__init__(Sender(endpoint, self._on_rejected), delay)
         self.drops = Drops()
         self.spool = spool.Spool(path, endpoint.account, self.drops)
+        self.open_folder = OpenFolder(path, endpoint.account, max_days * DAY_SECONDS)
         self.wrote_to_disk = False
         self.to_adopt: list[tuple[str, int]] = []
         self._memory = MemoryQueue()
@@ -162,7 +174,7 @@ class _SpanDelivery(Delivery):
         self._max_bytes, self._max_seconds = max_bytes, max_days * DAY_SECONDS
         self._damaged = False
         self._disk_trouble: str | None = None
-        self._retry_disk_at = self._expire_others_at = 0.0
+        self._retry_disk_at = self._expire_others_at = self._look_for_dead_at = 0.0
         self._lost: int | None = None
 
     def add(self, batch: Batch) -> None:
@@ -193,6 +205,9 @@ class _SpanDelivery(Delivery):
 
     def waiting(self, flushing: bool) -> list[tuple[int, Queue]]:
         self.move_to_disk()
+        if clock.monotonic() >= self._look_for_dead_at:
+            self._look_for_dead_at = clock.monotonic() + _DEAD_PROCESSES_SECONDS
+            spool_what_the_dead_left(self.spool.path.parent)
         in_memory = self._memory.first_id()
         firsts: list[tuple[int | None, Queue]] = [
             (in_memory, self._memory),

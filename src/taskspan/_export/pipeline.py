@@ -81,11 +81,11 @@ def build(
 
             exporter = OTLPExporter(endpoint)
             exporter._serve(resource)
-            provider.add_span_processor(TaskSpanProcessor(exporter))
+            provider.add_span_processor(TaskSpanProcessor(exporter)._with_open_spans())
         if files is None and ("taskspan_jsonl" in named or not (named or sends)):
             files = JSONLExporter()
         if files and _lacks(provider, files._target):
-            provider.add_span_processor(TaskSpanProcessor(files))
+            provider.add_span_processor(TaskSpanProcessor(files)._with_open_spans())
         if isinstance(provider, TracerProvider) and provider is not _own_provider and not processors(provider):
             warn_once(
                 "no exporter",

@@ -1,7 +1,7 @@
 """A span processor that keeps a burst whole, and has a task's spans on disk when the task ends."""
 
 import logging
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from weakref import WeakValueDictionary
 
 from opentelemetry.context import Context
@@ -14,12 +14,14 @@ from taskspan._core import clock
 from taskspan._core.guard import guarded, is_interruption
 from taskspan._export import drops, lifecycle, masking
 from taskspan._export.drops import Drops, Reason
+from taskspan._export.provisional import Copier
 from taskspan._files.folder import LOCK_SECONDS
 
 _WAKE_AT = 128
 _BATCH = 512
 _MAX_WAITING = 100_000
 _TICK_SECONDS = 1.0
+_SHORTEST_TICK_SECONDS = 0.2
 
 _Key = tuple[int, int]
 """A span's trace id, and the identity of its object."""
@@ -33,6 +35,12 @@ class LocalExporter(SpanExporter):
 
     def _idle(self) -> None:
         """Do, in the processor's thread, the work that the application should not wait for."""
+
+    def _save_open(self, copies: Sequence[ReadableSpan]) -> None:
+        """Put copies of open spans on disk, where their final spans will replace them. Called in every round."""
+
+    def _forget_open(self, span_ids: Iterable[int]) -> None:
+        """These spans are no longer open."""
 
 
 def _raise_interruptions(record: logging.LogRecord) -> bool:
@@ -57,12 +65,19 @@ class TaskSpanProcessor(SpanProcessor):
         self._in_memory = type(exporter) is InMemorySpanExporter
         self._is_local = isinstance(exporter, LocalExporter) or self._in_memory
         self._closed = False
+        self._copier: Copier | None = None
         self._after_fork()
         lifecycle.register(self)
         logging.getLogger("opentelemetry.sdk.trace").addFilter(_raise_interruptions)
         self._worker.start()
 
+    def _with_open_spans(self) -> "TaskSpanProcessor":
+        """Only for `configure()`. A user may wrap a processor to filter its spans, and copies would pass that by."""
+        self._copier = Copier()
+        return self
+
     def _after_fork(self) -> None:
+        self._copier = self._copier and Copier()
         # There is no lock, which a finalizer could wait on for ever. A thread claims a span by taking it out.
         self._waiting: dict[_Key, ReadableSpan] = {}
         self._exporting: dict[int, list[ReadableSpan]] = {}
@@ -176,7 +191,20 @@ class TaskSpanProcessor(SpanProcessor):
         drops.report()
         if isinstance(self._exporter, LocalExporter):
             self._exporter._idle()
+            if self._copier:
+                return max(_SHORTEST_TICK_SECONDS, min(_TICK_SECONDS, self._copy_open(self._copier, self._exporter)))
         return _TICK_SECONDS
+
+    def _copy_open(self, copier: Copier, exporter: LocalExporter) -> float:
+        # Listing the references is one operation, so other threads may start and end spans meanwhile.
+        spans = filter(None, (reference() for reference in self._open.valuerefs()))
+        copies, wait = copier.due({span.context.span_id: span for span in spans})
+        exporter._save_open(copies)
+        if ended := copier.ended(self._open):
+            # Their final spans go first, so that a kill at any moment leaves one or the other.
+            self._export(list(self._waiting), in_worker=True)
+            exporter._forget_open(ended)
+        return wait
 
     def _export(self, keys: list[_Key], *, in_worker: bool = False) -> None:
         for start in range(0, len(keys), _BATCH):

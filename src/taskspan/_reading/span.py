@@ -76,6 +76,9 @@ class Span(Struct, eq=False, gc=False):
     """A turn as the API or the Agent SDK's CLI exports it, which an agent of ours may have counted too."""
     paused: bool = False
     unfinished: bool = False
+    provisional: str | None = None
+    """For a copy of a span that was still open, the name of its process."""
+    stopped: str | None = None
     user_id: str | None = None
     conversation_id: str | None = None
     labels: Sequence[tuple[str, Value]] = ()
@@ -96,6 +99,9 @@ class Span(Struct, eq=False, gc=False):
             self._fail()
             self.fails_parent = self.name == TOOL_EXECUTION
         self.is_remote_turn = self.name in _REMOTE_TURNS
+        self.unfinished = get(sc.TASKSPAN_UNFINISHED) in _TRUE
+        if sc.TASKSPAN_PROVISIONAL in self.attributes:
+            self.provisional = _label(get(sc.TASKSPAN_PROVISIONAL))
         operation = get(sc.GEN_AI_OPERATION_NAME)
         kind = _KINDS.get(operation) if type(operation) is str else None
         if kind is None and sc.GEN_AI_EVALUATION_NAME in self.attributes:
@@ -125,7 +131,6 @@ class Span(Struct, eq=False, gc=False):
         self.task_id, self.agent = _label(get(sc.TASKSPAN_TASK_ID)), _label(get(sc.GEN_AI_AGENT_NAME))
         self.user_id, self.conversation_id = _label(get(sc.USER_ID)), _label(get(sc.GEN_AI_CONVERSATION_ID))
         self.played_back = get(sc.TASKSPAN_REPLAY_PLAYED_BACK) in _TRUE
-        self.unfinished = get(sc.TASKSPAN_UNFINISHED) in _TRUE
 
     def read_labels(self) -> None:
         """Set `labels`, before the details are dropped. A call's labels matter only if its agent's span is missing."""
@@ -149,6 +154,7 @@ class Span(Struct, eq=False, gc=False):
         get = self.attributes.get
         self.subject = _label(get(sc.GEN_AI_TOOL_NAME) or self.name.removeprefix("execute_tool ")) or "tool"
         self.call_id = self.text(sc.GEN_AI_TOOL_CALL_ID)
+        self.paused = get(sc.TASKSPAN_TOOL_PAUSED) in _TRUE
         is_error = get(sc.TASKSPAN_TOOL_IS_ERROR)
         self.ours = is_error is not None or self.task_id is not None
         if is_error in _TRUE:
@@ -163,9 +169,15 @@ class Span(Struct, eq=False, gc=False):
         self.prompt_version = _label(get(sc.GEN_AI_PROMPT_VERSION))
         self.read_labels()
         self.paused = get(sc.TASKSPAN_AGENT_PAUSED) in _TRUE
+        self.stopped = _label(get(sc.TASKSPAN_AGENT_STOPPED))
         self.unattributed = read_unattributed(self.attributes)
         if self.task_id is None and has_usage(self.attributes):
             self.spend = self._read_spend(expects_usage=False)
+
+    def is_later_part(self, first: "Span") -> bool:
+        """Whether this is a task's span that was resumed from `first`, or from a part that followed it."""
+        is_task = self.kind == "agent" and not self.is_subagent and self.task_id is not None
+        return is_task and self.parent_id == first.id and self.task_id == first.task_id
 
     @property
     def is_score_by_id(self) -> bool:

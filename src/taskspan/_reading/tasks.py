@@ -1,6 +1,7 @@
 """The tasks in a trace."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from taskspan._core.task import Status, Value
 from taskspan._core.totals import Totals
@@ -69,6 +70,43 @@ class TaskTree:
         return sum(part.seconds for part in self.parts) if self.parts else (self.end - self.start) / 1e9
 
     @property
+    def pauses(self) -> list[tuple[int, int]]:
+        """The start and the end of each wait between two parts."""
+        return [(before.end, after.start) for before, after in pairwise(self.parts) if before.end < after.start]
+
+    @property
+    def paused_seconds(self) -> float:
+        return sum(end - start for start, end in self.pauses) / 1e9
+
+    @property
+    def stopped(self) -> str | None:
+        """`disconnected` or `cancelled`, if the task was stopped from outside."""
+        return self.parts[-1].stopped if self.parts else None
+
+    @property
+    def _unfinished(self) -> list[Span]:
+        """The steps of the last part that have not ended."""
+        since = self.parts[-1].start if len(self.parts) > 1 else 0
+        return [span for span in self.spans if span.unfinished and span.kind != "other" and span.start >= since]
+
+    @property
+    def is_running(self) -> bool | None:
+        """`None` where it cannot be told. An unfinished span that is no copy was sent after its process had died."""
+        if self.complete:
+            return False
+        states = {self.trace.running.get(span.provisional) if span.provisional else False for span in self._unfinished}
+        return True if True in states else False if states == {False} else None
+
+    @property
+    def waiting_on(self) -> list[Span]:
+        """The innermost steps that have not ended."""
+        unfinished, above = self._unfinished, set()
+        for span in unfinished:
+            while span.parent_id not in above and (parent := self.trace.spans.get(span.parent_id or "")):
+                above.add((span := parent).id)
+        return [span for span in unfinished if span.id not in above]
+
+    @property
     def _failure(self) -> Span | None:
         outermost = self.parts[-1:] or self.tops
         return next((span for span in outermost if span.failed), None) if self.complete else None
@@ -134,10 +172,13 @@ class TaskTree:
 
 
 def _parts(head: Span, spans: list[Span]) -> list[Span]:
+    """A part that failed or was killed may be tried again from the same state, and is then not the last."""
     parts = [head]
-    if head.paused:
+    if head.paused or head.unfinished:
         for span in sorted(spans, key=IN_ORDER):
-            if span.kind == "agent" and not span.is_subagent and _resumes(span, parts[-1]):
+            if span.is_later_part(head) or (
+                span.kind == "agent" and not span.is_subagent and _resumes(span, parts[-1])
+            ):
                 parts.append(span)
     return parts
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
+from taskspan._core import clock, processes
 from taskspan._reading.duplicates import count_once
 from taskspan._reading.errors import ReadError
 from taskspan._reading.span import Span
@@ -18,6 +19,17 @@ class TraceTooLargeError(ReadError):
         super().__init__(f"trace {trace_id} passes the limit of {MAX_SPANS:,} spans")
 
 
+def _replaces(span: Span, earlier: Span) -> bool:
+    """A final span replaces the copies that were made while it was open, and a later copy an earlier one."""
+    if not (earlier.provisional or earlier.unfinished):
+        return False
+    return (not span.unfinished, not span.provisional, span.end) >= (
+        not earlier.unfinished,
+        not earlier.provisional,
+        earlier.end,
+    )
+
+
 class Trace:
     """A span that was delivered twice counts once. Scores are no part of the tree, so they change no time or total."""
 
@@ -28,7 +40,7 @@ class Trace:
         for span in spans:
             if span.kind == "score":
                 self.scores.append(span)
-            elif self.spans.setdefault(span.id, span).unfinished and not span.unfinished:
+            elif (first := self.spans.setdefault(span.id, span)) is not span and _replaces(span, first):
                 self.spans[span.id] = span
             if len(self.spans) > MAX_SPANS:
                 raise TraceTooLargeError(trace_id)
@@ -48,6 +60,23 @@ class Trace:
             self._break_cycles({span.id for span in ordered}, parents)
             ordered = list(self.walk(self.roots))
         count_once(ordered, parents)
+        self.running: dict[str, bool | None] = {}
+        """For each process that left spans open, whether it still runs, if that can be told."""
+        if unfinished := [span for span in ordered if span.unfinished]:
+            self._extend(unfinished)
+
+    def _extend(self, unfinished: list[Span]) -> None:
+        """A step that has not ended lasts until now if its process runs, and otherwise until that was last seen."""
+        last_seen: dict[str, int] = {}
+        for span in unfinished:
+            if span.provisional:
+                ends = (child.end for child in self.children.get(span.id, ()) if not child.is_later_part(span))
+                last_seen[span.provisional] = max(last_seen.get(span.provisional, 0), span.end, *ends)
+        self.running = {process: processes.is_running(process) for process in last_seen}
+        now = clock.time_ns()
+        for span in unfinished:
+            if span.provisional:
+                span.end = max(last_seen[span.provisional], now if self.running[span.provisional] else 0)
 
     def walk(self, tops: list[Span]) -> Iterator[Span]:
         """Each span before its children, and those in order of their start."""

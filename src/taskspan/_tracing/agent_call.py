@@ -13,6 +13,7 @@ from opentelemetry.trace import Link
 
 from taskspan import semconv
 from taskspan._core.guard import guarded
+from taskspan._core.open_steps import Progress
 from taskspan._core.records import AgentRecord, Attributes, Failure
 from taskspan._core.totals import Totals
 from taskspan._privacy.content import Content
@@ -173,12 +174,20 @@ class AgentCall(Operation[AgentRecord], Step):
         if record.symptoms:
             attributes[semconv.TASKSPAN_SYMPTOMS] = record.symptoms
             attributes |= {f"{semconv.TASKSPAN_SYMPTOM}.{name}": True for name in record.symptoms}
-        # The brief is masked again if more values to mask have become known since it was written.
-        if content and record.brief is not None and self._known_at_start != self._known():
-            attributes[semconv.TASKSPAN_AGENT_BRIEF] = content.value(record.brief)
+        attributes |= self._brief_again(content)
         if content and record.result is not None:
             attributes[semconv.TASKSPAN_AGENT_RESULT] = content.value(record.result)
         return attributes
+
+    def progress(self) -> Progress:
+        """It has no totals, which would soon be out of date. Readers add up the steps below."""
+        return Progress(super().progress().attributes | self._brief_again(self.content()))
+
+    def _brief_again(self, content: Content | None) -> Attributes:
+        """The brief is masked again if more values to mask have become known since it was written."""
+        if content and (brief := self.record.brief) is not None and self._known_at_start != self._known():
+            return {semconv.TASKSPAN_AGENT_BRIEF: content.value(brief)}
+        return {}
 
     def _record_brief(self) -> None:
         """At the start, so that a name which its keys give away is masked in the prompts that follow."""

@@ -51,7 +51,8 @@ class Run:
         """What the agent and its subagents in this process have used so far."""
         with lock:
             counts = dict(self._counts)
-        counts["cost_usd"] = round(float(counts["cost_usd"]), 12)
+        # The last digits of a long sum of floats are noise.
+        counts["cost_usd"] = round(float(f"{counts['cost_usd']:.11g}"), 12)
         return Totals(**counts)
 
     @property

@@ -1,7 +1,7 @@
 """Writes a record on a span. Agents, model calls and tool calls all start and end their spans here."""
 
 import traceback
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from opentelemetry import trace
@@ -9,9 +9,10 @@ from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN, Link, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 
 from taskspan import semconv
+from taskspan._core import open_steps
 from taskspan._core.guard import guarded, ignoring_errors
 from taskspan._core.plain import well_formed
-from taskspan._core.records import Attributes, Failure, Record, SpanIds
+from taskspan._core.records import Attributes, Failure, ModelRecord, Record, SpanIds
 from taskspan._core.snapshot import snapshot
 from taskspan._privacy.content import Content
 from taskspan._tracing import hooks
@@ -65,6 +66,8 @@ class Operation(Generic[R]):
         self.span = span or trace.NonRecordingSpan(trace.get_current_span(self.within).get_span_context())
         if (ids := self.span.get_span_context()).is_valid:
             self.record.span = SpanIds(ids.trace_id, ids.span_id)
+            if open_steps.is_watched and self.span.is_recording():
+                open_steps.by_span_id[ids.span_id] = self
 
     def span_context(self) -> Context:
         return trace.set_span_in_context(self.span, self.within)
@@ -97,6 +100,16 @@ class Operation(Generic[R]):
     def describe(self, content: Content | None) -> Attributes:
         """The attributes that the span gets at its end. It is called only for a span that is recorded."""
         raise NotImplementedError
+
+    def revision(self) -> Hashable:
+        return self.record.ended_at, self.run and id(self.run.attributes)
+
+    def progress(self) -> open_steps.Progress:
+        """What is known while the span is open. A model call's usage and messages come only at its end."""
+        attributes = {**self.record.attributes, **self._new_labels()}
+        if isinstance(self.record, ModelRecord):
+            attributes[semconv.TASKSPAN_COST_STATUS] = semconv.TASKSPAN_COST_STATUS_PARTIAL
+        return open_steps.Progress(attributes)
 
     def _new_labels(self) -> Attributes:
         """Those that the task was given while the span was open."""

@@ -7,6 +7,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Link
 
 from taskspan import semconv
+from taskspan._core.open_steps import Progress
 from taskspan._core.recent import lock
 from taskspan._core.records import NOTHING, Attributes, Failure, ToolRecord
 from taskspan._privacy.content import Content
@@ -115,6 +116,13 @@ class ToolCall(Operation[ToolRecord]):
         self.asked = None
         record.arguments = record.result = NOTHING
         record.failure = record.failure and Failure(record.failure.type)
+
+    def progress(self) -> Progress:
+        ended_at = self.record.ended_at
+        attributes = super().progress().attributes | self.describe(self.content(self._sensitive))
+        if ended_at is None:
+            del attributes[semconv.TASKSPAN_TOOL_IS_ERROR]
+        return Progress(attributes, ended_at)
 
     def describe(self, content: Content | None) -> Attributes:
         record = self.record

@@ -11,7 +11,7 @@ from taskspan._core.totals import Totals
 from taskspan._reading.tasks import TaskTree
 from taskspan._reading.times import iso
 from taskspan._reading.totals import added
-from taskspan._views import units
+from taskspan._views import progress, units
 from taskspan._views.escaping import escaped
 from taskspan._views.terminal import Piece, Terminal, fitted
 
@@ -46,7 +46,9 @@ def print_tasks(out: Terminal, tasks: Sequence[TaskTree], reasons: Mapping[TaskT
             }
         )
         long_id = [f"task {task_id}"] if task_id and not fits and not _GENERATED_ID.fullmatch(task_id) else []
-        flags = ", ".join(dict.fromkeys([*reasons.get(task, ()), *_flags(task), *long_id]))
+        flags = ", ".join(
+            dict.fromkeys([*(each for each in reasons.get(task, ()) if each != "unfinished"), *_flags(task), *long_id])
+        )
         remark: list[Piece] = [(flags, "red" if task.failed else "yellow")] if flags else []
         if task.question:
             room = max(24, out.width - cell_len(flags) - 6)
@@ -83,6 +85,6 @@ def print_conversation(out: Terminal, conversation_id: str, exchanges: Sequence[
 
 
 def _flags(task: TaskTree) -> list[str]:
-    status = {"ok": [], "failed": [f"failed: {task.error_type}"]}.get(task.status, [str(task.status)])
+    status = filter(None, [progress.status(task)])
     others = {"spans missing": task.missing_calls, "tape": task.played_back}
     return [*status, *task.symptoms, *map(str, task.scores), *filter(others.get, others)]

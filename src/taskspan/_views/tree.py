@@ -44,6 +44,13 @@ def print_steps(out: Terminal, task: TaskTree, steps: list[Step], *, full: bool)
     label_width = max(4, min(longest, room - _MIN_BAR))
     bar_width = min(room - label_width, _MAX_BAR)
     start, end = min(step.span.start for step in steps), max(step.span.end for step in steps)
+    pauses = task.pauses
+
+    def worked(until: int) -> int:
+        """A pause takes no room, or a day's wait would leave none for the work."""
+        return until - start - sum(min(until, resumed) - paused for paused, resumed in pauses if paused < until)
+
+    length = max(1, worked(end))
     inputs = Inputs(task.trace)
 
     out.row(("step".ljust(id_width + label_width + 1 + bar_width) + "".join(_figures(names, widths)), "dim"))
@@ -58,7 +65,7 @@ def print_steps(out: Terminal, task: TaskTree, steps: list[Step], *, full: bool)
             out.row(head[0], (fitted(label, out.width - id_width - len(guide)).rstrip(), style))
             head = [(fitted(margin[: id_width + label_width], id_width + label_width), "dim")]
         figures, stop = _figures(row, widths)
-        bar = _bar(*wording.extent(step, start, end), bar_width)
+        bar = _bar(worked(span.start) / length, worked(span.end) / length, bar_width)
         out.row(
             *head, " ", (bar, color), figures if stop else figures.rstrip(), (stop, "bold red" if span.failed else "")
         )
@@ -91,7 +98,7 @@ def _guides(steps: list[Step]) -> Iterator[tuple[str, str]]:
     """The lines before each step's label, and before whatever is printed below it."""
     above: dict[Step | None, str] = {None: ""}
     for index, step in enumerate(steps):
-        stem = above[step.parent]
+        stem = above.get(step.parent, "")
         if step.depth > _MAX_INDENT:
             above[step], guide = stem, f"{stem}({step.depth}) "
         elif step.parent:

@@ -13,7 +13,7 @@ from taskspan._reading.steps import Step
 from taskspan._reading.tasks import TaskTree
 from taskspan._reading.times import iso
 from taskspan._reading.totals import is_lower_bound, totals_of
-from taskspan._views import units
+from taskspan._views import progress, units
 
 CONTENT_OFF = "This run has no content: it was traced with content off. TASKSPAN_CONTENT=masked records it."
 
@@ -62,18 +62,15 @@ def summary(task: TaskTree) -> list[str]:
         units.counted(totals.turns, "turn"),
         units.counted(totals.tool_calls, "tool call") + failed,
         units.cost(totals),
-        units.duration(task.seconds),
+        units.duration(task.seconds)
+        + (f" worked, {units.duration(task.paused_seconds)} paused" if task.pauses else ""),
         f"{totals.input_tokens:,} tokens in{cached}",
         f"{totals.output_tokens:,} out",
     ]
 
 
 def cautions(task: TaskTree) -> Iterator[str]:
-    if not task.complete:
-        cause = "The task has not ended" if task.head else "The root span is missing"
-        yield f"{cause}: the run crashed or is still going. Totals cover the spans that arrived."
-    if task.status == "paused":
-        yield "The task is paused."
+    yield from progress.sentences(task)
     if missing := task.missing_calls:
         yield f"The trace lacks the spans of {units.counted(missing, 'call')}, which the totals leave out."
     if still_open := max(span.number(sc.TASKSPAN_AGENT_OPEN_CALLS) for span in task.spans):
@@ -87,7 +84,9 @@ def cautions(task: TaskTree) -> Iterator[str]:
         yield f"{tokens} are on no model call: their source reports only sums."
     if unattributed.partial_calls:
         yield "The cost is a lower bound: its source did not report all of the usage, or not enough to price it."
-    if partial := totals.partial_calls - unattributed.partial_calls:
+    if open_calls := sum(span.unfinished and span.kind == "model" for span in task.spans):
+        yield f"The cost leaves out {units.counted(open_calls, 'model call')} that had not ended."
+    if (partial := totals.partial_calls - unattributed.partial_calls - open_calls) > 0:
         yield f"{units.counted(partial, 'response')} ended early: the cost covers the usage seen until then."
     if task.played_back:
         yield "Calls answered from a tape count as no tokens and no cost."
@@ -102,7 +101,8 @@ def has_content(task: TaskTree) -> bool:
 def columns(step: Step) -> Columns:
     span, totals = step.span, step.totals
     used = totals.input_tokens or totals.output_tokens
-    stop = "tape" if span.played_back else span.stop_reason or ""
+    state = "unfinished" if span.unfinished else "paused" if span.paused else span.stopped
+    stop = state or ("tape" if span.played_back else span.stop_reason or "")
     output, cost = units.tokens(totals.output_tokens), units.cost(totals)
     if step.lacks_output:
         output = f"{output}+" if totals.output_tokens else "?"
@@ -117,12 +117,6 @@ def columns(step: Step) -> Columns:
 
 def error_line(step: Step) -> str:
     return ": ".join(filter(None, (step.span.error_type, step.span.error_message)))
-
-
-def extent(step: Step, start: int, end: int) -> tuple[float, float]:
-    """Where a step starts and ends, as shares of the time from `start` to `end`."""
-    length = max(1, end - start)
-    return (step.span.start - start) / length, (step.span.end - start) / length
 
 
 def sections(content: dict[str, Any], *, whole: bool) -> Iterator[Section]:

@@ -1,0 +1,146 @@
+"""Copies of the spans that stay open for long, so that a stuck or killed task can be seen."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from opentelemetry.sdk.trace import ReadableSpan, Span
+
+from taskspan import semconv
+from taskspan._core import clock, open_steps, processes
+from taskspan._core.guard import ignoring_errors
+from taskspan._export import encoding
+
+AFTER_SECONDS = 1.5
+"""The age at which a span is first copied. That leaves half a second of the promised 2 s to write it."""
+
+_LONGEST_INTERVAL_SECONDS = 300
+_SILENT_SECONDS = 3 * _LONGEST_INTERVAL_SECONDS
+
+
+class _Copied(NamedTuple):
+    revision: Hashable
+    again_at: float
+
+
+class Copier:
+    """Chooses what to copy. It works in the processor's thread, so the application never waits for it."""
+
+    def __init__(self) -> None:
+        open_steps.is_watched = True
+        self._copied: dict[int, _Copied] = {}
+
+    def due(self, open_spans: Mapping[int, Span]) -> tuple[list[ReadableSpan], float]:
+        """The copies to write now, and the seconds until the next span is old enough."""
+        now, wait, copies = clock.now(), AFTER_SECONDS, []
+        for span in _steps_and_their_parents(open_spans):
+            span_id, age = span.context.span_id, now - (span.start_time or 0) / 1e9
+            if age < AFTER_SECONDS:
+                wait = min(wait, AFTER_SECONDS - age)
+                continue
+            step, last = open_steps.by_span_id.get(span_id), self._copied.get(span_id)
+            revision = step.revision() if step else None
+            if last and last.revision == revision and now < last.again_at:
+                continue
+            # The application may change the span while it is read. The next round then tries again.
+            with ignoring_errors():
+                copy = _copy(span, step.progress() if step else open_steps.Progress({}))
+                if span.end_time is None:
+                    copies.append(copy)
+                    # Copies at doubling ages show about how long a killed step ran, in little space.
+                    self._copied[span_id] = _Copied(revision, now + min(age, _LONGEST_INTERVAL_SECONDS))
+        return copies, wait
+
+    def ended(self, open_spans: Mapping[int, Span]) -> list[int]:
+        """The ids of the copied spans that are no longer open, each once."""
+        gone = [span_id for span_id in self._copied if span_id not in open_spans]
+        for span_id in gone:
+            del self._copied[span_id]
+        return gone
+
+
+def _steps_and_their_parents(open_spans: Mapping[int, Span]) -> Iterable[Span]:
+    """Without the application's own open spans above a step, such as its HTTP request, the tree would have no root."""
+    found: dict[int, Span] = {}
+    for span_id in open_spans:
+        span = open_spans[span_id] if span_id in open_steps.by_span_id else None
+        while span and span.context.span_id not in found and span.context.trace_flags.sampled:
+            found[span.context.span_id] = span
+            span = open_spans.get(span.parent.span_id) if span.parent else None
+    return found.values()
+
+
+def _copy(span: Span, progress: open_steps.Progress) -> ReadableSpan:
+    marks: dict[str, Any] = {semconv.TASKSPAN_PROVISIONAL: processes.own_name()}
+    if progress.ended_at is None:
+        marks[semconv.TASKSPAN_UNFINISHED] = True
+    return ReadableSpan(
+        name=span.name,
+        context=span.context,
+        parent=span.parent,
+        resource=span.resource,
+        attributes={**(span.attributes or {}), **progress.attributes, **marks},
+        events=span.events,
+        links=span.links,
+        kind=span.kind,
+        status=span.status,
+        start_time=span.start_time,
+        end_time=progress.ended_at or clock.time_ns(),
+        instrumentation_scope=span.instrumentation_scope,
+    )
+
+
+def spans_in(request: encoding.Request) -> Iterator[Any]:
+    return (span for resource in request.resource_spans for scope in resource.scope_spans for span in scope.spans)
+
+
+def is_unfinished(span: Any) -> bool:
+    return any(each.key == semconv.TASKSPAN_UNFINISHED for each in span.attributes)
+
+
+def make_final(span: Any) -> str | None:
+    """Take the mark of a copy off an encoded span, and give the process that it named."""
+    for index, each in enumerate(span.attributes):
+        if each.key == semconv.TASKSPAN_PROVISIONAL:
+            process: str = each.value.string_value
+            del span.attributes[index]
+            return process
+    return None
+
+
+class FileFilter:
+    """For sending a trace file on: a back end must get each span once, and no copy of one that may still end."""
+
+    def __init__(self) -> None:
+        self.still_open = 0
+        self._final: set[bytes] = set()
+        self._copies: dict[bytes, tuple[str, encoding.Request]] = {}
+
+    def without_copies(self, request: encoding.Request) -> encoding.Request:
+        for resource in request.resource_spans:
+            for scope in resource.scope_spans:
+                copied = []
+                for index, span in enumerate(scope.spans):
+                    if (process := make_final(span)) is None:
+                        self._final.add(span.trace_id + span.span_id)
+                        continue
+                    alone = encoding.Request()
+                    into = alone.resource_spans.add(resource=resource.resource, schema_url=resource.schema_url)
+                    into.scope_spans.add(scope=scope.scope, schema_url=scope.schema_url, spans=[span])
+                    self._copies[span.trace_id + span.span_id] = (process, alone)
+                    copied.append(index)
+                for index in reversed(copied):
+                    del scope.spans[index]
+        return request
+
+    def left_by_the_dead(self) -> Iterator[encoding.Request]:
+        """For the end of the file. A process elsewhere counts as dead once it has stopped renewing its copies."""
+        left = [copy for key, copy in self._copies.items() if key not in self._final]
+        last_seen: dict[str, float] = {}
+        for process, request in left:
+            last_seen[process] = max(last_seen.get(process, 0), next(spans_in(request)).end_time_unix_nano / 1e9)
+        for process, request in left:
+            is_running = processes.is_running(process)
+            if is_running or (is_running is None and clock.now() - last_seen[process] < _SILENT_SECONDS):
+                self.still_open += 1
+            else:
+                yield request

@@ -1,0 +1,226 @@
+"""Stuck, killed and resumed tasks in processes of their own, as files and a back end show them."""
+
+import json
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from support.jaeger import tags_of
+from support.servers import wait_until
+
+from taskspan._cli import show
+from taskspan._cli.app import main
+from taskspan._core import processes
+
+pytestmark = pytest.mark.any_version
+
+SET_UP = """
+from pathlib import Path
+from taskspan._export import processor, provisional
+provisional.AFTER_SECONDS = processor._TICK_SECONDS = processor._SHORTEST_TICK_SECONDS = 0.05
+taskspan.configure("svc", directory="traces", content="masked")
+
+import importlib
+http = importlib.import_module(anthropic.DefaultHttpxClient.__mro__[1].__module__.partition(".")[0])
+USE = {"type": "tool_use", "id": "toolu_1", "name": "refund", "input": {"to": "ada@example.com"}}
+
+def ask(*results, meanwhile=lambda: None):
+    def answer(request):
+        meanwhile()
+        content, stop = ([], "end_turn") if results else ([USE], "tool_use")
+        usage = {"input_tokens": 1000, "output_tokens": 100}
+        message = {"id": "m", "type": "message", "role": "assistant", "model": "claude-sonnet-4-6", "usage": usage}
+        return http.Response(200, json={**message, "content": content, "stop_reason": stop})
+
+    client = anthropic.Anthropic(http_client=http.Client(transport=http.MockTransport(answer)))
+    history = [{"role": "assistant", "content": [USE]}, {"role": "user", "content": list(results)}] if results else []
+    messages = [{"role": "user", "content": "Hi"}, *history]
+    client.messages.create(model="claude-sonnet-4-6", max_tokens=9, messages=messages)
+
+def result(**fields):
+    return {"type": "tool_result", "tool_use_id": "toolu_1", "content": "ok", **fields}
+
+@taskspan.tool
+def refund(to):
+    return "refunded"
+
+def wait():
+    while not os.path.exists("go"):
+        time.sleep(0.02)
+    if Path("go").read_text() == "kill":
+        os.kill(os.getpid(), signal.SIGKILL)
+"""
+STUCK = """
+with trace.get_tracer("app").start_as_current_span("POST /chat"):
+    with taskspan.agent("support", task_id="T1", brief="Refund ada@example.com"):
+        ask()
+        refund("ada@example.com")
+        taskspan.label(tenant="acme")
+        taskspan.tool(name="report")(wait)()
+        ask(result(is_error=True))
+"""
+NAMES = ["POST /chat", "chat claude-sonnet-4-6", "execute_tool refund", "execute_tool report", "invoke_agent support"]
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+
+    def run(*args):
+        try:
+            main(list(args))
+        except SystemExit as exit:
+            assert not exit.code, capsys.readouterr().err
+        out = capsys.readouterr().out
+        return json.loads(out) if "--json" in args else out
+
+    return run
+
+
+def written():
+    return "".join(path.read_text() for path in Path("traces").glob("*.jsonl"))
+
+
+@pytest.fixture
+def stuck(process):
+    """Starts a script, and waits until its copies are on disk. `go` lets it run on, or kills it."""
+    threads, errors = [], []
+
+    def go(how=""):
+        Path("next").write_text(how)
+        Path("next").replace("go")
+        threads.pop().join()
+        assert not errors
+
+    def run(*args):
+        try:
+            process(*args)
+        except AssertionError as error:
+            errors.append(error)
+
+    def start(status=0, script=STUCK, until="execute_tool report", copies=4):
+        threads.append(threading.Thread(target=run, args=(script, status, SET_UP)))
+        threads[0].start()
+        wait_until(lambda: errors or (until in written() and len([*Path().glob("spool/*/*.span")]) == copies), "copies")
+        assert not errors
+
+    yield SimpleNamespace(start=start, go=go)
+    if threads:
+        go()
+
+
+def test_a_stuck_task_shows_what_it_waits_on_and_then_ends_as_ever(stuck, cli, receiver, monkeypatch):
+    with receiver.up():
+        stuck.start()
+        (task,) = cli("list", "--status", "unfinished", "--json")
+        assert (task["agent"], task["running"], task["labels"]) == ("support", True, {"tenant": "acme"})
+        assert (task["tool_calls"], task["cost_usd"]) == (2, 0.0045)
+        assert "unfinished: running" in cli("list")
+        shown = cli("show", "--full")
+        assert "It has been waiting on tool report for" in shown and "refunded" in shown
+        assert "Refund " in shown and "ada@example.com" not in written()
+        assert cli("push", "--spool", "--json")["refused"] == 0
+        assert set(receiver.names) <= {"chat claude-sonnet-4-6"}
+
+        monkeypatch.setattr(show, "time", SimpleNamespace(sleep=lambda _: stuck.go()))
+        running, _, ended = cli("show", "--follow").rpartition("support task T1")
+        assert "still running" in running and "unfinished" not in ended and "2 tool calls (1 failed)" in ended
+        assert sorted(receiver.names) == sorted([*NAMES, NAMES[1]])
+        assert cli("push", "traces", "--json")["sent"] == 6
+    assert not [*Path("spool").glob("*.open")]
+
+
+def test_pushing_files_leaves_out_what_still_runs(stuck, cli, receiver):
+    with receiver.up():
+        stuck.start(-9)
+        assert cli("push", "traces", "--json")["sent"] == 1
+        stuck.go("kill")
+        assert cli("push", "traces", "--json")["sent"] == 5
+
+
+def test_a_killed_task_is_in_its_file_and_the_next_process_sends_it_once(stuck, process, cli, receiver):
+    with receiver.up():
+        stuck.start(-9)
+        wait_until(lambda: receiver.names and not cli("push", "--spool", "--json")["sent"], "the model call")
+        stuck.go("kill")
+        process("")
+        process("")
+    assert sorted(receiver.names) == NAMES
+    assert "unfinished: process died" in cli("list")
+    shown = cli("show", "--follow")
+    assert "process died" in shown and "waiting on tool report" in shown
+    steps = {step["name"]: step["unfinished"] for step in cli("show", "--json")["steps"]}
+    assert steps == {NAMES[4]: True, NAMES[1]: False, NAMES[2]: False, NAMES[3]: True}
+
+
+def test_a_model_call_that_never_ended_has_an_unknown_cost(stuck, cli):
+    stuck.start(-9, "with taskspan.agent('support'): ask(meanwhile=wait)", until="chat claude", copies=0)
+    stuck.go("kill")
+    (task,) = cli("list", "--json")
+    assert (task["turns"], task["partial_calls"], task["cost_usd"]) == (1, 1, None)
+    assert "waiting on a call to claude-sonnet-4-6" in cli("show")
+
+
+def test_jaeger_shows_a_killed_task_with_its_root(stuck, cli, jaeger, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", jaeger.otlp_endpoint)
+    stuck.start(-9)
+    stuck.go("kill")
+    cli("push", "--spool")
+    trace_id = cli("show", "--json")["trace_id"]
+    spans = {span["operationName"]: span for span in jaeger.wait_for(trace_id, 5)["spans"]}
+    assert [name for name in NAMES if tags_of(spans[name]).get("taskspan.unfinished")] == [NAMES[0], *NAMES[3:]]
+    assert not spans["POST /chat"]["references"]
+    assert tags_of(spans["execute_tool refund"])["gen_ai.tool.call.result"] == '"refunded"'
+    task = cli("show", trace_id, "--from", jaeger.url, "--json")
+    assert (task["status"], task["running"], task["tool_calls"]) == ("unfinished", False, 2)
+
+
+@pytest.mark.parametrize("source", ["files", "jaeger"])
+def test_a_task_resumed_twice_in_other_processes(process, cli, source, request, monkeypatch):
+    jaeger = request.getfixturevalue("jaeger") if source == "jaeger" else None
+    if jaeger:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", jaeger.otlp_endpoint)
+    state = None
+    for work in ("ask()", "ask(result(is_error=True))", "ask(result()); 1 / 0"):
+        script = f"""
+        import contextlib, json
+        with contextlib.suppress(ZeroDivisionError), taskspan.agent("support", resume={state!r}) as run:
+            {work}
+            print(json.dumps(run.pause()))
+        flush()
+        """
+        state = process(script, set_up=SET_UP).stdout.splitlines()[0]
+        assert [task["status"] for task in cli("list", "--json")] == ["failed" if "/" in work else "paused"]
+
+    trace_id = cli("show", "--json")["trace_id"]
+    where = ("--from", jaeger.url if jaeger and jaeger.wait_for(trace_id, 7) else "traces")
+    task = cli("show", trace_id, *where, "--json")
+    assert [task[name] for name in ("status", "turns", "tool_calls", "tool_errors")] == ["failed", 3, 1, 1]
+    assert (task["cost_usd"], task["missing_calls"]) == (0.0135, 0) and task["paused_s"] > 0
+    assert task["duration_s"] == pytest.approx(
+        sum(each["duration_s"] for each in task["steps"] if each["kind"] == "agent")
+    )
+    assert " worked, " in cli("show", trace_id, *where)
+
+
+def test_a_part_that_failed_can_be_tried_again_and_a_disconnect_is_listed(process, cli):
+    script = """
+    with taskspan.agent("support") as run:
+        state = run.pause()
+    try:
+        with taskspan.agent("support", resume=state):
+            raise KeyError
+    except KeyError:
+        next(taskspan.agent("support", resume=state)(lambda: (word for word in "ab"))())
+    """
+    process(script, set_up=SET_UP)
+    assert [task["status"] for task in cli("list", "--json")] == ["ok"] and "disconnected" in cli("list")
+
+
+def test_only_a_process_of_this_machine_is_known_to_run_or_be_dead():
+    machine, pid, start = processes.own_name().split(":")
+    assert processes.is_running(processes.own_name()) is True
+    assert not start or processes.is_running(f"{machine}:{pid}:{start}0") is False
+    for name in (f"elsewhere:{pid}:{start}", f"{machine}:0:", f"{machine}:-1:", ""):
+        assert processes.is_running(name) is None
