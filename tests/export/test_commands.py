@@ -6,6 +6,8 @@ from support import cli
 from support.api import Api, ask
 
 import taskspan
+from taskspan._anthropic.clients import sdk_models
+from taskspan._core.prices import Prices
 
 
 def two_spans(service):
@@ -60,7 +62,7 @@ def test_doctor_on_a_sound_set_up(doctor, either, monkeypatch):
     with either.up():
         report = doctor()
 
-    assert {check["status"] for check in report["checks"]} == {"ok"}
+    assert {check["status"] for check in report["checks"] if check["topic"] != "prices"} == {"ok"}
     assert (report["settings"]["content"], either.names) == ("masked", ["doctor"])
     assert "anthropic" in report["versions"] and "hunter2" not in str(report)
 
@@ -74,9 +76,21 @@ def test_doctor_gives_each_fault_its_cure(doctor, start, receiver, monkeypatch):
     report = doctor(status=1)
 
     found = {check["topic"]: check for check in report["checks"] if check["status"] != "ok"}
-    assert set(found) == {"settings", "libraries", "spool", "endpoint"}
+    assert set(found) - {"prices"} == {"settings", "libraries", "spool", "endpoint"}
     assert all(check["cure"] for check in found.values())
     assert found["spool"]["finding"].startswith("2 spans")
+
+
+def test_doctor_lists_the_sdks_models_that_have_no_price(doctor, monkeypatch, tmp_path):
+    def check():
+        return next(check for check in doctor()["checks"] if check["topic"] == "prices")
+
+    models = Prices().lacking(sdk_models())
+    assert check()["finding"].endswith(f": {', '.join(models)}." if models else "has a price.")
+
+    (tmp_path / "prices.toml").write_text("".join(f'["{name}"]\ninput = 1\noutput = 5\n' for name in models))
+    monkeypatch.setenv("TASKSPAN_PRICES", str(tmp_path / "prices.toml"))
+    assert check()["status"] == "ok"
 
 
 def test_doctor_names_the_variables_that_turn_spans_off_or_do_nothing(doctor, monkeypatch):

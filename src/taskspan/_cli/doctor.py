@@ -17,11 +17,12 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.trace import SpanContext, TraceFlags
 
-from taskspan._anthropic import other_tracers, patches
+from taskspan._anthropic import clients, other_tracers, patches
 from taskspan._cli import options, sending
 from taskspan._cli.errors import CommandError
 from taskspan._core.environment import variable
 from taskspan._core.guard import log
+from taskspan._core.price_file import read_prices
 from taskspan._export import config, spool
 from taskspan._export.config import Endpoint
 from taskspan._export.sender import connect
@@ -66,6 +67,7 @@ def command(
         *(Check("settings", "fault", each.getMessage(), "Correct the variable, or unset it.") for each in warnings),
         *_switches(exporters),
         *_sdk(),
+        *_prices(),
         *_spools(endpoint),
         *(_endpoint(endpoint, for_metrics) if endpoint else _trace_files()),
     ]
@@ -141,6 +143,19 @@ def _sdk() -> Iterator[Check]:
         yield Check("libraries", "note", finding, "Turn its anthropic tracing off, or uninstall it.")
     if not others:
         yield Check("libraries", "ok", "No other library that is known to trace anthropic is installed.")
+
+
+def _prices() -> Iterator[Check]:
+    try:
+        prices = read_prices(variable("TASKSPAN_PRICES") or None)
+    except ValueError:
+        # The check of the settings reports it.
+        return
+    if models := prices.lacking(clients.sdk_models()):
+        finding = f"These models of the anthropic SDK have no price, so their calls have no cost: {', '.join(models)}."
+        yield Check("prices", "note", finding, "Upgrade genai-prices, or give their rates in TASKSPAN_PRICES.")
+    else:
+        yield Check("prices", "ok", "Every model that the anthropic SDK names has a price.")
 
 
 def _spools(endpoint: Endpoint | None) -> list[Check]:
