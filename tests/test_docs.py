@@ -1,8 +1,8 @@
 """Each page's `python` and `console` blocks run in order, in one empty folder.
 
 A Python block whose first line is `# name.py` is saved under that name, and a test file is run with pytest. In a
-console block, each line of output must appear, with `…` for anything, and with any id for an id. A later command gets
-the id that really appeared.
+console block, each line of output must appear, with `…` for anything, any id for an id, and any time for a tree's bar
+and time. A later command gets the id that really appeared.
 """
 
 import re
@@ -15,9 +15,10 @@ from support.receiver import Receiver
 
 pytestmark = pytest.mark.any_version
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 ID = re.compile(r"\b((?=[a-f]*\d)[0-9a-f]{6,32})\b")
+BAR_AND_TIME = re.compile(r"[█▌▐]+ +[\d.]+m?s *")
 
 
 def run(command, **options):
@@ -36,7 +37,7 @@ def run_console(block, ids):
     for command, *lines in (each.splitlines() for each in re.split(r"(?m)^\$ ", block)[1:]):
         printed = run(["bash", "-o", "pipefail", "-c", ID.sub(lambda found: ids.get(found[0], found[0]), command)])
         for line in lines:
-            pieces = ID.split(line)
+            pieces = ID.split(BAR_AND_TIME.sub("…", line))
             texts = [
                 ".*".join(re.escape(part.rstrip(" ") if "…" in text else part) for part in text.split("…"))
                 for text in pieces[::2]
@@ -65,3 +66,9 @@ def test_each_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"(?m)^\|.*\]\((.*\.md)\) \|$", (ROOT / "README.md").read_text())
+
+    assert sorted(ROOT / name for name in listed) == sorted(PAGES[1:])
