@@ -3,7 +3,7 @@ import inspect
 from dataclasses import dataclass
 
 import pytest
-from support.api import Api, ask
+from support.api import Api, ask, message, tool_use
 from support.telemetry import Telemetry, content
 
 import taskspan
@@ -142,3 +142,24 @@ def test_without_instrument_an_agent_just_runs():
 def test_a_decorator_without_a_name_says_what_to_write():
     with pytest.raises(TypeError, match="needs a name"):
         taskspan.agent(len)
+
+
+def test_limits_may_be_text_as_from_a_variable(otel, caplog):
+    with taskspan.agent("support", max_turns="1", max_cost_usd=" 0.0001") as run:
+        ask(Api(message(tool_use("refund"))).client())
+    assert sorted(run.symptoms) == ["cost_limit", "turn_limit"] and not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("max_turns", "five"), ("max_cost_usd", [1]), ("max_cost_usd", -1), ("parent", "00-ab")]
+)
+def test_a_wrong_argument_warns_once_by_name(otel, caplog, name, value):
+    for _ in range(2):
+        with taskspan.agent("support", **{name: value}):
+            ask(Api().client())
+    assert caplog.text.count(f"agent({name}=...) is ignored") == 1 and len(otel.agents) == 2
+
+
+def test_a_label_outside_any_task_warns(otel, caplog):
+    taskspan.label(tenant="acme")
+    assert "outside any task" in caplog.text

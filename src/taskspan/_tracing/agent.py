@@ -1,7 +1,9 @@
 """`agent()`: marks a piece of the application as one agent."""
 
+import math
 import uuid
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from contextvars import Token
 from types import TracebackType
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 from opentelemetry import context
 from opentelemetry.context import Context
 
-from taskspan._core.guard import guarded
+from taskspan._core.guard import guarded, warn_once
 from taskspan._core.records import AgentRecord
 from taskspan._tracing import settings
 from taskspan._tracing.agent_call import AgentCall
@@ -59,8 +61,8 @@ def agent(
             prompt_version=_given(prompt_version),
             user_id=_given(user_id),
             labels=checked(labels),
-            max_turns=max_turns,
-            max_cost_usd=max_cost_usd,
+            max_turns=None if (turns := _limit("max_turns", max_turns)) is None else math.ceil(turns),
+            max_cost_usd=_limit("max_cost_usd", max_cost_usd),
             brief=arguments if brief is None else brief,
         )
         if resume is not None:
@@ -113,6 +115,17 @@ class Agent:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.__exit__(kind, error, trace)
+
+
+def _limit(name: str, value: Any) -> float | None:
+    """Text counts too, since a limit often comes from a variable. An infinite limit is none."""
+    if value is None:
+        return None
+    with suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(value, bool) and (number := float(value)) >= 0:
+            return number if math.isfinite(number) else None
+    warn_once(("limit", name), "agent(%s=...) is ignored: it must be a number of 0 or more.", name)
+    return None
 
 
 def _given(value: object) -> str | None:

@@ -10,7 +10,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from taskspan._core.guard import guarded
+from taskspan._core.guard import guarded, warn_once
 from taskspan._core.records import Labels
 from taskspan._tracing import labels
 from taskspan._tracing.context import current_scope
@@ -65,6 +65,10 @@ def _write() -> dict[str, str]:
 def read_carrier(given: Carrier | None, within: Context) -> Remote | None:
     """`None` when it names neither a span nor a task."""
     if not given:
+        return None
+    if not hasattr(given, "items"):
+        message = "agent(parent=...) is ignored: it must be a mapping from taskspan.carrier(), and is a %s."
+        warn_once("parent", message, type(given).__name__)
         return None
     from opentelemetry import propagate
 

@@ -10,6 +10,7 @@ from taskspan._core.objects import Container, class_name, read
 from taskspan._core.plain import well_formed
 from taskspan._core.recent import lock
 from taskspan._core.records import Labels
+from taskspan._tracing import settings
 from taskspan._tracing.context import current_scope
 from taskspan._tracing.run import RunState
 from taskspan._tracing.spans import short_text
@@ -26,6 +27,8 @@ def label(*, user_id: object = None, **labels: object) -> None:
 @guarded
 def _label(user_id: object, labels: Mapping[str, object]) -> None:
     if (here := current_scope().run) is None:
+        if settings.active:
+            warn_once("label outside", "taskspan.label() was called outside any task, so it labels nothing.")
         return
     user, new = None if user_id is None else short_text(user_id), checked(labels)
     with lock:
