@@ -162,6 +162,24 @@ def test_a_model_call_that_never_ended_has_an_unknown_cost(stuck, cli):
     assert "waiting on a call to claude-sonnet-4-6" in cli("show")
 
 
+def test_a_forked_worker_that_dies_in_its_first_step_is_sent_by_its_living_parent(process, receiver):
+    script = """
+    if not (child := os.fork()):
+        with taskspan.agent("worker"):
+            time.sleep(60)
+    while not [*Path().glob("spool/*/*.span")]:
+        time.sleep(0.02)
+    os.kill(child, signal.SIGKILL)
+    os.wait()
+    while [*Path().glob("spool/*.open")]:
+        taskspan.flush()
+    """
+    set_up = "from taskspan._export import otlp; otlp._DEAD_PROCESSES_SECONDS = 0" + SET_UP
+    with receiver.up():
+        process(script, set_up=set_up)
+    assert receiver.names == ["invoke_agent worker"]
+
+
 def test_jaeger_shows_a_killed_task_with_its_root(stuck, cli, jaeger, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", jaeger.otlp_endpoint)
     stuck.start(-9)

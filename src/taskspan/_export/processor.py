@@ -89,6 +89,9 @@ class TaskSpanProcessor(SpanProcessor):
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         lifecycle.notice_fork()
         self._open[span.context.span_id] = span
+        if self._copier and not self._worker.running:
+            # A forked worker has no thread yet, and may hang before any of its spans has ended.
+            self._worker.start()
 
     @guarded
     def on_end(self, span: ReadableSpan) -> None:
