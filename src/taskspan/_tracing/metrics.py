@@ -18,6 +18,7 @@ from opentelemetry.trace import NonRecordingSpan, SpanContext
 
 from taskspan import semconv
 from taskspan._core.billing import Bill
+from taskspan._core.guard import guarded
 from taskspan._core.plain import well_formed
 from taskspan._core.records import (
     AgentRecord,
@@ -199,6 +200,7 @@ def _seconds(record: Record, until: int | None) -> float:
     return max(0, (until or 0) - record.started_at) / 1e9
 
 
+@guarded
 def record_queued() -> None:
     # A garbage collection may have interrupted this very thread while it held one of the SDK's metric locks.
     while not _is_collecting_garbage:

@@ -130,7 +130,7 @@ class Operation(Generic[R]):
                 if record.failure:
                     _mark_failed(span, record.failure, content, record.ended_at)
         finally:
-            span.end(record.ended_at)
+            _end(span, record.ended_at)
 
 
 @guarded
@@ -144,6 +144,12 @@ def _start(
     at: int,
 ) -> Span:
     return tracer.start_span(name, within, kind, attributes, links, at)
+
+
+@guarded
+def _end(span: Span, at: int | None) -> None:
+    """The host's processors run in here, and one that raises must not keep the next step from being counted."""
+    span.end(at)
 
 
 def short_text(value: object) -> str:
