@@ -26,6 +26,7 @@ import taskspan
 
 ROUNDS = 5
 MOST_EXIT_SECONDS = 2
+MOST_FOR_STREAMS = 1.35
 
 
 def in_new_process(script, folder):
@@ -83,20 +84,24 @@ async def streams(count, options):
 
 def concurrency(folder, url):
     print("1,000 concurrent streams of 50 events in one event loop, each a task")
-    for name in ("bare SDK", "content off", "masked, with the spool"):
+    results = {"bare SDK": [], "content off": [], "masked, with the spool": []}
+    # Interleaved, since the speed of a shared machine drifts.
+    for name in list(results) * ROUNDS:
         provider = TracerProvider()
         if "spool" in name:
             provider.add_span_processor(taskspan.TaskSpanProcessor(taskspan.OTLPExporter(url, spool_dir=folder)))
         if name != "bare SDK":
             meters, content = MeterProvider([InMemoryMetricReader()]), "masked" if "spool" in name else "off"
             taskspan.instrument(tracer_provider=provider, meter_provider=meters, content=content)
-        found = [
-            asyncio.run(streams(1000, {"open_telemetry": False} if name == "bare SDK" else {})) for _ in range(ROUNDS)
-        ]
-        cpu, stall = map(statistics.median, zip(*found, strict=True))
-        print(f"  {name:30}{cpu:5.2f} s of CPU, longest stall {stall * 1000:.1f} ms")
+        results[name].append(asyncio.run(streams(1000, {"open_telemetry": False} if name == "bare SDK" else {})))
         provider.shutdown()
         taskspan.uninstrument()
+    ratios = {}
+    for name, found in results.items():
+        cpu, stall = map(statistics.median, zip(*found, strict=True))
+        ratios[name] = statistics.median(own[0] / bare[0] for own, bare in zip(found, results["bare SDK"], strict=True))
+        print(f"  {name:30}{cpu:5.2f} s of CPU, {ratios[name]:.2f} of bare, longest stall {stall * 1000:.1f} ms")
+    return ratios["content off"] <= MOST_FOR_STREAMS
 
 
 class Receiver(http.server.BaseHTTPRequestHandler):
@@ -157,7 +162,7 @@ if __name__ == "__main__":
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
         set_up(folder)
-        concurrency(folder, url)
+        met = [concurrency(folder, url)]
         export(folder, url)
-        met = list(exit_time(folder))
+        met += exit_time(folder)
     sys.exit(not all(met))
