@@ -58,7 +58,16 @@ def test_a_mistake_gets_one_line_and_writes_nothing(cli, folder, args, words):
 
 
 @pytest.mark.parametrize(
-    ("typed", "value"), [("false", False), ("PASS", True), ("-1", -1.0), ("0.25", 0.25), ("too curt", "too curt")]
+    ("typed", "value"),
+    [
+        ("false", False),
+        ("PASS", True),
+        ("No", False),
+        ("yes", True),
+        ("-1", -1.0),
+        ("0.25", 0.25),
+        ("too curt", "too curt"),
+    ],
 )
 def test_a_score_by_hand_replaces_the_earlier_one(trace, cli, folder, typed, value):
     run = trace(support)

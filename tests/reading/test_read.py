@@ -3,6 +3,7 @@
 import dataclasses
 
 import pytest
+from support.api import Api, ask, message
 from support.runs import FACT, chat, otlp, span, spans_in, support, write
 
 import taskspan
@@ -119,3 +120,14 @@ def test_a_file_that_holds_more_than_its_name_says_loses_nothing(trace, folder):
     write(second, otlp(*two[:3], *one[3:]))
 
     assert [task.totals for task in read()] == [run.totals for run in runs]
+
+
+def test_tokens_that_a_call_did_not_report_are_unknown(trace):
+    def work():
+        with taskspan.capture() as captured, taskspan.agent("support"):
+            ask(Api(message(input=7, output=0)).client())
+            ask(Api(message() | {"usage": None}).client())
+        return captured.tasks
+
+    for (task,) in (trace(work), taskspan.read()):
+        assert [(call.input_tokens, call.output_tokens) for call in task.model_calls] == [(7, 0), (None, None)]

@@ -399,6 +399,16 @@ async def test_capture_sees_the_task(otel, ask):
     assert found.totals.cost_usd == pytest.approx(0.0763163)
 
 
+async def test_a_call_with_only_input_tokens_has_unknown_output(otel, ask, tmp_path):
+    with taskspan.capture() as captured:
+        await ask(*recording("subagent-other-model")[0])
+    taskspan.JSONLExporter(tmp_path).export(otel.spans())
+
+    for (found,) in (captured.tasks, taskspan.read(tmp_path)):
+        assert [call.output_tokens for call in found.model_calls] == [None, None, 4, 38]
+        assert all(call.input_tokens for call in found.model_calls)
+
+
 async def test_symptoms_are_found_as_for_any_source(otel, ask):
     calls = [tool_use("Bash", command="ls") for _ in range(5)]
     with taskspan.agent("coder", max_cost_usd=0.01) as run:

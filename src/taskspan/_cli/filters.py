@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from taskspan._reading.filters import Filter, ScoreTest, parse_label
+from taskspan._reading.filters import Filter, ScoreTest, parse_label, with_labels
 from taskspan._reading.times import time_range
 
 _PANEL = "Which tasks"
@@ -56,12 +56,11 @@ def build(
     any_agent: str | None = None,
 ) -> Filter:
     start, end = time_range(since, until)
-    return Filter(
+    wanted = Filter(
         since=start,
         until=end,
         user=user and user.strip(),
         conversation=conversation and conversation.strip(),
-        labels=tuple(map(parse_label, labels or ())),
         status=status and status.value,
         agent=agent,
         any_agent=any_agent,
@@ -71,6 +70,7 @@ def build(
         text=text,
         scores=tuple(map(ScoreTest.parse, scores or ())),
     )
+    return with_labels(wanted, map(parse_label, labels or ()))
 
 
 def nothing_found(wanted: Filter) -> str:

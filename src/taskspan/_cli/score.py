@@ -30,7 +30,9 @@ _SEND_MILLISECONDS = 10_000
 def command(
     run: options.Run,
     name: Annotated[str, typer.Argument(metavar="NAME", help="What is judged, such as 'correct'.")],
-    value: Annotated[str, typer.Argument(metavar="VALUE", help="true, false, a number or a word.")],
+    value: Annotated[
+        str, typer.Argument(metavar="VALUE", help="true or false (or yes, no, pass, fail), a number or a word.")
+    ],
     comment: Annotated[str | None, typer.Option("--comment", metavar="TEXT", help="Why. It is masked.")] = None,
     scorer: Annotated[str | None, typer.Option("--scorer", metavar="NAME", help="Who gives the score.")] = None,
     as_json: options.Json = False,

@@ -25,15 +25,18 @@ class NotRecorded:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelCall:
-    """One model call. `cost_usd` is `None` where the call has no price or reported no usage."""
+    """One model call. A count of tokens that it did not report is `None`, and so is a cost with no price or no usage.
+
+    Where only the input tokens are known, `cost_usd` is their cost alone.
+    """
 
     model: str
     agent: str | None
     stop_reason: str | None
     is_error: bool
     cost_usd: float | None
-    input_tokens: int
-    output_tokens: int
+    input_tokens: int | None
+    output_tokens: int | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

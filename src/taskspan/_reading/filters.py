@@ -2,16 +2,17 @@
 
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from taskspan import semconv as sc
 from taskspan._core.task import Value
 from taskspan._reading.dialects import SESSION_ID
 from taskspan._reading.errors import ReadError
-from taskspan._reading.scores import Score, as_number, typed_score, value_text
+from taskspan._reading.scores import BOOLEANS, Score, as_number, typed_score, value_text
 from taskspan._reading.source import Query, Term
 from taskspan._reading.tasks import TaskTree
 from taskspan._reading.times import iso
@@ -40,7 +41,7 @@ class ScoreTest(Struct, frozen=True):
         # The stored value may be a word that reads as a boolean or a number, such as "pass".
         value: Any = score.value
         if isinstance(value, str) and not isinstance(self.value, str):
-            value = {"pass": 1, "true": 1, "fail": 0, "false": 0}.get(value.lower(), as_number(value))
+            value = BOOLEANS.get(value.lower(), as_number(value))
         if isinstance(self.value, str):
             return isinstance(value, str) and value.casefold() == self.value.casefold()
         return value is not None and bool(_COMPARISONS[self.comparison](value, self.value))
@@ -120,6 +121,18 @@ def parse_label(text: str) -> tuple[str, str]:
     if not (name.strip() and equals) or name.endswith(("!", "<", ">")):
         raise ReadError(f"--where takes a label as NAME=VALUE, not {text!r}")
     return name.strip(), value.strip()
+
+
+def with_labels(wanted: Filter, pairs: Iterable[tuple[str, str]]) -> Filter:
+    """`user_id` and `conversation_id` may be given like labels."""
+    for name, value in pairs:
+        if name not in ("user_id", "conversation_id"):
+            wanted = replace(wanted, labels=(*wanted.labels, (name, value)))
+        elif (other := getattr(wanted, field := name.removesuffix("_id"))) in (None, value):
+            wanted = replace(wanted, **{field: value})
+        else:
+            raise ReadError(f"a task has one {field}: give {other!r} or {value!r}")
+    return wanted
 
 
 def _is_value(value: Value | None, typed: str) -> bool:

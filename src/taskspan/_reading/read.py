@@ -11,7 +11,7 @@ from taskspan._core.task import ModelCall, NotRecorded, Task, ToolCall, Value
 from taskspan._reading import content
 from taskspan._reading.content import Content
 from taskspan._reading.errors import ReadError
-from taskspan._reading.filters import Filter
+from taskspan._reading.filters import Filter, with_labels
 from taskspan._reading.report import Report
 from taskspan._reading.runs import open_source
 from taskspan._reading.scores import value_text
@@ -41,14 +41,12 @@ def read(
     """
     if not isinstance(where, Mapping | None) or not all(isinstance(each, Value) for each in (where or {}).values()):
         raise ValueError('where must map names to strings, numbers or booleans, as in {"tenant": "acme"}')
-    labels = {str(name): value_text(value) for name, value in (where or {}).items()}
-    user, conversation = labels.pop("user_id", None), labels.pop("conversation_id", None)
+    labels = [(str(name), value_text(value)) for name, value in (where or {}).items()]
     try:
         start, end = time_range(since, until, ("since", "until"))
     except ReadError as error:
         raise ValueError(str(error)) from None
-    wanted = Filter(since=start, until=end, user=user, conversation=conversation, labels=list(labels.items()))
-    return _tasks(os.fspath(source), wanted)
+    return _tasks(os.fspath(source), with_labels(Filter(since=start, until=end), labels))
 
 
 def _tasks(source: str, wanted: Filter) -> Iterator[Task]:
@@ -141,8 +139,8 @@ def _model_call(step: Step) -> ModelCall:
         stop_reason=span.stop_reason,
         is_error=span.failed,
         cost_usd=spend.usd if spend else None,
-        input_tokens=spend.input if spend else 0,
-        output_tokens=spend.output if spend else 0,
+        input_tokens=spend.input if spend and spend.has_input else None,
+        output_tokens=spend.output if spend and spend.has_output else None,
     )
 
 

@@ -11,7 +11,7 @@ from taskspan import semconv as sc
 from taskspan._core.task import Value
 from taskspan._reading.errors import ReadError
 
-_BOOLEANS = {"true": True, "pass": True, "false": False, "fail": False}
+BOOLEANS = {"true": True, "pass": True, "yes": True, "false": False, "fail": False, "no": False}
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 
 
@@ -63,7 +63,7 @@ def typed_score(text: str) -> Value:
     if not text or re.fullmatch(r"[-+]?(\d+,\d+|nan|inf|infinity)", text, re.IGNORECASE):
         raise ReadError(f"a score is true, false, a word, or a number such as 0.5, not {text!r}")
     number = as_number(text)
-    return _BOOLEANS.get(text.lower(), text) if number is None else number
+    return BOOLEANS.get(text.lower(), text) if number is None else number
 
 
 def value_text(value: Value) -> str:

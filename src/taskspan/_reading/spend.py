@@ -48,6 +48,9 @@ class Spend(Struct, gc=False):
     partial: bool = False
     is_input_only: bool = False
     """Its output tokens and their cost are in the unattributed usage of an agent above it."""
+    has_input: bool = True
+    has_output: bool = True
+    """False where the span gives no such count. It is then 0 here, so that it can be summed."""
     bill: _Bill | None = None
     """Set until the call is priced. That waits until it is needed, since the catalogue is slow to load."""
 
@@ -71,6 +74,8 @@ def read_spend(attributes: Mapping[str, Any], *, expects_usage: bool) -> Spend:
     status = get(sc.TASKSPAN_COST_STATUS)
     spend.partial = status == sc.TASKSPAN_COST_STATUS_PARTIAL
     spend.is_input_only = status == sc.TASKSPAN_COST_STATUS_INPUT_ONLY
+    spend.has_input = not attributes.keys().isdisjoint(_INPUT)
+    spend.has_output = not (spend.is_input_only or attributes.keys().isdisjoint(_OUTPUT))
     if spend.usd is not None:
         return spend
     if status == sc.TASKSPAN_COST_STATUS_UNPRICED:

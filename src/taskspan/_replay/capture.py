@@ -15,6 +15,7 @@ from taskspan._core.records import NOTHING, AgentRecord, Failure, ModelRecord, R
 from taskspan._core.snapshot import snapshot
 from taskspan._core.task import ModelCall, NotRecorded, Status, Task, ToolCall, Value
 from taskspan._core.totals import Totals
+from taskspan._core.usage import Tokens
 from taskspan._replay.observer import Observer
 from taskspan._tracing import settings
 from taskspan._tracing.hooks import Invocation
@@ -178,15 +179,16 @@ def _status(step: CapturedStep) -> Status:
 def model_call(step: CapturedStep, record: ModelRecord) -> ModelCall:
     """As in a trace, a call that was played from a tape has cost nothing."""
     message = record.reply.message if record.reply else {}
-    tokens = step.bill.tokens if step.bill and not record.played_back else None
+    tokens = Tokens() if record.played_back else step.bill.tokens if step.bill else None
+    is_input_only = record.attributes.get(semconv.TASKSPAN_COST_STATUS) == semconv.TASKSPAN_COST_STATUS_INPUT_ONLY
     return ModelCall(
         model=message.get("model") or record.request.model,
         agent=record.agent.name if record.agent else None,
         stop_reason=message.get("stop_reason"),
         is_error=step.failure is not None,
         cost_usd=0.0 if record.played_back else record.cost_usd,
-        input_tokens=tokens.input if tokens else 0,
-        output_tokens=tokens.output if tokens else 0,
+        input_tokens=tokens.input if tokens else None,
+        output_tokens=tokens.output if tokens and not is_input_only else None,
     )
 
 
