@@ -225,7 +225,7 @@ def test_a_retry_does_not_inherit_an_earlier_score(cli, trace):
     trace(lambda: taskspan.score("solved", True, task="t1"))
     trace(lambda: taskspan.score("solved", True, task="a task that was sampled out"))
 
-    assert [sorted(task["scores"]) for task in cli.json("list")] == [["solved"], ["judge", "solved", "thumbs"]]
+    assert [sorted(task["scores"]) for task in cli.json("list")] == [["solved"], ["judge", "thumbs"]]
     assert cli.json("stats")["scores"]["solved"]["count"] == 1
     assert "scores whose task is not here are left out: 1" in cli("list").err
 

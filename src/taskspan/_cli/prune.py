@@ -15,6 +15,7 @@ from taskspan._reading.errors import ReadError
 from taskspan._reading.files import Files
 from taskspan._reading.report import Report
 from taskspan._reading.runs import is_url, traces_named
+from taskspan._reading.scored_runs import scores_of_traces
 from taskspan._reading.source import Query, Term
 from taskspan._reading.times import moment
 from taskspan._replay.folder import TAPES, task_ids_on
@@ -123,7 +124,7 @@ def _traces_of(task: str, where: str, report: Report) -> dict[str, list[str]]:
         raise CommandError(f"{files.name} has no task {task!r}; of a trace id, give {_SHORTEST_PREFIX} digits or more")
     if len(task_ids) > 1:
         report.note(f"a file goes whole, and these hold several tasks: {', '.join(task_ids)}")
-    scores = [span.trace_id for span in files.scores({task} & {*task_ids}, since=0)]
+    scores = [span.trace_id for span in scores_of_traces(files, task_ids, traces)]
     return {trace_id: files.paths_of(trace_id) for trace_id in [*traces, *scores]}
 
 
@@ -140,7 +141,7 @@ def _files_of_user(user: str, where: str, ours: list[Path], report: Report) -> s
         raise CommandError(f"{files.name} has no task of user {user!r}")
     if others:
         report.note(f"a file goes whole, and these also hold spans of: {', '.join(sorted(others))}")
-    scores = {span.trace_id for span in files.scores(task_ids, since=0) if span.user_id in (None, user)}
+    scores = {span.trace_id for span in scores_of_traces(files, task_ids, trace_ids) if span.user_id in (None, user)}
     tapes = {path: path.name.removesuffix(TAPES.suffix) for path in ours if path.name.endswith(TAPES.suffix)}
     # Another user's task may have the same id, so the ids on a tape decide only if its own trace is gone.
     traced = {path.stem for path in ours if path not in tapes}

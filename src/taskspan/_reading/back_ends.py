@@ -11,7 +11,7 @@ from taskspan._reading.http import Client, Response, Window
 from taskspan._reading.jaeger import Jaeger
 from taskspan._reading.report import Report
 from taskspan._reading.scores import Score
-from taskspan._reading.source import Query, Term
+from taskspan._reading.source import Query, Starts, Term, add_starts
 from taskspan._reading.span import Span
 from taskspan._reading.tempo import Tempo
 
@@ -36,6 +36,8 @@ class BackEnd:
         self._trace_paths = ["/api/v3/traces/", "/api/v2/traces/", "/api/traces/"]
         # A run is read twice. The response is cached rather than its spans, since the first reading strips those.
         self._latest: tuple[str, Response | None] = ("", None)
+        self._starts: Starts = {}
+        self._has_searched_all = False
 
     @cached_property
     def _api(self) -> Jaeger | Tempo:
@@ -64,7 +66,9 @@ class BackEnd:
             # A trace that passes through several services is found in each.
             if spans[0].trace_id not in seen:
                 seen.add(spans[0].trace_id)
+                add_starts(self._starts, spans)
                 yield spans
+        self._has_searched_all = not (query.terms or query.failed or query.score or query.until)
         if query.since is None:
             self._report.note(
                 f"searched {SEARCH_DAYS} days of {self.name}; in list and stats, --since sets another start"
@@ -102,6 +106,15 @@ class BackEnd:
         except ReadError as error:
             # A gateway may allow a trace to be fetched and refuse a search.
             self._report.warn(f"scores may be missing: {error}")
+
+    def starts(self, task_ids: Collection[str], since: int) -> Starts:
+        try:
+            for task_id in () if self._has_searched_all else task_ids:
+                for spans in self._api.search(_window(since, None), [Term((sc.TASKSPAN_TASK_ID,), task_id)]):
+                    add_starts(self._starts, spans)
+        except ReadError as error:
+            self._report.warn(f"a score may belong to a later run of its task: {error}")
+        return {key: start for key, start in self._starts.items() if key[0] in task_ids}
 
     def _linked(self, trace_id: str) -> list[Span]:
         if not (spans := self._spans_of(trace_id)):

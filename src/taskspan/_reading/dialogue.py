@@ -1,5 +1,6 @@
 """What a task was asked, what it answered, and every text that passed through it."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,10 @@ from taskspan._reading.span import Span
 from taskspan._reading.tasks import TaskTree
 
 _SHORT = 200
+# The last word of an argument's name, the likeliest first, so that `user_query` counts as `query`.
+_QUESTION_WORDS = ("question", "query", "message", "prompt", "request", "input", "brief", "task", "text", "messages")
+_BACKGROUND_WORDS = frozenset(("system", "context", "history", "id"))
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 
 
 def question(task: TaskTree) -> str | None:
@@ -55,10 +60,22 @@ def _model_calls(task: TaskTree) -> list[Span]:
 
 
 def _main_text(brief: Any) -> str | None:
-    """A decorated function's brief holds all its arguments. The longest text among them is taken for the question."""
-    values = brief.values() if isinstance(brief, dict) else [brief]
-    found = (value if isinstance(value, str) else _last_said(_as_messages(value), "user") for value in values)
-    return max(filter(None, found), key=len, default=None)
+    """A decorated function's brief holds all its arguments. Their names tell the question, or else their length."""
+    if not isinstance(brief, dict) or ("role" in brief and "content" in brief):
+        return _text_of(brief)
+    found: list[tuple[int, int, str]] = []
+    for name, value in brief.items():
+        words = [word.lower() for word in _WORD.findall(str(name))] or [""]
+        if words[0] == "system" or words[-1] in _BACKGROUND_WORDS:
+            continue
+        is_named = words[-1] in _QUESTION_WORDS
+        if text := _main_text(value) if is_named else _text_of(value):
+            found.append((_QUESTION_WORDS.index(words[-1]) if is_named else len(_QUESTION_WORDS), -len(text), text))
+    return min(found)[2] if found else None
+
+
+def _text_of(value: Any) -> str | None:
+    return value if isinstance(value, str) else _last_said(_as_messages(value), "user")
 
 
 def _as_messages(value: Any) -> list[Message]:

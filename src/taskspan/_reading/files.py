@@ -16,12 +16,15 @@ from taskspan._reading import folders
 from taskspan._reading.documents import NoTraceError, read_spans
 from taskspan._reading.errors import ReadError
 from taskspan._reading.report import Report
-from taskspan._reading.source import Query, by_trace
+from taskspan._reading.source import Query, Starts, add_starts, by_trace
 from taskspan._reading.span import Span
 
 MAX_PIPED_BYTES = 4 * 10**9
 
 _LONG_PREFIX = re.compile(r"[0-9a-f]{8,32}")
+_ADDRESS = re.compile(
+    r"(localhost|[\w.-]+:\d+|\[[0-9a-f:]+\]:\d+|[\w.-]+\.(com|net|org|io|internal|local))(/.*)?", re.I
+)
 # File times only hint at the newest task: copying changes them, and clocks differ.
 _ALWAYS_READ = 30
 
@@ -43,6 +46,7 @@ class Files:
         self._seen_in: defaultdict[str, list[str]] = defaultdict(list)
         self._parsed: set[str] = set()
         self._scores: dict[str, Span] = {}
+        self._starts: Starts = {}
         self._unreadable: dict[str, str] = {}
         self._others: list[str] = [] if self._is_folder else [self._path]
         self._named: dict[str, list[str]] = {}
@@ -111,13 +115,24 @@ class Files:
 
     def scores(self, task_ids: Collection[str], since: int) -> Iterator[Span]:
         yield from (span for span in self._scores.values() if span.task_id in task_ids)
-        if len(self._parsed) == self._named_count + len(self._others):
+        if self._has_parsed_all:
             return
         for path, _ in self._scan(folders.has_text(sc.GEN_AI_EVALUATION_NAME), skip=self._parsed):
             for spans in self._parse(path):
                 if found := [span for span in spans if span.is_score_by_id and span.task_id in task_ids]:
                     self._remember(path, found)
                     yield from found
+
+    def starts(self, task_ids: Collection[str], since: int) -> Starts:
+        if not self._has_parsed_all:
+            for path, _ in self._scan(folders.has_task(task_ids), skip=self._parsed):
+                for spans in self._parse(path):
+                    add_starts(self._starts, spans)
+        return {key: start for key, start in self._starts.items() if key[0] in task_ids}
+
+    @property
+    def _has_parsed_all(self) -> bool:
+        return len(self._parsed) == self._named_count + len(self._others)
 
     def paths_of(self, trace_id: str) -> list[str]:
         """The files of a trace that was given before."""
@@ -162,6 +177,7 @@ class Files:
         for trace_id in {span.trace_id for span in spans}:
             if path not in self._seen_in[trace_id][-1:]:
                 self._seen_in[trace_id].append(path)
+        add_starts(self._starts, spans)
         self._scores.update([(span.id, span) for span in spans if span.score and span.is_score_by_id])
 
     def _parse(self, path: str, *, shows_progress: bool = False) -> Iterator[list[Span]]:
@@ -175,6 +191,8 @@ class Files:
             self._unreadable[path] = str(error)
         except OSError as error:
             hint = "; name the traces with --from" if path == "traces" else ""
+            if _ADDRESS.fullmatch(path):
+                hint = f"; a URL needs http:// or https://, as in http://{path}"
             self._unreadable[path] = f"cannot read {path}: {error.strerror}{hint}"
 
     def _report_unreadable(self) -> None:

@@ -3,8 +3,9 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
+from taskspan import semconv as sc
 from taskspan._core import suffixes
 from taskspan._files.folder import TRACES
 from taskspan._reading.scores import as_number, value_text
@@ -59,6 +60,15 @@ def has_terms(terms: Sequence[Term]) -> Test:
     return lambda data: (
         not data.startswith(TRACES.opening) or all(any(each.search(data) for each in names) for names in patterns)
     )
+
+
+def has_task(task_ids: Collection[str]) -> Test:
+    """Like `has_terms`, for any one of many task ids."""
+    value = re.compile(rf'"{_in_json(sc.TASKSPAN_TASK_ID)}",\s*"value":\s*\{{\s*"\w+":\s*("(?:[^"\\]|\\.)*")'.encode())
+    forms = {
+        json.dumps(each, ensure_ascii=escape).encode(errors="replace") for each in task_ids for escape in (False, True)
+    }
+    return lambda data: not data.startswith(TRACES.opening) or not forms.isdisjoint(value.findall(data))
 
 
 def _attribute(name: str, value: str) -> re.Pattern[bytes]:

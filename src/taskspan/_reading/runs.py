@@ -9,9 +9,10 @@ from taskspan._reading.duplicates import drop_repeated_results
 from taskspan._reading.errors import ReadError
 from taskspan._reading.files import Files
 from taskspan._reading.report import Report
+from taskspan._reading.scored_runs import join_scores
 from taskspan._reading.source import Source
 from taskspan._reading.span import Span
-from taskspan._reading.tasks import TaskTree, join_scores, tasks_of
+from taskspan._reading.tasks import TaskTree, tasks_of
 from taskspan._reading.trace import MAX_SPANS, Trace
 
 _URL = re.compile(r"https?://", re.IGNORECASE)
@@ -41,8 +42,7 @@ def read_run(source: Source, name: str, report: Report) -> TaskTree:
         report.note(f"task {name} has {len(earlier) + 1} traces; this is the newest, after {_some([*dict(earlier)])}")
     task = _run_in(_whole_trace(source, trace_id), name, name in task_ids, report)
     drop_repeated_results(task.spans)
-    task_ids = {each.task_id for each in task.members or [task] if each.task_id}
-    join_scores([task], source.scores(task_ids, task.start) if task_ids else ())
+    join_scores([task], source)
     task.question = short_question(task)
     return task
 

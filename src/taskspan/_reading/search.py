@@ -2,6 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import islice
+
+from msgspec.structs import replace
 
 from taskspan._reading import dialogue
 from taskspan._reading.content import is_recorded
@@ -9,12 +12,14 @@ from taskspan._reading.duplicates import drop_repeated_results
 from taskspan._reading.errors import ReadError
 from taskspan._reading.filters import Filter
 from taskspan._reading.report import Report
-from taskspan._reading.source import Source
+from taskspan._reading.scored_runs import join_scores
+from taskspan._reading.source import Query, Source
 from taskspan._reading.stash import Stash
-from taskspan._reading.tasks import TaskTree, join_scores, tasks_of
+from taskspan._reading.tasks import TaskTree, tasks_of
 from taskspan._reading.text_search import TextSearch
-from taskspan._reading.trace import Trace, TraceTooLargeError
+from taskspan._reading.trace import MAX_SPANS, Trace, TraceTooLargeError
 
+_SAMPLE_TRACES, _MAX_LABEL_NAMES = 200, 50
 _NOTES = {
     "outside": "model calls outside any agent belong to no task, and are not counted",
     "plain": "traces with no agent, model call or tool call are left out",
@@ -67,11 +72,13 @@ class _Search:
         self._counts: Counter[str] = Counter()
         self._symptoms: set[str] = set()
         self._scores_seen: set[str] = set()
+        self._label_names: set[str] = set()
+        self._as_subagent = replace(wanted, agent=None, any_agent=wanted.agent) if wanted.agent else None
 
     def run(self) -> list[TaskTree]:
         tasks = sorted(self._passing(), key=lambda task: (task.start, task.trace.id))
         task_ids = {task.task_id for task in tasks if task.task_id}
-        join_scores(tasks, self._source.scores(task_ids, tasks[0].start) if task_ids else ())
+        join_scores(tasks, self._source)
         self._counts["unjoined"] = len(self._scores_seen - task_ids)
         names = sorted({score.name for task in tasks for score in task.scores})
         if any(test.name not in names for test in self._wanted.scores) and tasks:
@@ -122,7 +129,11 @@ class _Search:
     def _passes(self, task: TaskTree) -> bool:
         if self._wanted.symptom:
             self._symptoms.update(task.symptoms)
+        if self._wanted.labels:
+            self._add_label_names(task)
         if not self._wanted.accepts(task):
+            if self._as_subagent and self._as_subagent.accepts(task):
+                self._counts["subagent"] += 1
             return False
         if self._text is None or any(map(self._text.search, dialogue.texts(task))):
             return True
@@ -133,10 +144,38 @@ class _Search:
         for key, words in _NOTES.items():
             if count := self._counts[key]:
                 self._report.note(f"{words}: {count:,}")
+        if self._counts["subagent"]:
+            self._report.note(
+                f"tasks in which {self._wanted.agent} is only a subagent are left out, since these figures are of "
+                "whole tasks; `taskspan list --agent` finds them"
+            )
+        if self._wanted.labels and not found:
+            self._note_labels()
         if self._wanted.symptom and not found:
             self._report.note(f"the symptoms here are: {', '.join(sorted(self._symptoms)) or 'none'}")
         if self._text and not found and self._text.may_be_masked():
             self._report.note("the text may be masked in these traces: set the TASKSPAN_MASK_KEY that masked them")
+
+    def _add_label_names(self, task: TaskTree) -> None:
+        self._counts["labelled"] += 1
+        wanted = dict(self._wanted.labels)
+        for name in task.labels:
+            if name in wanted or len(self._label_names) < _MAX_LABEL_NAMES:
+                self._label_names.add(name)
+
+    def _note_labels(self) -> None:
+        if not self._counts["labelled"]:
+            # The source skipped every trace for lack of the label, so a sample has to tell which labels there are.
+            query = Query(since=self._wanted.since, until=self._wanted.until)
+            for spans in islice(self._source.search(query), _SAMPLE_TRACES):
+                for task in tasks_of(Trace(spans[0].trace_id, spans[:MAX_SPANS]))[0]:
+                    self._add_label_names(task)
+        unknown = [name for name, _ in self._wanted.labels if name not in self._label_names]
+        if unknown and (count := self._counts["labelled"]):
+            names = ", ".join(sorted(self._label_names)) or "none"
+            self._report.note(f"no label {unknown[0]!r} in a sample of {count:,}; its tasks' labels are: {names}")
+            if unknown[0] in ("user", "conversation", "status", "agent"):
+                self._report.note(f"--where takes labels; try --{unknown[0]}")
 
 
 def _is_guess(trace: Trace, tasks: list[TaskTree]) -> bool:

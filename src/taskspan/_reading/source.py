@@ -29,6 +29,10 @@ class Query(Struct, frozen=True, kw_only=True):
     """Without it, the spans may come with their details dropped."""
 
 
+Starts = dict[tuple[str, str], int]
+"""For a task id and a trace id, when the first span of that task in that trace started."""
+
+
 class Source(Protocol):
     @property
     def name(self) -> str:
@@ -49,6 +53,16 @@ class Source(Protocol):
 
     def scores(self, task_ids: Collection[str], since: int) -> Iterable[Span]:
         """The scores that were given to these tasks by id alone. Each is the root of a trace of its own."""
+
+    def starts(self, task_ids: Collection[str], since: int) -> Starts:
+        """The runs of these tasks, including those that no search has given."""
+
+
+def add_starts(starts: Starts, spans: Iterable[Span]) -> None:
+    for span in spans:
+        if span.task_id and span.kind != "score":
+            key = span.task_id, span.trace_id
+            starts[key] = min(span.start, starts.get(key, span.start))
 
 
 def by_trace(spans: Iterable[Span]) -> dict[str, list[Span]]:

@@ -37,8 +37,7 @@ class Figures:
         self.counts: Counter[str] = Counter()
         self.symptoms: Counter[str] = Counter()
         self.agents: set[str] = set()
-        # A set, since a score that was given by task id may belong to several runs.
-        self.scores: defaultdict[str, set[Score]] = defaultdict(set)
+        self.scores: defaultdict[str, list[Score]] = defaultdict(list)
 
     def add(self, task: TaskTree, totals: Totals) -> None:
         self.totals = added(self.totals, totals)
@@ -56,7 +55,7 @@ class Figures:
             self.symptoms.update(symptoms)
             self.counts["with symptoms"] += 1
         for score in task.scores:
-            self.scores[score.name].add(score)
+            self.scores[score.name].append(score)
 
     def as_json(self) -> dict[str, Any]:
         totals = self.totals
@@ -169,11 +168,16 @@ def _shares(task: TaskTree, by: str) -> dict[tuple[str | None, ...], tuple[list[
     return shares
 
 
-def _score_figures(scores: set[Score]) -> dict[str, Any]:
-    """The mean is that of the booleans and numbers. `values` counts each boolean and each word."""
+def _score_figures(scores: list[Score]) -> dict[str, Any]:
+    """The mean is that of the `mean_count` booleans and numbers. `values` counts each boolean and each word."""
     numbers = [float(score.value) for score in scores if not isinstance(score.value, str)]
     values = Counter(value_text(score.value) for score in scores if isinstance(score.value, bool | str))
-    return {"count": len(scores), "mean": _spread(numbers)["mean"], "values": dict(sorted(values.items()))}
+    return {
+        "count": len(scores),
+        "mean": _spread(numbers)["mean"],
+        "mean_count": len(numbers),
+        "values": dict(sorted(values.items())),
+    }
 
 
 def _spread(values: Sequence[float]) -> dict[str, float | None]:

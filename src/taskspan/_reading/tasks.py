@@ -1,11 +1,11 @@
 """The tasks in a trace."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from taskspan._core.task import Status, Value
 from taskspan._core.totals import Totals
-from taskspan._reading.scores import Score, latest
+from taskspan._reading.scores import Score
 from taskspan._reading.span import Span
 from taskspan._reading.totals import totals_of
 from taskspan._reading.trace import IN_ORDER, Trace
@@ -185,31 +185,6 @@ def _parts(head: Span, spans: list[Span]) -> list[Span]:
 
 def _resumes(span: Span, earlier: Span) -> bool:
     return earlier.paused and span.task_id == earlier.task_id and span.start > earlier.start
-
-
-def join_scores(tasks: Sequence[TaskTree], by_task_id: Iterable[Span]) -> None:
-    """Give each task its scores.
-
-    A score that has a parent belongs to the task in its own trace. One that was given only a task id is in
-    `by_task_id`, and belongs to every run of that id that had started by then.
-    """
-    given: dict[str | None, list[Score]] = {}
-    for span in by_task_id:
-        if span.score and span.task_id:
-            given.setdefault(span.task_id, []).append(span.score)
-    for task in tasks:
-        task_ids = {member.task_id for member in task.members} or {task.task_id}
-        found = [score for task_id in task_ids for score in given.get(task_id, ()) if score.time >= task.start]
-        if task.trace.scores:
-            inside = {span.id for span in task.spans}
-            found += (
-                span.score
-                for span in task.trace.scores
-                if span.score
-                and (span.parent_id in inside or (span.task_id in task_ids and span.parent_id not in task.trace.spans))
-            )
-        if found:
-            task.scores = latest(found)
 
 
 def tasks_of(trace: Trace) -> tuple[list[TaskTree], list[Span]]:

@@ -94,9 +94,22 @@ def score_summary(score: dict[str, Any]) -> str:
     if score["mean"] is None:
         word, count = values.most_common(1)[0]
         return f"{count / score['count']:.0%} {word}"
-    if values["true"] + values["false"] == score["count"]:
+    if values["true"] + values["false"] == score["mean_count"]:
         return f"{score['mean']:.0%} pass"
     return f"{score['mean']:,.2f}"
+
+
+def score_basis(score: dict[str, Any]) -> str:
+    """How many scores the summary covers. Words among booleans or numbers are no part of their mean."""
+    count = score["mean_count"] or score["count"]
+    words = score["count"] - count
+    return f"of {count:,}" + (f" (+{units.counted(words, 'word')})" if words else "")
+
+
+def score_beside_count(score: dict[str, Any]) -> str:
+    """For a row that gives the count of all the scores, which may not be the count that the summary covers."""
+    is_mixed = 0 < score["mean_count"] < score["count"]
+    return f"{score_summary(score)} {score_basis(score)}" if is_mixed else score_summary(score)
 
 
 def _print_scores(out: Terminal, scores: dict[str, dict[str, Any]]) -> None:
@@ -108,7 +121,7 @@ def _print_scores(out: Terminal, scores: dict[str, dict[str, Any]]) -> None:
                 (
                     (name, "cyan"),
                     f"{score['count']:,}",
-                    score_summary(score),
+                    score_beside_count(score),
                     (", ".join(f"{count:,} {value}" for value, count in Counter(score["values"]).most_common()), "dim"),
                 )
                 for name, score in scores.items()
@@ -171,14 +184,14 @@ def _print_groups(out: Terminal, by: str, groups: list[dict[str, Any]]) -> None:
 
     def score(name: str) -> Callable[[dict[str, Any]], Piece]:
         return lambda group: (
-            f"{score_summary(each)} of {each['count']:,}" if (each := group["scores"].get(name)) else "-"
+            f"{score_summary(each)} {score_basis(each)}" if (each := group["scores"].get(name)) else "-"
         )
 
     table(
         {
             ">tasks": lambda group: f"{group['tasks']:,}",
             ">cost": total_cost,
-            ">cost/task": lambda group: units.dollars(group["cost_usd"]["mean"]),
+            ">cost/task": _cost_per_task,
             "=": lambda group: (chart_bar((group["cost_usd"]["mean"] or 0) / dearest, _CHART), "cyan"),
             ">turns": lambda group: f"{group['turns']['mean']:.1f}",
             ">task p50": lambda group: units.duration(group["duration_s"]["p50"]),
@@ -193,6 +206,11 @@ def _print_groups(out: Terminal, by: str, groups: list[dict[str, Any]]) -> None:
         table({f" {name}": score(name) for name in names[start : start + _SCORES_TO_A_TABLE]})
     if len(shown) < len(groups):
         out.say((f"{len(groups) - len(shown):,} more groups are left out here; --json has them all.", "dim"))
+
+
+def _cost_per_task(group: dict[str, Any]) -> str:
+    count = group["tasks"] - group["inexact_cost_tasks"]
+    return units.dollars(group["cost_usd"]["mean"]) + (f" of {count:,}" if 0 < count < group["tasks"] else "")
 
 
 def _tool_errors(group: dict[str, Any]) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from taskspan._reading.stats import IN_ORDER_OF_TIME
 from taskspan._views import units
 from taskspan._views.charts import Chart, Figures, cost_per_task, turns_per_task
-from taskspan._views.figures import score_summary
+from taskspan._views.figures import score_basis, score_beside_count, score_summary
 
 _MAX_GROUPS = 40
 _MAX_ROWS = 10
@@ -54,7 +54,7 @@ def of_groups(figures: Figures) -> Table:
             Cell(units.percent(group["tasks_with_symptoms"] / tasks), f"({group['tasks_with_symptoms']:,})"),
         ]
         for score in map(group["scores"].get, score_names):
-            row.append(Cell(score_summary(score), f"of {score['count']:,}") if score else Cell("-"))
+            row.append(Cell(score_summary(score), score_basis(score)) if score else Cell("-"))
         rows.append(row)
     name = by.removeprefix("label:")
     headings = [name, "tasks", "cost", "cost per task", "turns", "tool errors", "failed", "symptoms", *score_names]
@@ -79,7 +79,7 @@ def others(figures: Figures) -> list[Table]:
         for name, count in figures["symptoms"].items()
     ]
     scores = [
-        [Cell(name), Cell(f"{figures['scores'][name]['count']:,}"), Cell(score_summary(figures["scores"][name]))]
+        [Cell(name), Cell(f"{figures['scores'][name]['count']:,}"), Cell(score_beside_count(figures["scores"][name]))]
         for name in _commonest_scores(figures)
     ]
     return [
