@@ -140,6 +140,17 @@ def test_a_trace_that_goes_while_the_report_is_made_costs_only_its_own_entry(tra
     assert "could not be read" in page.locator(".ranked").text_content()
 
 
+def test_a_file_of_many_traces_is_read_only_once_more_for_all_the_worst(trace, cli, folder, tmp_path, monkeypatch):
+    trace(lambda: [failing(f"bad-{number}") for number in range(3)])
+    (tmp_path / "all.jsonl").write_bytes(b"".join(path.read_bytes() for path in folder.glob("*.jsonl")))
+    opened, open_file = [], Files._open
+    monkeypatch.setattr(Files, "_open", lambda self, path: opened.append(path) or open_file(self, path))
+    cli("stats", "--from", tmp_path / "all.jsonl", "--html", tmp_path / "report.html")
+
+    assert len(opened) == 2
+    assert all(f"Question bad-{number}" in (tmp_path / "report.html").read_text() for number in range(3))
+
+
 def test_its_size_grows_neither_with_the_tasks_nor_with_their_length(folder, cli, tmp_path):
     def size(tasks, turns):
         many = [task(n, hour=24 * n / tasks, **{"user.id": f"user-{n}"}) for n in range(10, tasks)]

@@ -48,8 +48,8 @@ class BackEnd:
     def reach(self) -> str:
         return f" in the last {SEARCH_DAYS} days (a whole trace id finds older ones){self._api.reach}"
 
-    def trace(self, trace_id: str) -> list[list[Span]]:
-        return [spans] if (spans := self._spans_of(trace_id)) else []
+    def trace(self, *trace_ids: str) -> Iterator[list[Span]]:
+        return filter(None, map(self._spans_of, trace_ids))
 
     def search(self, query: Query) -> Iterator[list[Span]]:
         if self._only:
@@ -91,7 +91,7 @@ class BackEnd:
             return [self._linked(self._only)]
         if name is None:
             return self._recent() or list(self._api.search(window, ()))
-        if _WHOLE_ID.fullmatch(prefix := name.lower()) and (whole := self.trace(prefix.zfill(32))):
+        if _WHOLE_ID.fullmatch(prefix := name.lower()) and (whole := list(self.trace(prefix.zfill(32)))):
             return whole
         tagged = list(self._api.search(window, [Term((sc.TASKSPAN_TASK_ID,), name)]))
         # No back end searches by a prefix of the trace id.

@@ -110,8 +110,8 @@ class Files:
         yield from self._newest() if name is None else self._read_all(self._candidates(name))
         self._report_unreadable()
 
-    def trace(self, trace_id: str) -> Iterator[list[Span]]:
-        return self._read_all(self.paths_of(trace_id))
+    def trace(self, *trace_ids: str) -> Iterator[list[Span]]:
+        return self._read_all(list(dict.fromkeys(chain.from_iterable(map(self.paths_of, trace_ids)))))
 
     def scores(self, task_ids: Collection[str], since: int) -> Iterator[Span]:
         yield from (span for span in self._scores.values() if span.task_id in task_ids)

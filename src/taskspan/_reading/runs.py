@@ -1,7 +1,7 @@
 """Opening a source, and finding one run in it by its name."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from taskspan._reading.dialogue import short_question
@@ -47,15 +47,27 @@ def read_run(source: Source, name: str, report: Report) -> TaskTree:
     return task
 
 
-def with_content(source: Source, task: TaskTree) -> TaskTree:
-    """Read again, this time with its content, a task that a search of `source` gave."""
-    first = task.tops[0].id
-    for whole in tasks_of(_whole_trace(source, task.trace.id))[0]:
-        if any(span.id == first for span in whole.spans):
+def with_content(source: Source, tasks: Sequence[TaskTree]) -> Iterator[TaskTree | ReadError]:
+    """Read again, with their content and in one pass, tasks that a search gave. An error stands for each that fails."""
+    spans: dict[str, list[Span]] = {task.trace.id: [] for task in tasks}
+    failure = None
+    try:
+        for span in chain.from_iterable(source.trace(*spans)):
+            if span.trace_id in spans:
+                spans[span.trace_id].append(span)
+    except ReadError as error:
+        failure = error
+    again = {
+        (trace_id, span.id): whole
+        for trace_id, each in spans.items()
+        for whole in tasks_of(Trace(trace_id, each))[0]
+        for span in whole.spans
+    }
+    for task in tasks:
+        if whole := again.get((task.trace.id, task.tops[0].id)):
             drop_repeated_results(whole.spans)
             whole.scores, whole.question = task.scores, short_question(whole)
-            return whole
-    raise _gone(source, task.trace.id)
+        yield whole or failure or _gone(source, task.trace.id)
 
 
 def _whole_trace(source: Source, trace_id: str) -> Trace:

@@ -48,8 +48,8 @@ class Source(Protocol):
     def look_up(self, name: str | None) -> Iterable[list[Span]]:
         """Batches that hold the traces with this task id or this prefix of a trace id, or the newest for `None`."""
 
-    def trace(self, trace_id: str) -> Iterable[list[Span]]:
-        """Batches that hold all of a trace that was given before, with its content, and perhaps other spans."""
+    def trace(self, *trace_ids: str) -> Iterable[list[Span]]:
+        """Batches that hold all of traces that were given before, with their content, and perhaps other spans."""
 
     def scores(self, task_ids: Collection[str], since: int) -> Iterable[Span]:
         """The scores that were given to these tasks by id alone. Each is the root of a trace of its own."""

@@ -48,6 +48,7 @@ def write_report(
     if figures["tasks"]:
         series = TimeSeries(tasks)
         charts = series.charts()
+        ranked = worst(tasks, _WORST)
         contents = {
             "period": f"{units.minute(figures['first_seen'])} to {units.minute(figures['last_seen'])} UTC",
             "tiles": _tiles(figures),
@@ -58,7 +59,7 @@ def write_report(
             "chart_table": report_tables.of_charts(series.starts(), charts),
             "groups": report_tables.of_groups(figures) if by else None,
             "tables": [table for table in report_tables.others(figures) if table.rows],
-            "worst": [_entry(each, source) for each in worst(tasks, _WORST)],
+            "worst": list(map(_entry, ranked, with_content(source, [each.task for each in ranked]))),
         }
     # Failures have a tile of their own.
     lines = [*cautions(figures | {"failed_tasks": 0}), *(f"Data is missing: {each}" for each in report.warnings)]
@@ -90,14 +91,13 @@ def _tiles(figures: Figures) -> list[Tile]:
     ]
 
 
-def _entry(ranked: Ranked, source: Source) -> _Entry:
+def _entry(ranked: Ranked, whole: TaskTree | ReadError) -> _Entry:
     task, view, problem = ranked.task, None, ""
-    try:
-        whole = with_content(source, task)
-        view = task_view(whole, steps_of(whole), _MAX_STEPS)
-    except ReadError as error:
+    if isinstance(whole, ReadError):
         # Retention may have just deleted it, which is no reason to lose the report.
-        problem = str(error)
+        problem = str(whole)
+    else:
+        view = task_view(whole, steps_of(whole), _MAX_STEPS)
     when = ", ".join(filter(None, (units.minute(iso(task.start))[5:], task.agent, task.user_id)))
     turns = units.counted(task.totals().turns, "turn")
     return _Entry(task, ranked.reasons, when, turns, task_cost(task), view, problem)
