@@ -3,6 +3,7 @@
 import json
 import re
 
+import pydantic
 import pytest
 
 from taskspan import Masker, mask
@@ -58,8 +59,35 @@ KEYS = [
     "/find?last_name=«NAME:ruiz»&page=2",
     "<LastName>«NAME:Ruiz»</LastName><Total>12</Total><ApiKey>«SECRET:abc»</ApiKey>",
     "INSERT INTO t (last_name, password) VALUES ('«NAME:Ruiz»', '«SECRET:a b»'), ('«NAME:Li»', '«SECRET:c»')",
+    "From: «NAME:Ana Ruiz» <«EMAIL:a@example.com»>\nSubject: Late order",
+    'To: "«NAME:Ruiz, Ana»" <«EMAIL:a@example.com»>, «NAME:Li» <«EMAIL:li@example.com»>',
+    "«NAME:Ana de la Vega» <«EMAIL:a@example.com»>",
+    "Write to <«EMAIL:a@example.com»>\nContact <«EMAIL:b@example.com»>",
+    "Order(customer=Customer(id=1, name='«NAME:Ana»'), item=Item(name='Kettle'))",
+]
+ERRORS = [
+    "DETAIL:  Key (shop, last_name, phone)=(7, «NAME:Ruiz», «PHONE:612345678») already exists.",
+    'Key (lower(last_name::text))=(«NAME:ruiz») is not present in table "people".',
+    "Key (street, shop)=(«SECRET:12 Elm St, Flat (2), 7») already exists.",
+    "Key (order_id)=(48213) already exists.",
+    "DETAIL:  Failing row contains («SECRET:1, Ruiz (Ana), null»).\nCONTEXT: none",
+    "(1062, \"Duplicate entry '«SECRET:O'Neil-612345678»' for key 'people.by_name'\")",
+    "[SQL: INSERT INTO t (a, b) VALUES (?, ?)]\n[parameters: «SECRET:('Ruiz]', \"O'Neil\", 3)»]\n(Background at: x)",
+    "[parameters: «SECRET:[{'param_1': 'Ruiz'}, {'param_1': 'a\\nb'}]»] and more",
 ]
 TABLES = [
+    "last_name\n«NAME:Ruiz»\n«NAME:de la Vega»\n«NAME:O'Neil»\n\nThanks",
+    "Found these:\nphone\r\n«PHONE:612345678»\r\n«PHONE:913456789»\r\n",
+    " password \n----------\n «SECRET:hunter»\n(1 row)",
+    "| Last Name |\n|---|\n| «NAME:Ruiz» |",
+    "id,last_name\n\n1,«NAME:Ruiz»\n\n\n2,«NAME:Li»\n\nsku,total\nA1,many",
+    "first_name,last_name\n«NAME:Ana»,«NAME:Ruiz»\n\n«NAME:Bo»,«NAME:Li»\n\nThanks, all",
+    "   id last_name      phone\n0   1      «NAME:Ruiz»  «PHONE:612345678»\n1   2       NaN  «PHONE:913456789»",
+    "  Full Name password city\n0  «NAME:Bea Ruiz»   «SECRET:hunter»  Rio\n\n[1 rows x 3 columns]",
+    " id Last Name  age\n  1  «NAME:Bea Ruiz»   31\n  2        «NAME:Li»   45",
+    "   surname  age\nid             \n1     «NAME:Ruiz»   31",
+    " id surname  age\n100    «NAME:Ruiz»   31",
+    " id first_name last_name\n100        «NAME:Ana»      «NAME:Ruiz»",
     'id,last_name,password,total\n1,«NAME:Ruiz»,«SECRET:hunter»,12.5\n2,"«NAME:O\'Neil, Jr»",«SECRET:x y»,7\n',
     'street;phone\r\n"«ADDRESS:12 Elm St\nFlat 2»";«PHONE:612345678»\r\n«ADDRESS:Calle Sol 3»;\r\n\r\nThanks; bye',
     "Users:\nuser\tAPI key\nana\t«SECRET:k7Hq»\nluis\t«SECRET:m2Lz»",
@@ -69,6 +97,16 @@ TABLES = [
     "password,id,note\n«SECRET:hunter»,1\n«SECRET:x»,2,fine",
 ]
 DATA = [
+    [{"field": "phone", "value": "«PHONE:612345678»"}, {"field": "order", "value": "712345678"}],
+    [{"value": "«NAME:Ruiz»", "label": "Last name"}, {"path": "/password", "op": "add", "value": "«SECRET:x»"}],
+    {"fieldName": "surname", "old_value": "«NAME:Ruiz»", "new_value": "«NAME:Li»"},
+    {"name": {"first": "«NAME:Ana»", "last": "«NAME:Ruiz»", "locale": "es"}, "page": {"first": "a", "last": "z"}},
+    {"name": [{"use": "official", "given": ["«NAME:Ana»", "«NAME:Bea»"]}]},
+    {"customer": {"plan": {"name": "Gold"}, "name": "«NAME:Ana Ruiz»"}, "product": {"name": "Kettle"}},
+    {"users": [{"id": 1, "name": "«NAME:Ana»"}, {"Name": "«NAME:Li»"}]},
+    ["id,last_name,password", "1,«NAME:Ruiz»,«SECRET:hunter»", "", "2,«NAME:Li»,«SECRET:x»"],
+    ["id\tphone\n", "1\t«PHONE:612345678»\n"],
+    [{"loc": ["body", "password"], "msg": "Short", "input": "«SECRET:x»"}, {"loc": ["n"], "msg": "No", "input": "y"}],
     {"headers": [["Authorization", "«SECRET:Basic YW5h»"], ["Accept", "text/html"], ["X-Api-Key", "«SECRET:k7»"]]},
     [["Accept", "text/html"], ["Set-Cookie", "«SECRET:sid=9f8e; Path=/»"], ["password", "«SECRET:my_secret»"]],
     [["password", "«SECRET:hunter»"], ["Accept", "json"]],
@@ -105,6 +143,11 @@ DATA = [
     },
 ]
 READABLE = [
+    "Password\nChoose a long one.\n\nLast name\nThe family name of the user\n\nAddress\nWhere it goes",
+    "first_name\nlast_name\nemail\ncreated_at",
+    "I forgot my password\nThanks\n\nToken\nExample",
+    "    return password\n    return username",
+    '{"tool": {"name": "search"}, "customer": {"name": {"type": "string"}}, "name": {"en": "Kettle"}}',
     "Order 415-555-0123 and invoice no. 212.555.0124 were paid",
     "I called about order 612345678, and my phone order 12345678 is late",
     "The phone is 1.200.000 pesos, the mobile was 1299.99, and the iPhone 1234567 is sold",
@@ -123,7 +166,7 @@ READABLE = [
 ]
 
 
-@pytest.mark.parametrize("example", PHONES + KEYS + TABLES)
+@pytest.mark.parametrize("example", PHONES + KEYS + ERRORS + TABLES)
 def test_in_text(example):
     masked = mask(clear(example))
 
@@ -131,7 +174,7 @@ def test_in_text(example):
     assert mask(masked) == masked
 
 
-@pytest.mark.parametrize("example", PHONES + KEYS + TABLES)
+@pytest.mark.parametrize("example", PHONES + KEYS + ERRORS + TABLES)
 def test_in_text_inside_json(example):
     written = json.dumps({"n": 2, "body": clear(example), "next": "a, b"})
 
@@ -156,6 +199,46 @@ def test_data_and_its_text_get_the_same_pseudonyms(example):
 )
 def test_json_that_was_cut_inside_a_json_string(inner):
     assert json.loads(labels(mask(json.dumps({"a": clear(inner), "b": 1})))) == {"a": expected(inner), "b": 1}
+
+
+class Account(pydantic.BaseModel):
+    phone: int
+    password: str = pydantic.Field(min_length=12)
+    surnames: list[int] = []
+    quantity: int = 0
+
+
+@pytest.mark.parametrize("write", [str, repr, lambda error: json.dumps([str(error)]), pydantic.ValidationError.json])
+def test_the_inputs_that_a_validation_error_quotes(write):
+    with pytest.raises(pydantic.ValidationError) as refused:
+        Account(phone="612-3", password='hun"ter', surnames=["Ruiz"], quantity="plenty")
+    masked = mask(write(refused.value))
+
+    assert not re.search("612-3|hun|ter\\b|Ruiz", masked)
+    assert "plenty" in masked
+    assert "at least 12 characters" in masked
+    assert mask(masked) == masked
+    assert not re.search("612-3|hun|Ruiz", Content(MASKER, 60_000).value(refused.value.errors()))
+
+
+def test_an_input_whose_key_pydantic_cut_out():
+    with pytest.raises(pydantic.ValidationError) as refused:
+        Account(note="n" * 50, password="hunter-and-gatherer")
+
+    assert "gatherer" in str(refused.value)
+    assert "gatherer" not in mask(str(refused.value))
+
+
+def test_a_field_is_masked_by_its_name_or_its_alias():
+    class Row(pydantic.BaseModel):
+        n: str = pydantic.Field(alias="last_name")
+        p: str = pydantic.Field(serialization_alias="password")
+        first_name: str = pydantic.Field(alias="f")
+        order_id: int = pydantic.Field(alias="orderId")
+
+    masked = Content(MASKER, 60_000).value(Row(last_name="Ruiz", p="hunter", f="Ana", orderId=7))
+    wanted = {"last_name": "<NAME>", "password": "<SECRET>", "first_name": "<NAME>", "order_id": 7}
+    assert json.loads(labels(masked)) == wanted
 
 
 def test_numbers_under_a_personal_key():

@@ -14,13 +14,16 @@ import sys
 from collections import UserDict, UserList, deque
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from types import GetSetDescriptorType, MappingProxyType, MemberDescriptorType, SimpleNamespace
 from typing import Any, NamedTuple
+
+from taskspan._core.key_kinds import kind_of
 
 _MAX_INT_BITS = 4096
 _MISSING: Any = object()
 
+_kind_of = lru_cache(maxsize=1024)(kind_of)
 _name_of = type.__dict__["__name__"].__get__
 _bases_of = type.__dict__["__mro__"].__get__
 _namespace_of = type.__dict__["__dict__"].__get__
@@ -132,9 +135,17 @@ def _model_fields(model: Any, declared: dict[str, Any]) -> dict[Any, Any]:
         # The SDK's models know which fields the API sent, and under which names. All fields would add nulls.
         found = {field.alias or name: stored.get(name) for name, field in fields.items() if name in given}
     else:
-        found = {name: stored[name] for name in fields if name in stored}
+        found = {_telling_name(name, field, stored): stored[name] for name, field in fields.items() if name in stored}
     extra = _attribute(model, "__pydantic_extra__")
     return found | extra if type(extra) is dict else found
+
+
+def _telling_name(name: str, field: Any, taken: dict[str, Any]) -> str:
+    """A field's name, or its alias if only that says that the value is to be masked."""
+    for alias in (field.alias, field.validation_alias, field.serialization_alias):
+        if type(alias) is str and alias not in taken and _kind_of(alias) and not _kind_of(name):
+            return alias
+    return name
 
 
 def _class_attribute(kind: type, name: str) -> Any:

@@ -6,17 +6,19 @@ import re
 from functools import partial
 from typing import Any
 
+from taskspan._core.marks import WITHHELD
 from taskspan._core.parts import is_opaque, size_of, unique
 from taskspan._core.snapshot import items_in
 from taskspan._privacy.blobs import without_base64
 from taskspan._privacy.excerpts import NO_CUTS, Plan, masked_ends
 from taskspan._privacy.found import Found
+from taskspan._privacy.key_names import NAMING_KEYS, VALUE_KEYS
 from taskspan._privacy.masker import Masker
-from taskspan._privacy.tables import column_kinds, pair_kind
+from taskspan._privacy.people import name_keys_inside
+from taskspan._privacy.tables import column_kinds, header_in, pair_kind
 
 _LONGEST_HASHED = 16_384
 _MOST_PASSES = 8
-_NAMES_OF_A_VALUE = {"value": ("name", "key"), "Value": ("Name", "Key")}
 _HEADER_KEYS = ("columns", "column_names", "cols", "header", "headers", "fields")
 _VERSION_KEYS = ("version", "Version", "VERSION")
 _VERSION = re.compile(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3,4}")
@@ -110,7 +112,15 @@ class DataFilter:
         if type(value) is str and not kind:
             is_version = key.endswith(_VERSION_KEYS) and _VERSION.fullmatch(value) and value not in self._sensitive
             return value if is_version and not key.lower().endswith("conversion") else self.text(value)
+        if not kind and self._keys and (name_keys := name_keys_inside(key)):
+            return self._records(value, name_keys)
         return self._value(value, kind)
+
+    def _records(self, value: Any, name_keys: frozenset[str]) -> Any:
+        """An object, or a list of them, in which `name_keys` hold a person's name."""
+        if type(value) is list and value and type(value[0]) is dict:
+            return [self._records(item, name_keys) for item in value]
+        return self._object(value, "", name_keys) if type(value) is dict else self._value(value, "")
 
     def _value(self, value: Any, kind: str, is_part: bool = False) -> Any:
         if value is None or value is True or value is False:
@@ -133,7 +143,16 @@ class DataFilter:
             return [self.text(first), self._value(value[1], kind)]
         if type(first) is list and (kinds := self._column_kinds(first)):
             return [self._list(first), *self._rows(value[1:], kinds)]
+        if type(first) is str and len(value) > 1 and header_in(first, self.kind_of):
+            return [self.text(first), *(self._line(first.strip(), item) for item in value[1:])]
         return [self._value(item, "") for item in value]
+
+    def _line(self, header: str, line: Any) -> Any:
+        """One of a list of lines, of which the first is a table's header."""
+        if type(line) is not str or items_in(line):
+            return self._value(line, "")
+        _, line_break, masked = self.text(f"{header}\n{line}").partition("\n")
+        return masked if line_break else WITHHELD
 
     def _column_kinds(self, header: Any) -> list[str]:
         if type(header) is not list:
@@ -159,7 +178,7 @@ class DataFilter:
             column += cut or 1
         return masked
 
-    def _object(self, value: dict[str, Any], outer: str) -> Any:
+    def _object(self, value: dict[str, Any], outer: str, name_keys: frozenset[str] = frozenset()) -> Any:
         is_typed = "type" in value
         if is_typed and value["type"] == "object" and type(value.get("properties")) is dict:
             return self.schema(value)
@@ -173,8 +192,12 @@ class DataFilter:
                 name = unique(name, masked)
             if is_typed and is_opaque(value, key):
                 masked[name] = size_of(item) if self._plan else item
-            elif key in _NAMES_OF_A_VALUE and (kind := self._kind_by_name(value, key)):
+            elif key in VALUE_KEYS and (kind := self._kind_by_name(value)):
                 masked[name] = self._value(item, kind)
+            elif key == "input" and (kind := self._kind_by_location(value.get("loc"))):
+                masked[name] = self._refused(item, kind)
+            elif name_keys and key.lower() in name_keys:
+                masked[name] = self._value(item, "NAME")
             elif outer and self._keys:
                 masked[name] = self._value(item, *self._keys.kind_inside(outer, key))
             elif type(item) is list and (kinds := self._kinds_by_header(value, key)):
@@ -183,10 +206,21 @@ class DataFilter:
                 masked[name] = self.data(item, key)
         return masked
 
-    def _kind_by_name(self, value: dict[str, Any], key: str) -> str:
-        """Headers, form fields and environment variables are often listed as `{"name": ..., "value": ...}`."""
-        names = [value.get(each) for each in _NAMES_OF_A_VALUE[key]]
-        return next((kind for name in names if type(name) is str and (kind := self.kind_of(name))), "")
+    def _kind_by_name(self, value: dict[str, Any]) -> str:
+        """For the value of `{"name": ..., "value": ...}`."""
+        names = [name for key, name in value.items() if type(name) is str and key.lower().endswith(NAMING_KEYS)]
+        return next(filter(None, map(self.kind_of, names)), "")
+
+    def _kind_by_location(self, location: Any) -> str:
+        """For the input of one of pydantic's errors, `{"loc": [...], "input": ...}`."""
+        return self._keys.kind_at(map(str, location)) if self._keys and type(location) is list else ""
+
+    def _refused(self, value: Any, kind: str) -> Any:
+        """A value that failed validation may not look like its kind. A missing field's input is the whole object."""
+        if type(value) is dict:
+            return self._value(value, "")
+        masked = self._value(value, kind)
+        return self._secret(value) if masked == value else masked
 
     def _kinds_by_header(self, value: dict[str, Any], key: str) -> list[str]:
         """For the rows of `{"columns": [...], "rows": [[...], ...]}`."""

@@ -5,8 +5,9 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
+from taskspan._core.key_kinds import word_set
 from taskspan._core.recent import lock
-from taskspan._privacy.views import Hit, view_of, word_set
+from taskspan._privacy.views import Hit, view_of
 
 _MOST_ENTRIES = 4096
 _LONGEST_VALUE = 120

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterator
 
+from taskspan._core.key_kinds import last_word
 from taskspan._privacy import personal, tables
-from taskspan._privacy.key_names import KeyNames, last_word
+from taskspan._privacy.key_names import NAMING_KEYS, VALUE_KEYS, KeyNames
 from taskspan._privacy.views import QUOTED, Hit, before
 
 _KEY_BACKWARDS = re.compile(r"[ \t]*\]?(?:[\"']\\*(?P<quoted>[^\"'\\\n]+)\\*[\"']|\*{0,2}(?P<bare>[\w .-]+))")
-# How headers, form fields and environment variables are often listed.
-_NAME_BEFORE_VALUE = re.compile(r"(?i)(?:name|key)[\\\"']*[:=][ \\\"']*([\w.-]+)[\s\\\"',]+value[\\\"' ]*\Z")
+_NAMING = rf"(?i)(?:{'|'.join(NAMING_KEYS)})[\\\"']*[:=][ \\\"']*([\w./-]+(?: [\w.-]+){{0,3}}?)"
+_NAME_BEFORE_VALUE = re.compile(rf"{_NAMING}[\s\\\"',]+(?:old|new)?_?values?[\\\"' ]*\Z")
+_NAME_IN_OBJECT = re.compile(rf"{_NAMING}\\*[\"']")
 _VALUE_START = re.compile(r"(?:[:=]>?)(?:\*\*(?= ))?[ \t]*(?:\n\s{0,40}(?=[\"{\[]))?(?:[bru](?=[\"']))?")
 _QUOTE = re.compile(r"\\{0,7}[\"'`]")
 # It closes a string that ends with the key, as in {"prompt": "Password: "}.
@@ -103,13 +105,22 @@ class KeyRules:
         if not named or not opening or view[sign : sign + 2] in ("==", "::"):
             return None
         words = [named["quoted"][::-1]] if named["quoted"] else named["bare"][::-1].split()
-        if words in (["value"], ["Value"]) and (pair := _NAME_BEFORE_VALUE.search(before(view, sign, 160))):
-            words = [pair[1]]
+        if len(words) == 1 and words[0] in VALUE_KEYS and (name := self._name_of_value(view, sign)):
+            words = [name]
         # In prose it is not known where the key begins: "her date of birth: ...".
         keys = [" ".join(words[-count:]) for count in range(1, min(len(words), 4) + 1)]
         secret = next((key for key in keys if self._names.kind_of(key) == "SECRET"), None)
         key = secret or next((key for key in reversed(keys) if self._names.kind_of(key)), None)
         return (key, bool(named["quoted"]), opening.end()) if key else None
+
+    def _name_of_value(self, view: str, sign: int) -> str:
+        """A name with a kind that stands just before the key `value`, or anywhere in the same object."""
+        ahead = before(view, sign, 160)
+        names = _NAME_BEFORE_VALUE.findall(ahead)
+        _, brace, inside = ahead.rpartition("{")
+        if brace and "}" not in inside:
+            names += _NAME_IN_OBJECT.findall(inside + view[sign : sign + 160].partition("}")[0].partition("{")[0])
+        return next(filter(self._names.kind_of, names), "")
 
     def _secret_after(self, view: str, sign: int, key: str, is_quoted: bool, start: int) -> tuple[int, int] | None:
         if quote := _QUOTE.match(view, start):

@@ -7,53 +7,11 @@ A key has a *kind*: what the value under it is. The kind is also the label of th
 import re
 from collections.abc import Iterator
 
+from taskspan._core.key_kinds import word_set
 from taskspan._core.marks import PSEUDONYM
 from taskspan._privacy import phones
 from taskspan._privacy.found import canonical
-from taskspan._privacy.views import Hit, word_set
-
-_BEFORE_NAME = word_set("""
-    first last middle given family sur fore full maiden legal nick preferred real customer client patient contact holder
-    recipient sender employee passenger guest buyer person member applicant beneficiary billing shipping student payer
-    payee spouse mothers fathers vor nach
-""")
-_AFTER_NOMBRE = word_set("completo depila cliente delcliente titular deltitular paciente delpaciente destinatario")
-_AFTER_DIRECCION = word_set("""
-    postal fiscal envio deenvio envío deenvío entrega deentrega facturacion defacturacion facturación defacturación
-""")
-
-ENDINGS = {
-    "NAME": (
-        *(f"{word}{name}" for word in _BEFORE_NAME for name in ("name", "names")),
-        *(f"nombre{word}" for word in _AFTER_NOMBRE),
-        *word_set("""
-            apellido apellidos apellidopaterno apellidomaterno primernombre segundonombre nameoncard cardholder
-            accountholder namefirst namelast prenom prénom nomdefamille cognome sobrenome
-        """),
-    ),
-    "STREET": (*word_set("street streetname streetaddress addressline calle domicilio strasse straße"),),
-    "ADDRESS": (
-        *word_set("address addresses addr adresse anschrift indirizzo endereco endereço"),
-        *(f"{word}{after}" for word in ("direccion", "dirección") for after in ("", *_AFTER_DIRECCION)),
-    ),
-    "BIRTH_DATE": (
-        *word_set("""
-            dateofbirth birthdate birthday birthdt datebirth fechadenacimiento fechanacimiento fechanac geburtsdatum
-            datedenaissance datadenascimento datadinascita
-        """),
-    ),
-}
-"""A key is of a kind when it ends with one of these, whatever its case and separators."""
-
-WORDS = {"dob": "BIRTH_DATE", "born": "BIRTH_DATE", "fname": "NAME", "lname": "NAME"}
-"""These count as a key's whole last word only."""
-
-PHONE_WORDS = word_set("""
-    phone phones telephone tel mobile cell cellphone fax msisdn whatsapp landline phonenumber phonenumbers phoneno
-    homephone workphone mobilephone mobilenumber faxnumber telefono teléfono telefonos teléfonos tfno tlf movil móvil
-    celular telefon telefone
-""")
-AFTER_PHONE = word_set("number numbers no num nr home work office primary contacto fijo cliente")
+from taskspan._privacy.views import Hit
 
 NOT_PERSONAL = word_set("""
     id type kind object use label country countrycode state province region city pais provincia ciudad verified primary
@@ -91,19 +49,6 @@ _BARE = {
     "PHONE": re.compile(r"[+(]*[0-9][0-9 ./()-]{5,24}"),
 }
 _BARE["STREET"] = _BARE["ADDRESS"]
-
-
-def kind_of(words: list[str]) -> str:
-    """The kind of the key that has these lower-case words, or an empty string."""
-    if not words:
-        return ""
-    joined = "".join(words)
-    for kind, endings in ENDINGS.items():
-        if joined.endswith(endings):
-            return kind
-    while len(words) > 1 and words[-1] in AFTER_PHONE:
-        words = words[:-1]
-    return "PHONE" if words[-1] in PHONE_WORDS else WORDS.get(words[-1], "")
 
 
 def bare_value(kind: str, view: str, start: int) -> tuple[int, int] | None:

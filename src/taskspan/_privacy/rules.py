@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from taskspan._privacy import addresses, credentials, numbers, phones, tables
+from taskspan._privacy import addresses, credentials, errors, numbers, people, phones, tables
 from taskspan._privacy.key_names import KeyNames
 from taskspan._privacy.keys import KeyRules, passwords_in_words, value_hits
 from taskspan._privacy.sensitive import known_values
@@ -61,6 +61,8 @@ class Rules:
         hits: list[Hit] = []
         if "@" in view:
             hits += addresses.at_signs(view)
+            if "<" in view:
+                hits += people.display_names(view, tuple(hits))
         if _DIGIT in shape and _SIGN_OF_A_NUMBER.search(shape):
             hits += self._numbers(view, shape)
         if self._kinds:
@@ -69,6 +71,9 @@ class Rules:
             hits += credentials.tokens(view, shape)
             if "PRIVATE KEY" in view:
                 hits += credentials.private_keys(view)
+            # Each of those messages has a bracket or a quote, which are the quickest to look for.
+            if "(" in view or "[" in view or "'" in view:
+                hits += errors.hits(text, view, self.keys)
         if shape.find(b"bearer") >= 0:
             hits += credentials.bearer_tokens(view, shape)
         for label, pattern in self._patterns.items():
@@ -82,6 +87,8 @@ class Rules:
             hits += addresses.ipv6(view)
         if (has_colon or "=" in view or "<" in view or tables.may_hold_one(view)) and self.keys.may_occur_in(shape):
             hits += self._key_rules.hits(text, view, shape)
+        if ("{" in view or ("=" in view and "(" in view)) and (b"name" in shape or b"nombre" in shape):
+            hits += people.in_records(view, shape)
         if shape.find(b"password") >= 0 or shape.find(b"contrase") >= 0:
             hits += passwords_in_words(text, view, shape)
         return hits

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
-from taskspan._privacy.views import QUOTED, word_set
+from taskspan._core.key_kinds import word_set
+from taskspan._core.marks import PSEUDONYM
+from taskspan._privacy.views import QUOTED
 
 KindOf = Callable[[str], str]
 Span = tuple[int, int]
@@ -36,6 +39,20 @@ _RULE = re.compile(r"(?:[\r\n]+[ |+:=-]*[-=]{2}[ |+:=-]*(?![^\r\n]))*[\r\n]+")
 _EMPTY_LINE = re.compile(r"\n\r?\n|\\n(?:\\r)?\\n")
 _LONGEST_HEADER = 4000
 
+_ONLY_NAMES = re.compile(r"[\w .\ufeff-]+| ?[|\"][\w .-]+[|\"]")
+_LINE_IN_STRING = re.compile(r"(?:\\+\"|'(?![,)\]}]|\Z)|[^\"'\r\n])+")
+_WORD = re.compile(r"\S+")
+_INDEX = re.compile(r"[0-9]+  ")
+_INDEX_NAME = re.compile(r"\w+  +")
+_ROWS_COMPARED = 5
+_AROUND_A_CELL = ' |"\\\ufeff'
+_NAME_WORD = r"[^\W\d_]+(?:['’-][^\W\d_]+)*"
+_ALONE = {
+    "SECRET": re.compile(r"(?![\w.]+[:(]|`)\S+"),
+    "NAME": re.compile(rf"(?:(?:{_NAME_WORD}[.,]? ){{1,5}}(?![a-z]))?{_NAME_WORD}(?: [JS]r\.)?"),
+}
+_WITH_DIGIT = re.compile(r"(?=.*[0-9])[^\s:=]+(?: [^\s:=]+){0,9}")
+
 _FIRST_LIST = re.compile(r"[\[(](?=\s*[bu]?\\*[\"']|\w[\w, `]{1,1000}\)\s*(?i:values)\b)")
 _ANY_LIST = re.compile(r"[\[(](?!\s*[\[({])")
 _BEFORE_ROWS = re.compile(r"[\s,]*(?=[\[(])|\s*(?i:values)\s*(?=\()|[^\[\]()]{0,120}\[\s*(?=[\[(])")
@@ -64,6 +81,15 @@ def pair_kind(name: str, value: object, kind_of: KindOf) -> str:
     return kind
 
 
+def header_in(line: str, kind_of: KindOf) -> tuple[str, list[str]] | None:
+    """The delimiter and the kind of each column, if `line` is the header of a table with something to mask."""
+    if len(line) > _LONGEST_HEADER or not (delimiter := next((each for each in _DELIMITERS if each in line), "")):
+        return None
+    line = line.strip()
+    kinds = [] if "\n" in line else column_kinds(_names(line, delimiter), kind_of)
+    return (delimiter, kinds) if kinds else None
+
+
 def may_hold_one(view: str) -> bool:
     return "\n" in view or "\r" in view or (("[" in view or "(" in view) and ('"' in view or "'" in view))
 
@@ -87,12 +113,17 @@ def _in_lines(text: str, view: str, kind_of: KindOf) -> Iterator[Cell]:
         is_escaped = text[line.end() : line.end() + 1] == "\\"
         # A table in a JSON string starts after its quote, and one in prose may start after a colon.
         opening = (_BEFORE_STRING if is_escaped else _BEFORE_HEADER).match(written)
-        written = written[opening.end() if opening else 0 :].strip()
+        written = written[opening.end() if opening else 0 :]
+        if found := _without_delimiters(text, view, written, line.end(), kind_of):
+            yield from found
+            done = found[-1].end
+            continue
+        written = written.strip()
         delimiter = next((each for each in _DELIMITERS if each in written), "")
         layout = (delimiter, written.count(delimiter))
         alike, last = alike + 1 if layout == last else 0, layout
         # Further down in a run of such lines, this one is a row.
-        if not delimiter or alike > 1 or not (rule := _line_break(text, view, line.end())):
+        if not delimiter or alike > 1 or not (rule := _RULE.match(view, line.end())):
             continue
         names = _names(written, "\t\t" if is_escaped and delimiter == "\t" else delimiter)
         if _is_code(line[0] if not opening else written, names) or not any(
@@ -102,6 +133,8 @@ def _in_lines(text: str, view: str, kind_of: KindOf) -> Iterator[Cell]:
         pattern = _cell_pattern(delimiter, is_escaped)
         row, done = _row(view, rule.end(), pattern, delimiter)
         kinds = column_kinds(names, kind_of) if len(row) > 1 else []
+        if _EMPTY_LINE.search(text, *rule.span()) and not _goes_on(view, names, row, written, delimiter, kind_of):
+            kinds = []
         if len(row) == len(names) + 1 and delimiter == "  " and kinds:
             # A data frame's index has no name.
             kinds.insert(0, "")
@@ -113,16 +146,113 @@ def _in_lines(text: str, view: str, kind_of: KindOf) -> Iterator[Cell]:
             for kind, span in zip(kinds, row, strict=False):
                 if kind:
                     yield Cell(kind, *span, header, len(row) == len(kinds))
-            if not (rule := _line_break(text, view, done)):
+            if not (rule := _RULE.match(view, done)):
                 break
+            above = row
             row, end = _row(view, rule.end(), pattern, delimiter)
+            if _EMPTY_LINE.search(text, *rule.span()):
+                values = [view[start:stop] for start, stop in above]
+                if not _goes_on(view, values, row, written, delimiter, kind_of):
+                    break
             done = end if len(row) > 1 else done
 
 
-def _line_break(text: str, view: str, position: int) -> re.Match[str] | None:
-    """What stands between two rows. An empty line ends a table, and only `text` tells one from an escaped line end."""
-    match = _RULE.match(view, position)
-    return match if match and not _EMPTY_LINE.search(text, *match.span()) else None
+def _goes_on(view: str, above: list[str], row: list[Span], header: str, delimiter: str, kind_of: KindOf) -> bool:
+    """Whether `row`, which follows an empty line, is more of the same CSV, and neither prose nor another header."""
+    if delimiter in ("|", "  ") or len(row) != header.count(delimiter) + 1:
+        return False
+    if f"{delimiter} " not in header and any(view[start - 1] == " " for start, _ in row[1:]):
+        return False
+    values = [view[start:end] for start, end in row]
+    if not all(map(_COLUMN_NAME.fullmatch, values)):
+        return True
+    return all(map(_COLUMN_NAME.fullmatch, above)) and not any(_is_column(value, kind_of) for value in values)
+
+
+def _is_column(name: str, kind_of: KindOf) -> bool:
+    return name.lower() in _COMMON_COLUMNS or bool(_COLUMN_NAME.fullmatch(name) and kind_of(name))
+
+
+def _without_delimiters(text: str, view: str, header: str, end: int, kind_of: KindOf) -> list[Cell]:
+    """The cells of a data frame, or of a table with one column, under the `header` that ends at `end`."""
+    if not _ONLY_NAMES.fullmatch(header):
+        return []
+    first = list(islice(_lines_below(text, view, end), _ROWS_COMPARED))
+    if not first:
+        return []
+    start = (end - len(header), first[0][1])
+    found = _in_frame(view, header, first, _lines_below(text, view, end), kind_of)
+    found = found or _in_one_column(view, header, _lines_below(text, view, end), kind_of)
+    return [Cell(kind, *span, start) for kind, span in found]
+
+
+def _lines_below(text: str, view: str, position: int) -> Iterator[Span]:
+    """Up to an empty line, which only `text` tells from an escaped line end, or to the end of a JSON string."""
+    pattern = _LINE_IN_STRING if text[position : position + 1] == "\\" else _LINE
+    while (rule := _RULE.match(view, position)) and not _EMPTY_LINE.search(text, *rule.span()):
+        if not (line := pattern.match(view, rule.end())):
+            return
+        position = line.end()
+        yield line.span()
+
+
+def _in_frame(
+    view: str, header: str, first: list[Span], rows: Iterator[Span], kind_of: KindOf
+) -> list[tuple[str, Span]]:
+    """pandas aligns columns to the right, and may leave one space between two. So a cell ends where its name does."""
+    if len(first) > 1 and _INDEX_NAME.fullmatch(view, *first[0]):
+        first, rows = first[1:], islice(rows, 1, None)
+    width = first[0][1] - first[0][0]
+    has_index = _INDEX.match(view, first[0][0]) is not None
+    if not (width == len(header) or (has_index and width > len(header))) or "  " not in header + view[slice(*first[0])]:
+        return []
+    if PSEUDONYM.search(view, *first[0]):
+        # It was masked before, and is no longer aligned.
+        return []
+    header = header.rjust(width)
+    lines = [view[start:end] + " " for start, end in first if end - start == width]
+    words = list(_WORD.finditer(header))
+    edges = [
+        word.end()
+        for word, after in zip(words, [*words[1:], None], strict=True)
+        if all(line[word.end()] == " " for line in lines)
+        # The space in "Last Name" may stand above one in a value.
+        and not (after and not kind_of(after[0]) and kind_of(header[word.start() : after.end()]))
+    ]
+    columns = list(pairwise([0, *edges]))
+    names = [header[left:right].strip() for left, right in columns]
+    is_indented = all(line.startswith("  ") for line in (header, *lines))
+    if not has_index and (is_indented or len(names) < 2 or not all(map(_COLUMN_NAME.fullmatch, names))):
+        return []
+    kinds = column_kinds(names, kind_of)
+    found = []
+    for start, end in takewhile(lambda row: row[1] - row[0] == width, rows if kinds else ()):
+        index = _INDEX.match(view, start, end)
+        for kind, (left, right) in zip(kinds, columns, strict=True):
+            value = view[max(start + left, index.end() if index else 0) : start + right].lstrip()
+            if kind and value.strip(". ") not in ("", "NaN", "NaT"):
+                found.append((kind, (start + right - len(value), start + right)))
+    return found
+
+
+def _in_one_column(view: str, header: str, rows: Iterator[Span], kind_of: KindOf) -> list[tuple[str, Span]]:
+    """A heading above prose looks the same, so the first row must look like a value of the column's kind."""
+    name = header.strip(_AROUND_A_CELL)
+    kind = kind_of(name) if _COLUMN_NAME.fullmatch(name) and not header.startswith("  ") else ""
+    if not kind or (" " in name and kind_of(name.partition(" ")[2]) and not name.istitle()):
+        return []
+    found: list[tuple[str, Span]] = []
+    for start, end in rows:
+        value = view[start:end].strip(_AROUND_A_CELL)
+        if value.lower() in _COMMON_COLUMNS or (_is_column(value, kind_of) and not (found and kind == "SECRET")):
+            break
+        start = view.index(value, start)
+        is_plain_word = kind == "SECRET" and value.isalpha() and not (found or name.islower())
+        if _ALONE.get(kind, _WITH_DIGIT).fullmatch(value) and not is_plain_word:
+            found.append((kind, (start, start + len(value))))
+        elif not found:
+            break
+    return found
 
 
 def _is_code(line: str, names: list[str]) -> bool:
@@ -177,13 +307,24 @@ def _in_lists(view: str, kind_of: KindOf) -> Iterator[Cell]:
             if len(row) > 2:
                 continue
         names = [view[start : min(end, start + 200)] for start, end in row]
-        if len(row) == 2 and (kind := pair_kind(names[0], names[1], kind_of)):
+        if table := header_in(view[slice(*row[0])].replace("\t\t", "\t"), kind_of):
+            yield from _in_list_of_lines(view, row[1:], *table)
+        elif len(row) == 2 and (kind := pair_kind(names[0], names[1], kind_of)):
             yield Cell(kind, *row[1])
         elif len(row) != len(kinds) and (gap := _BEFORE_ROWS.match(view, position)):
             found = column_kinds(names, kind_of)
             first, end = _items(view, gap.end() + 1) if found else ([], 0)
             if len(first) == len(row):
                 kinds, header = found, (opening.start(), end)
+
+
+def _in_list_of_lines(view: str, lines: list[Span], delimiter: str, kinds: list[str]) -> Iterator[Cell]:
+    for start, end in lines:
+        line = view[start:end]
+        row, _ = _row(line, 0, _cell_pattern(delimiter, "\t\t" in line or '\\"' in line), delimiter)
+        for kind, (left, right) in zip(kinds, row if len(row) > 1 else (), strict=False):
+            if kind:
+                yield Cell(kind, start + left, start + right, is_certain=len(row) == len(kinds))
 
 
 def _items(view: str, position: int) -> tuple[list[Span], int]:

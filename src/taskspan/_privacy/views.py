@@ -57,10 +57,6 @@ QUOTED = r"(?P<quote>(?P<escaped>\\{1,7})?[\"'`])(?P<quoted>.*?)(?:(?<!\\)(?P=qu
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
-def word_set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
 def view_of(text: str) -> str:
     if not text.isascii():
         text = _TYPOGRAPHIC.sub(_plain_character, text)
