@@ -1,6 +1,8 @@
 """One call can be several billed requests, and a refusal may be free."""
 
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from typing import NamedTuple, get_args
 
@@ -281,3 +283,36 @@ def test_span_totals_metrics_and_show_agree_with_a_plain_sum(tmp_path_factory, c
     assert sum(point.sum for point in otel.points("gen_ai.client.token.usage")) == input_tokens + output_tokens
     assert [point.sum for point in otel.points("taskspan.task.cost")] == ([] if any(cut) else [pytest.approx(usd)])
     assert ("refusal" in run.symptoms) is any("refused" in one.outcome for each, _ in calls for one in each)
+
+
+def test_requests_that_middleware_sends_from_threads_are_counted(otel):
+    def best_of_three(sent, call_next):
+        with ThreadPoolExecutor() as pool:
+            return next(iter(list(pool.map(call_next, [sent] * 3))))
+
+    run = call(*(message(model=OPUS, input=1000, output=100) for _ in range(3)), layers=[best_of_three], model=OPUS)
+
+    assert (run.totals.turns, run.totals.cost_usd, run.totals.partial_calls) == (1, pytest.approx(3 * 0.0075), 0)
+
+
+def test_a_request_that_is_still_under_way_when_its_call_returns_makes_the_cost_a_lower_bound(otel):
+    has_started, may_answer, answers = threading.Event(), threading.Event(), iter([False, True])
+
+    def answer(_):
+        if not next(answers):
+            has_started.set()
+            may_answer.wait()
+        return message(model=OPUS, input=1000, output=100)
+
+    def hedge(sent, call_next):
+        pool.submit(call_next, sent)
+        has_started.wait()
+        return call_next(sent)
+
+    with ThreadPoolExecutor() as pool, taskspan.agent("a") as run:
+        try:
+            Api(answer).client(middleware=[hedge]).messages.create(**request(model=OPUS))
+        finally:
+            may_answer.set()
+
+    assert (run.totals.cost_usd, run.totals.partial_calls) == (pytest.approx(0.0075), 1)

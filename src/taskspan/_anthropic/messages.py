@@ -42,8 +42,8 @@ _HEADERS = {
     b"anthropic-workspace-id": "anthropic.workspace.id",
 }
 
-_streaming_calls: WeakValueDictionary[str, "Call"] = WeakValueDictionary()
-"""By idempotency key. Middleware may send more requests while the application reads, when `current` is unset."""
+_calls_with_middleware: WeakValueDictionary[str, "Call"] = WeakValueDictionary()
+"""By idempotency key. `current` is unset for a request that middleware sends from a thread or during a stream."""
 
 
 class Call:
@@ -53,6 +53,11 @@ class Call:
         self.client, self.options, self._settings = client, options, in_force
         self.traced: ModelCall | None = None
         self._has_middleware = bool(getattr(client, "_middleware", None))
+        if self._has_middleware:
+            # The SDK would make this key itself a moment later. Every request of the call carries it.
+            self.options = copy.copy(options)
+            self.options.idempotency_key = options.idempotency_key or client._idempotency_key()
+            _calls_with_middleware[self.options.idempotency_key] = self
         self._bodies: list[streams.Body] = []
         self._span_token: Any = None
         self._within = context.get_current()
@@ -108,8 +113,6 @@ class Call:
         if record.attributes and retry:
             for name in (semconv.HTTP_RESPONSE_STATUS_CODE, *_HEADERS.values()):
                 record.attributes.pop(name, None)
-        if self._has_middleware and options.idempotency_key:
-            _streaming_calls[options.idempotency_key] = self
         if self._tracer and keywords.get("call", False) is None:
             keywords["call"] = chat_span.listener(self.traced, self._within, self.client._open_telemetry["propagation"])
         return attempt
@@ -249,17 +252,26 @@ class _Sending:
         if _is_for_a_message(options):
             call = current.get()
             if call is None or call.client is not client:
-                call = _streaming_calls.get(options.idempotency_key)
+                call = _calls_with_middleware.get(options.idempotency_key)
         self._call = call
         self._attempt = call.sending(options, keywords) if call else None
         record = call.traced.record if call and call.traced else None
         self.interception = Interception(hooks.installed, client, options, record) if hooks.installed else None
+
+    def given_response(self) -> Any:
+        """The hooks' response, or `None` if the request is to be sent. It then counts as lost until one comes."""
+        response = self.interception.response() if self.interception else None
+        if response is None and self._attempt:
+            self._attempt.is_lost = True
+        return response
 
     def failed(self, error: BaseException) -> None:
         if self._attempt:
             self._attempt.is_lost = is_lost(error)
 
     def received(self, response: Any) -> None:
+        if self._attempt:
+            self._attempt.is_lost = False
         if self.interception:
             self.interception.inspect(response, self._attempt)
         if self._call and self._attempt:
@@ -270,7 +282,7 @@ def wrap_attempt(send: _Method) -> _Method:
     @functools.wraps(send)
     def traced(client: Any, options: Any, *args: Any, **kwargs: Any) -> Any:
         sending = _Sending(client, options, kwargs)
-        if (response := sending.interception and sending.interception.response()) is None:
+        if (response := sending.given_response()) is None:
             try:
                 response, options = send(client, options, *args, **kwargs)
             except BaseException as error:
@@ -288,7 +300,7 @@ def wrap_async_attempt(send: _Method) -> _Method:
     @functools.wraps(send)
     async def traced(client: Any, options: Any, *args: Any, **kwargs: Any) -> Any:
         sending = _Sending(client, options, kwargs)
-        if (response := sending.interception and sending.interception.response()) is None:
+        if (response := sending.given_response()) is None:
             try:
                 response, options = await send(client, options, *args, **kwargs)
             except BaseException as error:
