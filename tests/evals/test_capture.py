@@ -112,3 +112,37 @@ async def test_a_result_that_was_not_seen_cannot_pass_a_check():
     with pytest.raises(Exception, match="had not ended"):
         assert captured.tasks[0].tool_calls[0].result != "secret"
     unfinished.close()
+
+
+def part(brief=None, resume=None, pauses=True, name="clerk"):
+    with taskspan.agent(name, task_id="t-1", brief=brief, resume=resume) as run:
+        ask(Api().client())
+        find(brief), helper("why")
+        run.result = None if pauses else "done"
+        return run.pause() if pauses else None
+
+
+@pytest.mark.parametrize("name", ["clerk", "renamed"])
+def test_a_resumed_task_equals_the_one_read_from_its_trace(otel, folder, name):
+    otel.instrument(content="raw").provider.add_span_processor(SimpleSpanProcessor(taskspan.JSONLExporter(folder)))
+    with taskspan.capture() as captured:
+        state = part("Refund")
+        taskspan.score("approved", True, task="t-1")
+        part(resume=part(resume=state), pauses=False, name=name)
+    otel.provider.force_flush()
+
+    (read,) = taskspan.read(folder)
+    assert [(task.status, len(task.subagents)) for task in captured.tasks] == [("paused", 1), ("paused", 2), ("ok", 3)]
+    assert captured.tasks[-1] == read and read.called("find", "find", "find") and read.brief == "Refund"
+
+
+def test_a_task_that_starts_again_under_a_paused_ones_id_has_none_of_its_calls():
+    with taskspan.capture() as captured:
+        part("first")
+        part(resume=part("second"), pauses=False)
+
+    assert [(task.brief, len(task.model_calls)) for task in captured.tasks] == [
+        ("first", 1),
+        ("second", 1),
+        ("second", 2),
+    ]

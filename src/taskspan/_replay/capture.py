@@ -1,7 +1,7 @@
 """Holds the steps of a run in memory, unmasked, and makes a `Task` of each outermost agent."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,7 +33,10 @@ class Captured:
 
     def __init__(self) -> None:
         self.tasks: list[Task] = []
-        """One for each task of the block, in the order in which they ended."""
+        """One for each task of the block, in the order in which they ended.
+
+        A task that pauses has one for each part, which includes the parts before it that ran in the block.
+        """
 
 
 @dataclass(eq=False)
@@ -64,6 +67,8 @@ class Capture(Observer):
         """Those that ran in no agent of this capture."""
 
         self._scores: dict[str | None, dict[str, Value]] = {}
+        self._parts: dict[tuple[str | None, int], list[CapturedStep]] = {}
+        """The parts so far of each task that has paused, by its id and its trace."""
 
     @guarded
     def started(self, record: Record) -> None:
@@ -99,8 +104,17 @@ class Capture(Observer):
             step.returned = _copy(record.result)
             with lock:
                 if record.agent not in self.steps:
-                    task = _task(step, record)
-                    self.public.tasks.append(self._with_scores(task))
+                    self._add_task(step, record)
+
+    def _add_task(self, step: CapturedStep, record: AgentRecord) -> None:
+        key = (record.task_id, record.span.trace_id if record.span else 0)
+        earlier = self._parts.get(key, [])
+        earlier = earlier if earlier and _carries_on(step, record, earlier) else []
+        task, tasks = _task(step, record, earlier), self.public.tasks
+        if earlier or task.status == "paused":
+            self._parts[key] = [*earlier, step]
+        scores = next(each.scores for each in reversed(tasks) if each.task_id == task.task_id) if earlier else {}
+        tasks.append(dataclasses.replace(task, scores={**scores, **self._scores.pop(task.task_id, {})}))
 
     def _add_score(self, score: ScoreRecord) -> None:
         with lock:
@@ -113,9 +127,6 @@ class Capture(Observer):
                 tasks[places[-1]] = dataclasses.replace(task, scores={**task.scores, score.name: score.value})
             else:
                 self._scores.setdefault(score.task_id, {})[score.name] = score.value
-
-    def _with_scores(self, task: Task) -> Task:
-        return dataclasses.replace(task, scores=self._scores.pop(task.task_id, {}))
 
 
 class _ToolResult(Step):
@@ -150,12 +161,33 @@ def _id_of(step: CapturedStep) -> str | None:
     return step.record.task_id if isinstance(step.record, AgentRecord) else None
 
 
-def _task(step: CapturedStep, agent: AgentRecord) -> Task:
-    calls = sorted(step.below(), key=lambda each: each.record.started_at)
+def _name_of(step: CapturedStep) -> str | None:
+    return step.record.name if isinstance(step.record, AgentRecord) else None
+
+
+def _carries_on(step: CapturedStep, agent: AgentRecord, earlier: list[CapturedStep]) -> bool:
+    """Whether it was resumed from those parts. A task that starts again under the same id counts only its own calls."""
+    before = [each for part in earlier for each in part.below()]
+    has_same_name = agent.name == _name_of(earlier[0])
+    if not has_same_name and agent.name in map(_name_of, before):
+        # A subagent's state resumes that subagent alone.
+        return False
+    if all(isinstance(each.record, AgentRecord) for each in before):
+        return has_same_name
+    own, totals = [each.record for each in step.below() if each.has_ended], agent.totals or Totals()
+    turns, tools = (sum(isinstance(each, kind) for each in own) for kind in (ModelRecord, ToolRecord))
+    return totals.turns > turns or totals.tool_calls > tools
+
+
+def _task(step: CapturedStep, agent: AgentRecord, earlier: Sequence[CapturedStep] = ()) -> Task:
+    """`earlier` are the parts from which this one was resumed."""
+    parts = [*earlier, step]
+    calls = sorted((each for part in parts for each in part.below()), key=lambda each: each.record.started_at)
+    children = [each for part in parts for each in part.children]
     return Task(
         task_id=agent.task_id,
         trace_id=f"{agent.span.trace_id if agent.span else 0:032x}",
-        agent=agent.name,
+        agent=_name_of(parts[0]),
         status=_status(step),
         totals=agent.totals or Totals(),
         user_id=agent.user_id,
@@ -164,8 +196,8 @@ def _task(step: CapturedStep, agent: AgentRecord) -> Task:
         symptoms=agent.symptoms,
         model_calls=tuple(model_call(each, each.record) for each in calls if isinstance(each.record, ModelRecord)),
         tool_calls=tuple(_tool_call(each, each.record) for each in calls if isinstance(each.record, ToolRecord)),
-        subagents=tuple(_task(each, each.record) for each in step.children if isinstance(each.record, AgentRecord)),
-        _brief=step.received,
+        subagents=tuple(_task(each, each.record) for each in children if isinstance(each.record, AgentRecord)),
+        _brief=parts[0].received,
         _result=step.returned,
     )
 
