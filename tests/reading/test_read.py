@@ -131,3 +131,15 @@ def test_tokens_that_a_call_did_not_report_are_unknown(trace):
 
     for (task,) in (trace(work), taskspan.read()):
         assert [(call.input_tokens, call.output_tokens) for call in task.model_calls] == [(7, 0), (None, None)]
+
+
+def test_the_result_of_a_stream_that_was_never_read_does_not_blame_the_content_setting(trace):
+    @taskspan.agent("streams")
+    def streams():
+        return (word for word in "ab")
+
+    trace(lambda: streams().close())
+
+    (task,) = read()
+    with pytest.raises(NotRecordedError, match=r"its stream was not read to the end$"):
+        _ = task.result

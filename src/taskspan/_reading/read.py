@@ -106,7 +106,7 @@ def as_task(tree: TaskTree) -> Task:
                 labels=labels | dict(span.labels),
                 symptoms=tuple(symptoms[step]),
                 _brief=_value(content.received(span), _absent(span, step in with_content)),
-                _result=_value(content.returned(span), _absent(span, step in with_content)),
+                _result=_result(span, step in with_content),
             )
             subagents[step] = [(span.start, task)]
         calls[step.parent][:0] = calls.pop(step, [])
@@ -116,7 +116,7 @@ def as_task(tree: TaskTree) -> Task:
     if tree.parts:
         first, last = tree.parts[0], tree.parts[-1]
         brief = _value(content.received(first), _absent(first, None in with_content))
-        result = _value(content.returned(last), _absent(last, None in with_content))
+        result = _result(last, None in with_content)
     return Task(
         **shared,
         **below(None),
@@ -154,6 +154,13 @@ def _tool_call(step: Step) -> ToolCall:
         _arguments=_value(arguments, _CONTENT_OFF),
         _result=_value(content.returned(span), None if span.failed and arguments else _CONTENT_OFF),
     )
+
+
+def _result(agent: Span, content_is_on: bool) -> Any:
+    absent = _absent(agent, content_is_on)
+    if absent and agent.stopped:
+        absent = NotRecorded("is not in the trace. The agent was cancelled, or its stream was not read to the end")
+    return _value(content.returned(agent), absent)
 
 
 def _absent(span: Span, content_is_on: bool) -> NotRecorded | None:
