@@ -1,9 +1,11 @@
 import ast
 import dataclasses
 import datetime
+import json
 from pathlib import Path
 
 import anthropic
+import pydantic
 import pytest
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from support import data_files, traffic
@@ -13,6 +15,7 @@ import taskspan
 from taskspan import ReplayMiss, record, replay
 from taskspan._cli.app import main
 from taskspan._core.marks import PSEUDONYM
+from taskspan._replay.briefs import arguments_for
 from taskspan._replay.tape import Tape
 from taskspan._replay.values import decode
 
@@ -225,3 +228,62 @@ def test_each_recorded_conversation_plays_from_its_masked_tape(tape, case, name)
         for exchange in exchanges:
             traffic.play(exchange, unplugged())
     assert played.totals == recorded.totals
+
+
+def test_a_task_resumed_in_other_processes_has_its_path_in_order_and_its_last_result(tape, case):
+    lines = [{"taskspan_tape": 1}]
+    for part, start in enumerate([5 << 28, 9 << 28, 2 << 28]):
+        call = {"type": "tool", "name": "pay", "agent": start}
+        lines += [
+            {"type": "agent", "id": start, "name": "payer", "task_id": "t"},
+            call | {"id": start + 2, "arguments": 2 * part + 1},
+            call | {"id": start + 1, "arguments": 2 * part},
+            {"type": "result", "agent": start, "result": "done" if part == 2 else None},
+        ]
+    tape.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    case(tape)
+
+    comments = [line.strip(" #") for line in Path("cases/test_t.py").read_text().splitlines()]
+    story = [line for line in comments if "pay(" in line or "The result" in line]
+    assert story == [*(f"pay({number}) -> null" for number in range(6)), 'The result: "done"']
+
+
+@dataclasses.dataclass
+class Visit:
+    day: datetime.date
+    dob: datetime.date
+
+
+class Family(pydantic.BaseModel):
+    visits: list[Visit] | None
+
+
+def test_a_brief_from_a_trace_keeps_its_classes_where_a_date_was_masked(otel, case):
+    @taskspan.agent("nurse", task_id="t")
+    def nurse(visit: Visit, family: Family): ...
+
+    def renamed(first: Visit): ...
+
+    otel.instrument(content="masked").provider.add_span_processor(SimpleSpanProcessor(taskspan.JSONLExporter("traces")))
+    visit = Visit(datetime.date(2026, 1, 2), datetime.date(1984, 3, 9))
+    nurse(visit, Family(visits=[visit]))
+    otel.provider.force_flush()
+    case("t")
+    brief = Tape(Path("cases/t.tape.jsonl")).agents[0].entry.brief
+
+    masked, family = arguments_for(nurse, brief).args
+    assert masked.day == visit.day and PSEUDONYM.fullmatch(masked.dob) and family.visits == [masked]
+    assert arguments_for(renamed, {"visit": brief["visit"]}).args == (masked,)
+    with pytest.raises(ValueError, match=r"'first' has masked values, and cannot be made a Visit \(day Field required"):
+        arguments_for(renamed, {"dob": masked.dob, "room": 1})
+
+
+def test_a_part_of_a_name_is_masked_in_a_file_name_in_lower_case(tape, case):
+    files = ["vandersloot_ottilie.pdf", "/scans/vandersloot-invoice.PDF", "shipping_cost", "free shipping."]
+    brief = {"full_name": "Ottilie Vandersloot", "payee": {"full_name": "Acme Shipping"}}
+    with record(tape), taskspan.agent("a", task_id="t", brief=brief) as run:
+        run.result = files
+    case(tape)
+
+    masked = Tape(Path("cases/t.tape.jsonl")).agents[0].result.result
+    assert [PSEUDONYM.sub("*", each) for each in masked] == ["*_*.pdf", "/scans/*-invoice.PDF", *files[2:]]

@@ -1,5 +1,6 @@
 """The source of the test that `taskspan case` writes. Text from a trace is only ever a comment or a string literal."""
 
+import itertools
 import json
 import re
 import textwrap
@@ -10,6 +11,7 @@ from taskspan._replay.values import bare
 
 _WIDTH = 110
 _MAX_CALLS = 40
+_IDS_OF_A_PROCESS = 2**28
 
 
 def identifier(text: str) -> str:
@@ -20,18 +22,19 @@ def source_of(name: str, tape: str, lines: list[entries.Entry], entry: str | Non
     """`entry` must be a checked `module:function`."""
     agents = {line.id: line for line in lines if isinstance(line, entries.Agent)}
     top = next(iter(agents.values()), None)
-    tools = sorted((line for line in lines if isinstance(line, entries.Tool)), key=lambda call: call.id)
+    parts = {each.id for each in agents.values() if top and _is_part(each, top)}
+    tools = _in_order(lines)
     story = [f"The brief: {_json(top.brief)}"] if top and top.brief is not None else []
     story.append("The recorded path:" if tools else "The tape has no tool call.")
     for call in tools[:_MAX_CALLS]:
-        place = f"{agents[call.agent].name}/" if call.agent and agents[call.agent] is not top else ""
+        place = f"{agents[call.agent].name}/" if call.agent and call.agent not in parts else ""
         outcome = f"raised {call.raised.shown}" if call.raised else f"-> {_json(call.items or call.result)}"
         story.append(f"  {place}{call.name}({_json(call.arguments)}) {outcome}")
     if len(tools) > _MAX_CALLS:
         story.append(f"  and {len(tools) - _MAX_CALLS} more calls")
-    for line in lines:
-        if isinstance(line, entries.Result) and top and line.agent == top.id:
-            story.append(f"It raised {line.raised.shown}" if line.raised else f"The result: {_json(line.result)}")
+    results = [line for line in lines if isinstance(line, entries.Result) and line.agent in parts]
+    for line in results[-1:]:
+        story.append(f"It raised {line.raised.shown}" if line.raised else f"The result: {_json(line.result)}")
 
     module, _, function = (entry or "").partition(":")
     imports = f"import pytest\n\nimport {module}" if entry else "import pytest"
@@ -54,6 +57,19 @@ def source_of(name: str, tape: str, lines: list[entries.Entry], entry: str | Non
         f"@pytest.mark.trials(times=5, min_pass=0.8, tape={json.dumps(tape)})\n"
         f"def test_{identifier(name)}(trial):\n{textwrap.indent(chr(10).join(body), '    ')}\n"
     )
+
+
+def _is_part(agent: entries.Agent, top: entries.Agent) -> bool:
+    """A task that paused has one line for each part, all in one trace."""
+    is_same_trace = (agent.span or "")[:32] == (top.span or "")[:32]
+    return agent.parent is None and (agent.name, agent.task_id) == (top.name, top.task_id) and is_same_trace
+
+
+def _in_order(lines: list[entries.Entry]) -> list[entries.Tool]:
+    """Ids give the order of start only within one process, since each counts from a random number."""
+    calls = (line for line in lines if isinstance(line, entries.Tool))
+    by_process = itertools.groupby(calls, key=lambda call: call.id // _IDS_OF_A_PROCESS)
+    return [call for _, group in by_process for call in sorted(group, key=lambda call: call.id)]
 
 
 def _json(encoded: Any) -> str:

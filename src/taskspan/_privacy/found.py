@@ -21,6 +21,8 @@ _ASCII_WORD = re.compile(r"[0-9]+|[A-Za-z]+")
 _LETTERS = bytes(ord(chr(byte).lower()) if chr(byte).isalpha() else 32 for byte in range(128)).ljust(256)
 _DIGITS = bytes(byte if chr(byte).isdigit() else 32 for byte in range(128)).ljust(256)
 _BETWEEN_WORDS = re.compile(r"[\s_.,+#/()'’\\-]{0,4}")
+# File names are often in lower case, so a part of a name needs no capital letter in that of a document or a picture.
+_REST_OF_FILE_NAME = re.compile(r"[\w-]{0,80}\.(?i:pdf|docx?|odt|rtf|txt|xlsx?|csv|eml|jpe?g|png|heic|tiff?|zip)\b")
 
 # What a form holds in place of a name, and the parts of a name that are no name alone.
 _NO_NAMES = word_set("""
@@ -103,7 +105,8 @@ def _hits(labels: dict[str, str], view: str, matches: list[re.Match[str]], words
     for first in [index for index, word in enumerate(words) if word in labels]:
         value, last = words[first], first
         while (label := labels.get(value)) is not None:
-            is_word = label == _PART_OF_NAME or len(value) < 3 or value in _EVERYDAY
+            is_part = label == _PART_OF_NAME and not _REST_OF_FILE_NAME.match(view, matches[last].end())
+            is_word = is_part or len(value) < 3 or value in _EVERYDAY
             if label and not (is_word and last == first and matches[first][0].islower()):
                 yield Hit(matches[first].start(), matches[last].end(), label.upper(), value)
             last += 1

@@ -1,11 +1,18 @@
 """A recorded brief as the arguments of the function that is to run again."""
 
+import dataclasses
 import inspect
+import typing
 from collections.abc import Collection, Mapping
+from contextlib import suppress
+from types import UnionType
 from typing import Any
 
+import pydantic
+
+from taskspan._core.marks import PSEUDONYM
 from taskspan._replay.signatures import declared, signature_of
-from taskspan._replay.values import TAG, NotStored, bare, decode, fit
+from taskspan._replay.values import TAG, NotStored, bare, build, decode, fit
 
 UNCHANGED: Any = object()
 
@@ -63,10 +70,52 @@ def _stored(name: str, data: Any, kind: Any) -> Any:
             f"the argument {name!r} held a {stored}, which a tape cannot hold: name an entry function that lacks "
             "that argument, makes the value and calls the agent"
         ) from None
+    if type(value) in (dict, list) and PSEUDONYM.search(str(data)) and not _fits(value, kind):
+        only = list(value.values()) if _field_types(kind) and isinstance(value, dict) and len(value) == 1 else []
+        faults = []
+        for each in (value, *only):
+            try:
+                return _fitted_around_pseudonyms(each, kind)
+            except ValueError as error:
+                faults.append(error)
+        if isinstance(value, dict) and _field_types(kind):
+            raise ValueError(
+                f"the brief's {name!r} has masked values, and cannot be made a {kind.__name__} ({faults[0]}): "
+                "build that argument in the test, from trial.recorded.brief"
+            )
     # The one recorded argument, for an entry function that has another name for it.
     if isinstance(value, dict) and len(value) == 1 and not _fits(value, kind):
         return next(filter(lambda only: _fits(only, kind), value.values()), value)
     return value
+
+
+def _fitted_around_pseudonyms(value: Any, kind: Any) -> Any:
+    """As `fit`, but a masked value stays a string, whatever type its field has."""
+    try:
+        return fit(value, kind)
+    except ValueError:
+        if not PSEUDONYM.search(str(value)):
+            raise
+        origin, inner = typing.get_origin(kind), typing.get_args(kind)
+        if isinstance(value, str) and not _field_types(kind):
+            return value
+        if isinstance(value, list) and origin is list and inner:
+            return [_fitted_around_pseudonyms(each, inner[0]) for each in value]
+        if isinstance(value, dict) and (types := _field_types(kind)) and value.keys() <= types.keys():
+            return build(kind, {key: _fitted_around_pseudonyms(each, types[key]) for key, each in value.items()})
+        for option in inner if origin in (typing.Union, UnionType) else ():
+            with suppress(ValueError):
+                return _fitted_around_pseudonyms(value, option)
+        raise
+
+
+def _field_types(kind: Any) -> dict[str, Any]:
+    if isinstance(kind, type) and issubclass(kind, pydantic.BaseModel):
+        return {name: field.annotation for name, field in kind.model_fields.items()}
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        with suppress(NameError, TypeError):
+            return typing.get_type_hints(kind)
+    return {}
 
 
 def _fits(value: Any, kind: Any) -> bool:

@@ -200,7 +200,7 @@ class _Reader:
         kind = None if tag == "json" or self._as_dicts else self._class(data["class"])
         if kind is not None:
             with suppress(TypeError, ValueError, AttributeError):
-                return _build(kind, value)
+                return build(kind, value)
         self.is_loose = True
         return value
 
@@ -213,7 +213,7 @@ class _Reader:
         return self._found[name]
 
 
-def _build(kind: Any, value: Any) -> Any:
+def build(kind: Any, value: Any) -> Any:
     if issubclass(kind, enum.Enum):
         return kind(value)
     if issubclass(kind, pydantic.BaseModel):
