@@ -283,11 +283,13 @@ def test_a_wrong_option_is_refused_before_anything_runs(forked):
 
 
 @pytest.mark.any_version
-def test_it_imports_no_sdk_until_it_is_used(folder):
+def test_it_imports_no_sdk_until_it_is_used(folder, monkeypatch):
+    # Other plugins, such as LangSmith's, import OpenTelemetry themselves.
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     (folder / "test_it.py").write_text(
         "import sys\ndef test_it():\n    assert 'taskspan._pytest.plugin' in sys.modules\n"
         "    assert not {'anthropic', 'opentelemetry'} & set(sys.modules)"
     )
-    done = subprocess.run([sys.executable, "-m", "pytest"], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-m", "pytest", "-p", "taskspan"], capture_output=True, text=True)
 
     assert done.returncode == 0 and "= trials =" not in done.stdout, done.stdout
