@@ -8,10 +8,13 @@ from pathlib import Path
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.sdk.trace import TracerProvider
 from support.receiver import Receiver
 from support.servers import program, wait_until
 
 import taskspan
+from taskspan._export.spool import Spool
+from taskspan._export.sqlite import BusyError
 
 
 def failing_on(prefix, status):
@@ -203,3 +206,25 @@ def test_tls_trusts_the_named_certificate_and_no_other(start, receiver, monkeypa
         assert start().flush()
 
     assert receiver.names == names
+
+
+def test_a_batch_on_its_way_from_memory_to_the_spool_is_sent_once(receiver, monkeypatch):
+    add, is_busy = Spool.add, iter([True])
+
+    def add_while_the_sender_runs(spool, *args):
+        if next(is_busy, False):
+            raise BusyError
+        delivery.sender.send(delivery._memory)
+        add(spool, *args)
+
+    with receiver.up():
+        exporter = taskspan.OTLPExporter()
+        delivery = exporter._delivery
+        monkeypatch.setattr(Spool, "add", add_while_the_sender_runs)
+        span = TracerProvider().get_tracer("app").start_span("once")
+        span.end()
+        exporter.export([span])
+        assert exporter.force_flush()
+        exporter.shutdown()
+
+    assert receiver.names == ["once"]

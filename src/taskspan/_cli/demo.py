@@ -98,7 +98,8 @@ def _make_day(tasks: int, directory: Path, endpoint: str | None, jaeger: str) ->
 
     async def run_day() -> None:
         stderr = Terminal(stderr=True)
-        with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as progress:
+        progress = Progress(console=stderr, transient=True)
+        with progress if stderr.is_terminal else nullcontext():
             bar = progress.add_task("Running", total=tasks)
             async for run in Day(clock).run(tasks):
                 # A folder that cannot be written shows after the first task, not after the last.

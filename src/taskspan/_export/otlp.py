@@ -187,17 +187,19 @@ class _SpanDelivery(Delivery):
     def move_to_disk(self) -> None:
         if self._memory and clock.wait_until(lambda: self._moving.acquire(blocking=False), lifecycle.lock_deadline()):
             try:
+                self._memory.is_moving = True
                 for batch in self._memory.all():
-                    if batch.id in self._memory.in_flight or not self._write(batch):
+                    if self._memory.is_sending or not self._write(batch):
                         break
                     self._memory.remove([batch])
             finally:
+                self._memory.is_moving = False
                 self._moving.release()
         self.trim()
 
     def empty_memory(self) -> None:
         """The last chance for what is in memory."""
-        self._retry_disk_at, self._memory.in_flight = 0, ()
+        self._retry_disk_at, self._memory.in_flight, self._memory.is_sending = 0, (), False
         self.move_to_disk()
         self.drops.count(Reason.EXIT, self._memory.trim(0))
         if not lifecycle.task_deadline.get():

@@ -1,7 +1,7 @@
 """What waits to be sent: batches, the interface of a queue of them, and the queue in memory."""
 
-from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple, Protocol
 
 from taskspan._core import clock
@@ -58,6 +58,9 @@ class MemoryQueue:
 
     def __init__(self) -> None:
         self.in_flight: Collection[int] = ()
+        self.is_sending = self.is_moving = False
+        """A batch that was sent while it moved to the spool would go twice. Each side sets its flag, then checks."""
+
         self._batches: dict[int, Batch] = {}
 
     def __len__(self) -> int:
@@ -91,8 +94,13 @@ class MemoryQueue:
         if batch.id in self._batches:
             self._batches.update({half.id: half for half in halves})
 
-    def sending(self) -> AbstractContextManager[bool]:
-        return nullcontext(True)
+    @contextmanager
+    def sending(self) -> Iterator[bool]:
+        try:
+            self.is_sending = True
+            yield not self.is_moving
+        finally:
+            self.is_sending = False
 
     def trim(self, max_bytes: float, before_id: float = 0) -> int:
         """Drop the batches older than `before_id`, and the oldest beyond `max_bytes`. Gives the number of spans."""
