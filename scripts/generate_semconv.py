@@ -93,7 +93,7 @@ def manual() -> str:
         "# Conventions",
         f"{NOTICE} The registry is in Weaver's YAML form and ships in the package. Each name is a constant of"
         " `taskspan.semconv`, in capitals with underscores; spans, events and metrics start with `SPAN_`, `EVENT_`"
-        " and `METRIC_`. A chat span also keeps whatever else the anthropic SDK puts on it.",
+        " and `METRIC_`. A chat span also has the other attributes of the anthropic SDK's own span.",
         "## Spans",
     ]
     for span in groups("span"):

@@ -20,6 +20,7 @@ _Table = tuple[tuple[str, type, tuple[str, ...]], ...]
 
 _FROM_REQUEST: _Table = (
     (semconv.GEN_AI_REQUEST_MAX_TOKENS, int, ("max_tokens",)),
+    ("gen_ai.request.top_k", int, ("top_k",)),
     (semconv.GEN_AI_REQUEST_REASONING_LEVEL, str, ("output_config", "effort")),
     (semconv.ANTHROPIC_REQUEST_SERVICE_TIER, str, ("service_tier",)),
     (semconv.ANTHROPIC_THINKING_TYPE, str, ("thinking", "type")),
@@ -40,8 +41,11 @@ _CACHE_WRITES = {
 
 
 def of_request(request: Request) -> Attributes:
-    """What the SDK's own span would start with, for an SDK that has none."""
+    """What the SDK's own span would start with."""
     attributes = _from_table(_FROM_REQUEST, request.body)
+    for name in ("temperature", "top_p"):
+        if isinstance(value := request.body.get(name), int | float):
+            attributes[f"gen_ai.request.{name}"] = float(value)
     if request.body.get("stream") is True:
         attributes[semconv.GEN_AI_REQUEST_STREAM] = True
     formats = (field(request.body, "output_config", "format", "type"), field(request.body, "output_format", "type"))
