@@ -1,6 +1,6 @@
 """Does for a model call what the SDK's own span would: its request attributes, its URL and its `traceparent`.
 
-The SDK's span is switched off for these calls, since even one that records nothing is a third of our CPU.
+The SDK's span is switched off for these calls, since even one that records nothing adds much to our CPU.
 `tests/tracing/test_parity.py` holds the two to the same attributes.
 """
 
