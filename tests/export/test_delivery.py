@@ -92,6 +92,21 @@ def test_a_span_that_always_gets_a_500_is_dropped_once_others_get_through(start,
     assert (either.names, dropped()) == (names, {"rejected": 1})
 
 
+def test_a_span_that_always_gets_a_503_is_kept_and_holds_back_no_other(start, either, dropped, monkeypatch):
+    monkeypatch.setattr("taskspan._export.sender._MAX_PAUSE", 0.001)
+    either.answer = failing_on("poison", 503)
+    with either.up():
+        service = start()
+        poison = service.tasks(1, "poison")
+        names = service.tasks(3)
+        wait_until(lambda: not service.flush(0.1) and len(either.headers) > 30, "many attempts")
+        assert either.names == names
+        either.answer = lambda spans: 200
+        assert service.flush()
+
+    assert (sorted(either.names), dropped()) == (sorted(names + poison), {})
+
+
 def test_an_outage_that_answers_500_loses_nothing(start, receiver, dropped, monkeypatch):
     monkeypatch.setattr("taskspan._export.sender._MAX_PAUSE", 0.001)
     with receiver.up():

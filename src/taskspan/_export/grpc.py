@@ -19,7 +19,7 @@ _METHODS = {
 _COMPRESSIONS = {"gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Deflate}
 _OUTCOMES = {
     grpc.StatusCode.INVALID_ARGUMENT: Outcome.REFUSED,
-    grpc.StatusCode.UNAVAILABLE: Outcome.UNREACHABLE,
+    grpc.StatusCode.UNAVAILABLE: Outcome.BUSY,
     grpc.StatusCode.RESOURCE_EXHAUSTED: Outcome.BUSY,
     grpc.StatusCode.UNAUTHENTICATED: Outcome.UNAUTHORIZED,
     grpc.StatusCode.PERMISSION_DENIED: Outcome.UNAUTHORIZED,
@@ -66,11 +66,13 @@ class GRPCTransport:
 def _read(error: grpc.RpcError) -> Result:
     code, details = error.code(), (error.details() or "").lower()
     outcome = _OUTCOMES.get(code, Outcome.FAILED)
-    # gRPC has one code for overload and for size, and one for every way of not connecting.
+    # gRPC has one code for overload and for size, and one for a busy server and every way of not connecting.
     if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in details:
         outcome = Outcome.REFUSED
     elif code is grpc.StatusCode.UNAVAILABLE and ("ssl" in details or "tls" in details):
         outcome = Outcome.TLS_FAILED
+    elif code is grpc.StatusCode.UNAVAILABLE and ("connect" in details or "resol" in details):
+        outcome = Outcome.UNREACHABLE
     return Result(outcome, f"gRPC {code.name}", retry_after=_retry_after(error))
 
 

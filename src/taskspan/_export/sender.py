@@ -68,10 +68,10 @@ class _Suspects:
         self._failures = {id_: failures or 0 for id_, failures in self._failures.items()}
         self._successes = min(self._successes + 1, len(self._failures))
 
-    def is_hopeless(self, id_: int) -> bool:
-        """Note one more failure of a batch."""
+    def is_hopeless(self, id_: int, result: Result) -> bool:
+        """Note one more failure of a batch. A busy endpoint has asked for a retry, so that never leads to a drop."""
         failures = self._failures.pop(id_, None)
-        if failures is not None and self._successes:
+        if failures is not None and self._successes and result.outcome is Outcome.FAILED:
             failures += 1
             if failures >= _MAX_ATTEMPTS:
                 self._successes -= 1
@@ -151,9 +151,9 @@ class Sender:
             rejected = result.rejected if self.endpoint.signal == "metrics" else min(result.rejected, spans)
             self.accepted += max(spans - rejected, 0)
             self._remove(queue, batches, rejected, replace(result, summary="a partial success"))
-        elif outcome in (Outcome.REFUSED, Outcome.FAILED) and spans > 1:
+        elif (outcome is Outcome.REFUSED or result.may_be_due_to_a_span) and spans > 1:
             self._max_bytes = sum(len(batch.payload) for batch in batches) // 2
-        elif is_final or (outcome is Outcome.FAILED and self._suspects.is_hopeless(batches[0].id)):
+        elif is_final or (result.may_be_due_to_a_span and self._suspects.is_hopeless(batches[0].id, result)):
             is_final = True
             self._remove(queue, batches, spans, result)
         self.failure, self.failures = (None, 0) if is_final else (result, self.failures + 1)

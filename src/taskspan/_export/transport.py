@@ -54,6 +54,11 @@ class Result:
         return self.outcome in (Outcome.BUSY, Outcome.FAILED)
 
     @property
+    def may_be_due_to_a_span(self) -> bool:
+        """Jaeger says that it is busy when its storage fails on one span. A time to wait is a sign of real load."""
+        return self.outcome is Outcome.FAILED or (self.outcome is Outcome.BUSY and self.retry_after <= 0)
+
+    @property
     def rejected(self) -> int:
         """The spans or metric points left out of a partial success. The responses for both have one layout."""
         with suppress(DecodeError):
