@@ -3,6 +3,8 @@
 A Python block whose first line is `# name.py` is saved under that name, and a test file is run with pytest. In a
 console block, each line of output must appear, with `…` for anything, any id for an id, and any time for a tree's bar
 and time. A later command gets the id that really appeared.
+
+A `py` block needs another package or some set-up, so the tests of its subject run it with `support.run_example`.
 """
 
 import re
@@ -10,7 +12,7 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT
+from support import ROOT, example
 from support.receiver import Receiver
 
 pytestmark = pytest.mark.any_version
@@ -72,3 +74,7 @@ def test_the_readme_lists_every_page():
     listed = re.findall(r"(?m)^\|.*\]\((.*\.md)\) \|$", (ROOT / "README.md").read_text())
 
     assert sorted(ROOT / name for name in listed) == sorted(PAGES[1:])
+
+
+def test_the_eval_in_the_docs_is_that_of_the_example():
+    assert example("evals.md", "trials") in (ROOT / "examples/shop/test_refund.py").read_text()

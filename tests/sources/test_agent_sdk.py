@@ -1,13 +1,15 @@
 """The real Claude Agent SDK on a fake transport. Sonnet costs $3 in and $15 out a million tokens, Haiku $1 and $5."""
 
 import asyncio
+import functools
 import importlib.util
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
-from support import data_path, require
+from support import data_path, require, run_example
 from support.agent_sdk import (
     HAIKU,
     SONNET,
@@ -497,3 +499,13 @@ def test_nothing_waits_for_a_package_that_is_absent(monkeypatch):
     finders = list(sys.meta_path)
     taskspan.instrument()
     assert sys.meta_path == finders
+
+
+async def test_the_example_in_the_docs(otel, sdk, monkeypatch, capsys):
+    cli = FakeCli([init(), assistant("Fixed."), result((100, 10))])
+    monkeypatch.setattr(sdk, "query", functools.partial(sdk.query, transport=cli))
+    # It would set the providers of the whole process. The fixture has instrumented this test's own.
+    monkeypatch.setattr(taskspan, "configure", lambda service: None)
+    await run_example("frameworks.md", "claude_agent_sdk")["fix"](SimpleNamespace(id="T1", text="Fix it."))
+
+    assert float(capsys.readouterr().out) == pytest.approx(450e-6)

@@ -5,7 +5,7 @@ import json
 
 import anthropic
 import pytest
-from support import data_path
+from support import data_path, run_example
 from support.api import Api, response
 
 import taskspan
@@ -86,6 +86,16 @@ def test_the_recording_gives_its_totals_and_no_spans(otel, agrees, cli):
     assert not otel.chats and not otel.tools
     agrees(run)
     assert "$0.0049+" in cli("show", run.task_id)
+
+
+def test_the_example_in_the_docs(otel, capsys):
+    client = Sessions([call(), usage(100, 10), event("session.status_idle"), call()]).client()
+    session = client.beta.sessions.create(agent="agent_1", environment_id="env_1")
+    run_example(
+        "frameworks.md", "beta.sessions", taskspan=taskspan, client=client, session=session, question=QUESTION[0]
+    )
+
+    assert float(capsys.readouterr().out) == pytest.approx(170e-6)
 
 
 def test_the_running_total_adds_time_searches_and_long_cache_writes(otel, agrees):

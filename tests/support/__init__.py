@@ -1,6 +1,7 @@
 """What the tests share."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -26,3 +27,16 @@ def data_files(pattern):
     """Names to parametrize a test with. Without the data, one name that `data_path` will not find."""
     found = sorted(str(path.relative_to(_DATA)) for path in Path(_DATA).glob(pattern)) if _DATA else []
     return found or [pattern]
+
+
+def example(page, containing):
+    """The source of the one `py` block in a page of the docs that contains this text."""
+    blocks = re.findall(r"^```py\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.MULTILINE | re.DOTALL)
+    (source,) = [block for block in blocks if containing in block]
+    return source
+
+
+def run_example(page, containing, **names):
+    """Run that block with the names that it takes for granted, and give all its names."""
+    exec(example(page, containing), names)
+    return names

@@ -5,6 +5,7 @@ import anthropic
 import genai_prices
 import pytest
 from genai_prices import data_snapshot, types
+from support import run_example
 from support.api import MODEL, Api, ask, message
 from support.telemetry import Telemetry
 
@@ -163,21 +164,25 @@ def test_own_rates_hold_under_a_gateways_name():
     assert cost_of(otel, message(model="anthropic/claude-sonnet-4.6", input=100_000, output=0)) == pytest.approx(0.2)
 
 
-def test_prices_that_the_hosts_updater_fetches_are_used_at_once(otel):
-    class Updater(genai_prices.UpdatePrices):
-        def fetch(self):
-            price = types.ModelPrice(input_mtok=Decimal(7), output_mtok=Decimal(9))
-            model = types.ModelInfo(id="claude-opus-9", match=types.ClauseEquals("claude-opus-9"), prices=price)
-            seller = types.Provider(id="anthropic", name="Anthropic", api_pattern="", models=[model])
-            return data_snapshot.DataSnapshot([seller], from_auto_update=True)
+def test_prices_that_the_hosts_updater_fetches_are_used_at_once(otel, monkeypatch):
+    updaters = []
 
+    def fetch(updater):
+        updaters.append(updater)
+        price = types.ModelPrice(input_mtok=Decimal(7), output_mtok=Decimal(9))
+        model = types.ModelInfo(id="claude-opus-9", match=types.ClauseEquals("claude-opus-9"), prices=price)
+        seller = types.Provider(id="anthropic", name="Anthropic", api_pattern="", models=[model])
+        return data_snapshot.DataSnapshot([seller], from_auto_update=True)
+
+    monkeypatch.setattr(genai_prices.UpdatePrices, "fetch", fetch)
     reply = message(model="claude-opus-9", input=100_000, output=0)
     assert cost_of(otel, reply) is None
     try:
-        with Updater() as updater:
-            assert updater.wait(30)
-            assert cost_of(otel, reply) == pytest.approx(0.7)
+        run_example("cost.md", "UpdatePrices")
+        assert genai_prices.wait_prices_updated_sync(30)
+        assert cost_of(otel, reply) == pytest.approx(0.7)
     finally:
+        updaters[0].stop()
         data_snapshot.set_custom_snapshot(None)
 
 

@@ -2,12 +2,11 @@
 
 import importlib
 import importlib.util
-import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pydantic
 import pytest
-from support import ROOT, require
+from support import require, run_example
 from support.api import MODEL, Api, message, tool_use
 from support.receiver import Receiver
 
@@ -114,18 +113,11 @@ def test_instructor_asks_again_and_both_calls_count(otel, caplog, tmp_path):
     check(otel, run, tmp_path)
 
 
-RECIPES = re.findall(r"^```py\n(.*?)^```", (ROOT / "docs/frameworks.md").read_text(), re.MULTILINE | re.DOTALL)
-
-
-@pytest.mark.parametrize(
-    ("index", "package", "turns"), [(0, "pydantic_ai", 2), (1, "langgraph", 2), (2, "instructor", 1)]
-)
-def test_the_recipes_in_the_docs(otel, user_shell, index, package, turns):
-    """They are not `python` blocks, which run whether or not the frameworks are installed."""
+@pytest.mark.parametrize(("package", "turns"), [("pydantic_ai", 2), ("langgraph", 2), ("instructor", 1)])
+def test_the_recipes_in_the_docs(otel, user_shell, package, turns):
     load(package)
-    names = {}
     # In a thread, since pydantic-ai's `run_sync` leaves an event loop set.
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(exec, RECIPES[index], names).result()
+        run = pool.submit(run_example, "frameworks.md", package).result()["run"]
 
-    assert names["run"].result and (names["run"].totals.turns, names["run"].totals.tool_calls) == (turns, turns - 1)
+    assert run.result and (run.totals.turns, run.totals.tool_calls) == (turns, turns - 1)

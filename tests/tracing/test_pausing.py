@@ -3,6 +3,7 @@ import json
 import os
 
 import pytest
+from support import run_example
 from support.api import Api, ask, message, tool_result, tool_use, turn
 from support.telemetry import content
 
@@ -191,13 +192,13 @@ def test_langgraph_interrupt(otel):
     builder = graphs.StateGraph(dict).add_node("clerk", clerk).add_edge(graphs.START, "clerk")
     graph = builder.compile(checkpointer=framework("langgraph.checkpoint.memory").InMemorySaver())
     config = {"configurable": {"thread_id": "1"}}
-    with taskspan.agent("task") as run:
-        assert "__interrupt__" in graph.invoke({"n": 1}, config)
-        state = run.pause()
-    with taskspan.agent("task", resume=state) as run:
-        assert graph.invoke(types.Command(resume=True), config) == {"approved": True}
+    given = {"taskspan": taskspan, "graph": graph, "config": config}
+    first = run_example("long-tasks.md", "__interrupt__", **given, command={"n": 1}, state=None)
+    resume = types.Command(resume=True)
+    last = run_example("long-tasks.md", "__interrupt__", **given, command=resume, state=first["state"])
 
-    assert all(span.status.is_ok for span in otel.spans()) and run.totals.tool_errors == 0
+    assert (last["answer"], last["state"], last["run"].task_id) == ({"approved": True}, None, first["run"].task_id)
+    assert all(span.status.is_ok for span in otel.spans()) and last["run"].totals.tool_errors == 0
     assert [span.attributes.get("taskspan.agent.paused") for span in otel.agents] == [True, True, None, None]
 
 

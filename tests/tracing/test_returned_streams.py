@@ -2,7 +2,10 @@ import asyncio
 import inspect
 
 import pytest
+from fastapi import FastAPI
 from starlette.responses import StreamingResponse
+from starlette.testclient import TestClient
+from support import run_example
 from support.api import Api, ask
 
 import taskspan
@@ -102,6 +105,14 @@ async def test_a_streaming_response(otel, body):
     response = StreamingResponse(body())
     assert route(response) is response
     await serve(response, leaves=False)
+    assert outcome(otel) == (2, None)
+
+
+def test_the_route_in_the_docs(otel):
+    given = {"taskspan": taskspan, "StreamingResponse": StreamingResponse, "words_of_answer": lambda question: words()}
+    app = run_example("long-tasks.md", "StreamingResponse", **given, app=FastAPI())["app"]
+
+    assert TestClient(app).post("/chat", params={"question": "Why?"}).text == "assistant" * 2
     assert outcome(otel) == (2, None)
 
 
