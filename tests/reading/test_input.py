@@ -1,5 +1,6 @@
 """Files as people save them, traces that others wrote, and input that is wrong."""
 
+import gzip
 import json
 
 import pytest
@@ -36,8 +37,9 @@ def saved(trace, folder, cli):
         ("a.Json", lambda spans: json.dumps(otlp(*spans), indent=2).encode()),
         ("a.json", lambda spans: "\n".join(json.dumps(otlp(each), indent=2) for each in spans).encode()),
         ("a.jsonl", lambda spans: lines_of(spans[::-1] + spans).encode()),
+        ("a.jsonl.gz", lambda spans: gzip.compress(lines_of(spans).encode("utf-8-sig"))),
     ],
-    ids=["BOM and CRLF", "CR", "UTF-16", "blank lines", "pretty", "several pretty", "delivered twice"],
+    ids=["BOM and CRLF", "CR", "UTF-16", "blank lines", "pretty", "several pretty", "delivered twice", "gzip"],
 )
 def test_the_way_it_was_saved_changes_nothing(saved, cli, folder, name, save):
     spans, clean = saved
@@ -67,6 +69,14 @@ def test_a_damaged_line_costs_only_itself(saved, cli, folder):
     done = cli("show", "last", "--json")
     assert json.loads(done.out)["cost_usd"] == clean["cost_usd"]
     assert [f"a.jsonl: line {number}" in done.err for number in (3, 9)] == [True] * 2
+
+
+def test_a_gzip_file_that_is_cut_gives_what_came_before(saved, cli, folder):
+    spans, clean = saved
+    (folder / "a.jsonl.gz").write_bytes(gzip.compress(lines_of(spans).encode()) + gzip.compress(b"{}" * 99)[:14])
+
+    done = cli("show", "last", "--json")
+    assert json.loads(done.out)["cost_usd"] == clean["cost_usd"] and "gzip data is cut" in done.err
 
 
 def test_a_run_whose_root_is_missing(saved, cli, folder):

@@ -150,6 +150,19 @@ def test_calls_that_a_framework_traces_too_count_once(cli, folder, with_ids):
     assert shown["tool_calls"] == run.totals.tool_calls + 1 == 3
 
 
+@pytest.mark.parametrize("parent", [1, None], ids=["in one trace", "in a trace each"])
+def test_a_call_that_two_other_libraries_trace_counts_once(cli, folder, parent):
+    def call(number, response, at=1_700_000_000):
+        return chat(number, parent, trace=f"{parent or number:032x}", at=at, **{"gen_ai.response.id": response})
+
+    # A gateway that answers from its cache gives an id again later.
+    calls = [call(2, "msg_1"), call(3, "msg_1"), call(4, "msg_2"), call(5, "msg_1", at=1_700_000_060)]
+    write(folder / "a.jsonl", otlp(span(1, trace=f"{1:032x}"), *calls))
+
+    assert [task["turns"] for task in cli.json("list")] == ([3] if parent else [1, 1, 1])
+    assert cli.json("stats")["totals"]["cost_usd"] == pytest.approx(3 * 0.003)
+
+
 def test_a_batch_that_two_processes_read_counts_once(cli, folder):
     def reader(trace, at, *results):
         task = {"taskspan.task.id": trace, "trace": trace, "at": at}

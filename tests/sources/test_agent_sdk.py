@@ -326,6 +326,7 @@ async def test_an_interrupt_is_no_failure_and_leaves_a_lower_bound(otel, connect
     (agent,) = otel.agents
     assert "error.type" not in agent.attributes and agent.attributes["taskspan.total.partial_calls"]
     assert agent.attributes["taskspan.total.cost.usd"] == pytest.approx(900e-6)
+    assert agent.attributes["taskspan.agent.stopped"] == "cancelled"
 
 
 async def test_an_error_result_fails_the_agent(otel, ask):
@@ -337,6 +338,42 @@ async def test_an_error_result_fails_the_agent(otel, ask):
     assert [span.attributes.get("error.type") for span in otel.agents] == ["529", "error_max_turns"]
     assert [span.attributes.get("error.type") for span in otel.chats] == ["server_error", None]
     assert otel.agents[1].attributes["taskspan.symptoms"] == ("turn_limit",)
+
+
+@pytest.mark.parametrize(
+    ("subtype", "symptom"), [("error_during_execution", "error_result"), ("error_max_budget_usd", "cost_limit")]
+)
+async def test_an_error_result_is_a_symptom_of_the_applications_agent(otel, ask, subtype, symptom):
+    with taskspan.agent("coder") as run:
+        await ask(init(), assistant("a"), result((100, 9), subtype=subtype, is_error=True))
+
+    ((span, event),) = otel.symptoms()
+    assert (run.symptoms, span.name) == ([symptom], "invoke_agent coder") and subtype in event[
+        "taskspan.symptom.detail"
+    ]
+
+
+async def test_a_first_call_that_fails_has_the_prompt_and_the_session(otel, ask):
+    otel.instrument(content="masked")
+    said = assistant("API Error: overloaded", 0, model="<synthetic>", error="server_error")
+    with taskspan.agent("coder"):
+        await ask(init(), said, result((0, 0), {}, is_error=True, api_error_status=529), prompt="Fix it.")
+
+    assert content(otel.chat, "gen_ai.input.messages")[0]["parts"][0]["content"] == "Fix it."
+    assert otel.chat.attributes["gen_ai.conversation.id"] == "session-1"
+
+
+async def test_a_query_that_is_cancelled_says_so_and_one_that_ends_does_not(otel, sdk, ask):
+    cli = FakeCli([init(), assistant(tool_use("Bash"))])
+    cli.end_input = asyncio.Event().wait
+    with pytest.raises(TimeoutError):
+        async with asyncio.timeout(None) as limit:
+            async for message in sdk.query(prompt="Hello", transport=cli):
+                if isinstance(message, sdk.AssistantMessage):
+                    limit.reschedule(0)
+    await ask(init(), assistant("a"), result((100, 10)))
+
+    assert [span.attributes.get("taskspan.agent.stopped") for span in otel.agents] == ["cancelled", None]
 
 
 async def test_the_zeros_of_a_crash_are_no_total(otel, connect):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from opentelemetry import context
 from opentelemetry.context import Context
 
+from taskspan import semconv
 from taskspan._agent_sdk.running_total import Counts, Rest, model_name, read_total
 from taskspan._agent_sdk.steps import Prompt, Subagent, Tool
 from taskspan._agent_sdk.transcript import Frame, Process, Transcript
@@ -15,7 +16,7 @@ from taskspan._core.records import TOOL_ERROR, Failure
 from taskspan._core.request import Block, blocks, field
 from taskspan._core.snapshot import snapshot
 from taskspan._core.usage import iterations, read_usage
-from taskspan._tracing import settings
+from taskspan._tracing import settings, symptoms
 from taskspan._tracing.spans import short_text
 
 _RESUMES_ITS_TOTAL_SINCE = (2, 1, 277)
@@ -106,12 +107,13 @@ class Connection:
         return tool
 
     @guarded
-    def end(self, error: BaseException | None) -> None:
-        """The process has gone, or is being closed. What it had not reported by now stays unknown."""
+    def end(self, error: BaseException | None, *, is_closed: bool = False) -> None:
+        """The process has gone, or `is_closed` by the application. What it had not reported by now stays unknown."""
         self._end_finished_tasks()
         for prompt in list(self._open):
             if prompt is self._turn or self._in_background(prompt):
                 prompt.usage.is_lower_bound, prompt.failure = True, Failure.of(error) or prompt.failure
+                prompt.is_cancelled = is_closed
             self._end_steps(prompt, is_final=True)
             prompt.transcript.end_call(None)
             self._end_prompt(prompt)
@@ -217,7 +219,10 @@ class Connection:
             raise
         finally:
             # An interrupt is the application stopping, and no failure.
-            prompt.failure = _failure(frame) if frame.get("is_error") and not reason.startswith("aborted") else None
+            prompt.is_cancelled = reason.startswith("aborted")
+            prompt.failure = _failure(frame) if frame.get("is_error") and not prompt.is_cancelled else None
+            if prompt.failure:
+                _report_error(prompt, prompt.failure.type)
             prompt.result = None if frame.get("is_error") else frame.get("structured_output") or frame.get("result")
             prompt.transcript.counted.clear()
             self._turn, self._follows = None, prompt
@@ -301,6 +306,15 @@ def _failure(result: Frame) -> Failure:
     kind = subtype if subtype not in (None, "success") else result.get("api_error_status") or "api_error"
     words = "; ".join(map(str, errors)) if errors and isinstance(errors, list) else result.get("result")
     return Failure(str(kind), words)
+
+
+def _report_error(prompt: Prompt, kind: str) -> None:
+    """An error comes as a message, so no exception need leave the application's agent."""
+    # The last call has reported the turn limit.
+    if kind != "error_max_turns":
+        is_cost = kind == "error_max_budget_usd"
+        name = semconv.TASKSPAN_SYMPTOM_NAME_COST_LIMIT if is_cost else semconv.TASKSPAN_SYMPTOM_NAME_ERROR_RESULT
+        symptoms.report(prompt.usage, name, f"the prompt ended with {short_text(kind)}")
 
 
 def _text_of(content: Any) -> Any:

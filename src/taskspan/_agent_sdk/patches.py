@@ -86,7 +86,7 @@ class _Transport:
         self.connection.end(None)
 
     async def close(self) -> None:
-        self.connection.end(None)
+        self.connection.end(None, is_closed=True)
         await self._transport.close()
 
 

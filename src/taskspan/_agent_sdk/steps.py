@@ -44,6 +44,9 @@ class Prompt:
         self.usage.is_lower_bound = process.provider == VERTEX and not process.region
         self.result: Any = None
         self.failure: Failure | None = None
+        self.is_cancelled = False
+        """Whether the application stopped it before its answer."""
+
         self.is_owed_usage = False
         """Whether a background subagent has ended since the last result, which is what reports its usage."""
 
@@ -53,6 +56,8 @@ class Prompt:
         if own := self._own:
             if self._process.session_id and not own.record.conversation_id:
                 own.record.attributes[semconv.GEN_AI_CONVERSATION_ID] = self._process.session_id
+            if self.is_cancelled and not self.failure:
+                own.record.attributes[semconv.TASKSPAN_AGENT_STOPPED] = semconv.TASKSPAN_AGENT_STOPPED_CANCELLED
             own.run.public.result, own.record.failure = self.result, self.failure
             own.end()
 

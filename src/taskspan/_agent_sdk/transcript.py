@@ -41,7 +41,24 @@ class Process:
     session_id: str | None = None
 
 
-class Call(ModelCall):
+class _PromptedCall(ModelCall):
+    """No request is seen, so the input of an agent's first call is its prompt."""
+
+    def __init__(self, record: ModelRecord, process: Process, within: Context, prompt: Any) -> None:
+        super().__init__(record, process.output, within)
+        self._prompt = prompt
+        has_conversation = self.run and self.run.record.conversation_id
+        session = None if has_conversation else process.session_id
+        self.start({semconv.GEN_AI_CONVERSATION_ID: session} if session else {})
+
+    def describe(self, content: Content | None) -> Attributes:
+        attributes: Attributes = {}
+        if content and self._prompt is not None:
+            attributes[semconv.GEN_AI_INPUT_MESSAGES] = content.messages([{"role": "user", "content": self._prompt}])
+        return attributes | super().describe(content)
+
+
+class Call(_PromptedCall):
     """A call whose output tokens are known only if a later frame gives them."""
 
     def __init__(self, process: Process, within: Context, message: Frame, started_at: int, prompt: Any) -> None:
@@ -52,14 +69,11 @@ class Call(ModelCall):
         self.reply.complete = False
         record = ModelRecord(process.provider, Request.unseen(self.model), started_at=started_at, region=process.region)
         record.attempts, record.reply = [Attempt(requested, reply=self.reply)], self.reply
-        super().__init__(record, process.output, within)
-        self._total, self._prompt = process.total, prompt
+        self._total = process.total
         self.counts = Counts()
         self.has_output_tokens = False
         self.last_frame_at = time.time_ns()
-        has_conversation = self.run and self.run.record.conversation_id
-        session = None if has_conversation else process.session_id
-        self.start({semconv.GEN_AI_CONVERSATION_ID: session} if session else {})
+        super().__init__(record, process, within, prompt)
         if isinstance(usage := message.get("usage"), dict):
             # The count of output tokens here is a placeholder.
             self._set_usage({**usage, "output_tokens": 0, "output_tokens_details": None, "iterations": None})
@@ -93,10 +107,7 @@ class Call(ModelCall):
         self.end(self.last_frame_at)
 
     def describe(self, content: Content | None) -> Attributes:
-        attributes: Attributes = {}
-        if content and self._prompt is not None:
-            attributes[semconv.GEN_AI_INPUT_MESSAGES] = content.messages([{"role": "user", "content": self._prompt}])
-        attributes |= super().describe(content)
+        attributes = super().describe(content)
         if not self.has_output_tokens:
             attributes.pop(semconv.GEN_AI_USAGE_OUTPUT_TOKENS, None)
             if attributes.get(semconv.TASKSPAN_COST_STATUS) == semconv.TASKSPAN_COST_STATUS_COMPLETE:
@@ -178,7 +189,5 @@ class Transcript:
         words = " ".join(str(block.get("text", "")) for block in blocks(message))
         record = ModelRecord(self._process.provider, Request.unseen(self._process.model), started_at=self.ready_at)
         record.failure = Failure(kind, words)
-        call = ModelCall(record, self._process.output, self.within)
-        call.start({})
-        call.end()
+        _PromptedCall(record, self._process, self.within, self._prompt).end()
         self.ready_at = time.time_ns()

@@ -14,7 +14,7 @@ from rich.progress import Progress
 
 from taskspan._cli import options, sending
 from taskspan._cli.errors import CommandError
-from taskspan._core import clock
+from taskspan._core import clock, suffixes
 from taskspan._export import encoding, queues
 from taskspan._export import spool as spools
 from taskspan._export.config import Endpoint
@@ -27,8 +27,6 @@ from taskspan._files.json_documents import read_documents
 from taskspan._reading.report import Report
 from taskspan._views.terminal import Terminal, TerminalReport
 from taskspan._views.units import counted
-
-_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
 def command(
@@ -205,5 +203,6 @@ def _in_folder(folder: Path) -> list[Path]:
     found = []
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [Path(parent, name) for name in names if name.lower().endswith(_SUFFIXES) and not name.startswith(".")]
+        visible = (name for name in names if not name.startswith("."))
+        found += [Path(parent, name) for name in visible if name.lower().endswith(suffixes.TRACES)]
     return sorted(found)

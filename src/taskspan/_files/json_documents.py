@@ -1,8 +1,10 @@
-"""Splits a file into JSON documents, whether they are one to a line or pretty-printed."""
+"""Splits a file into JSON documents, whether they are one to a line or pretty-printed, and plain or in gzip."""
 
+import gzip
 import io
 import json
 import re
+import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, TypeVar
 
@@ -10,6 +12,7 @@ T = TypeVar("T")
 
 MAX_DOCUMENT_CHARACTERS = 256_000_000
 
+_GZIP = b"\x1f\x8b"
 _MAX_FAULTS = 1000
 _SHORT_LINE = 40
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
@@ -31,6 +34,19 @@ def read_documents(
     trace". It may be tried on a text that is not a whole document, so it must have no side effects. A damaged document
     is skipped and reported to `on_fault`, and the others are still read. The file is left open.
     """
+    try:
+        yield from _decoded(
+            gzip.GzipFile(fileobj=file, mode="rb") if file.peek(2)[:2] == _GZIP else file, parse, on_fault
+        )
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        on_fault("the end of its gzip data is cut or damaged")
+
+
+def _decoded(
+    file: io.BufferedReader | io.BufferedRandom | gzip.GzipFile,
+    parse: Callable[[str], T],
+    on_fault: Callable[[str], None],
+) -> Iterator[T]:
     encoding = json.detect_encoding(file.peek(4)[:4])
     text = io.TextIOWrapper(file, encoding, errors="surrogateescape")
     try:

@@ -20,10 +20,20 @@ def count_once(spans: list[Span], parents: Mapping[str, Span]) -> None:
         _drop_counted_turns(spans, parents)
         _drop_nested(spans, parents)
         _drop_side_by_side(spans)
+        drop_same_responses(spans)
     for span in spans:
-        # The ids would be a tenth of what `stats` holds in memory, and only a batch's are needed again.
-        if not span.is_batch_result:
+        # The ids would be a tenth of what `stats` holds in memory, and only these are compared across traces.
+        if not (span.is_batch_result or len(spans) == 1):
             span.call_id = None
+
+
+def drop_same_responses(spans: Iterable[Span]) -> None:
+    """Model spans that overlap in time and have one response id are one call, whichever libraries wrote them."""
+    best: dict[str | None, Span] = {}
+    for span in sorted((span for span in spans if span.kind == "model" and span.call_id), key=lambda span: span.start):
+        earlier = best.get(span.call_id)
+        is_same = earlier and _overlap(earlier, span) and not (earlier.ours and span.ours)
+        best[span.call_id] = _keep_better(earlier, span) if earlier and is_same else span
 
 
 def drop_repeated_results(spans: Iterable[Span]) -> int:

@@ -11,7 +11,6 @@ from taskspan._files.folder import TRACES
 from taskspan._reading.scores import as_number, value_text
 from taskspan._reading.source import Term
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _NAMED = re.compile(r"([0-9a-f]{32})\.jsonl", re.IGNORECASE)
 _AS_IS_IN_JSON = re.compile(r"[\w .:#@-]+", re.ASCII)
 
@@ -32,7 +31,7 @@ def trace_files(top: str, on_error: Callable[[OSError], None]) -> Iterator[tuple
                         pending += [] if entry.is_symlink() else [entry.path]
                     elif named := _NAMED.fullmatch(name):
                         yield entry.path, named[1].lower()
-                    elif name.lower().endswith(_SUFFIXES) and not name.endswith(suffixes.TAPE):
+                    elif name.lower().endswith(suffixes.TRACES) and not name.endswith(suffixes.TAPE):
                         yield entry.path, None
         except OSError as error:
             on_error(error)

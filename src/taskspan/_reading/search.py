@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from taskspan._reading import dialogue
 from taskspan._reading.content import is_recorded
-from taskspan._reading.duplicates import drop_repeated_results
+from taskspan._reading.duplicates import drop_repeated_results, drop_same_responses
 from taskspan._reading.errors import ReadError
 from taskspan._reading.filters import Filter
 from taskspan._reading.report import Report
@@ -24,6 +24,7 @@ _NOTES = {
     "outside": "model calls outside any agent belong to no task, and are not counted",
     "plain": "traces with no agent, model call or tool call are left out",
     "broken": "traces that lack a parent span, so that their division into tasks is a guess",
+    "doubles": "traces that only repeat another library's span of the same call are left out",
     "repeats": "batch results that were read more than once are counted once",
     "no content": "tasks that have no content, so that --text could not search them",
     "unjoined": "scores whose task is not here are left out",
@@ -76,7 +77,7 @@ class _Search:
         self._as_subagent = replace(wanted, agent=None, any_agent=wanted.agent) if wanted.agent else None
 
     def run(self) -> list[TaskTree]:
-        tasks = sorted(self._passing(), key=lambda task: (task.start, task.trace.id))
+        tasks = self._without_doubles(sorted(self._passing(), key=lambda task: (task.start, task.trace.id)))
         task_ids = {task.task_id for task in tasks if task.task_id}
         join_scores(tasks, self._source)
         self._counts["unjoined"] = len(self._scores_seen - task_ids)
@@ -87,6 +88,13 @@ class _Search:
         self._counts["repeats"] = drop_repeated_results(span for task in tasks for span in task.spans)
         self._write_notes(found=bool(tasks))
         return tasks
+
+    def _without_doubles(self, tasks: list[TaskTree]) -> list[TaskTree]:
+        """With no span around a call, each library that traces it starts a trace of its own."""
+        drop_same_responses(task.spans[0] for task in tasks if len(task.spans) == 1)
+        kept = [task for task in tasks if len(task.spans) > 1 or task.spans[0].kind != "other"]
+        self._counts["doubles"] = len(tasks) - len(kept)
+        return kept
 
     def _passing(self) -> list[TaskTree]:
         passing: dict[str, list[TaskTree]] = {}

@@ -26,16 +26,16 @@ def check_response(call: Operation[ModelRecord]) -> None:
     record = call.record
     stop_reason = record.reply.message.get("stop_reason") if record.reply else None
     if name := BY_STOP_REASON.get(str(stop_reason)):
-        _report(call, name, f"the response stopped with {stop_reason}")
+        report(call, name, f"the response stopped with {stop_reason}")
     if stop_reason != "refusal" and any(_has_refusal(each.reply) for each in record.attempts if each.reply):
-        _report(call, semconv.TASKSPAN_SYMPTOM_NAME_REFUSAL, "an attempt was refused, and another was made")
+        report(call, semconv.TASKSPAN_SYMPTOM_NAME_REFUSAL, "an attempt was refused, and another was made")
 
 
 def check_last_turn(call: Operation[ModelRecord], turn: int) -> None:
     record = call.record
     if record.reply and record.reply.message.get("stop_reason") == "tool_use" and not record.request.forces_tool:
         detail = f"turn {turn}, the last allowed, still asks for tools"
-        _report(call, semconv.TASKSPAN_SYMPTOM_NAME_TURN_LIMIT, detail)
+        report(call, semconv.TASKSPAN_SYMPTOM_NAME_TURN_LIMIT, detail)
 
 
 def _has_refusal(reply: Reply) -> bool:
@@ -52,7 +52,7 @@ def check_cache(call: Operation[ModelRecord], digests: Callable[[], list[int]]) 
     owner = call.run.serial if call.run else trace.get_current_span(call.within).get_span_context().trace_id
     watch, sent_at = call.settings.memory.caches, record.started_at / 1e9
     if found := watch.see(record.request, record.reply, usage, owner=owner, digests=digests, at=sent_at):
-        _report(call, semconv.TASKSPAN_SYMPTOM_NAME_CACHE_BREAK, found.detail, cause=found.cause)
+        report(call, semconv.TASKSPAN_SYMPTOM_NAME_CACHE_BREAK, found.detail, cause=found.cause)
 
 
 def check_cost(call: Operation[Any]) -> None:
@@ -68,7 +68,7 @@ def check_cost(call: Operation[Any]) -> None:
             )
     for run in call.run.newly_over_budget():
         detail = f"the cost of {run.record.name} passed its limit of ${run.record.max_cost_usd}"
-        _report(call, semconv.TASKSPAN_SYMPTOM_NAME_COST_LIMIT, detail, run=run)
+        report(call, semconv.TASKSPAN_SYMPTOM_NAME_COST_LIMIT, detail, run=run)
 
 
 def check_for_loop(call: Operation[ToolRecord], fingerprint: int | None) -> None:
@@ -82,10 +82,10 @@ def check_for_loop(call: Operation[ToolRecord], fingerprint: int | None) -> None
         run.streak = (this, times)
     if times == call.settings.loop_threshold:
         detail = f"{short_text(call.record.name)} was called with the same arguments {times} times in a row"
-        _report(call, semconv.TASKSPAN_SYMPTOM_NAME_TOOL_LOOP, detail, at=call.record.started_at)
+        report(call, semconv.TASKSPAN_SYMPTOM_NAME_TOOL_LOOP, detail, at=call.record.started_at)
 
 
-def _report(
+def report(
     call: Operation[Any],
     name: str,
     detail: str,

@@ -7,6 +7,8 @@ from taskspan._reading.totals import is_lower_bound, known_cost
 def dollars(usd: float | None) -> str:
     if usd is None:
         return "-"
+    # Two sums of the same costs can differ in their last digits, and must not then round apart.
+    usd = round(usd, 12)
     return "<$.0001" if 0 < usd < 0.00005 else f"${usd:.4f}" if usd < 10 else f"${usd:,.2f}"
 
 

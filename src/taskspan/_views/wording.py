@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from taskspan import semconv as sc
 from taskspan._core import marks
-from taskspan._reading.content import MISSING_PART, Message, Part, as_parts, is_recorded, part_text
+from taskspan._reading.content import MISSING_PART, Message, Part, as_parts, as_text, is_recorded, part_text
 from taskspan._reading.inputs import numbered
 from taskspan._reading.scores import Score, value_text
 from taskspan._reading.steps import Step
@@ -15,7 +15,7 @@ from taskspan._reading.times import iso
 from taskspan._reading.totals import is_lower_bound, totals_of
 from taskspan._views import progress, units
 
-CONTENT_OFF = "This run has no content: it was traced with content off. TASKSPAN_CONTENT=masked records it."
+CONTENT_OFF = "This run has no content. If taskspan traced it with content off, TASKSPAN_CONTENT=masked records it."
 
 
 class Section(NamedTuple):
@@ -150,7 +150,7 @@ def _part(part: Part) -> str:
         case {"type": "text"}:
             return _shown(part.get("content", part.get("text", "")))
         case {"type": "reasoning"}:
-            return f"[thinking] {part_text(part)}"
+            return f"[thinking] {as_text(part.get('content') or part_text(part))}"
         case {"type": "tool_call"}:
             return f"[calls {part.get('name')}] {_shown(part.get('arguments'))}"
         case {"type": "tool_call_response"}:

@@ -129,7 +129,7 @@ TASKSPAN_AGENT_STOPPED_DISCONNECTED: Final = "disconnected"
 """The reader of its stream closed or dropped it, as when a client disconnects."""
 
 TASKSPAN_AGENT_STOPPED_CANCELLED: Final = "cancelled"
-"""Its asyncio task was cancelled."""
+"""Its asyncio task was cancelled, or its prompt to the Claude Agent SDK was interrupted."""
 
 TASKSPAN_AGENT_BRIEF: Final = "taskspan.agent.brief"
 """What the agent was asked, as JSON."""
@@ -228,7 +228,10 @@ TASKSPAN_SYMPTOM_NAME_SERVER_TIMEOUT: Final = "server_timeout"
 """The API stopped the turn because it ran too long."""
 
 TASKSPAN_SYMPTOM_NAME_COST_LIMIT: Final = "cost_limit"
-"""An agent's total passed `max_cost_usd`."""
+"""An agent's total passed `max_cost_usd`, or the Claude Agent SDK stopped at its budget."""
+
+TASKSPAN_SYMPTOM_NAME_ERROR_RESULT: Final = "error_result"
+"""A prompt to the Claude Agent SDK ended with an error."""
 
 TASKSPAN_SYMPTOM_NAME_CACHE_BREAK: Final = "cache_break"
 """A conversation stopped reading the prompt cache."""

@@ -164,7 +164,7 @@ groups:
         type:
           members:
             - {id: disconnected, value: disconnected, stability: development, brief: "The reader of its stream closed or dropped it, as when a client disconnects."}
-            - {id: cancelled, value: cancelled, stability: development, brief: "Its asyncio task was cancelled."}
+            - {id: cancelled, value: cancelled, stability: development, brief: "Its asyncio task was cancelled, or its prompt to the Claude Agent SDK was interrupted."}
         stability: development
         brief: "Why the agent was stopped from outside before its end. This is no failure."
         examples: ["disconnected"]
@@ -298,7 +298,8 @@ groups:
             - {id: context_window, value: context_window, stability: development, brief: "The context window was full."}
             - {id: schema_enforcement_failed, value: schema_enforcement_failed, stability: development, brief: "The output did not match its schema or a strict tool's."}
             - {id: server_timeout, value: server_timeout, stability: development, brief: "The API stopped the turn because it ran too long."}
-            - {id: cost_limit, value: cost_limit, stability: development, brief: "An agent's total passed `max_cost_usd`."}
+            - {id: cost_limit, value: cost_limit, stability: development, brief: "An agent's total passed `max_cost_usd`, or the Claude Agent SDK stopped at its budget."}
+            - {id: error_result, value: error_result, stability: development, brief: "A prompt to the Claude Agent SDK ended with an error."}
             - {id: cache_break, value: cache_break, stability: development, brief: "A conversation stopped reading the prompt cache."}
         stability: development
         brief: "Which symptom was seen."
