@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import re
+import subprocess
 import sys
 import tomllib
 from importlib import metadata
@@ -48,3 +49,10 @@ def test_every_imported_package_is_declared():
 
     others = imported - sys.stdlib_module_names - of_the_host - {"taskspan"}
     assert sorted(name for name in others if not declared & set(map(normal, providers.get(name, ())))) == []
+
+
+@pytest.mark.parametrize(("content", "is_loaded"), [("off", False), ("masked", True)])
+def test_the_masking_rules_are_loaded_at_the_start_and_only_if_needed(content, is_loaded):
+    script = f"import sys, taskspan; taskspan.instrument(content={content!r}); print('phonenumbers' in sys.modules)"
+
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == str(is_loaded)

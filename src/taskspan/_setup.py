@@ -1,5 +1,6 @@
 """Turning taskspan on and off. The only place that wires the parts together."""
 
+import importlib
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -150,6 +151,9 @@ def _resolve() -> Settings:
 def _apply() -> None:
     chosen = _resolve()
     catalogue.load()
+    if chosen.content in ("masked", "raw"):
+        # Now, so that no call waits for it.
+        importlib.import_module("taskspan._privacy.content")
     if chosen.content == "masked":
         chosen.masker._prepare()
     patches.apply(_patches)

@@ -6,7 +6,7 @@ agent's next one begins, and its span then ends at the time of its last frame.
 
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry.context import Context
 
@@ -16,9 +16,11 @@ from taskspan._core.records import Attempt, Attributes, Failure, ModelRecord
 from taskspan._core.reply import Reply
 from taskspan._core.request import Block, Request, blocks, field
 from taskspan._core.usage import read_usage
-from taskspan._privacy.content import Content
 from taskspan._tracing.model import ModelCall
 from taskspan._tracing.spans import Output, short_text
+
+if TYPE_CHECKING:
+    from taskspan._privacy.content import Content
 
 Frame = dict[str, Any]
 
@@ -51,7 +53,7 @@ class _PromptedCall(ModelCall):
         session = None if has_conversation else process.session_id
         self.start({semconv.GEN_AI_CONVERSATION_ID: session} if session else {})
 
-    def describe(self, content: Content | None) -> Attributes:
+    def describe(self, content: "Content | None") -> Attributes:
         attributes: Attributes = {}
         if content and self._prompt is not None:
             attributes[semconv.GEN_AI_INPUT_MESSAGES] = content.messages([{"role": "user", "content": self._prompt}])
@@ -106,7 +108,7 @@ class Call(_PromptedCall):
             self.record.attributes[semconv.TASKSPAN_COST_STATUS] = semconv.TASKSPAN_COST_STATUS_INPUT_ONLY
         self.end(self.last_frame_at)
 
-    def describe(self, content: Content | None) -> Attributes:
+    def describe(self, content: "Content | None") -> Attributes:
         attributes = super().describe(content)
         if not self.has_output_tokens:
             attributes.pop(semconv.GEN_AI_USAGE_OUTPUT_TOKENS, None)

@@ -16,7 +16,6 @@ from taskspan._core.guard import guarded
 from taskspan._core.open_steps import Progress
 from taskspan._core.records import AgentRecord, Attributes, Failure
 from taskspan._core.totals import Totals
-from taskspan._privacy.content import Content
 from taskspan._tracing import control_flow, hooks, labels, pending, returned_streams
 from taskspan._tracing.carrier import Remote
 from taskspan._tracing.context import Scope, scope_of, with_scope
@@ -26,6 +25,7 @@ from taskspan._tracing.tool import ToolStep
 from taskspan._tracing.wrapping import Step
 
 if TYPE_CHECKING:
+    from taskspan._privacy.content import Content
     from taskspan._tracing.pause_state import State
 
 _follow_stream = guarded(returned_streams.follow)
@@ -159,7 +159,7 @@ class AgentCall(Operation[AgentRecord], Step):
             record.brief = record.result = None
             record.failure = record.failure and Failure(record.failure.type)
 
-    def describe(self, content: Content | None) -> Attributes:
+    def describe(self, content: "Content | None") -> Attributes:
         record, run = self.record, self.run
         totals = record.totals or run.public.totals
         attributes: Attributes = {key: getattr(totals, name) for name, key in _TOTAL_NAMES.items()}
@@ -183,7 +183,7 @@ class AgentCall(Operation[AgentRecord], Step):
         """It has no totals, which would soon be out of date. Readers add up the steps below."""
         return Progress(super().progress().attributes | self._brief_again(self.content()))
 
-    def _brief_again(self, content: Content | None) -> Attributes:
+    def _brief_again(self, content: "Content | None") -> Attributes:
         """The brief is masked again if more values to mask have become known since it was written."""
         if content and (brief := self.record.brief) is not None and self._known_at_start != self._known():
             return {semconv.TASKSPAN_AGENT_BRIEF: content.value(brief)}

@@ -1,7 +1,7 @@
 """The attributes of a chat span, from its record."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry.trace import SpanContext
 
@@ -12,9 +12,11 @@ from taskspan._core.records import Attributes, ModelRecord
 from taskspan._core.reply import Reply
 from taskspan._core.request import Request, field
 from taskspan._core.usage import REPORTED_ITERATIONS, Tokens, iterations, read_usage
-from taskspan._privacy.content import Content
 from taskspan._tracing.settings import Settings
 from taskspan._tracing.spans import short_text
+
+if TYPE_CHECKING:
+    from taskspan._privacy.content import Content
 
 _Table = tuple[tuple[str, type, tuple[str, ...]], ...]
 
@@ -79,7 +81,7 @@ def of_outcome(record: ModelRecord, bill: Bill) -> Attributes:
 
 
 def of_content(
-    record: ModelRecord, content: Content, span: SpanContext, digests: Callable[[], list[int]], settings: Settings
+    record: ModelRecord, content: "Content", span: SpanContext, digests: Callable[[], list[int]], settings: Settings
 ) -> Attributes:
     """The output, and as much of the input as no earlier span of the trace holds."""
     request, reply = record.request, record.reply

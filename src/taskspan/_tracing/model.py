@@ -1,7 +1,7 @@
 """One model call. It is counted from its responses, so totals, symptoms and metrics do not depend on a sampler."""
 
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry import context, trace
 from opentelemetry.context import Context
@@ -14,11 +14,13 @@ from taskspan._core.history import Digests
 from taskspan._core.recent import lock
 from taskspan._core.records import Attributes, ModelRecord
 from taskspan._core.request import Block
-from taskspan._privacy.content import Content
 from taskspan._tracing import chat_attributes, hooks, observed_tools, symptoms
 from taskspan._tracing.context import scope_of
 from taskspan._tracing.pending import PendingCall
 from taskspan._tracing.spans import Operation, Output, short_text
+
+if TYPE_CHECKING:
+    from taskspan._privacy.content import Content
 
 _digests_outside = Digests()
 
@@ -91,7 +93,7 @@ class ModelCall(Operation[ModelRecord]):
         finally:
             self.end_span()
 
-    def describe(self, content: Content | None) -> Attributes:
+    def describe(self, content: "Content | None") -> Attributes:
         attributes = chat_attributes.of_outcome(self.record, self._bill) if self._bill else {}
         if content:
             span = self.span.get_span_context()

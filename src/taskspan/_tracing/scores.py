@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -10,12 +10,14 @@ from opentelemetry.context import Context
 from taskspan import semconv
 from taskspan._core.guard import guarded, warn_once
 from taskspan._core.records import AgentRecord, Attributes, Labels, ScoreRecord
-from taskspan._privacy.content import Content
 from taskspan._tracing import hooks, labels, settings
 from taskspan._tracing.carrier import Carrier, read_carrier
 from taskspan._tracing.context import current_agent, current_scope
 from taskspan._tracing.run import Run, TaskState
 from taskspan._tracing.spans import Operation, Output, short_text
+
+if TYPE_CHECKING:
+    from taskspan._privacy.content import Content
 
 _BOOLEANS = {"true": True, "false": False}
 
@@ -45,7 +47,7 @@ class _Target(NamedTuple):
 
 
 class _Score(Operation[ScoreRecord]):
-    def describe(self, content: Content | None) -> Attributes:
+    def describe(self, content: "Content | None") -> Attributes:
         comment = self.record.comment
         return {semconv.GEN_AI_EVALUATION_EXPLANATION: content.text(comment)} if content and comment else {}
 

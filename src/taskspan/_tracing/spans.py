@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Hashable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -14,10 +14,12 @@ from taskspan._core.guard import guarded, ignoring_errors
 from taskspan._core.plain import well_formed
 from taskspan._core.records import Attributes, Failure, ModelRecord, Record, SpanIds
 from taskspan._core.snapshot import snapshot
-from taskspan._privacy.content import Content
 from taskspan._tracing import hooks
 from taskspan._tracing.run import RunState, TaskState
 from taskspan._tracing.settings import SCOPE, Settings
+
+if TYPE_CHECKING:
+    from taskspan._privacy.content import Content
 
 R = TypeVar("R", bound=Record)
 
@@ -80,10 +82,13 @@ class Operation(Generic[R]):
         """As much of the application's `value` as can be recorded, taken now because it may change."""
         return snapshot(value, self.settings.max_content_bytes)
 
-    def content(self, also_sensitive: tuple[str, ...] = ()) -> Content | None:
+    def content(self, also_sensitive: tuple[str, ...] = ()) -> "Content | None":
         """What turns values into attributes of the span, or `None` when it gets no content."""
         if not self.records_content:
             return None
+        # Imported late: with its rules it takes longer to load than all the rest of tracing.
+        from taskspan._privacy.content import Content
+
         # The provider cuts longer values blindly, into invalid JSON. It has no public way to ask for its limits.
         limits = getattr(self.span, "_limits", None)
         limit = self.settings.max_content_bytes
@@ -97,7 +102,7 @@ class Operation(Generic[R]):
             return Content(masker, limit, also_sensitive)
         return Content(masker, limit, also_sensitive + self.task.sensitive, self.task.found)
 
-    def describe(self, content: Content | None) -> Attributes:
+    def describe(self, content: "Content | None") -> Attributes:
         """The attributes that the span gets at its end. It is called only for a span that is recorded."""
         raise NotImplementedError
 
@@ -157,7 +162,7 @@ def short_text(value: object) -> str:
     return well_formed(str(value)[:_MAX_NAME])
 
 
-def _mark_failed(span: Span, failure: Failure, content: Content | None, at: int | None) -> None:
+def _mark_failed(span: Span, failure: Failure, content: "Content | None", at: int | None) -> None:
     span.set_attribute(semconv.ERROR_TYPE, short_text(failure.type))
     if content is None or failure.cause is None:
         span.set_status(StatusCode.ERROR)
@@ -167,7 +172,7 @@ def _mark_failed(span: Span, failure: Failure, content: Content | None, at: int 
     span.set_status(StatusCode.ERROR, details[semconv.EXCEPTION_MESSAGE][:_MAX_NAME])
 
 
-def _exception(failure: Failure, content: Content) -> dict[str, str]:
+def _exception(failure: Failure, content: "Content") -> dict[str, str]:
     error = failure.cause
     if not isinstance(error, BaseException):
         return {semconv.EXCEPTION_TYPE: short_text(failure.type), semconv.EXCEPTION_MESSAGE: content.text(str(error))}

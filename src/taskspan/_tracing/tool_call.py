@@ -1,7 +1,7 @@
 """One tool call, whether it was measured, inferred from the conversation, or run by the API."""
 
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry.context import Context
 from opentelemetry.trace import Link
@@ -10,11 +10,13 @@ from taskspan import semconv
 from taskspan._core.open_steps import Progress
 from taskspan._core.recent import lock
 from taskspan._core.records import NOTHING, Attributes, Failure, ToolRecord
-from taskspan._privacy.content import Content
 from taskspan._tracing import hooks, pending
 from taskspan._tracing.pending import PendingCall
 from taskspan._tracing.run import RunState
 from taskspan._tracing.spans import Operation, Output, short_text
+
+if TYPE_CHECKING:
+    from taskspan._privacy.content import Content
 
 
 class ToolCall(Operation[ToolRecord]):
@@ -124,7 +126,7 @@ class ToolCall(Operation[ToolRecord]):
             del attributes[semconv.TASKSPAN_TOOL_IS_ERROR]
         return Progress(attributes, ended_at)
 
-    def describe(self, content: Content | None) -> Attributes:
+    def describe(self, content: "Content | None") -> Attributes:
         record = self.record
         attributes: Attributes = {semconv.TASKSPAN_TOOL_IS_ERROR: record.failure is not None}
         if record.call_id:
