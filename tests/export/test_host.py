@@ -7,6 +7,7 @@ from pathlib import Path
 
 import freezegun
 import pytest
+from opentelemetry.exporter.otlp.proto.common import _internal as encoder
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 from support.runs import spans_in
@@ -60,10 +61,11 @@ def test_under_a_frozen_clock_flush_returns_and_nothing_expires(start, receiver,
 
 
 @pytest.mark.parametrize("limit", [TimeoutError, type("SoftTimeLimitExceeded", (Exception,), {})])
-@pytest.mark.parametrize("place", ["encoding", "spool", "file"])
+@pytest.mark.parametrize("place", ["encoding", "attribute", "spool", "file"])
 def test_a_time_limit_that_strikes_in_an_export_reaches_the_application(start, receiver, monkeypatch, place, limit):
     owner, name = {
         "encoding": (encoding, "encode_spans"),
+        "attribute": (encoder, "_encode_key_value"),
         "spool": (spool, "_insert"),
         "file": (fcntl, "flock"),
     }[place]

@@ -41,6 +41,14 @@ def test_static_and_class_methods(otel, mark, kind, function, above):
     assert (Shop().count(1), Shop.count(1), len(otel.spans())) == (2, 2, 2)
 
 
+def test_a_partial_method(otel, mark):
+    class Shop:
+        step = 1
+        count = mark(functools.partialmethod(lambda self, a, b: self.step + a + b, 10))
+
+    assert (Shop().count(100), len(otel.spans())) == (111, 1)
+
+
 @pytest.mark.parametrize("kind", [property, functools.cached_property])
 def test_properties(otel, mark, kind):
     class Shop:

@@ -1,8 +1,14 @@
 """The promise to the host: whatever goes wrong in tracing, the application gets what it would have got."""
 
+import _thread
+import contextlib
 import ctypes
 import functools
+import gc
+import inspect
+import itertools
 import signal
+import sys
 import threading
 import time
 
@@ -142,6 +148,55 @@ def test_a_jobs_time_limit_reaches_the_host_from_inside_tracing(otel, monkeypatc
         signal.signal(signal.SIGUSR1, before)
 
     assert taskspan.carrier() == {}
+
+
+def with_block():
+    with taskspan.agent("a"):
+        pass
+
+
+@pytest.mark.parametrize("job", [with_block, taskspan.agent("a")(lambda: None)], ids=["with", "decorator"])
+def test_a_time_limit_in_any_function_leaves_no_agent_behind(otel, job):
+    """Python runs a signal's handler as a function starts, or after a call of a built-in one."""
+
+    def strike(frame, event, _):
+        # Nothing can be done about one that strikes before the first line of a `with` block's `__exit__`.
+        is_too_early = event == "call" and frame.f_code.co_qualname == "Agent.__exit__"
+        is_generator = frame.f_code.co_flags & inspect.CO_GENERATOR
+        if event in ("call", "c_return") and not (is_too_early or is_generator) and next(countdown) == 0:
+            raise KeyboardInterrupt
+
+    job()
+    for place in itertools.count():
+        countdown = itertools.count(place, -1)
+        otel.instrument()
+        with contextlib.suppress(KeyboardInterrupt):
+            sys.setprofile(strike)
+            job()
+            sys.setprofile(None)
+        assert taskspan.carrier() == {}
+        if next(countdown) >= 0:
+            break
+    assert place > 100
+
+
+def test_a_time_limit_that_expires_during_a_garbage_collection_reaches_the_host(otel):
+    class Garbage:
+        # This is no Python function, so the signal is still pending when the collection ends.
+        __del__ = staticmethod(functools.partial(_thread.interrupt_main, signal.SIGUSR1))
+
+    before = signal.signal(signal.SIGUSR1, raise_limit)
+    others, gc.callbacks[:] = gc.callbacks[:], []
+    try:
+        otel.instrument()
+        with pytest.raises(SoftTimeLimitExceeded):
+            gc.collect()
+            cycle = Garbage()
+            cycle.itself, cycle = cycle, None
+            gc.collect()
+    finally:
+        gc.callbacks[:] = others
+        signal.signal(signal.SIGUSR1, before)
 
 
 def test_the_same_exception_from_a_fault_of_ours_does_not(otel, monkeypatch, faults):

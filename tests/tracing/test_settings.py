@@ -106,13 +106,16 @@ def test_uninstrument_puts_everything_back():
     assert len(otel.spans()) == 1
 
 
-def test_an_unknown_variable_gets_one_warning_that_names_the_nearest(monkeypatch, caplog):
-    monkeypatch.setenv("TASKSPAN_CONTNET", "off")
+@pytest.mark.parametrize(
+    ("given", "meant"), [("TASKSPAN_CONTNET", "TASKSPAN_CONTENT"), ("TASKSPAN_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")]
+)
+def test_an_unknown_variable_gets_one_warning_that_names_the_nearest(monkeypatch, caplog, given, meant):
+    monkeypatch.setenv(given, "off")
     taskspan.instrument()
     taskspan.instrument()
 
     (warning,) = caplog.messages
-    assert "TASKSPAN_CONTNET" in warning and "TASKSPAN_CONTENT?" in warning
+    assert given in warning and f"mean {meant}?" in warning
 
 
 def test_no_variable_that_the_docs_name_is_taken_for_unknown(monkeypatch, caplog):

@@ -27,7 +27,7 @@ from taskspan._core.request import Request
 from taskspan._tracing import hooks, settings
 from taskspan._tracing.context import current_agent, scope_of
 from taskspan._tracing.model import ModelCall
-from taskspan._tracing.wrapping import leave
+from taskspan._tracing.wrapping import enter, leave
 
 patched: set[str] = set()
 """The names of the SDK's methods that were found and patched."""
@@ -97,7 +97,7 @@ class Call:
             name = chat_span.SDK_NAME if self._settings.span_names == "sdk" else None
             self.traced.start(chat_span.start_attributes(self.client, self.options, self.traced), name, self._tracer)
             self._within = self.traced.span_context()
-            self._span_token = context.attach(self._within)
+            self._span_token = enter(self._within)
 
     @guarded
     def sending(self, options: Any, keywords: dict[str, Any]) -> Attempt | None:

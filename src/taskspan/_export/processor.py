@@ -22,6 +22,7 @@ _BATCH = 512
 _MAX_WAITING = 100_000
 _TICK_SECONDS = 1.0
 _SHORTEST_TICK_SECONDS = 0.2
+_LOGGERS_OF_CAUGHT_ERRORS = ("opentelemetry.sdk.trace", "opentelemetry.exporter.otlp.proto.common._internal")
 
 _Key = tuple[int, int]
 """A span's trace id, and the identity of its object."""
@@ -44,7 +45,7 @@ class LocalExporter(SpanExporter):
 
 
 def _raise_interruptions(record: logging.LogRecord) -> bool:
-    """Newer SDKs catch and log whatever a processor raises, even a job's time limit. This sends that on its way."""
+    """OpenTelemetry catches and logs even a job's time limit, around a processor and in its encoder. This raises it."""
     error = record.exc_info[1] if record.exc_info else None
     if isinstance(error, Exception) and is_interruption(error):
         raise error
@@ -68,7 +69,8 @@ class TaskSpanProcessor(SpanProcessor):
         self._copier: Copier | None = None
         self._after_fork()
         lifecycle.register(self)
-        logging.getLogger("opentelemetry.sdk.trace").addFilter(_raise_interruptions)
+        for name in _LOGGERS_OF_CAUGHT_ERRORS:
+            logging.getLogger(name).addFilter(_raise_interruptions)
         self._worker.start()
 
     def _with_open_spans(self) -> "TaskSpanProcessor":

@@ -20,7 +20,7 @@ from taskspan._tracing.context import current_scope
 from taskspan._tracing.labels import checked
 from taskspan._tracing.run import Run, RunState
 from taskspan._tracing.spans import Output, short_text
-from taskspan._tracing.wrapping import Arguments, F, Keywords, arguments_by_name, decorate, leave, traced
+from taskspan._tracing.wrapping import Arguments, F, Keywords, arguments_by_name, decorate, enter, leave, traced
 
 
 def agent(
@@ -96,16 +96,29 @@ class Agent:
     def __enter__(self) -> Run:
         if (call := self._begin(None)) is None:
             return Run(guarded(_given)(self._task_id) or uuid.uuid4().hex, "0" * 32)
-        self._entered[call.run] = (call, context.attach(call.context))
+        self._entered[call.run] = (call, enter(call.context))
         return call.run.public
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        # One `agent(...)` object may be open in several tasks at once, and a generator may be closed from outside.
+        run = None
+        try:
+            self._end(run := self._innermost(), error)
+        except BaseException as interruption:
+            # A job's time limit must not leave this agent current for the thread's next job.
+            self._end(run or self._innermost(), interruption)
+            raise
+
+    def _innermost(self) -> RunState | None:
+        """One `agent(...)` object may be open in several tasks at once, and a generator may be closed from outside."""
         here = current_scope().run
         candidates = [*(here.and_above() if here else ()), *reversed(list(self._entered))]
-        if run := next((run for run in candidates if run in self._entered), None):
-            call, token = self._entered.pop(run)
+        return next(filter(self._entered.__contains__, candidates), None)
+
+    def _end(self, run: RunState | None, error: BaseException | None) -> None:
+        if run and run in self._entered:
+            call, token = self._entered[run]
             leave(token)
+            del self._entered[run]
             call.finish(None, error)
 
     async def __aenter__(self) -> Run:

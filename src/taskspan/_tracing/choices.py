@@ -89,6 +89,8 @@ _OTHER_VARIABLES = (
     "SPOOL_MAX_DAYS",
     "TEST_DATA",
 )
+_STANDARD_VARIABLES = {"ENDPOINT": "OTEL_EXPORTER_OTLP_ENDPOINT", "SERVICE_NAME": "OTEL_SERVICE_NAME"}
+"""For the arguments of `configure()` that have a variable of OpenTelemetry's."""
 
 
 def from_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -130,10 +132,9 @@ def _warn_of_unknown_variables() -> None:
     for given in os.environ:
         prefix, _, name = given.partition("_")
         if prefix.upper() == "TASKSPAN" and not (prefix.isupper() and name in known):
-            (nearest,) = difflib.get_close_matches(name.upper(), known, n=1, cutoff=0)
-            warn_once(
-                given, "%s is no variable of taskspan's, and is ignored. Did you mean TASKSPAN_%s?", given, nearest
-            )
+            (nearest,) = difflib.get_close_matches(name.upper(), [*known, *_STANDARD_VARIABLES], n=1, cutoff=0)
+            meant = _STANDARD_VARIABLES.get(nearest, f"TASKSPAN_{nearest}")
+            warn_once(given, "%s is no variable of taskspan's, and is ignored. Did you mean %s?", given, meant)
 
 
 def _standard_content() -> ContentMode | None:

@@ -6,7 +6,7 @@ than it does each alone, and a stream that ends in a garbage collection takes no
 
 import gc
 import os
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -45,7 +45,12 @@ _MAX_QUEUED = 128
 
 _Instrument = Callable[[float, Attributes, Context | None], None]
 
-_is_collecting_garbage = False
+_gc_phases = OrderedDict.fromkeys(("start", "stop"))
+"""The collector's latest phase is last."""
+
+# A callback written in Python would be where a signal that came during the collection is handled, and the collector
+# ignores what its callbacks raise. A job's time limit or Ctrl-C would then be lost.
+_on_garbage_collection: Any = _gc_phases.move_to_end
 _queue: deque[tuple[_Instrument, float, Attributes, SpanContext | None]] = deque()
 
 
@@ -203,7 +208,7 @@ def _seconds(record: Record, until: int | None) -> float:
 @guarded
 def record_queued() -> None:
     # A garbage collection may have interrupted this very thread while it held one of the SDK's metric locks.
-    while not _is_collecting_garbage:
+    while next(reversed(_gc_phases)) == "stop":
         try:
             instrument, amount, labels, ids = _queue.popleft()
         except IndexError:
@@ -222,11 +227,6 @@ def watch_garbage_collection(on: bool) -> None:
         gc.callbacks.append(_on_garbage_collection)
     elif not on and _on_garbage_collection in gc.callbacks:
         gc.callbacks.remove(_on_garbage_collection)
-
-
-def _on_garbage_collection(phase: str, _: dict[str, Any]) -> None:
-    global _is_collecting_garbage
-    _is_collecting_garbage = phase == "start"
 
 
 if hasattr(os, "register_at_fork"):

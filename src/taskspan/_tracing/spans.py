@@ -136,6 +136,9 @@ class Operation(Generic[R]):
                     _mark_failed(span, record.failure, content, record.ended_at)
         finally:
             _end(span, record.ended_at)
+            # Otherwise a weak reference's callback would remove it, and a time limit that strikes in one is lost.
+            if record.span and open_steps.is_watched and open_steps.by_span_id.get(record.span.span_id) is self:
+                del open_steps.by_span_id[record.span.span_id]
 
 
 @guarded

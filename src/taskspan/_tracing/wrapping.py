@@ -16,11 +16,21 @@ Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
 
 
+def enter(within: Context) -> Token[Context]:
+    """`context.attach`, undone if a job's time limit strikes in it, so that the thread's next job starts clean."""
+    outer = context.get_current()
+    try:
+        return context.attach(within)
+    except BaseException:
+        context.attach(outer)
+        raise
+
+
 def leave(token: Token[T]) -> None:
-    """Undo `context.attach`. Unlike `context.detach`, it is silent when a generator is closed by another task."""
+    """Undo `enter`. Unlike `context.detach`, it is silent when repeated, or when another task closes a generator."""
     try:
         token.var.reset(token)
-    except ValueError:
+    except (ValueError, RuntimeError):
         return
 
 
@@ -29,6 +39,8 @@ class Step:
 
     A generator enters once for each item, so that the consumer's own spans are not the step's children.
     """
+
+    _token: Token[Context] | None = None
 
     def __init__(self, within: Context) -> None:
         self.context = within
@@ -55,14 +67,18 @@ class Step:
         """Never raises."""
 
     def __enter__(self) -> None:
-        self._token = context.attach(self.context)
+        self._token = enter(self.context)
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         # A generator may have a span of its own open across a `yield`.
         self.context = context.get_current()
-        leave(self._token)
+        self.leave()
         if error is not None:
             self.finish(None, error)
+
+    def leave(self) -> None:
+        if self._token:
+            leave(self._token)
 
 
 Begin = Callable[[Arguments, Keywords], Step | None]
@@ -78,6 +94,9 @@ def decorate(target: F, wrap: Callable[[Any], Callable[..., Any]], usage: str) -
         found = found.getter(decorate(found.fget, wrap, usage))
     elif isinstance(found, functools.cached_property):
         found = type(found)(decorate(found.func, wrap, usage))
+    elif isinstance(found, functools.partialmethod):
+        inner: Any = found.func
+        found = type(found)(decorate(inner, wrap, usage), *found.args, **found.keywords)
     elif type(found) is MethodType:
         found = MethodType(decorate(found.__func__, wrap, usage), found.__self__)
     elif callable(found):
@@ -153,8 +172,13 @@ def _function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         if (step := begin(args, kwargs)) is None:
             return function(*args, **kwargs)
-        with step:
-            result = step.body(function)(*args, **kwargs)
+        try:
+            with step:
+                result = step.body(function)(*args, **kwargs)
+        except BaseException:
+            # A job's time limit may strike in `__exit__`, and must not leave the step current for the next job.
+            step.leave()
+            raise
         # A lambda, a plain decorator or an object's `__call__` may hide that the work is async.
         if inspect.iscoroutine(result):
             step.is_deferred = True
