@@ -156,7 +156,7 @@ def with_block():
 
 
 @pytest.mark.parametrize("job", [with_block, taskspan.agent("a")(lambda: None)], ids=["with", "decorator"])
-def test_a_time_limit_in_any_function_leaves_no_agent_behind(otel, job):
+def test_a_time_limit_in_any_function_leaves_no_agent_behind(otel, job, request):
     """Python runs a signal's handler as a function starts, or after a call of a built-in one."""
 
     def strike(frame, event, _):
@@ -166,10 +166,12 @@ def test_a_time_limit_in_any_function_leaves_no_agent_behind(otel, job):
         if event in ("call", "c_return") and not (is_too_early or is_generator) and next(countdown) == 0:
             raise KeyboardInterrupt
 
+    # It would also strike in other libraries' finalizers.
+    gc.disable()
+    request.addfinalizer(gc.enable)
     job()
     for place in itertools.count():
         countdown = itertools.count(place, -1)
-        otel.instrument()
         with contextlib.suppress(KeyboardInterrupt):
             sys.setprofile(strike)
             job()

@@ -77,8 +77,12 @@ def test_agent_names_built_from_data_are_bounded(otel):
     assert (len(counts), sum(counts.values())) == (201, 500)
 
 
-def test_the_exemplar_of_a_cost_points_at_its_call(otel):
-    ask(Api().client())
+@pytest.mark.parametrize("inputs", [[100], [100, 200, 400]])
+def test_the_exemplar_of_a_cost_has_one_call_and_that_calls_own_cost(otel, inputs):
+    for count in inputs:
+        ask(Api(message(input=count, output=0)).client())
 
     (point,) = otel.points("taskspan.cost")
-    assert [exemplar.span_id for exemplar in point.exemplars] == [otel.chat.context.span_id]
+    (exemplar,) = point.exemplars
+    assert point.value == pytest.approx(sum(inputs) * 3e-6)
+    assert (exemplar.span_id, exemplar.value) == (otel.chats[-1].context.span_id, pytest.approx(inputs[-1] * 3e-6))

@@ -12,7 +12,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import anthropic
-from opentelemetry import context
+from opentelemetry import context, trace
 
 from taskspan import semconv
 from taskspan._anthropic import chat_span, clients, other_tracers, streams
@@ -96,7 +96,7 @@ class Call:
         if self._tracer:
             name = chat_span.SDK_NAME if self._settings.span_names == "sdk" else None
             self.traced.start(chat_span.start_attributes(self.client, self.options, self.traced), name, self._tracer)
-            self._within = self.traced.span_context()
+            self._within = trace.set_span_in_context(self.traced.span, within)
             self._span_token = enter(self._within)
 
     @guarded
@@ -140,8 +140,10 @@ class Call:
         if self.traced is None:
             return
         record = self.traced.record
-        is_stream = isinstance(result, anthropic.Stream | anthropic.AsyncStream)
-        response = result.response if is_stream else getattr(result, "http_response", None)
+        # Asking a pydantic model for an attribute that it lacks is slow, and so is `isinstance` of the SDK's streams.
+        is_message = isinstance(result, anthropic.BaseModel)
+        is_stream = not is_message and isinstance(result, anthropic.Stream | anthropic.AsyncStream)
+        response = None if is_message else result.response if is_stream else getattr(result, "http_response", None)
         if response is None and record.attempts and not self._has_middleware:
             return self._end(record.attempts[-1].reply)
         body = None if response is None else streams.body_of(response)

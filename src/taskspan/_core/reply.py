@@ -6,12 +6,15 @@ import time
 from collections import defaultdict
 from typing import Any
 
+import msgspec
+
 from taskspan._core.request import Block, blocks, field
 from taskspan._core.usage import Usage, read_usage
 
 DELTA = "content_block_delta"
 BROKEN = ("connection_error", "client_timeout_error")
 
+_decode = msgspec.json.Decoder().decode
 _FINISH_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length", "tool_use": "tool_call"}
 _JOINED = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
@@ -161,7 +164,11 @@ class Reply:
 
 def _object(data: str | bytes) -> dict[str, Any]:
     try:
-        event = json.loads(data)
+        try:
+            event = _decode(data)
+        except ValueError:
+            # The SDK's slower parser also accepts NaN and lone surrogates.
+            event = json.loads(data)
     except ValueError:
         # The last event of a body that was cut. What that means to the application is for the SDK to say.
         return {}

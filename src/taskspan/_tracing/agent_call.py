@@ -149,10 +149,10 @@ class AgentCall(Operation[AgentRecord], Step):
             if is_paused := self._is_paused and record.failure is None:
                 self._end_paused()
             if not record.played_back:
-                self.settings.metrics.agent(record, self.context)
+                self.settings.metrics.agent(record, span := self.span.get_span_context())
                 if run.depth == 0 and not is_paused:
                     whole = replace(record, started_at=self._start_without_pauses()) if self._resumed else record
-                    self.settings.metrics.task(whole, record.totals, self.context)
+                    self.settings.metrics.task(whole, record.totals, span)
         finally:
             self.end_span()
             # The records of work that outlives the agent hold this one, and an exception holds its whole stack.

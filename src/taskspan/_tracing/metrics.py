@@ -7,7 +7,7 @@ than it does each alone, and a stream that ends in a garbage collection takes no
 import gc
 import os
 from collections import OrderedDict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -43,7 +43,14 @@ _MAX_VALUES = 200
 _MAX_LENGTH = 128
 _MAX_QUEUED = 128
 
-_Instrument = Callable[[float, Attributes, Context | None], None]
+
+class _Instrument(NamedTuple):
+    record: Callable[[float, Attributes, Context | None], None]
+    is_counter: bool
+
+
+_Sum = tuple[_Instrument, float, float, Attributes, SpanContext | None]
+"""A counter, the sum of its earlier amounts, and its latest amount with that one's labels and span."""
 
 _gc_phases = OrderedDict.fromkeys(("start", "stop"))
 """The collector's latest phase is last."""
@@ -63,7 +70,7 @@ class _ModelLabels(NamedTuple):
 
 
 class Metrics:
-    """Where a method takes `within`, that holds the span which an exemplar should point at."""
+    """Where a method takes `span`, that is what an exemplar should point at."""
 
     def __init__(self, meter: Meter, label_names: tuple[str, ...]) -> None:
         """`label_names` are those of a task's labels that go on the cost, task and score metrics."""
@@ -72,11 +79,11 @@ class Metrics:
         for name, (unit, description, buckets) in INSTRUMENTS.items():
             if buckets:
                 histogram = meter.create_histogram(name, unit, description, explicit_bucket_boundaries_advisory=buckets)
-                self._instruments[name] = histogram.record
+                self._instruments[name] = _Instrument(histogram.record, False)
             elif name == semconv.METRIC_TASKSPAN_SCORE_SUM:
-                self._instruments[name] = meter.create_up_down_counter(name, unit, description).add
+                self._instruments[name] = _Instrument(meter.create_up_down_counter(name, unit, description).add, True)
             elif name != semconv.METRIC_TASKSPAN_EXPORT_DROPPED:
-                self._instruments[name] = meter.create_counter(name, unit, description).add
+                self._instruments[name] = _Instrument(meter.create_counter(name, unit, description).add, True)
         # This gauge never has a value. Its callback is the one public way to act before a reader collects.
         meter.create_observable_gauge("taskspan.queue", [_before_collection])
         self._seen: dict[str, dict[str, str]] = {}
@@ -89,18 +96,18 @@ class Metrics:
             seen[value] = well_formed(value[:_MAX_LENGTH])
         return seen.get(value, OTHER)
 
-    def model_call(self, call: ModelRecord, bill: Bill, within: Context) -> None:
+    def model_call(self, call: ModelRecord, bill: Bill, span: SpanContext) -> None:
         record, provider, requested = self._record, call.provider, call.request.model
         answered = call.reply.message.get("model") if call.reply else None
         labels = self._model_labels(provider, requested, str(answered) if answered else None)
         if call.is_timed:
             outcome = self._with_error(labels.call, call.failure)
-            record(semconv.METRIC_GEN_AI_CLIENT_OPERATION_DURATION, _seconds(call, call.ended_at), outcome, within)
+            record(semconv.METRIC_GEN_AI_CLIENT_OPERATION_DURATION, _seconds(call, call.ended_at), outcome, span)
         if call.reply and (first := call.reply.first_chunk_at):
             waited = _seconds(call, first)
-            record(semconv.METRIC_GEN_AI_CLIENT_OPERATION_TIME_TO_FIRST_CHUNK, waited, labels.call, within)
+            record(semconv.METRIC_GEN_AI_CLIENT_OPERATION_TIME_TO_FIRST_CHUNK, waited, labels.call, span)
         if bill.tokens is not None:
-            record(semconv.METRIC_GEN_AI_CLIENT_TOKEN_USAGE, bill.tokens.input, labels.input, within)
+            record(semconv.METRIC_GEN_AI_CLIENT_TOKEN_USAGE, bill.tokens.input, labels.input, span)
             if call.attributes.get(semconv.TASKSPAN_COST_STATUS) != semconv.TASKSPAN_COST_STATUS_INPUT_ONLY:
                 record(semconv.METRIC_GEN_AI_CLIENT_TOKEN_USAGE, bill.tokens.output, labels.output)
         for model, tokens in bill.passes:
@@ -112,10 +119,10 @@ class Metrics:
                 record(semconv.METRIC_TASKSPAN_CACHE_TOKENS, tokens.cache_write, labels.cache_write)
         for model, usd in bill.by_model.items():
             billed_to = self._model_labels(provider, requested, model).call
-            record(semconv.METRIC_TASKSPAN_COST, usd, self._with_labels(billed_to, call.agent), within)
+            record(semconv.METRIC_TASKSPAN_COST, usd, self._with_labels(billed_to, call.agent), span)
 
     def unattributed(
-        self, provider: str, model: str, tokens: Tokens, usd: float | None, agent: AgentRecord | None, within: Context
+        self, provider: str, model: str, tokens: Tokens, usd: float | None, agent: AgentRecord | None, span: SpanContext
     ) -> None:
         """Usage that no model span has. A sum over several calls is one measurement."""
         labels = self._model_labels(provider, model, model)
@@ -128,27 +135,27 @@ class Metrics:
             if count:
                 self._record(name, count, kind)
         if usd:
-            self._record(semconv.METRIC_TASKSPAN_COST, usd, self._with_labels(labels.call, agent), within)
+            self._record(semconv.METRIC_TASKSPAN_COST, usd, self._with_labels(labels.call, agent), span)
 
-    def tool_call(self, call: ToolRecord, name: str, within: Context) -> None:
+    def tool_call(self, call: ToolRecord, name: str, span: SpanContext) -> None:
         labels = {semconv.GEN_AI_TOOL_NAME: self.label("tool", name), semconv.TASKSPAN_TOOL_SOURCE: call.source}
         outcome = semconv.TASKSPAN_TOOL_OUTCOME_ERROR if call.failure else semconv.TASKSPAN_TOOL_OUTCOME_OK
         self._record(semconv.METRIC_TASKSPAN_TOOL_CALLS, 1, {**labels, semconv.TASKSPAN_TOOL_OUTCOME: outcome})
         if call.source != semconv.TASKSPAN_TOOL_SOURCE_SERVER:
             labels = self._with_error(labels, call.failure)
-            self._record(semconv.METRIC_GEN_AI_EXECUTE_TOOL_DURATION, _seconds(call, call.ended_at), labels, within)
+            self._record(semconv.METRIC_GEN_AI_EXECUTE_TOOL_DURATION, _seconds(call, call.ended_at), labels, span)
 
-    def agent(self, agent: AgentRecord, within: Context) -> None:
+    def agent(self, agent: AgentRecord, span: SpanContext) -> None:
         labels = self._with_error(self._agent_labels(agent), agent.failure)
-        self._record(semconv.METRIC_GEN_AI_INVOKE_AGENT_DURATION, _seconds(agent, agent.ended_at), labels, within)
+        self._record(semconv.METRIC_GEN_AI_INVOKE_AGENT_DURATION, _seconds(agent, agent.ended_at), labels, span)
 
-    def task(self, task: AgentRecord, totals: Totals, within: Context) -> None:
+    def task(self, task: AgentRecord, totals: Totals, span: SpanContext) -> None:
         labels = self._with_labels(self._agent_labels(task), task)
         outcome = self._with_error(labels, task.failure)
-        self._record(semconv.METRIC_TASKSPAN_TASK_DURATION, _seconds(task, task.ended_at), outcome, within)
-        self._record(semconv.METRIC_TASKSPAN_TASK_TURNS, totals.turns, labels, within)
+        self._record(semconv.METRIC_TASKSPAN_TASK_DURATION, _seconds(task, task.ended_at), outcome, span)
+        self._record(semconv.METRIC_TASKSPAN_TASK_TURNS, totals.turns, labels, span)
         if not (totals.unpriced_calls or totals.partial_calls):
-            self._record(semconv.METRIC_TASKSPAN_TASK_COST, totals.cost_usd, labels, within)
+            self._record(semconv.METRIC_TASKSPAN_TASK_COST, totals.cost_usd, labels, span)
         record_queued()
 
     def score(self, score: ScoreRecord, task_labels: Labels) -> None:
@@ -167,10 +174,8 @@ class Metrics:
         labels = {semconv.TASKSPAN_SYMPTOM_NAME: name, **(self._agent_labels(agent) if agent else {})}
         self._record(semconv.METRIC_TASKSPAN_SYMPTOMS, 1, labels)
 
-    def _record(self, name: str, amount: float, labels: Attributes, within: Context = _NO_EXEMPLAR) -> None:
-        # Only the span's ids are queued, since a context keeps the application's objects alive.
-        ids = None if within is _NO_EXEMPLAR else trace.get_current_span(within).get_span_context()
-        _queue.append((self._instruments[name], amount, labels, ids))
+    def _record(self, name: str, amount: float, labels: Attributes, span: SpanContext | None = None) -> None:
+        _queue.append((self._instruments[name], amount, labels, span))
         if len(_queue) >= _MAX_QUEUED:
             record_queued()
 
@@ -207,14 +212,29 @@ def _seconds(record: Record, until: int | None) -> float:
 
 @guarded
 def record_queued() -> None:
-    # A garbage collection may have interrupted this very thread while it held one of the SDK's metric locks.
-    while next(reversed(_gc_phases)) == "stop":
-        try:
-            instrument, amount, labels, ids = _queue.popleft()
-        except IndexError:
-            return
-        within = trace.set_span_in_context(NonRecordingSpan(ids), _NO_EXEMPLAR) if ids else _NO_EXEMPLAR
-        instrument(amount, labels, within)
+    """A counter gets one sum for each set of labels, and then the latest amount alone if that has an exemplar."""
+    sums: dict[Hashable, _Sum] = {}
+    try:
+        # A garbage collection may have interrupted this very thread while it held one of the SDK's metric locks.
+        while next(reversed(_gc_phases)) == "stop":
+            try:
+                instrument, amount, labels, span = _queue.popleft()
+            except IndexError:
+                return
+            if instrument.is_counter:
+                earlier = sums.get(key := (instrument.record, *labels.items()))
+                sums[key] = (instrument, earlier[1] + earlier[2] if earlier else 0, amount, labels, span)
+            else:
+                instrument.record(amount, labels, _exemplar(span))
+    finally:
+        for instrument, before, latest, labels, span in sums.values():
+            if span and before:
+                instrument.record(before, labels, _NO_EXEMPLAR)
+            instrument.record(latest if span else before + latest, labels, _exemplar(span))
+
+
+def _exemplar(span: SpanContext | None) -> Context:
+    return trace.set_span_in_context(NonRecordingSpan(span), _NO_EXEMPLAR) if span else _NO_EXEMPLAR
 
 
 def _before_collection(_: CallbackOptions) -> list[Observation]:

@@ -85,7 +85,7 @@ class ModelCall(Operation[ModelRecord]):
             self._bill = self._price()
             self._count(self._bill, is_final=True)
             if not record.played_back:
-                self.settings.metrics.model_call(record, self._bill, self.span_context())
+                self.settings.metrics.model_call(record, self._bill, self.span.get_span_context())
             symptoms.check_response(self)
             self._follow_conversation()
             if record.failure is None and record.reply and record.reply.complete:

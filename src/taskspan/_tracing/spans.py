@@ -71,9 +71,6 @@ class Operation(Generic[R]):
             if open_steps.is_watched and self.span.is_recording():
                 open_steps.by_span_id[ids.span_id] = self
 
-    def span_context(self) -> Context:
-        return trace.set_span_in_context(self.span, self.within)
-
     @property
     def records_content(self) -> bool:
         return self.output.content != "off" and self.span.is_recording()

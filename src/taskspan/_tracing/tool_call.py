@@ -111,7 +111,7 @@ class ToolCall(Operation[ToolRecord]):
             self.span.add_link(self.asked.chat)
         try:
             if not record.played_back:
-                self.settings.metrics.tool_call(record, self.metric_name, self.span_context())
+                self.settings.metrics.tool_call(record, self.metric_name, self.span.get_span_context())
         finally:
             self.end_span(self._sensitive)
         # The pending block may keep this call for an hour, and an exception holds its whole stack.

@@ -94,7 +94,8 @@ class Unattributed(Operation[Record]):
             }
         )
         agent = self.run.record if self.run else None
-        self.settings.metrics.unattributed(self._provider, model or "unknown", tokens, usd, agent, self.within)
+        span = self.span.get_span_context()
+        self.settings.metrics.unattributed(self._provider, model or "unknown", tokens, usd, agent, span)
         symptoms.check_cost(self)
 
     def _price(self, model: str | None, usage: Usage, tokens: Tokens, searches: float = 0) -> float | None:
