@@ -74,11 +74,11 @@ def test_a_time_limit_that_strikes_in_an_export_reaches_the_application(start, r
     def handler(number, frame):
         raise limit
 
-    def interrupted(*args):
+    def interrupted(*args, **options):
         if threading.current_thread() is threading.main_thread() and not struck:
             struck.append(True)
             signal.raise_signal(signal.SIGUSR1)
-        return original(*args)
+        return original(*args, **options)
 
     monkeypatch.setattr(owner, name, interrupted)
     monkeypatch.setattr("taskspan._export.processor._TICK_SECONDS", 60)

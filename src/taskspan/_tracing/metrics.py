@@ -52,12 +52,14 @@ class _Instrument(NamedTuple):
 _Sum = tuple[_Instrument, float, float, Attributes, SpanContext | None]
 """A counter, the sum of its earlier amounts, and its latest amount with that one's labels and span."""
 
-_gc_phases = OrderedDict.fromkeys(("start", "stop"))
-"""The collector's latest phase is last."""
+_NOT_COLLECTING = OrderedDict.fromkeys(("start", "stop"))
+_gc_phases = _NOT_COLLECTING.copy()
+"""The collector's latest phase is last. It is compared whole, since a collection would break an iterator over it."""
 
 # A callback written in Python would be where a signal that came during the collection is handled, and the collector
 # ignores what its callbacks raise. A job's time limit or Ctrl-C would then be lost.
 _on_garbage_collection: Any = _gc_phases.move_to_end
+
 _queue: deque[tuple[_Instrument, float, Attributes, SpanContext | None]] = deque()
 
 
@@ -216,7 +218,7 @@ def record_queued() -> None:
     sums: dict[Hashable, _Sum] = {}
     try:
         # A garbage collection may have interrupted this very thread while it held one of the SDK's metric locks.
-        while next(reversed(_gc_phases)) == "stop":
+        while _gc_phases == _NOT_COLLECTING:
             try:
                 instrument, amount, labels, span = _queue.popleft()
             except IndexError:
