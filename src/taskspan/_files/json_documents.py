@@ -18,7 +18,6 @@ _SHORT_LINE = 40
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
 # After a crash, the next batch is appended to the cut line itself.
 _NEXT_START = re.compile(r'^(?=[{\ufeff])|(?=\{\s?"resourceSpans")', re.MULTILINE)
-_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 
 class DocumentTooLargeError(OSError):
@@ -63,7 +62,7 @@ def _by_line(text: IO[str], parse: Callable[[str], T], on_fault: Callable[[str],
     one_to_a_line = False
     while line := text.readline(MAX_DOCUMENT_CHARACTERS + 1):
         number += 1
-        if line[0] == "{" and (line.isascii() or not _UNDECODED_BYTE.search(line)):
+        if line[0] == "{" and not _has_undecoded_byte(line):
             try:
                 document = parse(line)
             except (ValueError, RecursionError):
@@ -107,7 +106,16 @@ def _scan(text: str, line: int, on_fault: Callable[[str], None]) -> Iterator[tup
             last = line + text[start:end].rstrip().count("\n")
             on_fault(f"line {line} {f'to line {last} ' if last > line else ''}is cut or is not JSON")
             continue
-        if _UNDECODED_BYTE.search(text, start, end):
+        if _has_undecoded_byte(text[start:end]):
             on_fault(f"line {line} is not UTF-8")
         else:
             yield from ((line, document) for document in documents)
+
+
+def _has_undecoded_byte(text: str) -> bool:
+    """Such a byte was read as a lone surrogate. Encoding finds one several times faster than a search does."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return True
+    return False
