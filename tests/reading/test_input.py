@@ -71,6 +71,15 @@ def test_a_damaged_line_costs_only_itself(saved, cli, folder):
     assert [f"a.jsonl: line {number}" in done.err for number in (3, 9)] == [True] * 2
 
 
+def test_a_line_that_is_not_utf_8_costs_only_itself(saved, cli, folder):
+    spans, clean = saved
+    wrong = json.dumps(otlp(span(1, name="café")), ensure_ascii=False).encode("latin-1")
+    (folder / "a.jsonl").write_bytes(wrong + b"\n" + lines_of(spans).encode())
+
+    done = cli("show", "last", "--json")
+    assert json.loads(done.out)["cost_usd"] == clean["cost_usd"] and "line 1 is not UTF-8" in done.err
+
+
 def test_a_gzip_file_that_is_cut_gives_what_came_before(saved, cli, folder):
     spans, clean = saved
     (folder / "a.jsonl.gz").write_bytes(gzip.compress(lines_of(spans).encode()) + gzip.compress(b"{}" * 99)[:14])
