@@ -140,10 +140,11 @@ class Call:
         if self.traced is None:
             return
         record = self.traced.record
-        # Asking a pydantic model for an attribute that it lacks is slow, and so is `isinstance` of the SDK's streams.
-        is_message = isinstance(result, anthropic.BaseModel)
-        is_stream = not is_message and isinstance(result, anthropic.Stream | anthropic.AsyncStream)
-        response = None if is_message else result.response if is_stream else getattr(result, "http_response", None)
+        response, is_stream = None, False
+        # Asking a pydantic model for an attribute that it lacks is slow.
+        if not isinstance(result, anthropic.BaseModel):
+            is_stream = isinstance(result, anthropic.Stream | anthropic.AsyncStream)
+            response = result.response if is_stream else getattr(result, "http_response", None)
         if response is None and record.attempts and not self._has_middleware:
             return self._end(record.attempts[-1].reply)
         body = None if response is None else streams.body_of(response)

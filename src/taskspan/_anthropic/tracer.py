@@ -16,7 +16,7 @@ from taskspan._tracing import settings
 from taskspan._tracing.context import with_scope
 from taskspan._tracing.hooks import Invocation
 from taskspan._tracing.tool import begin_tool
-from taskspan._tracing.wrapping import leave
+from taskspan._tracing.wrapping import enter, leave
 
 _CACHE = "_taskspan_tracer"
 
@@ -48,7 +48,7 @@ class Tracer:
     def _tool(self, name: str | None, attributes: Attributes) -> Span | None:
         # A streaming runner runs tools while the application reads, with only its span to say whose they are.
         here, within = trace.get_current_span(), context.get_current()
-        token = context.attach(with_scope(here.scope, within) if isinstance(here, RunnerSpan) else within)
+        token = enter(with_scope(here.scope, within) if isinstance(here, RunnerSpan) else within)
         record = ToolRecord(
             attributes.get(semconv.GEN_AI_TOOL_NAME, ""),
             semconv.TASKSPAN_TOOL_SOURCE_MEASURED,

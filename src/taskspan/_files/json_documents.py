@@ -62,7 +62,7 @@ def _by_line(text: IO[str], parse: Callable[[str], T], on_fault: Callable[[str],
     one_to_a_line = False
     while line := text.readline(MAX_DOCUMENT_CHARACTERS + 1):
         number += 1
-        if line[0] == "{" and not _has_undecoded_byte(line):
+        if line[0] == "{" and (line.isascii() or not _has_undecoded_byte(line)):
             try:
                 document = parse(line)
             except (ValueError, RecursionError):

@@ -12,7 +12,7 @@ from opentelemetry.context import Context
 from taskspan._core.records import AgentRecord
 from taskspan._tracing import settings
 from taskspan._tracing.run import RunState
-from taskspan._tracing.wrapping import Step, leave
+from taskspan._tracing.wrapping import Step, enter, leave
 
 
 class Scope(NamedTuple):
@@ -59,7 +59,7 @@ def carry_into_pool(submit: Callable[..., Future[Any]]) -> Callable[..., Future[
 
 
 def _run_within(within: Context, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    token = context.attach(within)
+    token = enter(within)
     try:
         return function(*args, **kwargs)
     finally:
