@@ -1,5 +1,6 @@
 """A trace's text is untrusted: it stays text in the terminal and in the page."""
 
+import math
 import os
 import subprocess
 import sys
@@ -7,9 +8,11 @@ import sys
 import pytest
 from rich.cells import cell_len
 from support import cli as process
+from support.api import Api, ask, message
 from support.runs import chat, otlp, support, write
 
 import taskspan
+from taskspan._views import units
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b\u202e[bold]x[/bold] </script><img src=//evil.invalid/x onerror=alert(1)> {{7*7}}"
 COMMANDS = [
@@ -82,3 +85,19 @@ def test_a_long_read_shows_progress_only_on_a_terminal(trace, is_terminal):
     os.close(screen), os.close(stderr)
 
     assert (b"Reading" in shown) == is_terminal
+
+
+def test_two_sums_of_the_same_costs_are_rounded_alike():
+    assert len({units.dollars(math.nextafter(0.00135, towards)) for towards in (0, 1)}) == 1
+
+
+def test_thinking_is_shown_without_the_size_of_its_signature(trace, cli):
+    def think():
+        thinking = {"type": "thinking", "thinking": "It is late.", "signature": "c2lnbmF0dXJl"}
+        with taskspan.agent("a"):
+            ask(Api(message(thinking, "Sorry.")).client())
+
+    trace(think)
+
+    shown = cli("show", "last", "--full").out
+    assert "[thinking] It is late." in shown and "bytes>" not in shown

@@ -348,9 +348,8 @@ async def test_an_error_result_is_a_symptom_of_the_applications_agent(otel, ask,
         await ask(init(), assistant("a"), result((100, 9), subtype=subtype, is_error=True))
 
     ((span, event),) = otel.symptoms()
-    assert (run.symptoms, span.name) == ([symptom], "invoke_agent coder") and subtype in event[
-        "taskspan.symptom.detail"
-    ]
+    assert (run.symptoms, span.name) == ([symptom], "invoke_agent coder")
+    assert subtype in event["taskspan.symptom.detail"]
 
 
 async def test_a_first_call_that_fails_has_the_prompt_and_the_session(otel, ask):

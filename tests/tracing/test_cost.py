@@ -237,6 +237,11 @@ def test_usage_as_gateways_send_it(otel, usage, usd, stream):
     assert len(otel.points("taskspan.task.cost")) == (usd is not None)
 
 
+@pytest.mark.parametrize("odd", ["cut \ud83d", float("nan")], ids=["lone surrogate", "NaN"])
+def test_a_response_that_only_pythons_parser_accepts_is_priced(otel, odd):
+    assert cost_of(otel, {**message(input=100_000, output=0), "extra": odd}) == pytest.approx(0.3)
+
+
 def test_an_error_under_http_200_is_an_error(otel):
     with taskspan.agent("a") as run:
         ask(Api({"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}}).client())
