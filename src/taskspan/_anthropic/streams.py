@@ -206,8 +206,8 @@ def wrap_events(iter_events: Callable[..., Any]) -> Callable[..., Any]:
 def wrap_raw_events(original: Any) -> Any:
     """Middleware reads events through this static method."""
 
-    @functools.wraps(original.__func__)
+    @functools.wraps(original)
     def watched(response: Any) -> Any:
-        return _watched(response, lambda: original.__func__(response))
+        return _watched(response, lambda: original(response))
 
     return staticmethod(watched)

@@ -11,7 +11,10 @@ class Patches:
     def apply(self, owner: type, name: str, wrap: Callable[[Any], Any]) -> None:
         if (owner, name) not in self._applied:
             original = vars(owner)[name]
-            self._applied[owner, name] = (original, wrapper := wrap(original))
+            # Another library's wrapper may be a descriptor, as wrapt's is. It finds `self` among its arguments only if
+            # it was looked up on the class.
+            wrapper = wrap(getattr(owner, name))
+            self._applied[owner, name] = (original, wrapper)
             setattr(owner, name, wrapper)
 
     def undo(self) -> None:
