@@ -10,6 +10,7 @@ from opentelemetry.context import Context
 from taskspan import semconv
 from taskspan._agent_sdk.transcript import Frame, Process, Transcript
 from taskspan._core.hashes import fingerprint
+from taskspan._core.parameters import unevaluated_signature
 from taskspan._core.records import NOTHING, TOOL_ERROR, AgentRecord, Failure, ToolRecord
 from taskspan._core.request import Block, field
 from taskspan._tracing import pending, symptoms
@@ -90,7 +91,7 @@ class Tool(ToolStep):
         if self.handler_name is None or record.call_id:
             return record.call_id == self._id
         is_handler = record.name == self.handler_name or (
-            inspect.iscoroutinefunction(function) and len(inspect.signature(function).parameters) == 1
+            inspect.iscoroutinefunction(function) and len(unevaluated_signature(function).parameters) == 1
         )
         if is_handler:
             self.handler_name = None

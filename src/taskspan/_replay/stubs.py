@@ -7,6 +7,8 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator, Ma
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from taskspan._core.parameters import unevaluated_signature
+
 Stubs = Mapping[str, Callable[..., Any]]
 
 
@@ -26,7 +28,7 @@ def checked_stubs(stubs: object, live_tools: tuple[str, ...] = ()) -> Stubs:
 def why_unfit(stub: Callable[..., Any], arguments: Any) -> str | None:
     """Checked before the call, since a tool runner would pass a `TypeError` to the model as the tool's own failure."""
     try:
-        inspect.signature(stub).bind(**arguments)
+        unevaluated_signature(stub).bind(**arguments)
     except TypeError as error:
         return str(error)
     except ValueError:

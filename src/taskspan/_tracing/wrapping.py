@@ -10,6 +10,8 @@ from typing import Any, TypeVar, cast
 from opentelemetry import context
 from opentelemetry.context import Context
 
+from taskspan._core.parameters import unevaluated_signature
+
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 Arguments = tuple[Any, ...]
@@ -154,7 +156,7 @@ def traced(function: F, begin: Begin) -> F:
 def arguments_by_name(function: Callable[..., Any]) -> Callable[[Arguments, Keywords], Keywords]:
     """Gives a function that names the arguments of a call, leaving out `self`, `cls` and unused defaults."""
     try:
-        parameters = list(inspect.signature(function).parameters.values())
+        parameters = list(unevaluated_signature(function).parameters.values())
     except (TypeError, ValueError):
         parameters = []
     names = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
