@@ -74,7 +74,7 @@ def _dumps(data: Any) -> str:
 
 def _without_middle(text: str, room: int, measure: Callable[[str], int]) -> str:
     """The head and tail of `text` with a mark between them, in at most `room` as `measure` counts."""
-    spare = room - measure(cut_bytes(*_size_before_cuts(text)))
+    spare = room - measure(cut_bytes(*size_before_cuts(text)))
     if spare < 0:
         return "[cut]"[:room]
     start = len(_start_within(text[:spare], spare - spare // 2, measure))
@@ -82,10 +82,10 @@ def _without_middle(text: str, room: int, measure: Callable[[str], int]) -> str:
     for mark in _MARK.finditer(text):
         start = mark.start() if mark.start() < start < mark.end() else start
         end = mark.end() if mark.start() < end < mark.end() else end
-    return text[:start] + cut_bytes(*_size_before_cuts(text[start:end])) + text[end:]
+    return text[:start] + cut_bytes(*size_before_cuts(text[start:end])) + text[end:]
 
 
-def _size_before_cuts(text: str) -> tuple[int, bool]:
+def size_before_cuts(text: str) -> tuple[int, bool]:
     """The bytes of `text` with what its marks stand for, and whether that is exact."""
     size, is_exact = _bytes(text), f'"type":"{CUT_PART}"' not in text
     for mark in _MARK.finditer(text):
@@ -179,7 +179,7 @@ class _Gap(NamedTuple):
 
     @classmethod
     def of(cls, items: list[Any]) -> "_Gap":
-        size, is_exact = _size_before_cuts(_dumps(items))
+        size, is_exact = size_before_cuts(_dumps(items))
         return cls(size if is_exact else None, _count(items))
 
     def text(self) -> str:
@@ -221,10 +221,10 @@ class _Trimmer:
             return items, None, []
         head, tail = items[: count // 2], items[count // 2 - count :]
         if id(data) not in self._sizes:
-            self._sizes[id(data)] = (*_size_before_cuts(_dumps(data)), _count(items))
+            self._sizes[id(data)] = (*size_before_cuts(_dumps(data)), _count(items))
         size, is_exact, total = self._sizes[id(data)]
         ends = head + tail if isinstance(data, list) else {name: data[name] for name in head + tail}
-        missing = size - _size_before_cuts(_dumps(ends))[0]
+        missing = size - size_before_cuts(_dumps(ends))[0]
         if missing < _LEAST_WORTH_CUTTING:
             return items, None, []
         return head, _Gap(missing if is_exact else None, total - _count(head + tail)), tail

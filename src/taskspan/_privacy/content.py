@@ -62,6 +62,11 @@ class Content:
         """Any Python value: a tool's arguments or result, an agent's brief or result."""
         return fit_json(self._masked(value, DataFilter.data, is_shared=type(value) is not str), self._limit, "value")
 
+    def unfinished_value(self, text: str) -> str:
+        """`value` for a text that was cut short, and so may end in half a card number."""
+        masked = self._masked(text, lambda masks, data: masks.for_unfinished_text().data(data))
+        return fit_json(masked, self._limit, "value")
+
     def text(self, text: str) -> str:
         """Plain text, such as an exception's message or stack."""
         return fit_text(self._masked(text, DataFilter.text), self._limit)

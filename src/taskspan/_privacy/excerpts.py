@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from taskspan._core.marks import WITHHELD
 from taskspan._core.parts import is_opaque
+from taskspan._core.plain import well_formed
 from taskspan._core.snapshot import LONG_STRING, Snapshot
-from taskspan._privacy.caps import cut_bytes
+from taskspan._privacy.caps import cut_bytes, size_before_cuts
 
 if TYPE_CHECKING:
     from taskspan._privacy.rules import Rules
@@ -24,6 +25,9 @@ _SMALLEST_TAIL_MARGIN = 4096
 _LARGEST_TAIL_MARGIN = 16_384
 _ALL_TAIL_MARGINS = 32 * _SMALLEST_TAIL_MARGIN
 _LONGEST_MEASURED = 1_000_000
+_LONGEST_MARK = 64
+
+LARGEST_MARGINS = _HEAD_MARGIN + _LARGEST_TAIL_MARGIN
 
 # Base64 and tokens, on one line or on many. It reads the same forwards and backwards.
 _ENCODED = re.compile(r"[\w+/=.\\-]*+(?:\s++[\w+/=.\\-]{40,}+)*+(?P<last_line>\s++[\w+/=\\]++)?", re.ASCII)
@@ -99,10 +103,18 @@ def masked_ends(text: str, plan: Plan, mask: Callable[[str], str], rules: "Rules
     shown_tail = masked_tail[max(plan.tail_margin - skipped, 0) :]
 
     is_exact = text.isascii() or len(text) <= _LONGEST_MEASURED
-    size = _size if is_exact else len
-    unread = size(text) - size(head) - size(tail)
+    size = size_in_bytes if is_exact else len
+    unread = size(text) - size(head) - size(tail) + _already_cut(text)
     margins = size(masked_head) - size(shown_head) + size(masked_tail) - size(shown_tail)
     return shown_head + cut_bytes(unread + margins, is_exact) + shown_tail
+
+
+def _already_cut(text: str) -> int:
+    """How many bytes a streamed text has lost. The mark for them stands at its centre, which is otherwise not read."""
+    middle = len(text) // 2
+    centre = well_formed(text[middle - _LONGEST_MARK : middle + _LONGEST_MARK])
+    size, is_exact = size_before_cuts(centre)
+    return size - size_in_bytes(centre) if is_exact else 0
 
 
 def _is_secret_open(window: str, rules: "Rules") -> bool:
@@ -127,5 +139,5 @@ def _unreadable_start(tail: str, *, in_table: bool) -> int:
     return row.start() if row else skipped
 
 
-def _size(text: str) -> int:
+def size_in_bytes(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))
