@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import inspect
 
 import pytest
@@ -130,3 +131,68 @@ async def test_a_cancelled_task_says_so(otel):
         async with asyncio.timeout(0), taskspan.agent("slow"):
             await asyncio.Event().wait()
     assert outcome(otel) == (0, "cancelled")
+
+
+@pytest.mark.parametrize("in_cycle", [False, True])
+def test_dropping_the_returned_generator_leaves_open_one_that_is_still_held(otel, in_cycle):
+    held = (number for number in range(3))
+    holder = [route(held)]
+    next(holder[0])
+    if in_cycle:
+        holder.append(holder)
+    del holder
+    gc.collect()
+    assert outcome(otel) == (0, "disconnected")
+    assert list(held) == [1, 2]
+
+
+async def test_dropping_the_returned_async_generator_leaves_open_one_that_is_still_held(otel):
+    await anext(held := async_words())
+    route(held)
+    async with asyncio.timeout(10):
+        while not otel.agents:
+            await asyncio.sleep(0)
+    assert [word async for word in held] == ["assistant"]
+
+
+def test_closing_the_returned_generator_closes_the_one_that_is_held(otel):
+    next(held := words())
+    route(held).close()
+    assert list(held) == []
+
+
+def test_a_dropped_generator_that_nothing_holds_cleans_up_within_the_task(otel):
+    def cleans_up():
+        try:
+            yield
+        finally:
+            ask(Api().client())
+
+    next(route(cleans_up()))
+    assert outcome(otel) == (1, "disconnected")
+
+
+def words_in_a_block():
+    with taskspan.agent("support"):
+        yield "Looking..."
+        yield from words()
+
+
+@pytest.mark.parametrize("leaves", [False, True])
+async def test_a_block_that_loses_its_context_warns_and_gives_no_exact_total(otel, caplog, leaves):
+    body = words_in_a_block()
+    await serve(StreamingResponse(body), leaves=leaves, version="2.4")
+    body.close()
+
+    attributes = otel.agents[0].attributes
+    assert attributes["taskspan.total.partial_calls"] == attributes["taskspan.unattributed.partial_calls"] == 1
+    assert "put @taskspan.agent(...) on the generator" in caplog.text
+
+
+async def test_a_block_in_a_generator_is_exact_where_its_context_is_kept(otel, caplog):
+    list(words_in_a_block())
+    await serve(StreamingResponse(taskspan.agent("route")(words_in_a_block)()), leaves=False)
+
+    assert [agent.attributes["taskspan.total.turns"] for agent in otel.agents] == [2, 2, 2]
+    assert not [agent for agent in otel.agents if "taskspan.total.partial_calls" in agent.attributes]
+    assert not caplog.records

@@ -1,6 +1,8 @@
 """`agent()`: marks a piece of the application as one agent."""
 
+import inspect
 import math
+import traceback
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -40,9 +42,10 @@ def agent(
 ) -> "Agent":
     """Trace a block (`with`, `async with`) or a function of any kind as an agent.
 
-    The outermost agent is the task, and only its `task_id` counts. A decorated function's arguments are its brief
-    unless `brief` is given. `max_turns` and `max_cost_usd` raise symptoms and never stop the agent. `sensitive`
-    values are masked wherever they occur in the task. `parent` is a `carrier()` from another process.
+    The outermost agent is the task. A `task_id` below it is ignored while the task runs, and starts a new task after.
+    A decorated function's arguments are its brief unless `brief` is given.
+    `max_turns` and `max_cost_usd` raise symptoms and never stop the agent.
+    `sensitive` values are masked wherever they occur in the task. `parent` is a `carrier()` from another process.
     `user_id` and `labels` go on every span beneath, and like the other ids they are never masked.
     `resume` is a state from `Run.pause()`, whose task this agent then carries on.
     """
@@ -102,7 +105,10 @@ class Agent:
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         run = None
         try:
-            self._end(run := self._innermost(), error)
+            run = self._innermost()
+            if run and _has_lost_context(run, error):
+                self._entered[run][0].note_lost_context()
+            self._end(run, error)
         except BaseException as interruption:
             # A job's time limit must not leave this agent current for the thread's next job.
             self._end(run or self._innermost(), interruption)
@@ -128,6 +134,18 @@ class Agent:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.__exit__(kind, error, trace)
+
+
+def _has_lost_context(run: RunState, error: BaseException | None) -> bool:
+    """Whether the block of `run` may have gone on without it, as when each item of a generator gets a new context."""
+    here = current_scope().run
+    if here and run in here.and_above():
+        return False
+    if not isinstance(error, GeneratorExit):
+        return True
+    # The event loop closes an async generator in a task of its own, which says nothing of where it was read.
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return not any(frame.f_code.co_flags & (inspect.CO_ASYNC_GENERATOR | inspect.CO_COROUTINE) for frame in frames)
 
 
 def _limit(name: str, value: Any) -> float | None:

@@ -12,7 +12,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Link
 
 from taskspan import semconv
-from taskspan._core.guard import guarded
+from taskspan._core.guard import guarded, warn_once
 from taskspan._core.open_steps import Progress
 from taskspan._core.records import AgentRecord, Attributes, Failure
 from taskspan._core.totals import Totals
@@ -22,10 +22,12 @@ from taskspan._tracing.context import Scope, scope_of, with_scope
 from taskspan._tracing.run import RunState, TaskState
 from taskspan._tracing.spans import Operation, Output
 from taskspan._tracing.tool import ToolStep
+from taskspan._tracing.unattributed import Unattributed
 from taskspan._tracing.wrapping import Step
 
 if TYPE_CHECKING:
     from taskspan._privacy.content import Content
+    from taskspan._privacy.streamed_text import StreamedText
     from taskspan._tracing.pause_state import State
 
 _follow_stream = guarded(returned_streams.follow)
@@ -66,9 +68,17 @@ class AgentCall(Operation[AgentRecord], Step):
                 links = [Link(here)] if here.is_valid else []
                 within, parent, tool = pausing.under_first_part(resumed, within), None, None
                 remote = Remote(within, resumed.task_id, resumed.depth - 1, None, None, {})
+        elif parent and not remote and _is_later_task(record, parent.task):
+            here = trace.get_current_span(within).get_span_context()
+            if here.is_valid and here.trace_id == parent.task.span.trace_id:
+                # Below the earlier task's span, readers would add this task's cost to that one's.
+                links = [Link(here)]
+                within = trace.set_span_in_context(trace.INVALID_SPAN, within)
+            parent, tool = None, None
         self._resumed = resumed
         self._state: dict[str, Any] | None = None
-        self._is_paused = self._is_streaming = False
+        self._is_paused = self._is_streaming = self._is_result_cut_short = False
+        self._text: StreamedText | None = None
         record.within = tool.call.record.name if isinstance(tool, ToolStep) else None
         run = _new_run(record, None if remote else parent, remote)
         run.task.add_sensitive(sensitive)
@@ -89,8 +99,18 @@ class AgentCall(Operation[AgentRecord], Step):
             hooks.installed.started(record)
         self._record_brief()
 
-    def yielded(self, item: object) -> None:
+    @guarded
+    def yielded(self, item: Any) -> None:
         self._is_streaming = True
+        if not issubclass(type(item), str) or not item:
+            return
+        if self._text is None and (self.records_content or hooks.installed):
+            # Imported late, like the rest of masking.
+            from taskspan._privacy.streamed_text import StreamedText
+
+            self._text = StreamedText(self.settings.max_content_bytes)
+        if self._text is not None:
+            self._text.add(item)
 
     def returned(self, result: Any) -> Any:
         if (stream := _follow_stream(self, result)) is None:
@@ -100,12 +120,31 @@ class AgentCall(Operation[AgentRecord], Step):
 
     @guarded
     def finish(self, result: object, error: BaseException | None) -> None:
+        text, self._text = self._text, None
+        if result is None and text is not None:
+            result = text.joined()
+            self._is_result_cut_short = error is not None
         if self.run.public.result is None:
             self.run.public.result = result
         if not self.run.has_ended:
             if error is not None:
                 self._note(error)
             self.end()
+
+    @guarded
+    def note_lost_context(self) -> None:
+        """Part of the agent's block ran where the agent was not current, so its totals may lack calls."""
+        if self.is_inherited:
+            return
+        # Usage that is never settled keeps the totals a lower bound, here and for readers.
+        Unattributed(self.output, self.context, provider="")
+        warn_once(
+            ("lost context", self.record.name),
+            "The block of agent %r ended in another context than it began in, as in a plain generator that Starlette "
+            "streams. Calls made after a yield may be outside the agent, so its totals are a lower bound. To count "
+            "them all, put @taskspan.agent(...) on the generator function in place of the `with` block.",
+            self.record.name,
+        )
 
     def _note(self, error: BaseException) -> None:
         self.record.failure = control_flow.failure_of(error, self.settings.control_flow)
@@ -141,6 +180,10 @@ class AgentCall(Operation[AgentRecord], Step):
 
     def end(self, at: int | None = None) -> None:
         record, run = self.record, self.run
+        if self.is_inherited:
+            # The span and the metrics are the parent's. Tool calls of this process may still wait for the run's end.
+            run.end()
+            return
         try:
             run.end()
             record.ended_at, record.result = at or time.time_ns(), run.public.result
@@ -176,7 +219,8 @@ class AgentCall(Operation[AgentRecord], Step):
             attributes |= {f"{semconv.TASKSPAN_SYMPTOM}.{name}": True for name in record.symptoms}
         attributes |= self._brief_again(content)
         if content and record.result is not None:
-            attributes[semconv.TASKSPAN_AGENT_RESULT] = content.value(record.result)
+            as_attribute = content.unfinished_value if self._is_result_cut_short else content.value
+            attributes[semconv.TASKSPAN_AGENT_RESULT] = as_attribute(record.result)
         return attributes
 
     def progress(self) -> Progress:
@@ -199,6 +243,12 @@ class AgentCall(Operation[AgentRecord], Step):
 
     def _known(self) -> tuple[int, int]:
         return len(self.run.task.sensitive), self.run.task.found.additions
+
+
+def _is_later_task(record: AgentRecord, current: TaskState) -> bool:
+    """A queue worker or a pool keeps the context of the task that started it, and must not add later tasks to it."""
+    has_own_id = bool(record.task_id) and record.task_id != current.id
+    return has_own_id and not current.is_running_here
 
 
 def _new_run(record: AgentRecord, parent: RunState | None, remote: Remote | None) -> RunState:

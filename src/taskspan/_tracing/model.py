@@ -76,7 +76,7 @@ class ModelCall(Operation[ModelRecord]):
         """Conclude from the record. Only the first call counts."""
         record = self.record
         with lock:
-            if record.ended_at is not None:
+            if record.ended_at is not None or self.is_inherited:
                 return
             record.ended_at = at or time.time_ns()
             for run in self.run.and_above() if self.run else ():

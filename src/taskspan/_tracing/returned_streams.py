@@ -49,7 +49,7 @@ def _itself(value: Any) -> Any:
 
 
 def _follow_generator(step: Step, inner: Any) -> Any:
-    outer = _wrap(generator_step, step, inner, _Started(inner) if inner.gi_suspended else inner)
+    outer = _wrap(generator_step, step, inner, inner.gi_suspended)
     if inner.gi_suspended:
         next(outer)
     return outer
@@ -60,44 +60,57 @@ def _follow_async_generator(step: Step, inner: Any) -> Any:
     frame = inner.ag_frame
     at_yield = frame is not None and frame.f_code.co_code[frame.f_lasti] == dis.opmap["YIELD_VALUE"]
     has_started = getattr(inner, "ag_suspended", at_yield)
-    outer = _wrap(async_generator_step, step, inner, _Started(inner) if has_started else inner)
+    outer = _wrap(async_generator_step, step, inner, has_started)
     if has_started:
         with suppress(StopIteration):
             outer.asend(None).send(None)
     return outer
 
 
-def _wrap(as_step: Callable[..., Any], step: Step, inner: Any, source: Any) -> Any:
+def _wrap(as_step: Callable[..., Any], step: Step, inner: Any, has_started: bool) -> Any:
+    source = _Source(inner, has_started)
     # A generator that never started runs no code when it is closed or dropped, but it lets go of its arguments.
-    argument = _Argument()
-    weakref.finalize(argument, step.finish, None, GeneratorExit())
-    outer = as_step(lambda held: held.source, lambda *_: step)(argument)
-    argument.source = source
+    weakref.finalize(source, step.finish, None, GeneratorExit())
+    outer = as_step(_itself, lambda *_: step)(source)
+    source.wrapper = weakref.ref(outer)
     outer.__name__, outer.__qualname__ = inner.__name__, inner.__qualname__
     return outer
 
 
-class _Argument:
-    source: Any
+class _Source:
+    """The application's generator, as its wrapper sees it."""
 
+    wrapper: Callable[[], object]
 
-class _Started:
-    """A generator that has begun, and so can be sent a value. This lets its wrapper begin without taking an item."""
-
-    def __init__(self, generator: Any) -> None:
+    def __init__(self, generator: Any, has_started: bool) -> None:
         self._generator = generator
-        self._is_first = True
+        # A generator that has begun can be sent a value, so its wrapper has to begin too, without taking an item.
+        self._skips_send = has_started
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._generator, name)
 
     def send(self, value: object) -> Any:
-        is_first, self._is_first = self._is_first, False
-        return None if is_first else self._generator.send(value)
+        skips, self._skips_send = self._skips_send, False
+        return None if skips else self._generator.send(value)
 
     async def asend(self, value: object) -> Any:
-        is_first, self._is_first = self._is_first, False
-        return None if is_first else await self._generator.asend(value)
+        skips, self._skips_send = self._skips_send, False
+        return None if skips else await self._generator.asend(value)
+
+    def throw(self, error: BaseException) -> Any:
+        self._let_go_if_dropped(error)
+        return self._generator.throw(error)
+
+    async def athrow(self, error: BaseException) -> Any:
+        self._let_go_if_dropped(error)
+        return await self._generator.athrow(error)
+
+    def _let_go_if_dropped(self, error: BaseException) -> None:
+        """Python closes a wrapper that is dropped. It closes the generator too, but only if nothing else holds it."""
+        if self.wrapper() is None:
+            self._generator = None
+            raise error
 
 
 async def _items(body: AsyncIterable[Any]) -> AsyncGenerator[Any, None]:

@@ -1,6 +1,7 @@
 """The state of one run of an agent: its totals, its symptoms, and what its steps have left open."""
 
 import itertools
+import os
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import fields
 from typing import Any
@@ -77,6 +78,14 @@ class TaskState:
 
         self.span = INVALID_SPAN_CONTEXT
         """That agent's span."""
+
+        self._pid = os.getpid()
+
+    @property
+    def is_running_here(self) -> bool:
+        """False once the task has ended, and in a forked child, which would never learn of its end."""
+        has_ended = self.root is not None and self.root.ended_at is not None
+        return not has_ended and self._pid == os.getpid()
 
     def add_sensitive(self, values: Iterable[object]) -> None:
         if texts := [str(value) for value in values if value is not None and str(value).strip()]:

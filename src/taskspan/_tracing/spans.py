@@ -1,5 +1,6 @@
 """Writes a record on a span. Agents, model calls and tool calls all start and end their spans here."""
 
+import os
 import traceback
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
@@ -50,6 +51,12 @@ class Operation(Generic[R]):
         self.task: TaskState | None = run.task if run else None
         self.span: Span = INVALID_SPAN
         self._of_run: Attributes = {}
+        self._pid = os.getpid()
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this process was forked after the step began. Only the parent may end it, or it would count twice."""
+        return self._pid != os.getpid()
 
     def start_span(
         self,

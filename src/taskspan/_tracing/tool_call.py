@@ -102,7 +102,7 @@ class ToolCall(Operation[ToolRecord]):
         record = self.record
         with lock:
             # A call that is still running ends its own span when it stops.
-            if self._has_ended or record.ended_at is None:
+            if self._has_ended or record.ended_at is None or self.is_inherited:
                 return
             self._has_ended = True
         if self.run:
