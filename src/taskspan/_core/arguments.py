@@ -8,6 +8,7 @@ from taskspan._core.objects import Container, class_name, read
 
 _MOST_ARGUMENTS = 64
 _MOST_NODES = 500
+_MOST_NODES_HASHED = 100
 
 
 def is_same(given: object, asked: Any) -> bool:
@@ -35,6 +36,32 @@ def passes_on(given: object, asked: Any) -> bool:
         return any(is_same(value, wanted) for value in values) or str(wanted) in texts
 
     return is_among(asked) or all(map(is_among, asked.values()))
+
+
+def value_hashes(arguments: object) -> set[int]:
+    """A hash for each of the first plain values in each argument, at any depth.
+
+    Values that `passes_on` takes for the same, such as `2`, `2.0` and `"2"`, have the same hash.
+    """
+    opened = read(arguments)
+    if type(opened) is not Container:
+        return set()
+    hashes = set()
+    for argument in _items(opened, _MOST_ARGUMENTS):
+        nodes = [argument]
+        # The list grows as it is read, so the values nearest the top come first.
+        for node in nodes:
+            value = read(node)
+            if type(value) is Container:
+                nodes += _items(value, _MOST_NODES_HASHED - len(nodes))
+            else:
+                hashes.add(hash(shortened(str(value)).removesuffix(".0")))
+    return hashes
+
+
+def _items(container: Container, most: int) -> list[Any]:
+    items = list(islice(container.forwards(), most))
+    return [value for _, value in items] if container.is_mapping else items
 
 
 def fingerprint_if_small(given: object) -> int | None:

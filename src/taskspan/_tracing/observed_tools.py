@@ -29,7 +29,7 @@ def close_answered(call: _ModelCall) -> None:
         return
     pending.expire(places)
     if call.run and call.run.is_resumed:
-        _recall_arguments(call, places)
+        _recall_arguments(call, places, call.run.task.id)
     for block in call.record.request.tool_results():
         if asked := _pop(places, block):
             if not asked.is_claimed:
@@ -40,9 +40,9 @@ def close_answered(call: _ModelCall) -> None:
                 return
 
 
-def _recall_arguments(call: _ModelCall, places: list[pending.Place]) -> None:
+def _recall_arguments(call: _ModelCall, places: list[pending.Place], task_id: str) -> None:
     """A paused task's state has no arguments, so its tools were matched by name. The history tells them apart."""
-    bare = [each for place in places for each in place.values() if each.arguments is NOTHING]
+    bare = [each for place in places for each in place.of_task(task_id) if each.arguments is NOTHING]
     if not bare:
         return
     history = (block for message in call.record.request.messages for block in blocks(message))

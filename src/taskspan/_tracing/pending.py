@@ -2,15 +2,16 @@
 
 import atexit
 import os
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 from weakref import WeakSet
 
 from opentelemetry.trace import SpanContext, Tracer
 
-from taskspan._core.arguments import is_same, passes_on
+from taskspan._core.arguments import is_same, passes_on, value_hashes
 from taskspan._core.guard import guarded
+from taskspan._core.index import Index
 from taskspan._core.recent import Recent, lock
 from taskspan._core.records import NOTHING, Failure, ToolRecord
 from taskspan._tracing.run import RunState
@@ -18,6 +19,7 @@ from taskspan._tracing.spans import Output
 
 MAX_PENDING = 2048
 MAX_SECONDS = 3600
+_MAX_CANDIDATES = 16
 
 
 class StartedCall(Protocol):
@@ -94,6 +96,13 @@ class Place:
     def values(self) -> list[PendingCall]:
         return _flat(self._by_id.values())
 
+    def of_task(self, task_id: str) -> list[PendingCall]:
+        return [each for each in self.values() if each.task_id == task_id]
+
+    def candidates(self, run: RunState | None, name: str, arguments: Any, trace_id: int) -> list[PendingCall]:
+        """The blocks that a call of `name` may answer, oldest first."""
+        return [each for each in self.values() if each.name == name and _is_free(each)]
+
     def expire(self) -> list[PendingCall]:
         return _flat(self._by_id.expire())
 
@@ -101,11 +110,84 @@ class Place:
         return _flat(self._by_id.clear())
 
 
+class _SharedPlace(Place):
+    """Holds what all tasks have left unanswered. It is indexed, so that no task has to read the blocks of the others.
+
+    A block is found by its task, its trace, all its values together, or the rarest of them. The last serves a call
+    that has more arguments than the model gave.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._index = Index[PendingCall]()
+
+    def put(self, pending: PendingCall) -> list[PendingCall]:
+        name, hashes = pending.name, value_hashes(pending.arguments)
+        keys: set[Hashable] = {("trace", name, pending.chat.trace_id)}
+        keys.add(("task", pending.task_id) if pending.task_id else ("no task", name))
+        with lock:
+            if pending.arguments:
+                keys.add(("values", name, hash(frozenset(hashes))))
+            if hashes:
+                keys.add(min((("value", name, each) for each in hashes), key=self._index.count))
+            self._index.add(pending, keys)
+            return self._removed(super().put(pending))
+
+    def pop(self, call_id: str) -> PendingCall | None:
+        with lock:
+            if pending := super().pop(call_id):
+                self._index.discard([pending])
+            return pending
+
+    def of_task(self, task_id: str) -> list[PendingCall]:
+        with lock:
+            return list(self._index.newest_first(("task", task_id)))[::-1]
+
+    def candidates(self, run: RunState | None, name: str, arguments: Any, trace_id: int) -> list[PendingCall]:
+        hashes = value_hashes(arguments)
+        keys: list[Hashable] = [("trace", name, trace_id), ("values", name, hash(frozenset(hashes)))]
+        keys += [("value", name, each) for each in hashes]
+        if run is None:
+            keys.append(("no task", name))
+        found = {each for key in keys for each in self._newest_free(key)}
+        if run:
+            found.update(each for each in self.of_task(run.task.id) if each.name == name and _is_free(each))
+        # Every call passes on empty arguments, so those do not show that it answers another task's block.
+        return self._index.in_order(each for each in found if each.arguments or _is_related(each, run, trace_id))
+
+    def _newest_free(self, key: Hashable) -> list[PendingCall]:
+        """Stops only between responses, since the blocks of one response are answered in order."""
+        free: list[PendingCall] = []
+        finished = []
+        for each in self._index.newest_first(key):
+            if len(free) >= _MAX_CANDIDATES and each.response != free[-1].response:
+                break
+            if _is_free(each):
+                free.append(each)
+            elif each.call and each.call.record.ended_at is not None:
+                finished.append(each)
+        # A call that has succeeded only waits for its result to be sent, and that finds it by id.
+        self._index.discard(finished)
+        return free
+
+    def expire(self) -> list[PendingCall]:
+        with lock:
+            return self._removed(super().expire())
+
+    def clear(self) -> list[PendingCall]:
+        with lock:
+            return self._removed(super().clear())
+
+    def _removed(self, gone: list[PendingCall]) -> list[PendingCall]:
+        self._index.discard(gone)
+        return gone
+
+
 def _flat(queues: list[list[PendingCall]]) -> list[PendingCall]:
     return [pending for queue in queues for pending in queue]
 
 
-_outside = Place()
+_outside: Place = _SharedPlace()
 """For calls outside any agent, and for those that outlast theirs."""
 
 _tracers_with_exit_handler: WeakSet[Tracer] = WeakSet()
@@ -147,7 +229,7 @@ def unclaimed(run: RunState, trace_id: int) -> list[PendingCall]:
     with lock:
         below = [each.pending for each in {run: None, **run.task.open_runs} if each.pending and run in each.and_above()]
         found = [each for place in below for each in place.values()]
-        found += [each for each in _outside.values() if (each.task_id, each.chat.trace_id) == (run.task.id, trace_id)]
+        found += [each for each in _outside.of_task(run.task.id) if each.chat.trace_id == trace_id]
     return [each for each in found if not each.is_claimed]
 
 
@@ -155,8 +237,8 @@ def discard(run: RunState, call_ids: set[str]) -> None:
     """Forget these calls of `run`'s task, unless they are running: a paused task's state holds them."""
     with lock:
         for place in places(run):
-            for each in place.values():
-                if each.id in call_ids and each.task_id == run.task.id and not each.is_claimed:
+            for each in place.of_task(run.task.id):
+                if each.id in call_ids and not each.is_claimed:
                     place.pop(each.id)
 
 
@@ -168,10 +250,7 @@ def find_by_arguments(
     nearest = open_run.pending if open_run else _outside
     with lock:
         for place in places(run):
-            free = [each for each in place.values() if each.name == name and _is_free(each)]
-            if place is _outside:
-                # Every call passes on empty arguments, so those do not show that it answers another task's block.
-                free = [each for each in free if each.arguments or _is_related(each, run, trace_id)]
+            free = place.candidates(run, name, arguments, trace_id)
             # The latest response first, since an earlier one may have been abandoned; within it, in order.
             free.sort(key=lambda each: (each.chat.trace_id != trace_id, each.is_claimed, -each.at))
             for matches in (is_same, passes_on):
