@@ -1,12 +1,17 @@
-"""What an earlier release stored still opens, whole. Each sample is one run of the demo, and is never made anew."""
+"""What an earlier release stored still opens, whole. Each sample comes from that release, and is never made anew."""
 
+import json
 import shutil
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from google.protobuf.json_format import Parse
+from google.protobuf.struct_pb2 import Struct
 from support import cli
 from support.receiver import Receiver
 
+import taskspan
 from taskspan._export import spool
 from taskspan._export.config import resolve
 from taskspan._files.folder import TRACES, own_files
@@ -44,3 +49,36 @@ def test_a_tape_of_format_1(tmp_path):
 
     assert (run["turns"], len(run["tool_path"]), run["error"]) == (8, 4, None)
     assert run["result"].startswith("Your order is on its way")
+
+
+def without_empty(fields):
+    return {name: value for name, value in fields.items() if value not in (None, [], {})}
+
+
+STORES = {
+    "text": str,
+    "binary column": lambda text: memoryview(text.encode()),
+    "JSON": json.loads,
+    "decimals": lambda text: json.loads(text, parse_int=Decimal, parse_float=Decimal),
+    "floats": lambda text: json.loads(text, parse_int=float),
+    "protobuf": lambda text: Parse(text, Struct()),
+    "nothing empty": lambda text: json.loads(text, object_hook=without_empty),
+    "numbers as text": lambda text: json.loads(text, parse_int=str, parse_float=str),
+}
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_a_paused_state_of_version_1_from_any_store(otel, store):
+    text = (SAMPLES / "pause-1.json").read_text()
+    written = json.loads(text)
+    with taskspan.agent("support", resume=STORES[store](text)) as run:
+        state = run.pause()
+
+    assert state.pop("seconds") >= written.pop("seconds")
+    if store == "numbers as text":
+        # Nothing tells such a label from one that was text.
+        written["labels"] |= {"seats": "12", "share": "0.5"}
+    # As JSON, so that 12.0 does not pass for 12.
+    kept = {name: state[name] for name in written}
+    assert json.dumps(kept, sort_keys=True) == json.dumps(written, sort_keys=True)
+    assert (run.task_id, run.totals.turns, run.totals.cost_usd) == ("ticket-4711", 1, 0.000105)

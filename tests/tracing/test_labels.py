@@ -3,7 +3,9 @@ import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from fractions import Fraction
 
+import numpy
 import pytest
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 from support.api import HELLO, Api, ask, message, tool_result, tool_use, turn
@@ -161,3 +163,40 @@ def test_a_score_that_cannot_be_recorded_warns_once(otel, caplog, name, value, t
 
     assert otel.spans() == []
     assert ["is not recorded" in warning for warning in caplog.messages] == [True]
+
+
+@pytest.mark.parametrize(
+    ("given", "value"),
+    [
+        (numpy.bool_(True), True),
+        (numpy.bool_(False), False),
+        (numpy.int64(7), 7),
+        (numpy.uint8(7), 7),
+        (numpy.float16(0.5), 0.5),
+        (numpy.float32(0.1), 0.1),
+        (numpy.float64(0.1), 0.1),
+        (numpy.longdouble(0.5), 0.5),
+        (numpy.array(3), 3),
+        (Fraction(1, 4), 0.25),
+    ],
+    ids=repr,
+)
+def test_labels_and_scores_take_any_real_number_or_boolean(otel, given, value):
+    with taskspan.agent("support", labels={"given": given}):
+        taskspan.score("tone", given)
+
+    attributes = otel.named("score tone").attributes
+    assert repr(attributes["taskspan.label.given"]) == repr(value)
+    assert attributes["gen_ai.evaluation.score.value"] == value
+    assert ("gen_ai.evaluation.score.label" in attributes) == isinstance(value, bool)
+
+
+@pytest.mark.parametrize(
+    "given", [numpy.float32("nan"), numpy.array([1, 2]), numpy.timedelta64(1, "ns"), numpy.complex64(1j)], ids=repr
+)
+def test_what_is_no_real_number_is_left_out(otel, caplog, given):
+    with taskspan.agent("support", labels={"given": given}):
+        taskspan.score("tone", given)
+
+    assert [labels_of(span) for span in otel.spans()] == [{}]
+    assert "is left out" in caplog.text and "is not recorded" in caplog.text

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Mapping
+from decimal import Decimal
 from itertools import islice
 
 from taskspan import semconv
 from taskspan._core.guard import guarded, warn_once
+from taskspan._core.numbers import builtin_number
 from taskspan._core.objects import Container, class_name, read
 from taskspan._core.plain import well_formed
 from taskspan._core.recent import lock
@@ -75,7 +77,12 @@ def is_name(name: object) -> bool:
 
 
 def scalar(given: object) -> str | int | float | bool | None:
-    """`given` as an attribute's value, or `None` if it cannot be one. An enum counts as its value, a UUID as text."""
+    """`given` as an attribute's value, or `None` if it cannot be one.
+
+    An enum counts as its value. A UUID counts as text, and so does a `Decimal`, which keeps all its digits that way.
+    """
+    if not issubclass(type(given), str | int | float | Decimal) and (number := builtin_number(given)) is not None:
+        given = number
     value = read(given)
     if type(value) is Container or (issubclass(type(given), float) and type(value) is str):
         return None

@@ -1,11 +1,14 @@
 """What `Run.pause()` gives and `agent(resume=...)` takes. Applications store it, so every version stays readable."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from decimal import Decimal
 from typing import Annotated, Any
 
 import msgspec
 
 from taskspan._core.guard import warn_once
+from taskspan._core.numbers import builtin_number
 from taskspan._core.totals import Totals
 
 VERSION = 1
@@ -26,26 +29,28 @@ class AskedTool(msgspec.Struct):
     """That of the model call which asked for it."""
 
 
-class State(msgspec.Struct):
+class State(msgspec.Struct, kw_only=True):
+    """A field that can be null or empty has a default, since some stores leave such fields out."""
+
     version: int
     task_id: _Text
-    trace: dict[str, _Text]
+    trace: dict[str, _Text] = {}
     """The W3C headers of the agent's first part, which is the parent of all later ones."""
 
     depth: _Count
-    conversation_id: _Text | None
-    prompt_version: _Text | None
-    user_id: _Text | None
-    labels: dict[str, Any]
-    max_turns: int | None
-    max_cost_usd: float | None
+    conversation_id: _Text | None = None
+    prompt_version: _Text | None = None
+    user_id: _Text | None = None
+    labels: dict[str, Any] = {}
+    max_turns: int | None = None
+    max_cost_usd: float | None = None
     turns: _Count
     seconds: _Amount
     """The time worked so far."""
 
     totals: dict[str, _Count | _Amount]
-    symptoms: list[_Text]
-    tool_calls: list[AskedTool]
+    symptoms: list[_Text] = []
+    tool_calls: list[AskedTool] = []
 
     def __post_init__(self) -> None:
         self.totals = {name: kind(self.totals.get(name, 0)) for name, kind in _TOTALS.items()}
@@ -57,17 +62,39 @@ class State(msgspec.Struct):
 
 def untraced(task_id: str) -> dict[str, Any]:
     """The state of a run of which only the id is known."""
-    return State(VERSION, task_id, {}, 0, None, None, None, {}, None, None, 0, 0.0, {}, [], []).as_dict()
+    return State(version=VERSION, task_id=task_id, depth=0, turns=0, seconds=0.0, totals={}).as_dict()
 
 
 def read(given: object) -> State | None:
     """Takes the state or its JSON text. A damaged one warns and gives `None`."""
     try:
-        data = msgspec.json.decode(given) if isinstance(given, str | bytes) else given
-        if isinstance(data, dict) and data.get("version", VERSION) != VERSION:
-            raise ValueError(f"its version is not {VERSION}, so a newer taskspan may have written it")
-        return msgspec.convert(data, State)
+        data = msgspec.json.decode(given) if isinstance(given, str | bytes | bytearray | memoryview) else given
+        if isinstance(data, Mapping):
+            # A protobuf `Struct` is a mapping without `get`.
+            version = dict(data).get("version", VERSION)
+            if version not in (VERSION, str(VERSION)):
+                raise ValueError(f"its version is not {VERSION}, so a newer taskspan may have written it")
+            data = _as_written(data, has_lost_integers=not isinstance(version, int))
+        # Without `strict`, a number may also come as text.
+        return msgspec.convert(data, State, strict=False)
     except (ValueError, RecursionError, msgspec.MsgspecError) as error:
         message = "agent(resume=...) starts a new task, since it was not given a state from Run.pause(): %s."
         warn_once(("resume", str(error)), message, error)
         return None
+
+
+def _as_written(value: object, *, has_lost_integers: bool) -> Any:
+    """Undoes what a store did to the types, and leaves out what is null or empty.
+
+    If the store has one type for all numbers, a whole number is taken to have been an integer.
+    """
+    if isinstance(value, Mapping):
+        items = {name: _as_written(item, has_lost_integers=has_lost_integers) for name, item in value.items()}
+        return {name: item for name, item in items.items() if item not in (None, [], {})}
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        return [_as_written(item, has_lost_integers=has_lost_integers) for item in value]
+    number = builtin_number(value)
+    if has_lost_integers and isinstance(number, float) and number.is_integer():
+        # A `Decimal` may have more digits than its float.
+        return int(value if isinstance(value, Decimal) else number)
+    return value if number is None else number

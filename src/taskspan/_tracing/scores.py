@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, SupportsFloat
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -24,7 +24,7 @@ _BOOLEANS = {"true": True, "false": False}
 
 def score(
     name: str,
-    value: bool | float | str,
+    value: bool | SupportsFloat | str,
     *,
     task: Run | Carrier | object = None,
     comment: str | None = None,
