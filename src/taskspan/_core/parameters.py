@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
+from types import FunctionType, MethodType
 from typing import Any
 
 if sys.version_info >= (3, 14):
@@ -10,10 +11,24 @@ if sys.version_info >= (3, 14):
 
 
 def unevaluated_signature(function: Callable[..., Any]) -> inspect.Signature:
-    """`inspect.signature`, for a function whose annotations may name what is not defined yet, or never is.
+    """`inspect.signature`, for the names, kinds and defaults of the parameters, and not for their annotations.
 
-    Python 3.14 evaluates annotations only when they are asked for, so such a function is valid there.
+    Python 3.14 evaluates annotations only when asked for them, so they may name what is not defined, or run code.
     """
+    function = _without_annotations(function)
     if sys.version_info >= (3, 14):
+        # For other callables, such as classes, this is the one format that does not fail with an annotation.
         return inspect.signature(function, annotation_format=Format.STRING)
     return inspect.signature(function)
+
+
+def _without_annotations(function: Any) -> Any:
+    """A bare copy of a function or a method, because even `Format.STRING` first tries to evaluate annotations."""
+    function = inspect.unwrap(function, stop=lambda each: type(each) is MethodType or hasattr(each, "__signature__"))
+    if type(function) is MethodType:
+        return MethodType(_without_annotations(function.__func__), function.__self__)
+    if type(function) is not FunctionType or hasattr(function, "__signature__"):
+        return function
+    copy = FunctionType(function.__code__, {}, argdefs=function.__defaults__, closure=function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy

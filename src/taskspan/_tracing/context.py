@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, cast
@@ -51,11 +52,22 @@ def carry_into_pool(submit: Callable[..., Future[Any]]) -> Callable[..., Future[
     @functools.wraps(submit)
     def carrying(executor: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         within = context.get_current()
-        if settings.active and settings.active.propagate_threads and scope_of(within).run:
-            function = functools.partial(_run_within, within, function)
-        return submit(executor, function, *args, **kwargs)
+        is_wanted = settings.active and settings.active.propagate_threads and scope_of(within).run
+        if not is_wanted or not is_thread_pool(executor):
+            return submit(executor, function, *args, **kwargs)
+        work = functools.partial(_run_within, within, function)
+        if getattr(sys.flags, "thread_inherit_context", False):
+            # A worker that this call starts would stay in the agent for all of its later work.
+            return _run_within(Context(), submit, executor, work, *args, **kwargs)
+        return submit(executor, work, *args, **kwargs)
 
     return carrying
+
+
+def is_thread_pool(executor: ThreadPoolExecutor) -> bool:
+    """False for an `InterpreterPoolExecutor`, a subclass that pickles its work, which a context does not survive."""
+    module = sys.modules.get("concurrent.futures.interpreter")
+    return not isinstance(executor, getattr(module, "InterpreterPoolExecutor", ()))
 
 
 def _run_within(within: Context, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
