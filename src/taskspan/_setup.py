@@ -22,7 +22,6 @@ _RECORD = "TASKSPAN_RECORD"
 
 _lock = threading.RLock()
 _patches = Patches()
-_thread_patches = Patches()
 _named: dict[str, Any] = {}
 """The settings given as arguments, over all calls so far."""
 
@@ -81,7 +80,6 @@ def uninstrument() -> None:
         pending.end_held_outside()
         pending.forget()
         settings.active, masking.mask = None, masking.default
-        _thread_patches.undo()
         _patches.undo()
         _agent_sdk.stop_waiting()
         sessions.forget()
@@ -116,8 +114,8 @@ def install_hooks(*, must_stop_calls: bool) -> None:
         if settings.active is None:
             _apply()
         hooks.installed = hooks.installed or session.Session()
-        _thread_patches.apply(threading.Thread, "start", session.carry_into_thread)
-        _thread_patches.apply(ThreadPoolExecutor, "submit", session.carry_into_pool)
+        _patches.apply(threading.Thread, "start", session.carry_into_thread)
+        _patches.apply(ThreadPoolExecutor, "submit", session.carry_into_pool)
 
 
 def describe() -> dict[str, str]:

@@ -24,7 +24,7 @@ from taskspan._tracing import hooks, settings
 from taskspan._tracing.context import current_agent
 from taskspan._tracing.spans import Output
 from taskspan._tracing.unattributed import Unattributed
-from taskspan._tracing.wrapping import Arguments, Keywords, Step, arguments_by_name, traced
+from taskspan._tracing.wrapping import Arguments, Begin, Keywords, Step, async_generator_step, traced
 
 _Method = Callable[..., Any]
 
@@ -90,15 +90,29 @@ class _Transport:
         await self._transport.close()
 
 
-def _takes_prompt(method: _Method, begin: Callable[[Any, Keywords], Step | None]) -> _Method:
-    by_name = arguments_by_name(method)
+def _with_prompt(begin: Callable[[Any, Keywords], Step | None], *names: str) -> Begin:
+    """`names` are the method's first parameters after `self`, which another library's wrapper may not show."""
 
     def checked(args: Arguments, kwargs: Keywords) -> Step | None:
         if hooks.installed:
             hooks.installed.cannot_tape(_SOURCE, current_agent())
-        return guarded(begin)(args[0], by_name(args, kwargs)) if settings.active else None
+        given = dict(zip(names, args[1:], strict=False)) | kwargs
+        return guarded(begin)(args[0], given) if settings.active else None
 
-    return traced(method, checked)
+    return checked
+
+
+def _wrap_process_query(process: _Method) -> _Method:
+    # Another library's wrapper may hide that this is an async generator, so `traced` could not tell.
+    return functools.wraps(process)(async_generator_step(process, _with_prompt(_begin_query, "prompt", "options")))
+
+
+def _wrap_connect(connect: _Method) -> _Method:
+    return traced(connect, _with_prompt(_begin_connect, "prompt"))
+
+
+def _wrap_query(query: _Method) -> _Method:
+    return traced(query, _with_prompt(_begin_prompt, "prompt"))
 
 
 def _begin_query(_: Any, given: Keywords) -> Step:
@@ -164,9 +178,9 @@ def _wrap_mcp_request(handle: _Method) -> _Method:
 
 
 _PATCHES: tuple[tuple[str, str, str, Callable[[_Method], _Method]], ...] = (
-    ("_internal.client", "InternalClient", "process_query", functools.partial(_takes_prompt, begin=_begin_query)),
-    ("client", "ClaudeSDKClient", "connect", functools.partial(_takes_prompt, begin=_begin_connect)),
-    ("client", "ClaudeSDKClient", "query", functools.partial(_takes_prompt, begin=_begin_prompt)),
+    ("_internal.client", "InternalClient", "process_query", _wrap_process_query),
+    ("client", "ClaudeSDKClient", "connect", _wrap_connect),
+    ("client", "ClaudeSDKClient", "query", _wrap_query),
     ("_internal.query", "Query", "start", _wrap_start),
     ("_internal.query", "Query", "_handle_sdk_mcp_request", _wrap_mcp_request),
 )

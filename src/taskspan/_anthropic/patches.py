@@ -95,7 +95,7 @@ PATCHES = (
     Patch(
         _RUNNERS,
         "__run__",
-        {"BaseSyncToolRunner": runner.wrap_run, "BaseAsyncToolRunner": runner.wrap_run},
+        {"BaseSyncToolRunner": runner.wrap_run, "BaseAsyncToolRunner": runner.wrap_async_run},
         "a tool runner as an agent, and its max_iterations",
     ),
     Patch(

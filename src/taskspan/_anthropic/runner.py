@@ -1,5 +1,6 @@
 """The SDK's tool runner as an agent's loop, and its function tools as measured tools."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +17,7 @@ from taskspan._tracing.context import Scope, current_scope, scope_of, with_scope
 from taskspan._tracing.hooks import Invocation
 from taskspan._tracing.spans import short_text
 from taskspan._tracing.tool import begin_function
-from taskspan._tracing.wrapping import Arguments, Keywords, Step, traced
+from taskspan._tracing.wrapping import Arguments, Keywords, Step, async_generator_step, generator_step, traced
 
 NAME = "tool_runner"
 SDK_SPAN_NAME = "anthropic.messages.tool_runner"
@@ -73,16 +74,22 @@ def runner_stand_in(attributes: Attributes) -> Span | None:
     return RunnerSpan(trace.get_current_span(), scope)
 
 
-def wrap_run(run: Callable[..., Any]) -> Callable[..., Any]:
-    @guarded
-    def begin(args: Arguments, _: Keywords) -> Step | None:
-        if settings.active is None:
-            return None
-        loop = Loop(args[0], settings.active)
-        setattr(args[0], _LOOP, loop)
-        return loop
+@guarded
+def _begin_loop(args: Arguments, _: Keywords) -> Step | None:
+    if settings.active is None:
+        return None
+    loop = Loop(args[0], settings.active)
+    setattr(args[0], _LOOP, loop)
+    return loop
 
-    return traced(run, begin)
+
+def wrap_run(run: Callable[..., Any]) -> Callable[..., Any]:
+    # Another library's wrapper may hide that this is a generator, so `traced` could not tell.
+    return functools.wraps(run)(generator_step(run, _begin_loop))
+
+
+def wrap_async_run(run: Callable[..., Any]) -> Callable[..., Any]:
+    return functools.wraps(run)(async_generator_step(run, _begin_loop))
 
 
 def wrap_tool_turn(generate: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,25 +1,127 @@
-"""Replacing attributes of other people's classes, and putting them back."""
+"""Replacing methods of other people's classes, and putting them back.
 
+Other libraries patch the same methods, before or after us, and undo their patches in any order.
+"""
+
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
+
+Wrap = Callable[[Any], Any]
+"""Takes an attribute as its class gives it, and gives a function, a static method or a property to replace it."""
+
+_WRAPT_CLASSES = ("FunctionWrapper", "BoundFunctionWrapper")
 
 
 class Patches:
     def __init__(self) -> None:
-        self._applied: dict[tuple[type, str], tuple[Any, Any]] = {}
+        self._applied: dict[tuple[type, str, Wrap], _Patch] = {}
+        self._undone: list[_Patch] = []
+        """Those that another library's wrapper covers, and that wait for it to go."""
 
-    def apply(self, owner: type, name: str, wrap: Callable[[Any], Any]) -> None:
-        if (owner, name) not in self._applied:
-            original = vars(owner)[name]
-            # Another library's wrapper may be a descriptor, as wrapt's is. It finds `self` among its arguments only if
-            # it was looked up on the class.
-            wrapper = wrap(getattr(owner, name))
-            self._applied[owner, name] = (original, wrapper)
-            setattr(owner, name, wrapper)
+    def apply(self, owner: type, name: str, wrap: Wrap) -> None:
+        """Does nothing if the patch is in place already."""
+        key = (owner, name, wrap)
+        if earlier := self._applied.get(key):
+            if not earlier.was_dropped():
+                return
+            earlier.is_on = False
+            del self._applied[key]
+        self._remove_undone()
+        self._applied[key] = _Patch(owner, name, wrap)
 
     def undo(self) -> None:
-        for (owner, name), (original, wrapper) in list(self._applied.items()):
-            # Under another library's wrapper ours has to stay. It passes calls through while tracing is off.
-            if vars(owner).get(name) is wrapper:
-                setattr(owner, name, original)
-                del self._applied[owner, name]
+        for patch in self._applied.values():
+            patch.is_on = False
+            self._undone.append(patch)
+        self._applied.clear()
+        self._remove_undone()
+
+    def _remove_undone(self) -> None:
+        for patch in self._undone[::-1]:
+            if patch.remove() or patch.was_dropped():
+                self._undone.remove(patch)
+
+
+class _Patch:
+    """One replacement. Once it is off it only passes calls on, since another library may go on calling it.
+
+    It goes beneath wrapt's wrappers, because OpenTelemetry's instrumentations can only undo one that is on top.
+    """
+
+    def __init__(self, owner: type, name: str, wrap: Wrap) -> None:
+        self._owner, self._name = owner, name
+        self.is_on = True
+        holder, attribute, self._original = _beneath_wrapt(owner, name)
+        original = self._original
+        if hasattr(type(original), "__get__"):
+            original = original.__get__(None, owner)
+        wrapper = wrap(_keeping_async(original))
+        replacement: Any
+        if isinstance(wrapper, property):
+            self._function = self._switch(wrapper.__get__, original.__get__)
+            replacement = wrapper.getter(self._function)
+        elif isinstance(wrapper, staticmethod):
+            self._function = self._switch(wrapper.__func__, original)
+            replacement = staticmethod(self._function)
+        else:
+            self._function = replacement = self._switch(wrapper, original)
+        # `inspect` and other libraries follow this to the function beneath.
+        vars(self._function)["__wrapped__"] = _function_of(self._original)
+        setattr(holder, attribute, replacement)
+
+    def remove(self) -> bool:
+        """False if a wrapper that is not wrapt's covers it, or if it is gone already."""
+        if self._name not in vars(self._owner):
+            return False
+        holder, attribute, found = _beneath_wrapt(self._owner, self._name)
+        if _function_of(found) is not self._function:
+            return False
+        setattr(holder, attribute, self._original)
+        return True
+
+    def was_dropped(self) -> bool:
+        """Whether a library that patched before us has put back what it found, which took our patch away too."""
+        top = _function_of(vars(self._owner).get(self._name))
+        innermost = inspect.unwrap(top, stop=lambda function: function is self._function)
+        return innermost is inspect.unwrap(self._function)
+
+    def _switch(self, wrapper: Callable[..., Any], original: Callable[..., Any]) -> Any:
+        @functools.wraps(wrapper)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            function = wrapper if self.is_on else original
+            return function(*args, **kwargs)
+
+        return _keeping_async(call)
+
+
+def _keeping_async(function: Any) -> Any:
+    """A plain function around an async one hides that it is async. This gives an async one in its place."""
+    if inspect.iscoroutinefunction(function) or not inspect.iscoroutinefunction(inspect.unwrap(function)):
+        return function
+
+    @functools.wraps(function)
+    async def call(*args: Any, **kwargs: Any) -> Any:
+        return await function(*args, **kwargs)
+
+    return call
+
+
+def _beneath_wrapt(owner: type, name: str) -> tuple[Any, str, Any]:
+    """The first value that is no wrapper of wrapt's, after the object and the attribute that hold it."""
+    holder, attribute, value = owner, name, vars(owner)[name]
+    # The classes are known by name, since some libraries carry their own copy of wrapt.
+    while any(kind.__name__ in _WRAPT_CLASSES for kind in type(value).__mro__):
+        # Undoing the upper of two wrappers leaves the lower one bound, and a bound one calls through its parent.
+        holder = value if value._self_parent is None else value._self_parent
+        attribute, value = "__wrapped__", holder.__wrapped__
+    return holder, attribute, value
+
+
+def _function_of(attribute: Any) -> Any:
+    if isinstance(attribute, property):
+        return attribute.fget
+    if isinstance(attribute, staticmethod):
+        return attribute.__func__
+    return attribute

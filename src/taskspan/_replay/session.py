@@ -3,9 +3,10 @@
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import MethodType
 from typing import Any, NamedTuple, TypeVar
 
 from taskspan import semconv
@@ -13,7 +14,7 @@ from taskspan._core.records import AgentRecord, Record, ToolRecord
 from taskspan._core.reply import RawResponse
 from taskspan._replay.observer import Observer
 from taskspan._replay.player import Player
-from taskspan._tracing.context import current_agent
+from taskspan._tracing.context import current_agent, is_thread_pool
 from taskspan._tracing.hooks import Invocation, Overrides, RawRequest
 from taskspan._tracing.wrapping import leave
 
@@ -135,14 +136,16 @@ def _tapes_of(request: RawRequest) -> Tapes:
     return (request.call and request.call.hook_state) or in_force(request.agent)
 
 
-def carry_into_thread(start: Callable[[threading.Thread], None]) -> Callable[[threading.Thread], None]:
+def carry_into_thread(start: Callable[..., R]) -> Callable[..., R]:
     """The tapes go in the thread's own context, so a shared worker that runs other contexts is not affected."""
 
     @functools.wraps(start)
-    def starting(thread: threading.Thread) -> None:
+    def starting(thread: threading.Thread, *args: Any, **kwargs: Any) -> R:
         if (tapes := here.get() or NONE) is not NONE:
-            thread.run = functools.partial(_run, tapes, thread.run)  # type: ignore[method-assign]
-        start(thread)
+            run = thread.run
+            # It stays a method, because sentry-sdk takes the function out of it and calls that with the thread.
+            thread.run = MethodType(lambda _: _run(tapes, run), thread)  # type: ignore[method-assign]
+        return start(thread, *args, **kwargs)
 
     return starting
 
@@ -151,7 +154,9 @@ def carry_into_pool(submit: Callable[..., Future[Any]]) -> Callable[..., Future[
     """Work gets the tapes of whoever submits it, and not those of whoever caused the worker to start."""
 
     @functools.wraps(submit)
-    def carrying(executor: object, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+    def carrying(executor: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if not is_thread_pool(executor):
+            return submit(executor, function, *args, **kwargs)
         work = functools.partial(_run, here.get() or NONE, function)
         return _run(NONE, submit, executor, work, *args, **kwargs)
 
