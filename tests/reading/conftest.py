@@ -42,6 +42,7 @@ def cli(capsys):
             code = exit.code or 0
         out, err = capsys.readouterr()
         assert code == status, out + err
+        assert "(unexpected " not in err, err
         return SimpleNamespace(out=out, err=err, text=" ".join(out.split()))
 
     def fails(*args):

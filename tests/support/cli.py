@@ -14,6 +14,7 @@ def run(*args, status=0, env=None, **options):
     environment = {**os.environ, "COLUMNS": "80", **(env or {})}
     done = subprocess.run([PROGRAM, *map(str, args)], capture_output=True, text=True, env=environment, **options)
     assert "Traceback (most recent" not in done.stderr, done.stderr
+    assert "(unexpected " not in done.stderr, done.stderr
     assert done.returncode == status, done.stdout + done.stderr
     return done
 

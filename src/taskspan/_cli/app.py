@@ -9,8 +9,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from taskspan._cli.errors import CommandError
-from taskspan._reading.errors import ReadError
+from taskspan._cli.errors import describe
 from taskspan._views.escaping import escaped
 
 
@@ -73,8 +72,8 @@ def main(args: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="replace")
     try:
         _run(args)
-    except (CommandError, ReadError) as error:
-        print(f"error: {escaped(str(error))}", file=sys.stderr)
+    except Exception as error:
+        print(f"error: {escaped(describe(error))}", file=sys.stderr)
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -1,12 +1,25 @@
 """How a command fails."""
 
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from taskspan._reading.errors import ReadError
+
 
 class CommandError(Exception):
     """Ends the command with its message, as one line on standard error, and exit status 1."""
+
+
+def describe(error: Exception) -> str:
+    """The one line with which a command ends. For an unforeseen error it has the place, for a bug report."""
+    if isinstance(error, CommandError | ReadError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{error} (unexpected {type(error).__name__} at {Path(frame.filename).name}:{frame.lineno})"
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Figures over many tasks."""
 
-import math
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -185,7 +185,8 @@ def _spread(values: Sequence[float]) -> dict[str, float | None]:
         return dict.fromkeys(("mean", "p50", "p95"))
     ordered = sorted(values)
     figures = {
-        "mean": math.fsum(ordered) / len(ordered),
+        # This mean is exact, where a sum of large scores would overflow.
+        "mean": float(statistics.mean(ordered)),
         "p50": _quantile(ordered, 0.5),
         "p95": _quantile(ordered, 0.95),
     }

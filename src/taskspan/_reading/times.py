@@ -9,11 +9,16 @@ from taskspan._reading.errors import ReadError
 _AGE = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?|w|weeks?)(?: ago)?")
 _CLOCK = re.compile(r"(\d\d?):\d\d(:\d\d)?(Z|[-+]\d\d(:?\d\d)?)?")
 _DAY = 86400 * 10**9
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FIRST_SECOND = int(datetime(1, 1, 1, tzinfo=UTC).timestamp())
+_LAST_SECOND = int(datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp())
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def iso(nanoseconds: int) -> str:
-    return datetime.fromtimestamp(nanoseconds // 1000 / 1e6, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+    """A time before the year 1 or after the year 9999 is shown as the nearest that has a date."""
+    microseconds = min(max(nanoseconds // 1000, _FIRST_SECOND * 10**6), _LAST_SECOND * 10**6)
+    return (_EPOCH + timedelta(microseconds=microseconds)).isoformat(timespec="milliseconds")[:-6] + "Z"
 
 
 def moment(given: str | date | timedelta | None, option: str) -> int | None:
