@@ -1,14 +1,22 @@
 """Stuck, killed and resumed tasks in processes of their own, as files and a back end show them."""
 
 import json
+import os
+import stat
 import threading
+import time
+from contextlib import suppress
+from glob import glob
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from support.jaeger import tags_of
-from support.servers import wait_until
+from support.model_server import Handler
+from support.runs import spans_in
+from support.servers import serving, wait_until
 
+import taskspan
 from taskspan._cli import show
 from taskspan._cli.app import main
 from taskspan._core import processes
@@ -79,7 +87,15 @@ def cli(capsys, monkeypatch):
 
 
 def written():
-    return "".join(path.read_text() for path in Path("traces").glob("*.jsonl"))
+    texts = []
+    for path in [*Path("traces").glob("*.jsonl"), *copies_on_disk()]:
+        with suppress(FileNotFoundError):
+            texts.append(path.read_text())
+    return "".join(texts)
+
+
+def copies_on_disk():
+    return [Path(path) for path in glob("traces/*.open/*.span")]
 
 
 @pytest.fixture
@@ -128,7 +144,100 @@ def test_a_stuck_task_shows_what_it_waits_on_and_then_ends_as_ever(stuck, cli, r
         assert "still running" in running and "unfinished" not in ended and "2 tool calls (1 failed)" in ended
         assert sorted(receiver.names) == sorted([*NAMES, NAMES[1]])
         assert cli("push", "traces", "--json")["sent"] == 6
-    assert not [*Path("spool").glob("*.open")]
+    assert not [*Path().glob("*/*.open")]
+    (file,) = Path("traces").iterdir()
+    assert sorted(span["name"] for span in spans_in(file)) == sorted([*NAMES, NAMES[1]])
+
+
+def test_slow_model_calls_are_in_the_file_once(process, monkeypatch):
+    copied = []
+
+    class SlowModel(Handler):
+        def do_POST(self):
+            copied.append(wait_until(lambda: len(copies_on_disk()) == 2, "copies of the agent and the call"))
+            super().do_POST()
+
+    with serving(SlowModel) as url:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", url)
+        process("task('a'); task('b')")
+
+    names = sorted([span["name"] for span in spans_in(file)] for file in Path("traces").iterdir())
+    assert copied == [True, True]
+    assert names == [[NAMES[1], "invoke_agent a"], [NAMES[1], "invoke_agent b"]]
+
+
+@pytest.fixture
+def first_step(stuck):
+    """The trace file of a task that is still in its first step, so that no span of it has ended."""
+    script = "with taskspan.agent('support', task_id='T1', user_id='ada'): taskspan.tool(name='report')(wait)()"
+    stuck.start(-9, script, copies=0)
+    wait_until(lambda: len(copies_on_disk()) == 2, "both copies")
+    (file,) = wait_until(lambda: glob("traces/*.jsonl"), "the trace file")
+    yield Path(file)
+    if not Path("go").exists():
+        stuck.go("kill")
+
+
+def test_a_task_with_no_ended_span_is_read_from_its_folder_its_file_or_a_link(first_step, cli):
+    Path("latest").symlink_to(first_step)
+    assert spans_in(first_step) == []
+    for where in ("traces", str(first_step), "latest"):
+        for run in ("last", "T1", first_step.stem[:8]):
+            task = cli("show", run, "--from", where, "--json")
+            assert (task["running"], task["tool_calls"], task["warnings"]) == (True, 1, [])
+        assert [task["task_id"] for task in cli("list", "--user", "ada", "--from", where, "--json")] == ["T1"]
+        assert "1 task" in cli("stats", "--from", where)
+        assert [task.status for task in taskspan.read(where)] == ["unfinished"]
+
+
+def test_copies_are_private(first_step):
+    copy = copies_on_disk()[0]
+    modes = [stat.S_IMODE(path.stat().st_mode) for path in (first_step, copy, copy.parent, first_step.parent)]
+    assert modes == [0o600, 0o600, 0o700, 0o700]
+
+
+@pytest.fixture(params=["with its file", "with its file deleted by hand"])
+def killed(first_step, stuck, request):
+    stuck.go("kill")
+    if request.param != "with its file":
+        first_step.unlink()
+
+
+@pytest.mark.parametrize("option", [("--user", "ada"), ("--task", "T1"), ("--older-than", "2999-01-01")])
+def test_prune_deletes_the_copies(killed, cli, option):
+    size = sum(path.stat().st_size for path in Path("traces").glob("*.open/*"))
+    assert cli("prune", *option, "--dry-run", "--json")["bytes"] == size
+    assert len(copies_on_disk()) == 2
+    cli("prune", *option)
+    assert os.listdir("traces") == []
+
+
+def test_push_sends_the_copies_once_however_they_are_named(killed, cli, receiver):
+    with receiver.up():
+        for paths in (["traces"], glob("traces/*")):
+            assert cli("push", *paths, "--json")["sent"] == 2
+
+
+@pytest.mark.parametrize("limit", [{"max_days": 2}, {"max_bytes": 1000}])
+def test_retention_deletes_the_copies_and_nothing_else(killed, start, limit):
+    notes = copies_on_disk()[0].with_name("notes.txt")
+    notes.write_text("mine")
+    for path in Path("traces").rglob("*"):
+        os.utime(path, (0, time.time() - 3 * 86400))
+
+    service = start(taskspan.JSONLExporter("traces", **limit))
+    service.tasks(1)
+    service.stop()
+    assert list(notes.parent.iterdir()) == [notes]
+    assert [span["name"] for file in Path("traces").glob("*.jsonl") for span in spans_in(file)] == ["s0"]
+
+
+def test_a_damaged_copy_costs_only_itself(killed, cli):
+    (tool,) = [copy for copy in copies_on_disk() if "execute_tool" in copy.read_text()]
+    tool.write_bytes(tool.read_bytes()[:200])
+
+    task = cli("show", "--json")
+    assert (task["agent"], task["tool_calls"], len(task["warnings"])) == ("support", 0, 1)
 
 
 def test_pushing_files_leaves_out_what_still_runs(stuck, cli, receiver):

@@ -79,7 +79,7 @@ def command(
     for file in chosen:
         try:
             if not dry_run:
-                file.path.unlink(missing_ok=True)
+                file.delete()
             deleted.append(file)
         except OSError as error:
             failures.append(f"cannot delete {file.path}: {error.strerror}")

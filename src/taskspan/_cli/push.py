@@ -1,5 +1,6 @@
 """`taskspan push`."""
 
+import io
 import os
 import sys
 import time
@@ -14,7 +15,7 @@ from rich.progress import Progress
 
 from taskspan._cli import options, sending
 from taskspan._cli.errors import CommandError
-from taskspan._core import clock, suffixes
+from taskspan._core import clock
 from taskspan._export import encoding, queues
 from taskspan._export import spool as spools
 from taskspan._export.config import Endpoint
@@ -23,7 +24,9 @@ from taskspan._export.provisional import FileFilter
 from taskspan._export.sender import Sender
 from taskspan._export.sqlite import DISK_ERRORS, cause, is_damage
 from taskspan._export.transport import ADVICE, Result
+from taskspan._files import copies
 from taskspan._files.json_documents import read_documents
+from taskspan._reading.folders import trace_files
 from taskspan._reading.report import Report
 from taskspan._views.terminal import Terminal, TerminalReport
 from taskspan._views.units import counted
@@ -135,20 +138,24 @@ class _Push:
         def warn(fault: str) -> None:
             self._report.warn(f"{path}: {fault}, and was skipped")
 
-        copies = FileFilter()
+        once = FileFilter()
         try:
-            with open(path, "rb") as file:
-                size = os.fstat(file.fileno()).st_size
-                for request in read_documents(file, encoding.from_json, warn):
-                    self._gather(copies.without_copies(request))
-                    self._bar.update(self._task, completed=done + (file.tell() / size if size else 1))
+            copied = copies.read(path.resolve())
+            for request in read_documents(io.BufferedReader(io.BytesIO(copied)), encoding.from_json, warn):
+                self._gather(once.without_copies(request))
+            if path.exists() or not copied:
+                with open(path, "rb") as file:
+                    size = os.fstat(file.fileno()).st_size
+                    for request in read_documents(file, encoding.from_json, warn):
+                        self._gather(once.without_copies(request))
+                        self._bar.update(self._task, completed=done + (file.tell() / size if size else 1))
         except OSError as error:
-            self._report.warn(f"cannot read {path}: {error.strerror}")
+            self._report.warn(f"cannot read {error.filename or path}: {error.strerror}")
             return
-        for request in copies.left_by_the_dead():
+        for request in once.left_by_the_dead():
             self._gather(request)
-        if copies.still_open:
-            self._report.note(f"{path}: left out {counted(copies.still_open, 'span')} that may still be running")
+        if once.still_open:
+            self._report.note(f"{path}: left out {counted(once.still_open, 'span')} that may still be running")
 
     def _gather(self, request: encoding.Request) -> None:
         """Small requests are sent together."""
@@ -197,12 +204,11 @@ def _files(paths: list[Path]) -> list[Path]:
 
 
 def _in_folder(folder: Path) -> list[Path]:
+    # A shell's `traces/*` names the folders of copies too.
+    if trace_file := copies.trace_file_of(folder):
+        return [Path(trace_file)]
+
     def refuse(error: OSError) -> None:
         raise CommandError(f"cannot read {error.filename}: {error.strerror}")
 
-    found = []
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        visible = (name for name in names if not name.startswith("."))
-        found += [Path(parent, name) for name in visible if name.lower().endswith(suffixes.TRACES)]
-    return sorted(found)
+    return sorted(Path(path) for path, _ in trace_files(str(folder), refuse))

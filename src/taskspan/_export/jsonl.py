@@ -1,7 +1,9 @@
 """Trace files: one file of OTLP JSON Lines for each trace."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExportResult
@@ -9,8 +11,10 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from taskspan._core.guard import guarded, is_interruption
 from taskspan._export import drops, encoding, lifecycle
 from taskspan._export.drops import Drops, Reason
+from taskspan._export.open_folder import SpanFiles
 from taskspan._export.processor import LocalExporter
-from taskspan._files.folder import TRACES, Folder
+from taskspan._files.copies import folder_of, remove_folder_if_empty
+from taskspan._files.folder import TRACES, Folder, make_private_folder
 from taskspan._files.limits import folder_argument
 
 DEFAULT_DIRECTORY = "traces"
@@ -36,6 +40,7 @@ class JSONLExporter(LocalExporter):
         self._folder = Folder(path, TRACES, max_bytes=max_bytes, max_days=max_days)
         self._target = os.path.realpath(path)
         self._drops = Drops()
+        self._copies = SpanFiles()
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         return SpanExportResult.SUCCESS if self._write(spans) else SpanExportResult.FAILURE
@@ -54,24 +59,43 @@ class JSONLExporter(LocalExporter):
         self._folder.sweep_if_due()
 
     def _save_open(self, copies: Sequence[ReadableSpan]) -> None:
-        if copies:
-            self._write(copies, are_copies=True)
+        for copy in copies:
+            for trace_id, request in encoding.encode_traces([copy], Drops()):
+                # A copy that cannot be written is no lost span.
+                with suppress(OSError):
+                    self._write_copy(f"{trace_id:032x}", copy.context.span_id, _line(request))
+
+    def _write_copy(self, trace_id: str, span_id: int, line: bytes) -> None:
+        folder = Path(folder_of(self._folder.path_of(trace_id)))
+        if folder.is_symlink():
+            return
+        make_private_folder(folder.parent)
+        make_private_folder(folder)
+        self._copies.write(folder, span_id, line)
+        # So a task can be named by its file before any span has ended, and the file's time says when it last ran.
+        self._folder.touch(trace_id)
+
+    def _forget_open(self, span_ids: Iterable[int]) -> None:
+        for folder in self._copies.remove(span_ids):
+            remove_folder_if_empty(folder)
 
     @guarded
-    def _write(self, spans: Sequence[ReadableSpan], *, are_copies: bool = False) -> bool:
+    def _write(self, spans: Sequence[ReadableSpan]) -> bool:
         written = 0
-        for trace_id, request in encoding.encode_traces(spans, Drops() if are_copies else self._drops):
+        for trace_id, request in encoding.encode_traces(spans, self._drops):
             count = encoding.count(request)
-            line = TRACES.opening + encoding.to_json(request).removeprefix('{"resourceSpans":').encode() + b"\n"
             try:
-                self._folder.append(f"{trace_id:032x}", line, lifecycle.lock_deadline())
+                self._folder.append(f"{trace_id:032x}", _line(request), lifecycle.lock_deadline())
                 written += count
             except OSError as error:
                 if is_interruption(error):
                     raise
-                # A copy that cannot be written is no lost span.
-                if not are_copies:
-                    self._drops.count(Reason.WRITE_FAILED, count, f"{self._folder.directory}: {error.strerror}")
+                self._drops.count(Reason.WRITE_FAILED, count, f"{self._folder.directory}: {error.strerror}")
+        self._forget_open(span.context.span_id for span in spans if span.context)
         if not lifecycle.task_deadline.get():
             self._idle()
         return written == len(spans)
+
+
+def _line(request: encoding.Request) -> bytes:
+    return TRACES.opening + encoding.to_json(request).removeprefix('{"resourceSpans":').encode() + b"\n"

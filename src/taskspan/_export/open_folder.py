@@ -1,6 +1,6 @@
-"""Where a process that sends over OTLP keeps the copies of its open spans, and how a dead one's are sent.
+"""Keeps a file for each open span, with its latest copy, until the span ends. Trace files and OTLP both use this.
 
-Each process has a folder beside the spool, with a file for each span, and holds a lock on it for as long as it lives.
+A process that sends over OTLP has a folder of them beside the spool, and holds a lock on it for as long as it lives.
 The system releases that lock however the process ends, so whoever can take it may move the spans into the spool.
 """
 
@@ -22,7 +22,8 @@ from taskspan._export import encoding, provisional, spool
 from taskspan._export.drops import Drops
 from taskspan._export.queues import Batch
 from taskspan._export.sqlite import DISK_ERRORS
-from taskspan._files.folder import make_private_folder
+from taskspan._files.copies import PARTIAL_SUFFIX, SPAN_SUFFIX
+from taskspan._files.folder import make_private_folder, open_private
 
 if sys.platform != "win32":
     import fcntl
@@ -32,6 +33,40 @@ _ALIVE = "alive"
 """An empty file, whose time says when the process was last known to run."""
 
 
+class SpanFiles:
+    """The copies that this process has on disk. One thread writes them, and any thread may remove them."""
+
+    def __init__(self) -> None:
+        self._paths: dict[int, Path] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._paths)
+
+    def write(self, folder: Path, span_id: int, copy: bytes) -> None:
+        """Replace the span's copy in one step, so that neither a reader nor a kill meets half of one."""
+        path = folder / f"{span_id:016x}{SPAN_SUFFIX}"
+        partial = path.with_suffix(PARTIAL_SUFFIX)
+        try:
+            with open(partial, "wb", opener=open_private) as file:
+                file.write(copy)
+            partial.replace(path)
+        except OSError:
+            partial.unlink(missing_ok=True)
+            raise
+        self._paths[span_id] = path
+
+    def remove(self, span_ids: Iterable[int]) -> set[Path]:
+        """Remove the copies of those spans that have one, and give the folders that they were in."""
+        folders = set()
+        for span_id in span_ids if self._paths else ():
+            if path := self._paths.pop(span_id, None):
+                folders.add(path.parent)
+                # Not `suppress`, since this may be the application's thread, where a time limit is an OSError too.
+                with ignoring_errors():
+                    path.unlink()
+        return folders
+
+
 class OpenFolder:
     """It is made when the first span is written. A disk that fails costs only the copies, and Windows has none."""
 
@@ -39,7 +74,7 @@ class OpenFolder:
         name = f"{spool_path.stem}.{account}.{int(min(max_seconds, 1e11))}.{uuid.uuid4().hex[:12]}.open"
         self._path = spool_path.with_name(name)
         self._lock: int | None = None
-        self._span_ids: set[int] = set()
+        self._files = SpanFiles()
 
     def write(self, spans: Sequence[ReadableSpan]) -> None:
         with suppress(OSError):
@@ -47,22 +82,15 @@ class OpenFolder:
                 self._create()
             for span in spans if self._lock is not None else ():
                 for _, request in encoding.encode_traces([span], Drops()):
-                    self._span_ids.add(span.context.span_id)
-                    with open(self._path / "next", "wb", opener=_private) as file:
-                        file.write(request.SerializeToString())
-                    (self._path / "next").replace(self._file_of(span.context.span_id))
-            if self._span_ids:
+                    self._files.write(self._path, span.context.span_id, request.SerializeToString())
+            if self._files:
                 (self._path / _ALIVE).touch(0o600)
 
     def remove(self, span_ids: Iterable[int]) -> None:
-        for span_id in self._span_ids.intersection(span_ids) if self._span_ids else ():
-            self._span_ids.discard(span_id)
-            # Not `suppress`, since this may be the application's thread, where a time limit is an OSError too.
-            with ignoring_errors():
-                self._file_of(span_id).unlink()
+        self._files.remove(span_ids)
 
     def remove_if_empty(self) -> None:
-        if self._lock is not None and not self._span_ids:
+        if self._lock is not None and not self._files:
             shutil.rmtree(self._path, ignore_errors=True)
             self.let_go()
 
@@ -71,9 +99,6 @@ class OpenFolder:
         lock, self._lock = self._lock, None
         if lock is not None:
             os.close(lock)
-
-    def _file_of(self, span_id: int) -> Path:
-        return self._path / f"{span_id:016x}.span"
 
     def _create(self) -> None:
         # It gets its real name only once it is locked, so that nobody takes it for a dead process's.
@@ -106,7 +131,7 @@ def spool_what_the_dead_left(directory: Path) -> None:
 
 def _move(folder: Path, to: spool.Spool, max_seconds: float) -> None:
     last_alive = max((file.stat().st_mtime_ns for file in folder.iterdir()), default=0)
-    for number, file in enumerate(folder.glob("*.span")):
+    for number, file in enumerate(folder.glob(f"*{SPAN_SUFFIX}")):
         # A machine that lost power may have left a file cut short.
         with suppress(DecodeError):
             request = encoding.Request.FromString(file.read_bytes())
@@ -132,7 +157,3 @@ def _lock(folder: Path) -> int:
         os.close(descriptor)
         raise
     return descriptor
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)

@@ -38,7 +38,7 @@ class LocalExporter(SpanExporter):
         """Do, in the processor's thread, the work that the application should not wait for."""
 
     def _save_open(self, copies: Sequence[ReadableSpan]) -> None:
-        """Put copies of open spans on disk, where their final spans will replace them. Called in every round."""
+        """Put copies of open spans on disk, each in place of the one before. Called in every round."""
 
     def _forget_open(self, span_ids: Iterable[int]) -> None:
         """These spans are no longer open."""

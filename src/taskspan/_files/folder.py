@@ -1,6 +1,7 @@
 """A private folder with one file for each trace, and its retention. Trace files and tapes both use it.
 
 A file is *ours* when it is a regular file, is named `<32 hex digits><suffix>`, and starts with its kind's opening.
+A trace file may also be empty, since it is made when a span is first copied, and its copies count as part of it.
 Nothing else is ever deleted or counted.
 """
 
@@ -15,6 +16,7 @@ from pathlib import Path
 
 from taskspan._core import clock
 from taskspan._core.guard import ignoring_errors
+from taskspan._files import copies
 from taskspan._files.limits import DAY_SECONDS, retention
 
 if sys.platform != "win32":
@@ -45,21 +47,38 @@ class OwnFile:
     size: int
     modified: float
 
+    def delete(self) -> None:
+        copies.delete(self.path)
+        self.path.unlink(missing_ok=True)
+
 
 def own_files(directory: Path, kind: Kind) -> list[OwnFile]:
     """The files of ours in `directory`, the longest unchanged first."""
     name = re.compile("[0-9a-f]{32}" + re.escape(kind.suffix))
-    found = []
+    found: dict[str, list[os.stat_result]] = {}
+    with_copies = []
     with ignoring_errors(), os.scandir(directory) as entries:
         for entry in entries:
             # Another process may be deleting too.
             with ignoring_errors():
                 if name.fullmatch(entry.name) and entry.is_file(follow_symlinks=False):
                     with open(entry.path, "rb", buffering=0) as file:
-                        if file.read(len(kind.opening)) == kind.opening:
-                            status = os.fstat(file.fileno())
-                            found.append(OwnFile(Path(entry.path), status.st_size, status.st_mtime))
-    return sorted(found, key=lambda file: file.modified)
+                        opening = file.read(len(kind.opening))
+                        if opening == kind.opening or (kind is TRACES and not opening):
+                            found[entry.path] = [os.fstat(file.fileno())]
+                elif kind is TRACES and (trace_file := copies.trace_file_of(entry.path)):
+                    with_copies.append(trace_file)
+    for path in with_copies:
+        # Copies whose trace file was deleted by hand must still expire.
+        if path in found or not os.path.lexists(path):
+            with ignoring_errors():
+                for status in map(os.stat, copies.files_of(path)):
+                    found.setdefault(path, []).append(status)
+    files = [
+        OwnFile(Path(path), sum(part.st_size for part in parts), max(part.st_mtime for part in parts))
+        for path, parts in found.items()
+    ]
+    return sorted(files, key=lambda file: file.modified)
 
 
 def make_private_folder(directory: Path) -> None:
@@ -67,17 +86,21 @@ def make_private_folder(directory: Path) -> None:
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
+def open_private(path: str | os.PathLike[str], flags: int) -> int:
+    return os.open(path, flags | _SAFELY, 0o600)
+
+
 def append(path: Path, lines: bytes, deadline: float | None = None) -> None:
     """Add whole lines to a private file, or raise `OSError` and add nothing. Safe with several writers.
 
     It waits for another writer until `deadline`, or by default for `LOCK_SECONDS`.
     """
-    flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | _SAFELY
+    flags = os.O_RDWR | os.O_APPEND | os.O_CREAT
     try:
-        descriptor = os.open(path, flags, 0o600)
+        descriptor = open_private(path, flags)
     except FileNotFoundError:
         make_private_folder(path.parent)
-        descriptor = os.open(path, flags, 0o600)
+        descriptor = open_private(path, flags)
     with open(descriptor, "r+b", buffering=0) as file, _locked(descriptor, deadline) as alone:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
@@ -139,6 +162,11 @@ class Folder:
         append(self.path_of(trace_id), lines, deadline)
         self._bytes += len(lines)
 
+    def touch(self, trace_id: str) -> None:
+        """Make the file if there is none, and mark it as changed now."""
+        self.append(trace_id, b"")
+        os.utime(self.path_of(trace_id))
+
     def sweep_if_due(self) -> None:
         if clock.monotonic() >= self._next_sweep or (self._max_bytes and self._bytes > self._max_bytes):
             self.sweep()
@@ -157,6 +185,6 @@ class Folder:
             # The newest file may be a trace in progress, so size alone never deletes it.
             if file.modified < oldest or (total > target and file is not files[-1]):
                 with ignoring_errors():
-                    file.path.unlink(missing_ok=True)
+                    file.delete()
                     total -= file.size
         self._bytes = total

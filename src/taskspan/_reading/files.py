@@ -12,6 +12,7 @@ from itertools import chain
 from typing import IO
 
 from taskspan import semconv as sc
+from taskspan._files import copies
 from taskspan._reading import folders
 from taskspan._reading.documents import NoTraceError, read_spans
 from taskspan._reading.errors import ReadError
@@ -181,7 +182,11 @@ class Files:
         self._scores.update([(span.id, span) for span in spans if span.score and span.is_score_by_id])
 
     def _parse(self, path: str, *, shows_progress: bool = False) -> Iterator[list[Span]]:
+        copied = self._copies_beside(path)
+        yield from copied
         try:
+            if copied and not (os.path.exists(path) and os.path.getsize(path)):
+                return
             with self._open(path) as file:
                 for spans in read_spans(file, path if self._is_folder else self.name, self._report):
                     if shows_progress:
@@ -194,6 +199,19 @@ class Files:
             if _ADDRESS.fullmatch(path):
                 hint = f"; a URL needs http:// or https://, as in http://{path}"
             self._unreadable[path] = f"cannot read {path}: {error.strerror}{hint}"
+
+    def _copies_beside(self, path: str) -> list[list[Span]]:
+        """The trace's spans that are still open, or that a dead process left open."""
+        if not self._is_folder and os.path.islink(path):
+            path = os.path.realpath(path)
+        try:
+            if lines := copies.read(path):
+                return list(read_spans(io.BufferedReader(io.BytesIO(lines)), copies.folder_of(path), self._report))
+        except NoTraceError as error:
+            self._report.warn(str(error))
+        except OSError as error:
+            self._report.warn(f"cannot read {error.filename}: {error.strerror}")
+        return []
 
     def _report_unreadable(self) -> None:
         failures = [self._unreadable[path] for path in sorted(self._unreadable)]

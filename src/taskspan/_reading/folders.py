@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from taskspan import semconv as sc
 from taskspan._core import suffixes
+from taskspan._files import copies
 from taskspan._files.folder import TRACES
 from taskspan._reading.scores import as_number, value_text
 from taskspan._reading.source import Term
@@ -28,6 +29,8 @@ def trace_files(top: str, on_error: Callable[[OSError], None]) -> Iterator[tuple
                     if (name := entry.name).startswith("."):
                         continue
                     if entry.is_dir():
+                        if (path := copies.trace_file_of(entry.path)) and _has_only_copies(path):
+                            yield path, name.partition(".")[0]
                         pending += [] if entry.is_symlink() else [entry.path]
                     elif named := _NAMED.fullmatch(name):
                         yield entry.path, named[1].lower()
@@ -37,11 +40,17 @@ def trace_files(top: str, on_error: Callable[[OSError], None]) -> Iterator[tuple
             on_error(error)
 
 
+def _has_only_copies(path: str) -> bool:
+    """Copies whose trace file was deleted by hand still hold content, so `prune --user` must find them."""
+    return not os.path.lexists(path) and bool(copies.files_of(path))
+
+
 def may_hold(path: str, test: Test) -> bool:
     """True also for a file that cannot be read, so that parsing it reports the cause."""
     try:
+        copied = copies.read(path)
         with open(path, "rb", buffering=0) as file:
-            return test(file.readall())
+            return test(file.readall() + copied)
     except OSError:
         return True
 

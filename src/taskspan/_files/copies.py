@@ -1,0 +1,71 @@
+"""Where the copies of a trace's open spans lie: `<trace id>.open/<span id>.span`, beside `<trace id>.jsonl`.
+
+Each copy is one line of OTLP JSON. It counts as part of the trace file, so it is read and deleted with that file.
+"""
+
+import os
+import re
+
+from taskspan._core.guard import ignoring_errors
+
+SPAN_SUFFIX = ".span"
+PARTIAL_SUFFIX = ".next"
+"""A copy has this suffix until it is whole."""
+
+_TRACE_SUFFIX = ".jsonl"
+_FOLDER_SUFFIX = ".open"
+_FOLDER = re.compile("[0-9a-f]{32}" + re.escape(_FOLDER_SUFFIX))
+_FILE = re.compile(f"[0-9a-f]{{16}}({re.escape(SPAN_SUFFIX)}|{re.escape(PARTIAL_SUFFIX)})")
+
+
+def folder_of(trace_file: str | os.PathLike[str]) -> str:
+    return os.fspath(trace_file).removesuffix(_TRACE_SUFFIX) + _FOLDER_SUFFIX
+
+
+def trace_file_of(folder: str | os.PathLike[str]) -> str | None:
+    """The path of the trace file, which need not exist, or `None` if this is not named like a folder of copies."""
+    if not _FOLDER.fullmatch(os.path.basename(folder)):
+        return None
+    return os.fspath(folder).removesuffix(_FOLDER_SUFFIX) + _TRACE_SUFFIX
+
+
+def files_of(trace_file: str | os.PathLike[str]) -> list[str]:
+    """The paths of the copies, whole or not. No link is followed."""
+    folder = folder_of(trace_file)
+    if not os.access(folder, os.F_OK) or os.path.islink(folder):
+        return []
+    try:
+        with os.scandir(folder) as entries:
+            return [each.path for each in entries if _FILE.fullmatch(each.name) and each.is_file(follow_symlinks=False)]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def read(trace_file: str | os.PathLike[str]) -> bytes:
+    """The copies as JSON Lines.
+
+    Call this before reading the trace file. A span is written there before its copy goes, so none is then missed.
+    """
+    lines = []
+    for path in files_of(trace_file):
+        if path.endswith(SPAN_SUFFIX):
+            try:
+                with open(path, "rb") as file:
+                    lines.append(file.read().rstrip() + b"\n")
+            except FileNotFoundError:
+                continue
+    return b"".join(lines)
+
+
+def delete(trace_file: str | os.PathLike[str]) -> None:
+    for path in files_of(trace_file):
+        try:
+            os.unlink(path)
+        except FileNotFoundError:
+            continue
+    remove_folder_if_empty(folder_of(trace_file))
+
+
+def remove_folder_if_empty(folder: str | os.PathLike[str]) -> None:
+    with ignoring_errors():
+        os.rmdir(folder)
