@@ -108,7 +108,10 @@ def make_final(span: Any) -> str | None:
 
 
 class FileFilter:
-    """For sending a trace file on: a back end must get each span once, and no copy of one that may still end."""
+    """For sending a trace file on: a back end must get each span once, and no copy of one that may still end.
+
+    It is given the copies beside the file and then the file, in which release 0.2.0 kept its copies.
+    """
 
     def __init__(self) -> None:
         self.still_open = 0
