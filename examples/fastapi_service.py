@@ -12,8 +12,10 @@ Both need ANTHROPIC_API_KEY, and these: fastapi uvicorn opentelemetry-distro ope
 Then: curl -X POST 'localhost:8000/tickets/4711?question=Where+is+order+A-1042'
 """
 
+import asyncio
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
 import uvicorn
@@ -21,6 +23,7 @@ from fastapi import FastAPI
 
 import taskspan
 
+MODEL = "claude-haiku-4-5"
 MAX_TURNS = 10
 TOOLS = [
     {
@@ -32,30 +35,46 @@ TOOLS = [
 
 app = FastAPI()
 client = anthropic.AsyncAnthropic()
+blocking_client = anthropic.Anthropic()
+# Blocking work runs here, off the event loop. It stays in the task that submitted it.
+pool = ThreadPoolExecutor()
 
 
 def find_order(order_id: str) -> dict[str, str]:
     return {"order_id": order_id, "status": "shipped"}
 
 
+def run_tool(block: anthropic.types.ToolUseBlock) -> dict[str, str]:
+    order = taskspan.call_tool(block, find_order)
+    return {"type": "tool_result", "tool_use_id": block.id, "content": json.dumps(order)}
+
+
+def text_of(reply: anthropic.types.Message) -> str:
+    return "".join(block.text for block in reply.content if block.type == "text")
+
+
+@taskspan.agent("triage")
+def find_topic(question: str) -> str:
+    messages = [{"role": "user", "content": f"Give the topic of this question in one word: {question}"}]
+    return text_of(blocking_client.messages.create(model=MODEL, max_tokens=16, messages=messages))
+
+
 @app.post("/tickets/{ticket_id}")
 async def answer(ticket_id: str, question: str) -> dict[str, object]:
+    loop = asyncio.get_running_loop()
     messages = [{"role": "user", "content": question}]
     async with taskspan.agent("support", task_id=ticket_id, max_turns=MAX_TURNS) as run:
+        triage = loop.run_in_executor(pool, find_topic, question)
         for _ in range(MAX_TURNS):
-            reply = await client.messages.create(
-                model="claude-haiku-4-5", max_tokens=1024, tools=TOOLS, messages=messages
-            )
+            reply = await client.messages.create(model=MODEL, max_tokens=1024, tools=TOOLS, messages=messages)
             if reply.stop_reason != "tool_use" or "tool_loop" in run.symptoms:
                 break
-            results = [
-                {"type": "tool_result", "tool_use_id": block.id, "content": json.dumps(find_order(**block.input))}
-                for block in reply.content
-                if block.type == "tool_use"
-            ]
+            calls = [loop.run_in_executor(pool, run_tool, block) for block in reply.content if block.type == "tool_use"]
+            results = await asyncio.gather(*calls)
             messages += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": results}]
-        run.result = "".join(block.text for block in reply.content if block.type == "text")
-    return {"answer": run.result, "cost_usd": run.totals.cost_usd, "trace_id": run.trace_id}
+        run.result = text_of(reply)
+        topic = await triage
+    return {"answer": run.result, "topic": topic, "cost_usd": run.totals.cost_usd, "trace_id": run.trace_id}
 
 
 def set_up_tracing() -> None:

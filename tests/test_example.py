@@ -39,8 +39,10 @@ def test_our_spans_hang_under_the_request_and_follow_its_sampling(user_shell, ze
     ours = [span for span in receiver.spans if "gen_ai.operation.name" in plain(span.attributes)]
     assert sorted((span.name, by_id[span.parent_span_id].name) for span in ours) == [
         *[("chat claude-haiku-4-5", "invoke_agent support")] * 2,
+        ("chat claude-haiku-4-5", "invoke_agent triage"),
         ("execute_tool find_order", "invoke_agent support"),
         ("invoke_agent support", "POST /tickets/{ticket_id}"),
+        ("invoke_agent triage", "invoke_agent support"),
     ]
     assert {(span.trace_id.hex(), plain(span.attributes)["taskspan.task.id"]) for span in ours} == {(TRACE_ID, "4711")}
-    assert unsampled["cost_usd"] == answer["cost_usd"] == pytest.approx(2 * 35e-6)
+    assert unsampled["cost_usd"] == answer["cost_usd"] == pytest.approx(3 * 35e-6)

@@ -2,6 +2,7 @@
 
 import http.server
 import json
+import time
 
 from support.api import message, tool_use
 from support.servers import serving
@@ -9,6 +10,8 @@ from support.servers import serving
 
 class Handler(http.server.BaseHTTPRequestHandler):
     """Calls the first tool that is offered, then repeats its result. With no tools, it says hi."""
+
+    seconds = 0
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -19,6 +22,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             said = tool_use(tools[0]["name"], **dict.fromkeys(tools[0]["input_schema"]["required"], "A-1042"))
         else:
             said = "Hi"
+        time.sleep(self.seconds)
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
@@ -28,5 +32,6 @@ class Handler(http.server.BaseHTTPRequestHandler):
         pass
 
 
-def model_server():
-    return serving(Handler)
+def model_server(seconds=0):
+    """Gives the base URL of a model that takes this long over each call."""
+    return serving(type("Handler", (Handler,), {"seconds": seconds}))
