@@ -111,6 +111,23 @@ def test_a_trace_file_has_each_span_once(shop, tmp_path, set_up, exporter):
     assert task.totals.cost_usd == pytest.approx(answer["cost_usd"])
 
 
+@pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+def test_configure_does_not_send_again_what_the_launchers_exporter_sends(shop, protocol):
+    service, receiver = shop(f"logging.basicConfig(); {CONFIGURE_ENDPOINT}", {}, protocol)
+    ask_and_flush(service)
+
+    assert received_tree(receiver) == TREE
+    assert service.server.log.count("WARNING:taskspan:taskspan.configure() adds no exporter") == 1
+
+
+def test_configure_adds_a_second_destination(shop):
+    with Receiver().up() as second:
+        service, first = shop(f"taskspan.configure(endpoint={second.url!r})", {})
+        ask_and_flush(service)
+
+    assert received_tree(first) == received_tree(second) == TREE
+
+
 def test_with_configure_a_graceful_stop_delivers_the_last_task(shop):
     service, receiver = shop(CONFIGURE_ENDPOINT, {"OTEL_TRACES_EXPORTER": "none"})
     service.ask(4711)

@@ -75,7 +75,14 @@ def build(
         # The variables choose the exporters of a provider that taskspan makes. An argument always adds its own.
         named = config.exporters("traces") if is_new else {"none"}
         sends = endpoint is not None or bool(named & {"otlp", "taskspan_otlp"} if named else config.is_set("traces"))
-        if sends and _lacks(provider, config.resolve("traces", endpoint).identity):
+        if sends and _stock_exporter_sends_to(provider, config.resolve("traces", endpoint)):
+            warn_once(
+                "same endpoint",
+                "taskspan.configure() adds no exporter for its endpoint: OpenTelemetry's own already sends there, so "
+                "each span would arrive twice. To get taskspan's spool, remove that exporter. Under "
+                "opentelemetry-instrument, set OTEL_TRACES_EXPORTER=none.",
+            )
+        elif sends and _lacks(provider, config.resolve("traces", endpoint).identity):
             # Imported late, since a service that only writes files has no use for an HTTP client.
             from taskspan._export.otlp import OTLPExporter
 
@@ -127,6 +134,20 @@ def _send_metrics(endpoint: str | None, resource: Resource, is_new: bool) -> Non
         atexit.register(lifecycle.before_exit)
     if _own_metrics and metrics.get_meter_provider() is _own_metrics.provider:
         _own_metrics.send_to(config.resolve("metrics", endpoint))
+
+
+def _stock_exporter_sends_to(provider: object, endpoint: config.Endpoint) -> bool:
+    """Whether the provider has OpenTelemetry's OTLP exporter for this endpoint, as the `OTEL_*` variables set it up.
+
+    One that the variables do not point there was given its address in code, and perhaps another project's headers.
+    """
+    exporters = map(exporter_of, processors(provider))
+    stock = [each for each in exporters if type(each).__module__.startswith("opentelemetry.exporter.otlp.")]
+    # The HTTP exporter keeps its URL, and the gRPC one only the host and port.
+    addresses = (endpoint.url.geturl(), endpoint.url.netloc)
+    if not any(getattr(each, "_endpoint", None) in addresses for each in stock):
+        return False
+    return config.resolve("traces").identity == endpoint.identity
 
 
 def _lacks(provider: object, target: object) -> bool:
