@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.trace import TracerProvider
+from support import cli
 from support.receiver import Receiver
 from support.servers import program, wait_until
 
@@ -193,16 +194,57 @@ def test_headers_and_compression_are_honoured_and_no_credential_is_written(start
     assert {path.stat().st_mode & 0o077 for path in (Path("spool"), *Path("spool").iterdir())} == {0}
 
 
-def test_wrong_credentials_lose_nothing(start, receiver, caplog):
-    receiver.answer = lambda spans: 401
+@pytest.mark.parametrize("status", [401, 400])
+def test_a_fault_of_the_set_up_loses_nothing(start, either, dropped, caplog, monkeypatch, status):
+    monkeypatch.setattr("taskspan._export.sender._MAX_PAUSE", 0.001)
+    with either.up():
+        service = start()
+        names = service.tasks(1, "before")
+        assert service.flush()
+        either.answer = lambda spans: status
+        names += service.tasks(3)
+        wait_until(lambda: len(either.headers) > 50, "many attempts at each span")
+        either.answer = lambda spans: 200
+        assert service.flush()
+
+    assert (either.names, dropped()) == (names, {})
+    assert "OTEL_EXPORTER_OTLP_HEADERS" in caplog.text
+
+
+def test_a_receiver_that_recovers_just_after_a_refusal_loses_nothing(start, receiver):
+    statuses = iter([422])
+    receiver.answer = lambda spans: next(statuses, 200)
     with receiver.up():
         service = start()
-        names = service.tasks(3)
-        wait_until(lambda: "OTEL_EXPORTER_OTLP_HEADERS" in caplog.text, "the warning")
-        receiver.answer = lambda spans: 200
+        names = service.tasks(1)
         assert service.flush()
 
     assert receiver.names == names
+
+
+def test_push_keeps_a_spool_that_is_refused_whole(start, receiver, patient):
+    down = start()
+    names = down.tasks(5)
+    down.stop()
+    receiver.answer = lambda spans: 422
+    with receiver.up():
+        refused = cli.run_json("push", "--spool", status=1)
+        receiver.answer = lambda spans: 200
+        cli.run("push", "--spool")
+
+    assert (refused["refused"], receiver.names) == (0, names)
+    assert "OTEL_EXPORTER_OTLP_HEADERS" in refused["error"]
+
+
+def test_a_receiver_that_takes_no_empty_request_still_loses_only_the_span_at_fault(start, receiver, dropped):
+    receiver.answer = lambda spans: failing_on("poison", 422)(spans) if spans else 400
+    with receiver.up():
+        service = start()
+        service.tasks(1, "poison")
+        names = service.tasks(3)
+        assert [service.flush(), service.flush()] == [False, True]
+
+    assert (receiver.names, dropped()) == (names, {"rejected": 1})
 
 
 def test_tls_trusts_the_named_certificate_and_no_other(start, receiver, monkeypatch, caplog):

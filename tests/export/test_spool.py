@@ -13,7 +13,7 @@ from support.servers import wait_until
 
 import taskspan
 from taskspan._export import spool, spool_format
-from taskspan._export.config import resolve
+from taskspan._export.config import Endpoint, resolve
 
 pytestmark = pytest.mark.any_version
 
@@ -85,6 +85,46 @@ def test_a_service_sends_what_it_left_under_an_old_key_and_nothing_of_another_se
         assert service.flush()
 
     assert receiver.names == ["new0", "ours0"]
+
+
+@pytest.mark.parametrize("header", ["X-MLflow-Experiment-Id", "x-project-name", "space_id", "x-scope-orgid"])
+def test_a_backlog_waits_for_its_own_project_whatever_the_key(start, receiver, header):
+    def service(project, key):
+        return start(taskspan.OTLPExporter(headers={header: project, "x-project-token": key}))
+
+    down = service("production", "old")
+    down.spans(1, "backlog"), down.stop()
+    with receiver.up():
+        for project, expected in (("staging", ["staging0"]), ("production", ["backlog0", "production0"])):
+            receiver.spans.clear()
+            running = service(project, "new")
+            running.spans(1, project)
+            assert running.flush() and receiver.names == expected
+
+
+@pytest.mark.parametrize("sender", ["service", "push"])
+def test_each_project_takes_its_own_from_a_spool_that_they_shared(start, receiver, monkeypatch, sender):
+    with monkeypatch.context() as older_release:
+        older_release.setattr(Endpoint, "identity", Endpoint.older_identity)
+        for project in ("a", "b"):
+            down = start(taskspan.OTLPExporter(headers={"x-project-name": project}))
+            down.tasks(2, project), down.stop()
+    assert len(spool.files_in(Path("spool"))) == 1
+    with receiver.up():
+        for project in ("b", "a"):
+            receiver.spans.clear()
+            monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", f"x-project-name={project}")
+            if sender == "push":
+                cli.run("push", "--spool")
+            else:
+                assert start().flush()
+            assert receiver.names == [f"{project}0", f"{project}1"]
+
+
+def test_a_project_still_knows_the_file_and_the_account_that_older_releases_gave_it():
+    endpoint = resolve("traces", "http://localhost:4318", headers={"x-project-name": "a", "x-tenant": "b", "key": "c"})
+
+    assert (endpoint.older_identity, endpoint.account) == ("d8ad7ad60ebe53da", 3949173226)
 
 
 def test_the_work_of_a_task_does_not_grow_with_another_services_backlog(start, receiver, spool_file, monkeypatch):

@@ -183,7 +183,7 @@ def _spools(endpoint: Endpoint | None) -> list[Check]:
             if endpoint and path == spool.path_for(endpoint, directory):
                 cure = "They go when your program next reaches the endpoint, or now with `taskspan push --spool`."
             else:
-                cure = "They wait for another endpoint. `taskspan push FILE --endpoint URL` sends them anywhere."
+                cure = "They wait for another endpoint or project. `taskspan push FILE --endpoint URL` sends them."
             checks.append(Check("spool", "note", finding, cure))
     for path in spool.files_in(directory, spool.DAMAGED_SUFFIX):
         finding = f"A spool was damaged, so spans may have been lost. What is left of it is {path}"

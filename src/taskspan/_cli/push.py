@@ -122,6 +122,7 @@ class _Push:
     def send_own_spool(self) -> None:
         directory = spools.default_directory()
         spool_what_the_dead_left(directory)
+        spools.move_older_backlog(self._endpoint, directory)
         own = spools.path_for(self._endpoint, directory)
         self.send_spool(spools.Spool(own, self._endpoint.account))
         for path in spools.files_in(directory):
@@ -131,7 +132,7 @@ class _Push:
             except DISK_ERRORS:
                 continue
             if spans:
-                whose = "were written with other credentials" if path == own else "are for another endpoint"
+                whose = "were written with other credentials" if path == own else "are for another endpoint or project"
                 self._report.note(f"{counted(spans, 'span')} in {path} {whose}; name that file to send them here")
 
     def _send_file(self, path: Path, done: int) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -24,6 +24,12 @@ UNSUPPORTED = re.compile(
 _PREFIX = "OTEL_EXPORTER_OTLP_"
 _HEADER_NAME = re.compile(r"[a-z0-9!#$%&'*+.^_`|~-]+")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
+_TENANT_HEADER = re.compile(r"tenant|^x-scope-orgid$")
+_PROJECT_HEADER = re.compile(
+    r"project|experiment|dataset|space|organi[sz]ation|\borg(id)?\b|account|database|db-name|table|stream|log-group"
+    r"|ml-app|bt-parent"
+)
+_CREDENTIAL_HEADER = re.compile(r"auth|key|token|secret|password|signature|credential")
 _URL_RULE = "a base URL that starts with http:// or https://, such as http://localhost:4318"
 
 
@@ -52,16 +58,28 @@ class Endpoint:
 
     @property
     def identity(self) -> str:
-        """A digest that is equal for endpoints that are one destination: the same URL and the same tenant."""
-        tenant = sorted(item for item in self.headers.items() if item[0] == "x-scope-orgid" or "tenant" in item[0])
-        parts = (self.label, self.url.path, self.url.query, tenant)
-        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+        """A digest that is equal for endpoints that are one destination: the same URL, tenant and project."""
+        return self._digest(name for name in self.headers if _TENANT_HEADER.search(name) or _chooses_project(name))
+
+    @property
+    def older_identity(self) -> str:
+        """The identity in taskspan 0.2 and before, which left out the project."""
+        return self._digest(filter(_TENANT_HEADER.search, self.headers))
 
     @property
     def account(self) -> int:
         """Tells apart senders with different credentials. Slow and only 32 bits, so that it gives none of them away."""
         secret = ascii((self.url.username, self.url.password, sorted(self.headers.items())))
-        return int.from_bytes(hashlib.pbkdf2_hmac("sha256", secret.encode(), self.identity.encode(), 2000, 4))
+        return int.from_bytes(hashlib.pbkdf2_hmac("sha256", secret.encode(), self.older_identity.encode(), 2000, 4))
+
+    def _digest(self, header_names: Iterable[str]) -> str:
+        headers = sorted((name, self.headers[name]) for name in header_names)
+        parts = (self.label, self.url.path, self.url.query, headers)
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+def _chooses_project(header_name: str) -> bool:
+    return bool(_PROJECT_HEADER.search(header_name.replace("_", "-"))) and not _CREDENTIAL_HEADER.search(header_name)
 
 
 def resolve(

@@ -210,6 +210,7 @@ class _SpanDelivery(Delivery):
         if clock.monotonic() >= self._look_for_dead_at:
             self._look_for_dead_at = clock.monotonic() + _DEAD_PROCESSES_SECONDS
             spool_what_the_dead_left(self.spool.path.parent)
+            spool.move_older_backlog(self.sender.endpoint, self.spool.path.parent)
         in_memory = self._memory.first_id()
         firsts: list[tuple[int | None, Queue]] = [
             (in_memory, self._memory),

@@ -71,9 +71,9 @@ class _Suspects:
     def is_hopeless(self, id_: int, result: Result) -> bool:
         """Note one more failure of a batch. A busy endpoint has asked for a retry, so that never leads to a drop."""
         failures = self._failures.pop(id_, None)
-        if failures is not None and self._successes and result.outcome is Outcome.FAILED:
+        if failures is not None and self._successes and result.outcome is not Outcome.BUSY:
             failures += 1
-            if failures >= _MAX_ATTEMPTS:
+            if failures >= _MAX_ATTEMPTS or result.outcome is Outcome.REFUSES_ALL:
                 self._successes -= 1
                 return True
         if len(self._failures) >= _MAX_SUSPECTS:
@@ -121,11 +121,23 @@ class Sender:
                 return None
             queue.in_flight = {batch.id for batch in batches}
             try:
-                result = self._transport.send(b"".join(batch.payload for batch in batches))
+                result = self._request(batches)
                 self._settle(queue, batches, result)
             finally:
                 queue.in_flight = ()
         return result
+
+    def _request(self, batches: list[Batch]) -> Result:
+        """Before a span is blamed for a refusal, an empty request shows whether the endpoint takes anything."""
+        payload = b"".join(batch.payload for batch in batches)
+        result = self._transport.send(payload)
+        is_lone_span = self.endpoint.signal == "traces" and sum(batch.spans for batch in batches) == 1
+        if result.outcome is not Outcome.REFUSED or not is_lone_span:
+            return result
+        if self._transport.send(b"").outcome is Outcome.ACCEPTED:
+            # The endpoint may have recovered between the two requests.
+            return self._transport.send(payload)
+        return replace(result, outcome=Outcome.REFUSES_ALL)
 
     def _choose(self, queue: Queue) -> list[Batch]:
         while True:

@@ -53,6 +53,19 @@ def path_for(endpoint: Endpoint, directory: Path) -> Path:
     return directory / f"{address}-{endpoint.identity}{SUFFIX}"
 
 
+def move_older_backlog(endpoint: Endpoint, directory: Path) -> None:
+    """Up to version 0.2 the projects at one URL shared a spool. Move out what was written with this one's headers.
+
+    What fails now is tried again at the next call.
+    """
+    path = path_for(endpoint, directory)
+    older_path = path.with_name(path.name.replace(endpoint.identity, endpoint.older_identity))
+    with suppress(*DISK_ERRORS):
+        if older_path != path and older_path.exists():
+            with closing(Spool(older_path, endpoint.account)) as older, closing(Spool(path)) as own:
+                older.move_to(own)
+
+
 def files_in(directory: Path, suffix: str = SUFFIX) -> list[Path]:
     """The spools of all endpoints, or with `DAMAGED_SUFFIX` what is left of damaged ones."""
     with suppress(OSError):
@@ -96,8 +109,15 @@ class Spool:
         self._database.close()
 
     def add(self, batch: Batch, max_seconds: float) -> None:
-        row = row_of(batch, batch.id / 1e9 + max_seconds, self._account)
-        self._database.run(lambda connection: _insert(connection, row))
+        self._add_row(row_of(batch, batch.id / 1e9 + max_seconds, self._account))
+
+    def move_to(self, other: "Spool") -> None:
+        """Each batch keeps its age and its account. Nothing moves while another process sends from this spool."""
+        with self.sending() as alone:
+            while alone and (rows := self._query(f"SELECT * FROM parcels WHERE {self._own()} ORDER BY id LIMIT 1")):
+                batch = batch_of(rows[0])
+                other._add_row(rows[0])
+                self.remove([batch])
 
     def adopt(self, service: str, before_id: int) -> None:
         """Take over what `service` left under other credentials, as when its key was replaced."""
@@ -267,6 +287,9 @@ class Spool:
         self._drops.fails_flush |= spans > 0
         if created and not (aside.exists() and aside.stat().st_ino == self._database.inode):
             self._drops.count(Reason.DAMAGED, int(spans), str(self.path))
+
+    def _add_row(self, row: Sequence[Any]) -> None:
+        self._database.run(lambda connection: _insert(connection, row))
 
     def _query(self, sql: str, *values: object) -> list[Any]:
         if not self._database.exists():

@@ -20,6 +20,8 @@ class Outcome(Enum):
     ACCEPTED = auto()
     REFUSED = auto()
     """Something in the request will never be accepted."""
+    REFUSES_ALL = auto()
+    """A lone span was refused, and an empty request was not accepted either. That points to the set-up."""
     BUSY = auto()
     FAILED = auto()
     """An error inside the endpoint, or no response in time. The request may be the cause."""
@@ -31,7 +33,8 @@ class Outcome(Enum):
 
 
 ADVICE = {
-    Outcome.REFUSED: "Its log says why.",
+    Outcome.REFUSED: "Its log says why. It may need a header in OTEL_EXPORTER_OTLP_HEADERS.",
+    Outcome.REFUSES_ALL: "It takes not even an empty request. Check OTEL_EXPORTER_OTLP_HEADERS, and see its log.",
     Outcome.BUSY: "It is overloaded or cannot reach its own back end; see its log.",
     Outcome.FAILED: "See its log, or raise OTEL_EXPORTER_OTLP_TIMEOUT.",
     Outcome.UNREACHABLE: "Start the collector, or check the port: 4318 is for http/protobuf and 4317 for grpc.",
@@ -55,8 +58,11 @@ class Result:
 
     @property
     def may_be_due_to_a_span(self) -> bool:
-        """Jaeger says that it is busy when its storage fails on one span. A time to wait is a sign of real load."""
-        return self.outcome is Outcome.FAILED or (self.outcome is Outcome.BUSY and self.retry_after <= 0)
+        if self.outcome is Outcome.BUSY:
+            # Jaeger says that it is busy when its storage fails on one span. A time to wait is a sign of real load.
+            return self.retry_after <= 0
+        # Some receivers never take an empty request, however well they are set up.
+        return self.outcome in (Outcome.FAILED, Outcome.REFUSES_ALL)
 
     @property
     def rejected(self) -> int:
