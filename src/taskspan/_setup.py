@@ -100,7 +100,12 @@ def _flush(timeout: float) -> bool:
 
     pending.end_held_outside()
     tracer_provider, meter_provider = _named.get("tracer_provider"), _named.get("meter_provider")
-    return pipeline.flush(timeout, tracer_provider=tracer_provider, meter_provider=meter_provider)
+    return pipeline.flush(
+        timeout,
+        tracer_provider=tracer_provider,
+        meter_provider=meter_provider,
+        wait_until_recorded=metrics.wait_until_recorded,
+    )
 
 
 def install_hooks(*, must_stop_calls: bool) -> None:

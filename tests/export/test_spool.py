@@ -106,8 +106,8 @@ def test_a_backlog_waits_for_its_own_project_whatever_the_key(start, receiver, h
 def test_each_project_takes_its_own_from_a_spool_that_they_shared(start, receiver, monkeypatch, sender):
     with monkeypatch.context() as older_release:
         older_release.setattr(Endpoint, "identity", Endpoint.older_identity)
-        for project in ("a", "b"):
-            down = start(taskspan.OTLPExporter(headers={"x-project-name": project}))
+        services = {project: start(taskspan.OTLPExporter(headers={"x-project-name": project})) for project in "ab"}
+        for project, down in services.items():
             down.tasks(2, project), down.stop()
     assert len(spool.files_in(Path("spool"))) == 1
     with receiver.up():

@@ -1,6 +1,6 @@
 """A flush that keeps its timeout and tells the truth, whoever's processors deliver.
 
-The SDK's processors do neither: they wait for as long as their exporter does, and report success whatever it said.
+The SDK's processors and metric readers wait for as long as their exporter does, and report success whatever it said.
 So they are flushed in threads, and their exporters are watched until the flush returns.
 """
 
@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
+from opentelemetry.sdk.metrics.export import MetricExportResult
 from opentelemetry.sdk.trace.export import SpanExportResult
 
 from taskspan._core import clock
@@ -33,8 +34,20 @@ def exporter_of(processor: object) -> Any:
     return getattr(processor, "span_exporter", None)
 
 
-def flush_providers(tracer_provider: object, metrics: object, timeout: float) -> bool:
-    """`metrics` is anything with a `force_flush`. All flush at once, so that an outage of one holds back no other."""
+def _metric_exporters(provider: object) -> list[Any]:
+    """The SDK has no public way to list these either. A reader that is scraped gives `None`."""
+    readers = getattr(getattr(provider, "_measurement_consumer", None), "_reader_storages", ())
+    return [getattr(reader, "_exporter", None) for reader in readers]
+
+
+def flush_providers(
+    tracer_provider: object, metrics: object, timeout: float, wait_until_recorded: Callable[[float], bool]
+) -> bool:
+    """All flush at once, so that an outage of one holds back no other.
+
+    `metrics` is anything with a `force_flush`. `wait_until_recorded` takes a deadline, and says whether `metrics` had
+    every measurement by then.
+    """
     deadline = clock.monotonic() + min(max(0, timeout), _MAX_SECONDS)
     lifecycle.notice_fork()
     drops.report()
@@ -47,16 +60,17 @@ def flush_providers(tracer_provider: object, metrics: object, timeout: float) ->
                 processor._worker.wake()
                 checks.append(partial(_flush, [processor], deadline))
             elif isinstance(exporter, LocalExporter):
-                checks.append(_in_thread([processor, exporter], deadline))
+                checks.append(_flush_in_thread([processor, exporter], deadline))
             else:
                 none_failed = watches.enter_context(_watching(exporter))
-                checks += _in_thread([processor], deadline), none_failed
-        checks.append(_in_thread([metrics], deadline))
+                checks += _flush_in_thread([processor], deadline), none_failed
+        watched = [watches.enter_context(_watching(exporter)) for exporter in _metric_exporters(metrics)]
+        checks += _flush_in_thread([metrics], deadline, wait_until_recorded), *watched
         reports = drops.reports
         results = [check() for check in checks]
     if drops.reports != reports:
         # The count of dropped spans has changed meanwhile.
-        _in_thread([metrics], deadline)()
+        _flush_in_thread([metrics], deadline)()
     return all(results)
 
 
@@ -65,10 +79,16 @@ def _flush(targets: list[Any], deadline: float) -> bool:
     return False not in [flush(int(clock.seconds_until(deadline) * 1000)) for flush in flushes]
 
 
-def _in_thread(targets: list[Any], deadline: float) -> Callable[[], bool]:
+def _flush_in_thread(
+    targets: list[Any], deadline: float, wait_until_ready: Callable[[float], bool] = lambda deadline: True
+) -> Callable[[], bool]:
     """Start to flush. Gives a function that waits, and says whether that succeeded in time."""
     results: list[bool] = []
-    job = partial(_flush, targets, deadline)
+
+    def job() -> bool:
+        was_ready = wait_until_ready(deadline)
+        return _flush(targets, deadline) and was_ready
+
     if not any(hasattr(target, "force_flush") for target in targets):
         return lambda: True
     if not lifecycle.start_thread("flush", lambda: results.append(lifecycle.succeeds(job))):
@@ -85,12 +105,12 @@ class _Watch:
         self._export = exporter.export
 
     def __call__(self, *args: Any, **kwargs: Any) -> object:
-        result = SpanExportResult.FAILURE
+        result: object = SpanExportResult.FAILURE
         try:
             result = self._export(*args, **kwargs)
             return result
         finally:
-            self.failures += result is SpanExportResult.FAILURE
+            self.failures += result is SpanExportResult.FAILURE or result is MetricExportResult.FAILURE
 
 
 @contextmanager

@@ -63,8 +63,8 @@ class _MetricDelivery(Delivery):
 
     def _on_rejected(self, points: int, result: Result) -> None:
         label, partial = self.sender.endpoint.label, result.outcome is Outcome.ACCEPTED
-        # An endpoint that has never accepted metrics is one for traces alone, and no flush waits for it.
-        self._lost |= partial or self.sender.accepted > 0
+        is_for_traces_alone = result.outcome is Outcome.NOT_OTLP and not self.sender.accepted
+        self._lost |= not is_for_traces_alone
         if partial:
             warn_once(("points", label), "taskspan: %s rejected %d metric point(s). Its log says why.", label, points)
         else:

@@ -3,6 +3,7 @@
 import atexit
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -103,12 +104,17 @@ def build(
 
 
 def flush(
-    timeout: float, *, tracer_provider: trace.TracerProvider | None, meter_provider: metrics.MeterProvider | None
+    timeout: float,
+    *,
+    tracer_provider: trace.TracerProvider | None,
+    meter_provider: metrics.MeterProvider | None,
+    wait_until_recorded: Callable[[float], bool],
 ) -> bool:
     """True only if everything was delivered. Returns within `timeout` seconds."""
     meter_provider = meter_provider or metrics.get_meter_provider()
     own = _own_metrics if _own_metrics and meter_provider is _own_metrics.provider else None
-    return flush_providers(tracer_provider or trace.get_tracer_provider(), own or meter_provider, timeout)
+    tracer_provider = tracer_provider or trace.get_tracer_provider()
+    return flush_providers(tracer_provider, own or meter_provider, timeout, wait_until_recorded)
 
 
 def _make_provider(service_name: str | None) -> trace.TracerProvider:

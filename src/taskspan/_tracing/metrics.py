@@ -6,6 +6,7 @@ than it does each alone, and a stream that ends in a garbage collection takes no
 
 import gc
 import os
+import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable
 from functools import lru_cache
@@ -17,6 +18,7 @@ from opentelemetry.metrics import CallbackOptions, Meter, Observation
 from opentelemetry.trace import NonRecordingSpan, SpanContext
 
 from taskspan import semconv
+from taskspan._core import clock
 from taskspan._core.billing import Bill
 from taskspan._core.guard import guarded
 from taskspan._core.plain import well_formed
@@ -61,6 +63,8 @@ _gc_phases = _NOT_COLLECTING.copy()
 _on_garbage_collection: Any = _gc_phases.move_to_end
 
 _queue: deque[tuple[_Instrument, float, Attributes, SpanContext | None]] = deque()
+_recording_threads: set[int] = set()
+"""These may hold measurements that have left the queue and not yet reached the SDK."""
 
 
 class _ModelLabels(NamedTuple):
@@ -212,8 +216,31 @@ def _seconds(record: Record, until: int | None) -> float:
     return max(0, (until or 0) - record.started_at) / 1e9
 
 
+def wait_until_recorded(deadline: float) -> bool:
+    """True once the SDK has every measurement made so far. A garbage collection in any thread holds them back."""
+    if not clock.wait_until(record_queued, deadline):
+        return False
+    awaited = _recording_threads.copy()
+
+    def have_finished() -> bool:
+        awaited.intersection_update(_recording_threads.copy())
+        return not awaited
+
+    return clock.wait_until(have_finished, deadline)
+
+
 @guarded
-def record_queued() -> None:
+def record_queued() -> bool:
+    """True if it emptied the queue."""
+    thread = threading.get_ident()
+    try:
+        _recording_threads.add(thread)
+        return _empty_queue()
+    finally:
+        _recording_threads.discard(thread)
+
+
+def _empty_queue() -> bool:
     """A counter gets one sum for each set of labels, and then the latest amount alone if that has an exemplar."""
     sums: dict[Hashable, _Sum] = {}
     try:
@@ -222,12 +249,13 @@ def record_queued() -> None:
             try:
                 instrument, amount, labels, span = _queue.popleft()
             except IndexError:
-                return
+                return True
             if instrument.is_counter:
                 earlier = sums.get(key := (instrument.record, *labels.items()))
                 sums[key] = (instrument, earlier[1] + earlier[2] if earlier else 0, amount, labels, span)
             else:
                 instrument.record(amount, labels, _exemplar(span))
+        return not _queue
     finally:
         for instrument, before, latest, labels, span in sums.values():
             if span and before:
@@ -254,3 +282,4 @@ def watch_garbage_collection(on: bool) -> None:
 if hasattr(os, "register_at_fork"):
     # What waits is the parent's to record.
     os.register_at_fork(after_in_child=_queue.clear)
+    os.register_at_fork(after_in_child=_recording_threads.clear)
