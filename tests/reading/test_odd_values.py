@@ -28,6 +28,11 @@ def test_a_time_beyond_the_calendar_still_filters(cli, option, when, tasks):
     assert ("No tasks match" in cli("list", option, when).text) == (tasks == 0)
 
 
+@pytest.mark.parametrize("option", ["--user", "--conversation"])
+def test_an_id_that_is_no_utf_8_matches_nothing(cli, option):
+    assert cli.json("list", option, "\udce9mile") == []
+
+
 def test_the_mean_of_the_largest_scores(cli):
     for scorer in "ab":
         cli("score", "last", "distance", "1e308", "--scorer", scorer)

@@ -92,5 +92,7 @@ def _attribute(name: str, value: str) -> re.Pattern[bytes]:
 
 def _in_json(text: str) -> str:
     """A pattern for `text` inside a JSON string, with or without escapes for what is not ASCII."""
+    # A byte that is no UTF-8 becomes "?" before the pattern is made, where that would have a meaning.
+    text = text.encode(errors="replace").decode()
     forms = {re.escape(json.dumps(text, ensure_ascii=escape)[1:-1]) for escape in (False, True)}
     return forms.pop() if len(forms) == 1 else f"(?:{'|'.join(forms)})"
