@@ -145,8 +145,10 @@ class _SharedPlace(Place):
 
     def candidates(self, run: RunState | None, name: str, arguments: Any, trace_id: int) -> list[PendingCall]:
         hashes = value_hashes(arguments)
-        keys: list[Hashable] = [("trace", name, trace_id), ("values", name, hash(frozenset(hashes)))]
+        keys: list[Hashable] = [("values", name, hash(frozenset(hashes)))]
         keys += [("value", name, each) for each in hashes]
+        if trace_id:
+            keys.append(("trace", name, trace_id))
         if run is None:
             keys.append(("no task", name))
         found = {each for key in keys for each in self._newest_free(key)}
