@@ -159,7 +159,10 @@ def with_block():
 def test_a_time_limit_in_any_function_leaves_no_agent_behind(otel, job, request):
     """Python runs a signal's handler as a function starts, or after a call of a built-in one."""
 
-    def strike(frame, event, _):
+    def strike(frame, event, called):
+        # Python 3.14 reports a lock's `__enter__` too. An exception there leaves any `with` block's lock held.
+        if event == "c_return" and called.__name__ == "__enter__":
+            return
         # Nothing can be done about one that strikes before the first line of a `with` block's `__exit__`.
         is_too_early = event == "call" and frame.f_code.co_qualname == "Agent.__exit__"
         is_generator = frame.f_code.co_flags & inspect.CO_GENERATOR
