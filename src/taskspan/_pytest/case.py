@@ -14,6 +14,7 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from taskspan import _setup
+from taskspan._pytest import options
 from taskspan._pytest.budget import Budget
 from taskspan._pytest.failure import failure_text, trial_text
 from taskspan._pytest.figures import CaseResult
@@ -196,7 +197,7 @@ def _plan(
         raise ValueError("stubs and a recorded model need a tape; without one, every tool runs for real")
     names = (live_tools,) if isinstance(live_tools, str) else tuple(live_tools)
     recording = None if tape is None else Tape(_find(item, Path(tape).expanduser()))
-    times = item.config.getoption("trials_times") or times
+    times = options.value(item.config, "--trials-times") or times
     return Plan(times, min_pass, recording, model == "recorded", checked_stubs(stubs, names), names)
 
 

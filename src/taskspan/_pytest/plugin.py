@@ -1,70 +1,82 @@
-"""The entry point: the options, the marker and the fixture. What runs trials is imported when a test has the marker."""
+"""The entry point. It adds the options, the marker and the fixture, each of which gives way to a project's own."""
 
-from collections.abc import Generator
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from taskspan._pytest import marker, options
 from taskspan._pytest.results import Results
 
 if TYPE_CHECKING:
-    from taskspan._pytest.case import Case
     from taskspan._pytest.fixture import TrialFixture
 
-_CASE: "pytest.StashKey[Case]" = pytest.StashKey()
-_RESULTS = "taskspan-results"
+# Before 8.2, pytest gives every run of a method the same `self`. Before 7, it has no `version_tuple`.
+_CAN_RUN_TRIALS = getattr(pytest, "version_tuple", (6,))[:2] >= (8, 2)
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    add = parser.getgroup("taskspan", "taskspan trials").addoption
-    add("--trials-times", type=int, metavar="N", help="Run N trials of each case, whatever its marker says.")
-    add("--trials-max-cost", type=float, metavar="USD", help="Start no trial once more than this is spent, and fail.")
-    add("--trials-save", metavar="FILE", help="Write each case's passes to FILE, as JSON.")
-    add("--trials-baseline", metavar="FILE", help="Compare the pass rates with those that --trials-save wrote.")
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    """A plugin that a conftest.py names in `pytest_plugins` is loaded too late for the hook below."""
+    if any(name.endswith("conftest.py") for name, _ in pluginmanager.list_name_plugin()):
+        options.add(parser)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Iterator[None]:
+    """The options are added after the project's own, since pytest refuses a name that is added twice."""
+    # pytest looks for conftest.py beside each path, and takes the value of an option that it does not know for a path.
+    other_args = options.remove_from(args)
+    if other_args != args:
+        early_config.known_args_namespace.file_or_dir = parser.parse_known_args(other_args).file_or_dir
+    yield
+    options.add(parser)
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line(
-        "markers",
-        "trials(times=1, min_pass=1.0, tape=None, model='live', stubs=None, live_tools=()): run the test several "
-        "times, with its tools answered from a tape, and pass it if that share of the trials passes.",
-    )
-    config.pluginmanager.register(Results(config), _RESULTS)
+    config.addinivalue_line("markers", marker.DECLARATION)
+    results = Results(config)
+    config.pluginmanager.register(results, "taskspan-results")
+    if _CAN_RUN_TRIALS:
+        from taskspan._pytest.runner import Runner
+
+        config.pluginmanager.register(Runner(results.budget), "taskspan-runner")
 
 
-@pytest.fixture
-def trial(request: pytest.FixtureRequest) -> "TrialFixture":
-    """The current trial of a test marked `trials`: `task`, `tasks`, `recorded` and `run(function)`."""
-    if (case := request.node.stash.get(_CASE, None)) is None:
-        pytest.fail("the trial fixture needs @pytest.mark.trials on its test", pytrace=False)
-    return case.fixture()  # type: ignore[no-any-return]
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
-    if item.get_closest_marker("trials") is None:
-        return None
-    from taskspan._pytest import case as cases
-
-    results: Any = item.config.pluginmanager.get_plugin(_RESULTS)
-    item.stash[_CASE] = case = cases.Case(item, results.budget)
-    try:
-        case.run(nextitem)
-    finally:
-        del item.stash[_CASE]
-    return True
+@pytest.hookimpl(trylast=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    """Let another plugin's `trial` fixture override this one, whichever was loaded first. The last in the list wins."""
+    manager: Any = getattr(session, "_fixturemanager", None)
+    definitions = getattr(manager, "_arg2fixturedefs", {}).get("trial", [])
+    definitions.sort(key=marker.is_our_fixture, reverse=True)
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    """pytest calls this after it has looked at `skip` markers, and before it sets up fixtures."""
-    if case := item.stash.get(_CASE, None):
-        case.set_up()
+    if marker.is_case(item):
+        if not _CAN_RUN_TRIALS:
+            pytest.fail(
+                f"taskspan's trials need pytest 8.2 or later to be counted rightly, and this is {pytest.__version__}",
+                pytrace=False,
+            )
+    elif item.get_closest_marker("trials") and not marker.is_declared_by_project(item.config):
+        # pytest would warn of this marker too, if taskspan had not declared the name.
+        warnings.warn(
+            "this trials marker has none of taskspan's arguments, so taskspan leaves the test alone. "
+            "If the marker is your own, declare it under `markers` in pytest's configuration.",
+            pytest.PytestUnknownMarkWarning,
+            stacklevel=1,
+        )
 
 
-@pytest.hookimpl(wrapper=True, trylast=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    __tracebackhide__ = True
-    if (case := item.stash.get(_CASE, None)) is None:
-        return (yield)
-    with case.trial():
-        yield
+@pytest.fixture
+def trial(request: pytest.FixtureRequest) -> TrialFixture:
+    """The current trial of a test marked `trials`: `task`, `tasks`, `recorded` and `run(function)`."""
+    runner = request.config.pluginmanager.get_plugin("taskspan-runner")
+    case = runner.cases.get(request.node) if runner else None
+    if case is None:
+        pytest.fail("the trial fixture needs @pytest.mark.trials on its test", pytrace=False)
+    return case.fixture()  # type: ignore[no-any-return]

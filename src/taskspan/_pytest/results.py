@@ -1,5 +1,7 @@
 """The results of a whole pytest run. They arrive on test reports, which is how pytest-xdist passes them on."""
 
+from __future__ import annotations
+
 import json
 import math
 import os
@@ -9,6 +11,7 @@ from typing import Any
 
 import pytest
 
+from taskspan._pytest import options
 from taskspan._pytest.budget import Budget
 from taskspan._pytest.figures import Baseline, CaseResult
 
@@ -30,7 +33,7 @@ class Results:
         self._save: Path | None = None
         self._failure: str | None = None
         self._saved = ""
-        times, limit = config.getoption("trials_times"), config.getoption("trials_max_cost")
+        times, limit = options.value(config, "--trials-times"), options.value(config, "--trials-max-cost")
         if times is not None and times < 1:
             raise pytest.UsageError(f"--trials-times must be 1 or more, not {times}")
         if limit is not None and not 0 <= limit < math.inf:
@@ -41,9 +44,9 @@ class Results:
             self.budget = Budget(limit, Path(worker[_BUDGET_FILE]) if worker else _temporary_file(config))
         if self._is_worker:
             return
-        if name := config.getoption("trials_baseline"):
+        if name := options.value(config, "--trials-baseline"):
             self._baseline = _read_baseline(Path(name).expanduser())
-        if name := config.getoption("trials_save"):
+        if name := options.value(config, "--trials-save"):
             self._save = _writable(Path(name).expanduser().absolute())
 
     @pytest.hookimpl(optionalhook=True)
