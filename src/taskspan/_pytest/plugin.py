@@ -12,10 +12,12 @@ from taskspan._pytest import marker, options
 from taskspan._pytest.results import Results
 
 if TYPE_CHECKING:
+    from taskspan._pytest.case import Case
     from taskspan._pytest.fixture import TrialFixture
 
 # Before 8.2, pytest gives every run of a method the same `self`. Before 7, it has no `version_tuple`.
 _CAN_RUN_TRIALS = getattr(pytest, "version_tuple", (6,))[:2] >= (8, 2)
+_RUNNER = "taskspan-runner"
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
@@ -44,24 +46,32 @@ def pytest_configure(config: pytest.Config) -> None:
     if _CAN_RUN_TRIALS:
         from taskspan._pytest.runner import Runner
 
-        config.pluginmanager.register(Runner(results.budget), "taskspan-runner")
+        config.pluginmanager.register(Runner(results.budget), _RUNNER)
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
-    """Let another plugin's `trial` fixture override this one, whichever was loaded first. The last in the list wins."""
+    """Let another plugin's `trial` fixture override this one, whichever was loaded first."""
     manager: Any = getattr(session, "_fixturemanager", None)
-    definitions = getattr(manager, "_arg2fixturedefs", {}).get("trial", [])
-    definitions.sort(key=marker.is_our_fixture, reverse=True)
+    # pytest has no public way to do this, and its newer versions keep a list for each node, in the other order.
+    if hasattr(manager, "_arg2node2fixturedefs"):
+        definitions = manager._arg2node2fixturedefs.get("trial", {}).get(session, [])
+        definitions.sort(key=marker.is_our_fixture)
+    else:
+        definitions = getattr(manager, "_arg2fixturedefs", {}).get("trial", [])
+        definitions.sort(key=marker.is_our_fixture, reverse=True)
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    if marker.is_case(item):
-        if not _CAN_RUN_TRIALS:
-            pytest.fail(
-                f"taskspan's trials need pytest 8.2 or later to be counted rightly, and this is {pytest.__version__}",
-                pytrace=False,
-            )
+    """pytest calls this after `skip` markers and conftest.py could skip the test, and before it sets up fixtures."""
+    __tracebackhide__ = True
+    if case := _running_case(item):
+        case.set_up()
+    elif not _CAN_RUN_TRIALS and marker.is_case(item):
+        pytest.fail(
+            f"taskspan's trials need pytest 8.2 or later to be counted rightly, and this is {pytest.__version__}",
+            pytrace=False,
+        )
     elif item.get_closest_marker("trials") and not marker.is_declared_by_project(item.config):
         # pytest would warn of this marker too, if taskspan had not declared the name.
         warnings.warn(
@@ -75,8 +85,12 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 @pytest.fixture
 def trial(request: pytest.FixtureRequest) -> TrialFixture:
     """The current trial of a test marked `trials`: `task`, `tasks`, `recorded` and `run(function)`."""
-    runner = request.config.pluginmanager.get_plugin("taskspan-runner")
-    case = runner.cases.get(request.node) if runner else None
+    case = _running_case(request.node)
     if case is None:
         pytest.fail("the trial fixture needs @pytest.mark.trials on its test", pytrace=False)
-    return case.fixture()  # type: ignore[no-any-return]
+    return case.fixture()
+
+
+def _running_case(item: pytest.Item) -> Case | None:
+    runner = item.config.pluginmanager.get_plugin(_RUNNER)
+    return runner.cases.get(item) if runner else None

@@ -32,11 +32,6 @@ class Runner:
             del self.cases[item]
         return True
 
-    def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        """pytest calls this after it has looked at `skip` markers, and before it sets up fixtures."""
-        if case := self.cases.get(item):
-            case.set_up()
-
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         __tracebackhide__ = True
