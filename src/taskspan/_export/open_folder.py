@@ -1,7 +1,7 @@
-"""Keeps a file for each open span, with its latest copy, until the span ends. Trace files and OTLP both use this.
+"""The folder beside the spool in which a process that sends over OTLP keeps the copies of its open spans.
 
-A process that sends over OTLP has a folder of them beside the spool, and holds a lock on it for as long as it lives.
-The system releases that lock however the process ends, so whoever can take it may move the spans into the spool.
+The process holds a lock on the folder for as long as it lives. The system releases that lock however the process ends,
+so whoever can take it may move the spans into the spool.
 """
 
 import os
@@ -17,13 +17,13 @@ from google.protobuf.message import DecodeError
 from opentelemetry.sdk.resources import SERVICE_NAME
 from opentelemetry.sdk.trace import ReadableSpan
 
-from taskspan._core.guard import ignoring_errors
 from taskspan._export import encoding, provisional, spool
 from taskspan._export.drops import Drops
 from taskspan._export.queues import Batch
+from taskspan._export.span_files import SpanFiles
 from taskspan._export.sqlite import DISK_ERRORS
-from taskspan._files.copies import PARTIAL_SUFFIX, SPAN_SUFFIX
-from taskspan._files.folder import make_private_folder, open_private
+from taskspan._files.copies import SPAN_SUFFIX
+from taskspan._files.folder import make_private_folder
 
 if sys.platform != "win32":
     import fcntl
@@ -31,40 +31,6 @@ if sys.platform != "win32":
 _NAME = re.compile(r"(?P<spool>.+-[0-9a-f]{16})\.(?P<account>-?\d{1,19})\.(?P<seconds>\d{1,12})\.[0-9a-f]{12}\.open")
 _ALIVE = "alive"
 """An empty file, whose time says when the process was last known to run."""
-
-
-class SpanFiles:
-    """The copies that this process has on disk. One thread writes them, and any thread may remove them."""
-
-    def __init__(self) -> None:
-        self._paths: dict[int, Path] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._paths)
-
-    def write(self, folder: Path, span_id: int, copy: bytes) -> None:
-        """Replace the span's copy in one step, so that neither a reader nor a kill meets half of one."""
-        path = folder / f"{span_id:016x}{SPAN_SUFFIX}"
-        partial = path.with_suffix(PARTIAL_SUFFIX)
-        try:
-            with open(partial, "wb", opener=open_private) as file:
-                file.write(copy)
-            partial.replace(path)
-        except OSError:
-            partial.unlink(missing_ok=True)
-            raise
-        self._paths[span_id] = path
-
-    def remove(self, span_ids: Iterable[int]) -> set[Path]:
-        """Remove the copies of those spans that have one, and give the folders that they were in."""
-        folders = set()
-        for span_id in span_ids if self._paths else ():
-            if path := self._paths.pop(span_id, None):
-                folders.add(path.parent)
-                # Not `suppress`, since this may be the application's thread, where a time limit is an OSError too.
-                with ignoring_errors():
-                    path.unlink()
-        return folders
 
 
 class OpenFolder:
