@@ -13,7 +13,7 @@ import time
 from functools import partial
 
 from taskspan import Masker
-from taskspan._privacy.content import Content
+from taskspan._content.encoder import Content
 
 MB = 1_000_000
 DIGIT_RUNS = re.compile(r"[0-9]+")

@@ -51,7 +51,7 @@ async def _answer(turns: int, body: dict[str, Any]) -> dict[str, Any]:
 async def trace_one_task(folder: str, content: Any, turns: int) -> None:
     """An agent with that many model calls, and a tool call between each two."""
     import taskspan
-    from taskspan._anthropic.transport import scripted_client
+    from taskspan._sources.anthropic.transport import scripted_client
 
     taskspan.configure("benchmark", directory=folder, content=content)
     client = scripted_client(functools.partial(_answer, turns))

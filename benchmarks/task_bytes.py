@@ -13,8 +13,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import taskspan
-from taskspan._anthropic.transport import scripted_client
 from taskspan._demo import agents
+from taskspan._sources.anthropic.transport import scripted_client
 
 TURNS = 10
 # Python's reference manual: text that compresses as prose does, which repeated or random text would not.

@@ -11,7 +11,7 @@ from support.model_server import model_server
 from support.telemetry import Telemetry
 
 import taskspan
-from taskspan._core import guard
+from taskspan._base import guard
 
 
 @pytest.fixture(scope="session")

@@ -8,13 +8,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from taskspan._core.task import Task as Task
+    from taskspan._content.masker import Masker as Masker
+    from taskspan._content.masker import mask as mask
     from taskspan._export.jsonl import JSONLExporter as JSONLExporter
-    from taskspan._export.otlp import OTLPExporter as OTLPExporter
+    from taskspan._export.otlp.exporter import OTLPExporter as OTLPExporter
     from taskspan._export.processor import TaskSpanProcessor as TaskSpanProcessor
-    from taskspan._privacy.masker import Masker as Masker
-    from taskspan._privacy.masker import mask as mask
     from taskspan._reading.read import read as read
+    from taskspan._records.task import Task as Task
     from taskspan._replay.misses import ReplayMiss as ReplayMiss
     from taskspan._setup import configure as configure
     from taskspan._setup import flush as flush
@@ -23,38 +23,38 @@ if TYPE_CHECKING:
     from taskspan._tapes import capture as capture
     from taskspan._tapes import record as record
     from taskspan._tapes import replay as replay
-    from taskspan._tracing.agent import agent as agent
+    from taskspan._tracing.agents.agent import agent as agent
     from taskspan._tracing.carrier import carrier as carrier
     from taskspan._tracing.context import LogFilter as LogFilter
     from taskspan._tracing.labels import label as label
     from taskspan._tracing.run import Run as Run
     from taskspan._tracing.scores import score as score
-    from taskspan._tracing.tool import call_tool as call_tool
-    from taskspan._tracing.tool import tool as tool
+    from taskspan._tracing.tools.decorators import call_tool as call_tool
+    from taskspan._tracing.tools.decorators import tool as tool
 
 _MODULES = {
     "JSONLExporter": "_export.jsonl",
     "LogFilter": "_tracing.context",
-    "Masker": "_privacy.masker",
-    "OTLPExporter": "_export.otlp",
+    "Masker": "_content.masker",
+    "OTLPExporter": "_export.otlp.exporter",
     "ReplayMiss": "_replay.misses",
     "Run": "_tracing.run",
-    "Task": "_core.task",
+    "Task": "_records.task",
     "TaskSpanProcessor": "_export.processor",
-    "agent": "_tracing.agent",
-    "call_tool": "_tracing.tool",
+    "agent": "_tracing.agents.agent",
+    "call_tool": "_tracing.tools.decorators",
     "capture": "_tapes",
     "carrier": "_tracing.carrier",
     "configure": "_setup",
     "flush": "_setup",
     "instrument": "_setup",
     "label": "_tracing.labels",
-    "mask": "_privacy.masker",
+    "mask": "_content.masker",
     "read": "_reading.read",
     "record": "_tapes",
     "replay": "_tapes",
     "score": "_tracing.scores",
-    "tool": "_tracing.tool",
+    "tool": "_tracing.tools.decorators",
     "uninstrument": "_setup",
 }
 

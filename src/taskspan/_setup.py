@@ -7,16 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Unpack
 
-from taskspan import _agent_sdk
-from taskspan._anthropic import other_tracers, patches, sessions
-from taskspan._core import catalogue
-from taskspan._core.environment import variable
-from taskspan._core.guard import forget_warnings, guarded
-from taskspan._core.patches import Patches
-from taskspan._export import masking
-from taskspan._tracing import choices, context, hooks, metrics, pending, settings
-from taskspan._tracing.choices import Choices
-from taskspan._tracing.settings import Memory, Settings
+from taskspan._base.environment import variable
+from taskspan._base.guard import forget_warnings, guarded
+from taskspan._base.patching import Patches
+from taskspan._export import foreign_content
+from taskspan._pricing import catalogue
+from taskspan._sources import agent_sdk
+from taskspan._sources.anthropic import other_tracers, patch_table, sessions
+from taskspan._tracing import context, hooks, metrics, settings
+from taskspan._tracing.settings import Choices, Memory, Settings
+from taskspan._tracing.tools import pending
 
 _RECORD = "TASKSPAN_RECORD"
 
@@ -33,7 +33,7 @@ def instrument(**chosen: Unpack[Choices]) -> None:
 
     It sets no global provider and starts no thread. A second call changes only the settings that it names.
     """
-    checked = choices.from_arguments(chosen)
+    checked = settings.from_arguments(chosen)
     with _lock:
         _named.update(checked)
         _apply()
@@ -54,7 +54,7 @@ def configure(
     # Imported late: a service that only instruments has no use for the exporters.
     from taskspan._export import pipeline
 
-    checked = choices.from_arguments(chosen)
+    checked = settings.from_arguments(chosen)
     with _lock:
         named = {**_named, **checked}
         built = pipeline.build(
@@ -79,9 +79,9 @@ def uninstrument() -> None:
     with _lock:
         pending.end_held_outside()
         pending.forget()
-        settings.active, masking.mask = None, masking.default
+        settings.active, foreign_content.mask = None, foreign_content.default
         _patches.undo()
-        _agent_sdk.stop_waiting()
+        agent_sdk.stop_waiting()
         sessions.forget()
         metrics.watch_garbage_collection(False)
         _named.clear()
@@ -113,7 +113,7 @@ def install_hooks(*, must_stop_calls: bool) -> None:
     # Imported late, like all of `_replay`: most services never use a tape.
     from taskspan._replay import session
 
-    if must_stop_calls and (gone := [patch.name for patch in patches.missing() if patch.stops_calls]):
+    if must_stop_calls and (gone := [patch.name for patch in patch_table.missing() if patch.stops_calls]):
         raise RuntimeError(f"this version of anthropic has no {gone[0]}, so a replay could not stop its calls")
     with _lock:
         if settings.active is None:
@@ -148,7 +148,7 @@ class Instrumentor:
 
 def _resolve() -> Settings:
     memory = settings.active.memory if settings.active else Memory()
-    return Settings(**{**_defaults, **choices.from_environment(_named), **_named}, memory=memory)
+    return Settings(**{**_defaults, **settings.from_environment(_named), **_named}, memory=memory)
 
 
 def _apply() -> None:
@@ -156,22 +156,22 @@ def _apply() -> None:
     catalogue.load()
     if chosen.content in ("masked", "raw"):
         # Now, so that no call waits for it.
-        importlib.import_module("taskspan._privacy.content")
+        importlib.import_module("taskspan._content.encoder")
     if chosen.content == "masked":
         chosen.masker._prepare()
-    patches.apply(_patches)
-    _agent_sdk.instrument(_patches)
+    patch_table.apply(_patches)
+    agent_sdk.instrument(_patches)
     if chosen.propagate_threads:
         _patches.apply(ThreadPoolExecutor, "submit", context.carry_into_pool)
     metrics.watch_garbage_collection(True)
     _record_each_task(variable(_RECORD))
-    settings.active, masking.mask = chosen, None if chosen.content == "raw" else chosen.masker
+    settings.active, foreign_content.mask = chosen, None if chosen.content == "raw" else chosen.masker
     other_tracers.warn_of_new()
 
 
 def _record_each_task(folder: str) -> None:
     if folder or hooks.installed:
-        from taskspan._replay import files, session
+        from taskspan._replay import recorder, session
 
-        recorder_for_task = files.tape_for_each_task(Path(folder).expanduser().absolute()) if folder else None
+        recorder_for_task = recorder.tape_for_each_task(Path(folder).expanduser().absolute()) if folder else None
         hooks.installed = session.Session(recorder_for_task)

@@ -7,14 +7,14 @@ from types import TracebackType
 from typing import Generic, Literal, TypeVar
 
 from taskspan import _setup
-from taskspan._core.guard import log
-from taskspan._replay.capture import Capture, Captured
-from taskspan._replay.files import new_tape
+from taskspan._base.guard import log
+from taskspan._evals.capture import Capture, Captured
 from taskspan._replay.observer import Observer
 from taskspan._replay.player import Player
+from taskspan._replay.recorder import new_tape
 from taskspan._replay.session import observing
 from taskspan._replay.stubs import Stubs, checked_stubs
-from taskspan._replay.tape import Tape
+from taskspan._replay.tape.reader import Tape
 
 T = TypeVar("T")
 

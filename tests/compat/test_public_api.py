@@ -10,7 +10,7 @@ import typer
 import taskspan
 from taskspan import semconv
 from taskspan._cli import app
-from taskspan._tracing.choices import Choices
+from taskspan._tracing.settings import Choices
 
 SNAPSHOT = Path(__file__).with_name("public_api.txt")
 
@@ -25,7 +25,7 @@ def parameters(name, function):
 
 def flags(name):
     program = typer.Typer(add_completion=False)
-    program.command()(import_module(f"taskspan._cli.{name}").command)
+    program.command()(import_module(f"taskspan._cli.commands.{name}").command)
     for each in typer.main.get_command(program).params:
         yield from (f"$ taskspan {name} {option}" for option in each.opts)
 

@@ -12,8 +12,8 @@ from support import cli
 from support.receiver import Receiver
 
 import taskspan
-from taskspan._export import spool
-from taskspan._export.config import resolve
+from taskspan._export.otlp import spool
+from taskspan._export.otlp.config import resolve
 from taskspan._files.folder import TRACES, own_files
 
 SAMPLES = Path(__file__).with_name("samples")

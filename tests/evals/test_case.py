@@ -14,10 +14,10 @@ from support.api import Api, ask, events, message, request, sse, tool_result, to
 import taskspan
 from taskspan import ReplayMiss, record, replay
 from taskspan._cli.app import main
-from taskspan._core.marks import PSEUDONYM
-from taskspan._replay.briefs import arguments_for
-from taskspan._replay.tape import Tape
-from taskspan._replay.values import decode
+from taskspan._content.marks import PSEUDONYM
+from taskspan._evals.briefs import arguments_for
+from taskspan._replay.tape.reader import Tape
+from taskspan._replay.tape.values import decode
 
 CARD, EMAIL = "4111 1111 1111 1111", "ana.ruiz@example.com"
 PLANTED = [CARD, EMAIL, "Ruiz", "Okafor", "1980-02-03", "hunter2-hunter2", "Nightjar", "C-004711"]

@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from taskspan._core.rates import fisher_p, interval, sign_flip_p
-from taskspan._pytest.figures import CaseResult
+from taskspan._evals.rates import fisher_p, interval, sign_flip_p
+from taskspan._pytest.case_result import CaseResult
 from taskspan._pytest.summary import comparison
 
 pytestmark = pytest.mark.any_version

@@ -6,8 +6,8 @@ from support import cli
 from support.api import Api, ask
 
 import taskspan
-from taskspan._anthropic.clients import sdk_models
-from taskspan._core.prices import Prices
+from taskspan._pricing.prices import Prices
+from taskspan._sources.anthropic.clients import sdk_models
 
 
 def two_spans(service):

@@ -14,8 +14,8 @@ from support.receiver import Receiver
 from support.servers import program, wait_until
 
 import taskspan
-from taskspan._export.spool import Spool
-from taskspan._export.sqlite import BusyError
+from taskspan._export.otlp.spool import Spool
+from taskspan._export.otlp.sqlite import BusyError
 
 
 def failing_on(prefix, status):
@@ -94,7 +94,7 @@ def test_a_span_that_always_gets_a_500_is_dropped_once_others_get_through(start,
 
 
 def test_a_span_that_always_gets_a_503_is_kept_and_holds_back_no_other(start, either, dropped, monkeypatch):
-    monkeypatch.setattr("taskspan._export.sender._MAX_PAUSE", 0.001)
+    monkeypatch.setattr("taskspan._export.otlp.sender._MAX_PAUSE", 0.001)
     either.answer = failing_on("poison", 503)
     with either.up():
         service = start()
@@ -109,7 +109,7 @@ def test_a_span_that_always_gets_a_503_is_kept_and_holds_back_no_other(start, ei
 
 
 def test_an_outage_that_answers_500_loses_nothing(start, receiver, dropped, monkeypatch):
-    monkeypatch.setattr("taskspan._export.sender._MAX_PAUSE", 0.001)
+    monkeypatch.setattr("taskspan._export.otlp.sender._MAX_PAUSE", 0.001)
     with receiver.up():
         service = start()
         names = service.tasks(1, "before")
@@ -124,7 +124,7 @@ def test_an_outage_that_answers_500_loses_nothing(start, receiver, dropped, monk
 
 
 def test_after_an_outage_a_span_that_always_fails_holds_back_no_other(start, receiver, dropped, monkeypatch):
-    monkeypatch.setattr("taskspan._export.sender._MAX_PAUSE", 0.001)
+    monkeypatch.setattr("taskspan._export.otlp.sender._MAX_PAUSE", 0.001)
     receiver.answer = lambda spans: 500
     with receiver.up():
         service = start()
@@ -196,7 +196,7 @@ def test_headers_and_compression_are_honoured_and_no_credential_is_written(start
 
 @pytest.mark.parametrize("status", [401, 400])
 def test_a_fault_of_the_set_up_loses_nothing(start, either, dropped, caplog, monkeypatch, status):
-    monkeypatch.setattr("taskspan._export.sender._MAX_PAUSE", 0.001)
+    monkeypatch.setattr("taskspan._export.otlp.sender._MAX_PAUSE", 0.001)
     with either.up():
         service = start()
         names = service.tasks(1, "before")

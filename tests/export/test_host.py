@@ -13,7 +13,8 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, Spa
 from support.runs import spans_in
 
 import taskspan
-from taskspan._export import encoding, spool
+from taskspan._export import encoding
+from taskspan._export.otlp import spool
 
 
 class Watched(taskspan.JSONLExporter):

@@ -17,9 +17,9 @@ from support.runs import spans_in
 from support.servers import serving, wait_until
 
 import taskspan
-from taskspan._cli import show
+from taskspan._base import processes
 from taskspan._cli.app import main
-from taskspan._core import processes
+from taskspan._cli.commands import show
 
 pytestmark = pytest.mark.any_version
 

@@ -31,7 +31,7 @@ def test_a_handler_that_is_frozen_after_flush_has_delivered_its_root_span(proces
 def test_a_collector_that_never_answers_holds_neither_the_application_nor_flush_nor_exit(process, start, either, hang):
     either.answer = hang
     # Whatever waited for an answer would outlast the test's own limit.
-    set_up = "import taskspan._export.config as c; c._timeout = lambda signal: 1e6; taskspan.configure('svc')"
+    set_up = "import taskspan._export.otlp.config as c; c._timeout = lambda signal: 1e6; taskspan.configure('svc')"
     with either.up():
         done = process("steps(1, 'step'); spans(3000); flush(0.2)", set_up=set_up)
         either.answer = lambda spans: 200
@@ -111,7 +111,9 @@ def test_several_processes_share_one_spool(process, receiver):
                 sys.exit()
         [os.wait() for _ in range(4)]
     """
-    process(script, set_up="import taskspan._setup, taskspan._export.otlp, taskspan._export.metrics")
+    process(
+        script, set_up="import taskspan._setup, taskspan._export.otlp.exporter, taskspan._export.otlp.metric_reader"
+    )
     with receiver.up():
         assert cli.run_json("push", "--spool")["sent"] == 1200
 

@@ -12,8 +12,8 @@ from support import ROOT, cli
 from support.servers import wait_until
 
 import taskspan
-from taskspan._export import spool, spool_format
-from taskspan._export.config import Endpoint, resolve
+from taskspan._export.otlp import spool, spool_format
+from taskspan._export.otlp.config import Endpoint, resolve
 
 pytestmark = pytest.mark.any_version
 
@@ -36,7 +36,7 @@ def test_the_size_cap_drops_the_oldest_and_counts_them(start, receiver, dropped,
 def test_the_age_cap(start, receiver, dropped, monkeypatch):
     down = start()
     down.spans(3), down.stop()
-    monkeypatch.setattr("taskspan._core.clock.time_ns", lambda: time.time_ns() + 8 * 86400 * 10**9)
+    monkeypatch.setattr("taskspan._base.clock.time_ns", lambda: time.time_ns() + 8 * 86400 * 10**9)
     with receiver.up():
         assert not start().flush()
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from support.servers import wait_until
 
-from taskspan._export.config import resolve
+from taskspan._export.otlp.config import resolve
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import textwrap
 import pytest
 
 from taskspan import Masker
-from taskspan._privacy.content import Content
+from taskspan._content.encoder import Content
 
 pytestmark = pytest.mark.any_version
 

@@ -7,9 +7,9 @@ import pydantic
 import pytest
 
 from taskspan import Masker, mask
-from taskspan._privacy.content import Content
-from taskspan._privacy.data import mask_whole
-from taskspan._privacy.found import Found
+from taskspan._content.data_masker import mask_whole
+from taskspan._content.encoder import Content
+from taskspan._content.rules.learned import Found
 
 pytestmark = pytest.mark.any_version
 

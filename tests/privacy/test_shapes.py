@@ -15,7 +15,7 @@ from support.api import HELLO, Api, ask, message, tool_result, tool_use, turn
 from support.telemetry import Telemetry, content
 
 import taskspan
-from taskspan._privacy.content import Content
+from taskspan._content.encoder import Content
 
 SCHEMAS = {
     "gen_ai.input.messages": "input-messages",

@@ -17,7 +17,7 @@ import anthropic
 import pydantic
 import pytest
 
-from taskspan._core.snapshot import snapshot
+from taskspan._content.snapshot import snapshot
 
 pytestmark = pytest.mark.any_version
 

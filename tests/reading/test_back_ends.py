@@ -14,7 +14,7 @@ from support.jaeger_1 import running_jaeger_1
 from support.runs import chat, otlp, spans_in, support
 from support.servers import free_addresses, serving
 
-from taskspan._reading.http import SEARCH_LIMIT
+from taskspan._reading.stores.http import SEARCH_LIMIT
 
 pytestmark = pytest.mark.any_version
 
@@ -139,7 +139,7 @@ def test_a_redirect_is_not_followed_and_netrc_does_not_replace_a_header(cli, tmp
 
 
 def test_a_response_past_the_limit_is_refused(cli, monkeypatch):
-    monkeypatch.setattr("taskspan._reading.http.MAX_DOCUMENT_CHARACTERS", 10**6)
+    monkeypatch.setattr("taskspan._reading.stores.http.MAX_DOCUMENT_CHARACTERS", 10**6)
     with answering(lambda *_: {"data": "x" * 10**6}) as (url, _):
         assert "limit of 1 MB" in cli.fails("list", "--from", url)
 

@@ -8,7 +8,7 @@ from support import cli as process
 from support import data_path
 from support.runs import chat, otlp, span, spans_in, support, write
 
-from taskspan._reading.trace import MAX_SPANS
+from taskspan._reading.tree.trace import MAX_SPANS
 
 AGENT = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "a"}
 

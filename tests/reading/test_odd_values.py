@@ -50,7 +50,7 @@ def test_an_unforeseen_error_is_one_line_with_its_place(monkeypatch, capsys):
     def fail(*args):
         raise ValueError("first\nsecond")
 
-    monkeypatch.setattr("taskspan._cli.stats.measure", fail)
+    monkeypatch.setattr("taskspan._cli.commands.stats.measure", fail)
     with pytest.raises(SystemExit) as ended:
         main(["stats"])
 

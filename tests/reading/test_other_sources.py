@@ -12,7 +12,7 @@ from support.telemetry import Telemetry
 
 import taskspan
 from taskspan import read
-from taskspan._core.task import NotRecordedError
+from taskspan._records.task import NotRecordedError
 
 AGENT = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "a"}
 COST = (1000 * 3 + 100 * 15 + 500 * 0.3 + 200 * 3.75) / 1e6

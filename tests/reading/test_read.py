@@ -8,7 +8,7 @@ from support.runs import FACT, chat, otlp, span, spans_in, support, write
 
 import taskspan
 from taskspan import read
-from taskspan._core.task import NotRecordedError
+from taskspan._records.task import NotRecordedError
 
 
 def clerk():

@@ -7,7 +7,7 @@ from support.api import HELLO, MODEL, Api, ask, error, events, message, request,
 
 import taskspan
 from taskspan import ReplayMiss, record, replay
-from taskspan._anthropic.transport import http
+from taskspan._sources.anthropic.transport import http
 
 
 def unplugged():

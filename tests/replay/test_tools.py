@@ -134,11 +134,11 @@ class TestMisses:
         assert [point.attributes["gen_ai.tool.name"] for point in otel.points("taskspan.tool.calls")] == ["other"]
 
     def test_a_fault_in_tracing_does_not_run_the_tool(self, tape, monkeypatch, faults):
-        monkeypatch.setattr("taskspan._tracing.tool.ToolCall", None)
+        monkeypatch.setattr("taskspan._tracing.tools.decorators.ToolCall", None)
         with replay(tape):
             assert refund("A-1") == "refund 1"
 
-        assert faults.pop("taskspan._tracing.tool.begin_tool") and not ran
+        assert faults.pop("taskspan._tracing.tools.decorators.begin_tool") and not ran
 
     def test_after_the_block_tools_run_again(self, tape):
         with ThreadPoolExecutor(1) as pool:

@@ -519,7 +519,7 @@ import importlib.util, sys, taskspan
 finders = list(sys.meta_path)
 taskspan.instrument()
 assert importlib.util.find_spec("claude_agent_sdk")
-assert not [name for name in sys.modules if name.startswith(("claude_agent_sdk", "taskspan._agent_sdk."))]
+assert not [name for name in sys.modules if name.startswith(("claude_agent_sdk", "taskspan._sources.agent_sdk."))]
 import claude_agent_sdk as sdk
 assert hasattr(sdk.ClaudeSDKClient.query, "__wrapped__")
 assert type(sdk.__loader__).__name__ == "SourceFileLoader" and sdk.__spec__.loader is sdk.__loader__
@@ -531,7 +531,7 @@ assert not hasattr(sdk.ClaudeSDKClient.query, "__wrapped__")
 
 
 def test_nothing_waits_for_a_package_that_is_absent(monkeypatch):
-    monkeypatch.setattr("taskspan._agent_sdk.PACKAGE", "no_such_package")
+    monkeypatch.setattr("taskspan._sources.agent_sdk.PACKAGE", "no_such_package")
     finders = list(sys.meta_path)
     taskspan.instrument()
     assert sys.meta_path == finders

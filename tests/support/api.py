@@ -6,7 +6,7 @@ import json
 import anthropic
 import pytest
 
-from taskspan._anthropic.transport import http
+from taskspan._sources.anthropic.transport import http
 
 MODEL = "claude-sonnet-4-6"
 """$3 in, $15 out, $0.30 a cache read, $3.75 and $6 a cache write, for a million tokens."""

@@ -15,9 +15,9 @@ from support.api import Api, error, events, message, request, response, sse
 from support.telemetry import Telemetry
 
 import taskspan
-from taskspan._anthropic.transport import http
 from taskspan._cli.app import main
-from taskspan._core.refusals import IS_BILLED_BEFORE_OUTPUT
+from taskspan._pricing.billing import IS_BILLED_BEFORE_OUTPUT
+from taskspan._sources.anthropic.transport import http
 
 FABLE, OPUS, OPUS_5 = "claude-fable-5", "claude-opus-4-8", "claude-opus-5"
 RATES = {(FABLE, False): (10, 50), (OPUS, False): (5, 25), (OPUS, True): (10, 50)}

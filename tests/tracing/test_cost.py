@@ -10,9 +10,9 @@ from support.api import MODEL, Api, ask, message
 from support.telemetry import Telemetry
 
 import taskspan
-from taskspan._anthropic.clients import sdk_models
-from taskspan._core import catalogue
-from taskspan._core.prices import Prices
+from taskspan._pricing import catalogue
+from taskspan._pricing.prices import Prices
+from taskspan._sources.anthropic.clients import sdk_models
 
 RATES = {"input": 2, "output": 10, "cache_read": 0.2, "cache_write_5m": 2.5, "cache_write_1h": 4}
 TOML = '["my.model"]\ninput = 2\noutput = 10\n'

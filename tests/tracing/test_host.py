@@ -20,7 +20,7 @@ from support.api import HELLO, SDK_TRACES, Api, ask, message, request, tool_use
 from support.telemetry import Telemetry
 
 import taskspan
-from taskspan._anthropic import patches
+from taskspan._sources.anthropic import patch_table
 
 
 def application():
@@ -44,17 +44,17 @@ def fail(*_, **__):
 @pytest.mark.parametrize(
     "part",
     [
-        "_core.request.Request.read",
-        "_core.reply.Reply.feed",
-        "_core.prices.Prices.cost",
-        "_core.cache_watch.CacheWatch.see",
-        "_privacy.content.Content.messages",
-        "_privacy.content.Content.value",
+        "_messages.request.Request.read",
+        "_messages.reply.Reply.feed",
+        "_pricing.prices.Prices.cost",
+        "_messages.cache_breaks.CacheWatch.see",
+        "_content.encoder.Content.messages",
+        "_content.encoder.Content.value",
         "_tracing.metrics.Metrics._record",
         "_tracing.run.RunState.count",
-        "_tracing.agent_call.AgentCall.__init__",
-        "_tracing.tool_call.ToolCall.__init__",
-        "_tracing.pending.add",
+        "_tracing.agents.agent_span.AgentCall.__init__",
+        "_tracing.tools.tool_span.ToolCall.__init__",
+        "_tracing.tools.pending.add",
     ],
 )
 def test_a_fault_of_ours_is_logged_once_and_harms_nothing(monkeypatch, caplog, faults, part):
@@ -81,13 +81,13 @@ def test_a_span_processor_that_raises(faults, hook):
     faults.clear()
 
 
-@pytest.mark.parametrize("patch", patches.PATCHES, ids=lambda patch: patch.attribute)
+@pytest.mark.parametrize("patch", patch_table.PATCHES, ids=lambda patch: patch.attribute)
 def test_a_patched_name_that_is_gone_costs_one_warning(monkeypatch, caplog, patch):
     if patch.since_sdk_tracing and not SDK_TRACES:
         pytest.skip("this anthropic never had that name")
     # As after a rename: the SDK works as before, and the name that we look for is not there.
     renamed = patch._replace(attribute=f"{patch.attribute}_of_old")
-    monkeypatch.setattr(patches, "PATCHES", [renamed if each is patch else each for each in patches.PATCHES])
+    monkeypatch.setattr(patch_table, "PATCHES", [renamed if each is patch else each for each in patch_table.PATCHES])
     otel = Telemetry().instrument()
 
     assert application() == ("Four", "4", "Bye")
@@ -136,7 +136,7 @@ def by_timer_thread(*_, **__):
 
 @pytest.mark.parametrize("interrupt", [by_signal, by_timer_thread])
 @pytest.mark.parametrize(
-    "part", ["_tracing.run.RunState.end", "_core.prices.Prices.cost", "_core.request.Request.read"]
+    "part", ["_tracing.run.RunState.end", "_pricing.prices.Prices.cost", "_messages.request.Request.read"]
 )
 def test_a_jobs_time_limit_reaches_the_host_from_inside_tracing(otel, monkeypatch, part, interrupt):
     monkeypatch.setattr(f"taskspan.{part}", interrupt)
@@ -205,7 +205,7 @@ def test_a_time_limit_that_expires_during_a_garbage_collection_reaches_the_host(
 
 
 def test_the_same_exception_from_a_fault_of_ours_does_not(otel, monkeypatch, faults):
-    monkeypatch.setattr("taskspan._core.prices.Prices.cost", lambda *_, **__: raise_limit())
+    monkeypatch.setattr("taskspan._pricing.prices.Prices.cost", lambda *_, **__: raise_limit())
 
     assert ask(Api().client()).content[0].text == "Hi"
     faults.clear()

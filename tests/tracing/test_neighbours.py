@@ -23,16 +23,16 @@ from support.api import Api, ask, http, message, request, tool_use
 from support.telemetry import Telemetry
 
 import taskspan
-from taskspan._anthropic import patches
+from taskspan._sources.anthropic import patch_table
 
 HAS_AGENT_SDK = importlib.util.find_spec("claude_agent_sdk") is not None
 
 
 def patched_names():
     names = [(threading.Thread, "start"), (ThreadPoolExecutor, "submit")]
-    names += [(owner, patch.attribute) for patch in patches.PATCHES for owner in patch.owners() or ()]
+    names += [(owner, patch.attribute) for patch in patch_table.PATCHES for owner in patch.owners() or ()]
     if HAS_AGENT_SDK:
-        from taskspan._agent_sdk.patches import _PATCHES
+        from taskspan._sources.agent_sdk.patches import _PATCHES
 
         for module, owner, name, _ in _PATCHES:
             names.append((getattr(importlib.import_module(f"claude_agent_sdk.{module}"), owner), name))

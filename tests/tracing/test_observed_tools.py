@@ -7,7 +7,7 @@ from support.api import HELLO, Api, ask, message, tool_result, tool_use, turn
 from support.telemetry import Telemetry, content
 
 import taskspan
-from taskspan._tracing import pending
+from taskspan._tracing.tools import pending
 
 SEARCH = {"type": "server_tool_use", "id": "srv_1", "name": "web_search", "input": {"query": "tides"}}
 

@@ -8,7 +8,7 @@ from support.api import Api, ask, message, tool_result, tool_use, turn
 from support.telemetry import content
 
 import taskspan
-from taskspan._tracing import pending
+from taskspan._tracing.tools import pending
 
 CALL = 105e-6
 

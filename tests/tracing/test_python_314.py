@@ -11,7 +11,7 @@ import pytest
 from support.telemetry import Telemetry, content
 
 import taskspan
-from taskspan._replay.briefs import arguments_for
+from taskspan._evals.briefs import arguments_for
 
 if TYPE_CHECKING:
     from decimal import Decimal

@@ -9,8 +9,8 @@ from support.api import HELLO, Api, ask, events, message, sse, tool_result, tool
 from support.telemetry import Telemetry, content
 
 import taskspan
-from taskspan._core.prices import Prices
-from taskspan._tracing import pending
+from taskspan._pricing.prices import Prices
+from taskspan._tracing.tools import pending
 
 
 @taskspan.tool

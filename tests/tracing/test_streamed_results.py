@@ -2,7 +2,7 @@ import pytest
 from support.telemetry import Telemetry, content
 
 import taskspan
-from taskspan._privacy.streamed_text import StreamedText
+from taskspan._content.streamed_text import StreamedText
 
 pytestmark = pytest.mark.anyio
 

@@ -9,7 +9,7 @@ from support.api import Api, ask, events, message, request, sse, tool_use
 from support.telemetry import Telemetry, content
 
 import taskspan
-from taskspan._anthropic.transport import http
+from taskspan._sources.anthropic.transport import http
 
 EVENTS = events(message("A long enough answer", input=10, output=15))
 

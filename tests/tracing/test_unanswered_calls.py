@@ -8,7 +8,7 @@ import pytest
 from support.api import Api, ask, message, tool_use
 
 import taskspan
-from taskspan._tracing import pending
+from taskspan._tracing.tools import pending
 
 
 @taskspan.tool

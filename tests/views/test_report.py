@@ -5,7 +5,7 @@ from support.api import Api, ask, message, turn
 from support.runs import FACT, chat, otlp, span, support, write
 
 import taskspan
-from taskspan._reading.files import Files
+from taskspan._reading.stores.files import Files
 
 pytestmark = pytest.mark.any_version
 

@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from taskspan._cli.errors import describe
-from taskspan._views.escaping import escaped
+from taskspan._views.units import escaped
 
 
 class Command(NamedTuple):
@@ -83,7 +83,7 @@ def _run(args: Sequence[str]) -> None:
     match args:
         # typer loads pydantic to parse any argument, which takes as long as all the rest of a plain `show`.
         case ["show", run, *rest] if not run.startswith("-") and (not rest or rest[:-1] == ["--from"]):
-            import_module("taskspan._cli.show").command(run, where=rest[-1] if rest else None)
+            import_module("taskspan._cli.commands.show").command(run, where=rest[-1] if rest else None)
         case _:
             _build(next((arg for arg in args if not arg.startswith("-")), None))(args, prog_name="taskspan")
 
@@ -94,7 +94,7 @@ def _build(chosen: str | None) -> typer.Typer:
     app = typer.Typer(cls=_Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_options)
     for name, (group, summary, examples) in COMMANDS.items():
-        command = import_module(f"taskspan._cli.{name}").command if name == chosen else lambda: None
+        command = import_module(f"taskspan._cli.commands.{name}").command if name == chosen else lambda: None
         app.command(
             name,
             cls=_Command,

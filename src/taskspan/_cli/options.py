@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from taskspan._reading.report import Report
-from taskspan._reading.runs import is_url, open_source, read_run
-from taskspan._reading.source import Source
-from taskspan._reading.tasks import TaskTree
+from taskspan._reading.diagnostics import Report
+from taskspan._reading.query.lookup import is_url, open_source, read_run
+from taskspan._reading.stores.store import Source
+from taskspan._reading.tree.task_tree import TaskTree
 
 DEFAULT_FOLDER = "traces"
 _SOURCE = "Where to read"

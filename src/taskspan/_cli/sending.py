@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from taskspan._cli.errors import CommandError
-from taskspan._export import config
+from taskspan._export.otlp import config
 
 _PANEL = "Where to send"
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from taskspan._cli.errors import CommandError
-from taskspan._core.rates import interval
-from taskspan._replay.tape import Node, Tape, TapeError
-from taskspan._replay.trials import Outcome
-from taskspan._replay.values import bare
+from taskspan._evals.rates import interval
+from taskspan._evals.trials import Outcome
+from taskspan._replay.tape.reader import Node, Tape, TapeError
+from taskspan._replay.tape.values import bare
 from taskspan._views import units
-from taskspan._views.terminal import Terminal
+from taskspan._views.terminal.console import Terminal
 
 _SHOWN_CHARACTERS = 400
 

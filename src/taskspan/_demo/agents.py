@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from taskspan import Run, agent, call_tool
-from taskspan._anthropic.transport import Client, scripted_client
 from taskspan._demo import script, shop
+from taskspan._sources.anthropic.transport import Client, scripted_client
 
 LEAD_MODEL = "claude-sonnet-4-6"
 WORKER_MODEL = "claude-haiku-4-5"

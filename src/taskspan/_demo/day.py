@@ -9,11 +9,11 @@ from random import Random
 from typing import Any
 
 import taskspan
-from taskspan._anthropic.transport import ClientError, http, scripted_client
 from taskspan._demo import script
 from taskspan._demo.agents import LEAD_MODEL, WORKER_MODEL, tool_definition
 from taskspan._demo.cases import MAX_TURNS, POLICIES, PROMPTS, Case, Order, Turn, choose_case
 from taskspan._demo.clock import Clock
+from taskspan._sources.anthropic.transport import ClientError, http, scripted_client
 
 _SEED = 7
 _TENANTS = {"acme": 5, "globex": 3, "initech": 2}

@@ -6,7 +6,7 @@ from enum import StrEnum
 from opentelemetry import metrics
 
 from taskspan import semconv
-from taskspan._core.guard import warn_once
+from taskspan._base.guard import warn_once
 from taskspan.semconv._instruments import INSTRUMENTS
 
 

@@ -13,8 +13,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Link, Status
 
-from taskspan._core.guard import ignoring_errors
-from taskspan._export import masking
+from taskspan._base.guard import ignoring_errors
+from taskspan._export import foreign_content
 from taskspan._export.drops import Drops, Reason
 
 Request = ExportTraceServiceRequest
@@ -38,8 +38,8 @@ def encode_traces(spans: Sequence[ReadableSpan], drops: Drops) -> Iterator[tuple
             for span in members:
                 request.MergeFrom(_encode([span]) or Request())
             drops.count(Reason.UNENCODABLE, len(members) - count(request))
-        if any(map(masking.unmasked, members)):
-            masking.apply(request)
+        if any(map(foreign_content.unmasked, members)):
+            foreign_content.apply(request)
         if request.resource_spans:
             yield trace_id, request
 

@@ -13,7 +13,7 @@ from typing import Any
 from opentelemetry.sdk.metrics.export import MetricExportResult
 from opentelemetry.sdk.trace.export import SpanExportResult
 
-from taskspan._core import clock
+from taskspan._base import clock
 from taskspan._export import drops, lifecycle
 from taskspan._export.processor import LocalExporter, TaskSpanProcessor
 

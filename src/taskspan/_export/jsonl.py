@@ -8,14 +8,14 @@ from pathlib import Path
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExportResult
 
-from taskspan._core.guard import guarded, is_interruption
+from taskspan._base.environment import folder_argument
+from taskspan._base.guard import guarded, is_interruption
 from taskspan._export import drops, encoding, lifecycle
 from taskspan._export.drops import Drops, Reason
 from taskspan._export.processor import LocalExporter
 from taskspan._export.span_files import SpanFiles
 from taskspan._files.copies import folder_of, remove_folder_if_empty
 from taskspan._files.folder import TRACES, Folder, make_private_folder
-from taskspan._files.limits import folder_argument
 
 DEFAULT_DIRECTORY = "traces"
 

@@ -19,8 +19,8 @@ from typing import Any, Protocol
 
 from opentelemetry import context
 
-from taskspan._core import clock
-from taskspan._core.guard import guarded
+from taskspan._base import clock
+from taskspan._base.guard import guarded
 
 EXIT_SECONDS = 1.5
 """The wait of all exporters together at exit. The rest of the promised 2 s is left for the interpreter."""

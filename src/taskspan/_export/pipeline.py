@@ -11,15 +11,16 @@ from opentelemetry import metrics, trace
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import TracerProvider
 
-from taskspan._core.environment import variable
-from taskspan._core.guard import warn_once
-from taskspan._export import config, drops, lifecycle
+from taskspan._base.environment import variable
+from taskspan._base.guard import warn_once
+from taskspan._export import drops, lifecycle
 from taskspan._export.flush import exporter_of, flush_providers, processors
 from taskspan._export.jsonl import JSONLExporter
+from taskspan._export.otlp import config
 from taskspan._export.processor import LocalExporter, TaskSpanProcessor
 
 if TYPE_CHECKING:
-    from taskspan._export.metrics import Metrics
+    from taskspan._export.otlp.metric_reader import Metrics
 
 _building = threading.Lock()
 _own_provider: TracerProvider | None = None
@@ -85,7 +86,7 @@ def build(
             )
         elif sends and _lacks(provider, config.resolve("traces", endpoint).identity):
             # Imported late, since a service that only writes files has no use for an HTTP client.
-            from taskspan._export.otlp import OTLPExporter
+            from taskspan._export.otlp.exporter import OTLPExporter
 
             exporter = OTLPExporter(endpoint)
             exporter._serve(resource)
@@ -132,7 +133,7 @@ def _send_metrics(endpoint: str | None, resource: Resource, is_new: bool) -> Non
     named = config.exporters("metrics")
     if "none" in named or not (endpoint or named or config.is_set("metrics")):
         return
-    from taskspan._export.metrics import Metrics
+    from taskspan._export.otlp.metric_reader import Metrics
 
     if isinstance(metrics.get_meter_provider(), metrics._internal._ProxyMeterProvider):
         _own_metrics = Metrics(resource)

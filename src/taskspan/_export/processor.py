@@ -10,9 +10,9 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from taskspan import semconv
-from taskspan._core import clock
-from taskspan._core.guard import guarded, is_interruption
-from taskspan._export import drops, lifecycle, masking
+from taskspan._base import clock
+from taskspan._base.guard import guarded, is_interruption
+from taskspan._export import drops, foreign_content, lifecycle
 from taskspan._export.drops import Drops, Reason
 from taskspan._export.provisional import Copier
 from taskspan._files.folder import LOCK_SECONDS
@@ -155,7 +155,9 @@ class TaskSpanProcessor(SpanProcessor):
         own = {key: span for key, span in self._waiting.copy().items() if key[0] == trace_id}
         token = lifecycle.task_deadline.set(deadline)
         try:
-            self._export([key for key in own if self._closed or self._in_memory or not masking.is_slow(own[key])])
+            self._export(
+                [key for key in own if self._closed or self._in_memory or not foreign_content.is_slow(own[key])]
+            )
         finally:
             lifecycle.task_deadline.reset(token)
             if any(key in self._waiting for key in own):

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 from opentelemetry.sdk.trace import ReadableSpan, Span
 
 from taskspan import semconv
-from taskspan._core import clock, open_steps, processes
-from taskspan._core.guard import ignoring_errors
+from taskspan._base import clock, processes
+from taskspan._base.guard import ignoring_errors
 from taskspan._export import encoding
+from taskspan._records import open_steps
 
 AFTER_SECONDS = 1.5
 """The age at which a span is first copied. That leaves half a second of the promised 2 s to write it."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from taskspan._core.guard import ignoring_errors
+from taskspan._base.guard import ignoring_errors
 from taskspan._files.copies import PARTIAL_SUFFIX, SPAN_SUFFIX
 from taskspan._files.folder import open_private
 

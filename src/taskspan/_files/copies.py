@@ -6,7 +6,7 @@ Each copy is one line of OTLP JSON. It counts as part of the trace file, so it i
 import os
 import re
 
-from taskspan._core.guard import ignoring_errors
+from taskspan._base.guard import ignoring_errors
 
 SPAN_SUFFIX = ".span"
 PARTIAL_SUFFIX = ".next"

@@ -14,10 +14,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from taskspan._core import clock
-from taskspan._core.guard import ignoring_errors
+from taskspan._base import clock
+from taskspan._base.environment import DAY_SECONDS, retention
+from taskspan._base.guard import ignoring_errors
 from taskspan._files import copies
-from taskspan._files.limits import DAY_SECONDS, retention
 
 if sys.platform != "win32":
     import fcntl

@@ -6,11 +6,11 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from taskspan._core.task import NotRecordedError, Task
-from taskspan._replay.briefs import arguments_for
-from taskspan._replay.tape import Node, Tape
-from taskspan._replay.trials import Trial, finished
-from taskspan._replay.values import NotStored, bare, decode
+from taskspan._evals.briefs import arguments_for
+from taskspan._evals.trials import Trial, finished
+from taskspan._records.task import NotRecordedError, Task
+from taskspan._replay.tape.reader import Node, Tape
+from taskspan._replay.tape.values import NotStored, bare, decode
 from taskspan._tracing.hooks import MESSAGES
 
 

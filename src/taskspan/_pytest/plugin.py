@@ -12,8 +12,8 @@ from taskspan._pytest import marker, options
 from taskspan._pytest.results import Results
 
 if TYPE_CHECKING:
-    from taskspan._pytest.case import Case
     from taskspan._pytest.fixture import TrialFixture
+    from taskspan._pytest.trial_runner import Case
 
 # Before 8.2, pytest gives every run of a method the same `self`. Before 7, it has no `version_tuple`.
 _CAN_RUN_TRIALS = getattr(pytest, "version_tuple", (6,))[:2] >= (8, 2)
@@ -44,7 +44,7 @@ def pytest_configure(config: pytest.Config) -> None:
     results = Results(config)
     config.pluginmanager.register(results, "taskspan-results")
     if _CAN_RUN_TRIALS:
-        from taskspan._pytest.runner import Runner
+        from taskspan._pytest.trial_hooks import Runner
 
         config.pluginmanager.register(Runner(results.budget), _RUNNER)
 

@@ -1,4 +1,7 @@
-"""The results of a whole pytest run. They arrive on test reports, which is how pytest-xdist passes them on."""
+"""The results of a whole pytest run. They arrive on test reports, which is how pytest-xdist passes them on.
+
+`--trials-max-cost`. The spend is in a file, so that the workers of pytest-xdist share one limit.
+"""
 
 from __future__ import annotations
 
@@ -12,8 +15,27 @@ from typing import Any
 import pytest
 
 from taskspan._pytest import options
-from taskspan._pytest.budget import Budget
-from taskspan._pytest.figures import Baseline, CaseResult
+from taskspan._pytest.case_result import Baseline, CaseResult
+
+
+class Budget:
+    def __init__(self, limit: float, file: Path) -> None:
+        self.limit, self.file = limit, file
+
+    def add(self, usd: float | None) -> None:
+        """`None` is a trial with a call that has no price."""
+        with self.file.open("a") as lines:
+            lines.write(f"{math.inf if usd is None else usd!r}\n")
+
+    def why_over(self) -> str | None:
+        # The last piece is empty, or a line that another worker is still writing.
+        spent = round(sum(map(float, self.file.read_text().split("\n")[:-1])), 12)
+        if spent == math.inf:
+            return "a model has no price, so --trials-max-cost cannot be kept: give it one in TASKSPAN_PRICES"
+        if spent > self.limit:
+            return f"${spent:.4f} is spent, which is over --trials-max-cost {self.limit:g}"
+        return None
+
 
 RESULT = "taskspan_trials"
 """The attribute of a teardown report that holds a `CaseResult`, as a dict."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from taskspan._core.rates import fisher_p, interval, sign_flip_p
-from taskspan._pytest.figures import Baseline, CaseResult
+from taskspan._evals.rates import fisher_p, interval, sign_flip_p
+from taskspan._pytest.case_result import Baseline, CaseResult
 from taskspan._views.units import counted, dollars
 
 _SIGNIFICANT = 0.05

@@ -7,19 +7,18 @@ from collections.abc import Iterator, Mapping
 from datetime import date, timedelta
 from typing import Any
 
-from taskspan._core.task import ModelCall, NotRecorded, Task, ToolCall, Value
-from taskspan._reading import content
-from taskspan._reading.content import Content
-from taskspan._reading.errors import ReadError
-from taskspan._reading.filters import Filter, with_labels
-from taskspan._reading.report import Report
-from taskspan._reading.runs import open_source
-from taskspan._reading.scores import value_text
-from taskspan._reading.search import find_whole_tasks
-from taskspan._reading.span import Span
-from taskspan._reading.steps import Step, steps_of
-from taskspan._reading.tasks import TaskTree
+from taskspan._reading.diagnostics import ReadError, Report
+from taskspan._reading.query.filters import Filter, with_labels
+from taskspan._reading.query.lookup import open_source
+from taskspan._reading.query.search import find_whole_tasks
 from taskspan._reading.times import time_range
+from taskspan._reading.tree import content
+from taskspan._reading.tree.content import Content
+from taskspan._reading.tree.nodes import Step, steps_of
+from taskspan._reading.tree.score import value_text
+from taskspan._reading.tree.span import Span
+from taskspan._reading.tree.task_tree import TaskTree
+from taskspan._records.task import ModelCall, NotRecorded, Task, ToolCall, Value
 
 _CONTENT_OFF = NotRecorded("is not in the trace. If content was off, TASKSPAN_CONTENT=masked records it")
 

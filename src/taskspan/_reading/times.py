@@ -4,7 +4,7 @@ import re
 import time
 from datetime import UTC, date, datetime, timedelta
 
-from taskspan._reading.errors import ReadError
+from taskspan._reading.diagnostics import ReadError
 
 _AGE = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?|w|weeks?)(?: ago)?")
 _CLOCK = re.compile(r"(\d\d?):\d\d(:\d\d)?(Z|[-+]\d\d(:?\d\d)?)?")

@@ -8,11 +8,11 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from taskspan._core.records import AgentRecord
-from taskspan._replay import entries
-from taskspan._replay.keys import value_key
-from taskspan._replay.tape import Call, Node, Tape
-from taskspan._replay.values import encode, states_in
+from taskspan._records.steps import AgentRecord
+from taskspan._replay.tape import entries
+from taskspan._replay.tape.keys import value_key
+from taskspan._replay.tape.reader import Call, Node, Tape
+from taskspan._replay.tape.values import encode, states_in
 
 
 @dataclass(eq=False)

@@ -4,13 +4,13 @@ import difflib
 import json
 from typing import Any
 
-from taskspan._core.hashes import message_essence
-from taskspan._core.history import shared_length
-from taskspan._replay import entries
-from taskspan._replay.keys import RequestKey, compared_fields, value_key
-from taskspan._replay.secrets import without_keys
-from taskspan._replay.tape import Node
-from taskspan._replay.values import bare
+from taskspan._messages.hashes import message_essence
+from taskspan._messages.history import shared_length
+from taskspan._replay.tape import entries
+from taskspan._replay.tape.keys import RequestKey, compared_fields, value_key
+from taskspan._replay.tape.reader import Node
+from taskspan._replay.tape.secrets import without_keys
+from taskspan._replay.tape.values import bare
 
 _MAX_LINES = 30
 _WIDTH = 160

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from taskspan._core.records import Record, ToolRecord
-from taskspan._core.reply import RawResponse
+from taskspan._messages.reply import RawResponse
+from taskspan._records.steps import Record, ToolRecord
 from taskspan._tracing.hooks import Invocation, RawRequest
 
 

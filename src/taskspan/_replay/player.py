@@ -6,20 +6,20 @@ from collections.abc import Callable, Iterable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from taskspan._core.guard import guarded, warn_once
-from taskspan._core.records import AgentRecord, ModelRecord, Record, SpanIds, ToolRecord
-from taskspan._core.reply import RawResponse
-from taskspan._core.request import Request, field
-from taskspan._replay import entries, misses
-from taskspan._replay.keys import compared_request, fits_masked, request_key
+from taskspan._base.guard import guarded, warn_once
+from taskspan._messages.reply import RawResponse
+from taskspan._messages.request import Request, field
+from taskspan._records.steps import AgentRecord, ModelRecord, Record, SpanIds, ToolRecord
+from taskspan._replay import misses
 from taskspan._replay.matching import Match, Matcher
 from taskspan._replay.misses import ReplayMiss
 from taskspan._replay.observer import Observer
 from taskspan._replay.signatures import encode_arguments
-from taskspan._replay.stand_ins import stand_in
-from taskspan._replay.stubs import Stubs, stubbed, why_unfit
-from taskspan._replay.tape import Call, Exchange, Tape, listed, responses_of, tool_key
-from taskspan._replay.values import NotStored, bare, encode, states_in
+from taskspan._replay.stubs import Stubs, stand_in, stubbed, why_unfit
+from taskspan._replay.tape import entries
+from taskspan._replay.tape.keys import compared_request, fits_masked, request_key
+from taskspan._replay.tape.reader import Call, Exchange, Tape, listed, responses_of, tool_key
+from taskspan._replay.tape.values import NotStored, bare, encode, states_in
 from taskspan._tracing import hooks
 from taskspan._tracing.context import current_scope
 from taskspan._tracing.hooks import MESSAGES, Invocation, Overrides, RawRequest

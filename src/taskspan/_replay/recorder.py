@@ -1,4 +1,7 @@
-"""Writes a tape as the run goes. Like all tracing, it never raises into the application."""
+"""Writes a tape as the run goes. Like all tracing, it never raises into the application.
+
+Where a recorder's lines go: a file that the user names, or a folder with a tape for each task.
+"""
 
 import hashlib
 import itertools
@@ -6,6 +9,7 @@ import json
 import os
 import secrets
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,16 +19,18 @@ import msgspec
 from opentelemetry import context
 
 from taskspan import semconv
-from taskspan._core.guard import guarded, warn_once
-from taskspan._core.history import shared_length
-from taskspan._core.plain import plain
-from taskspan._core.records import AgentRecord, ModelRecord, Record, ToolRecord
-from taskspan._core.reply import BROKEN, RawResponse
-from taskspan._replay import entries, exceptions
+from taskspan._base.guard import guarded, warn_once
+from taskspan._content.plain import plain
+from taskspan._files.folder import Folder, append, make_private_folder
+from taskspan._messages.history import shared_length
+from taskspan._messages.reply import BROKEN, RawResponse
+from taskspan._records.steps import AgentRecord, ModelRecord, Record, ToolRecord
 from taskspan._replay.observer import Observer
-from taskspan._replay.secrets import NO_ORGANIZATION, UUID, without_keys, without_tokens
 from taskspan._replay.signatures import encode_arguments
-from taskspan._replay.values import encode
+from taskspan._replay.tape import entries, exceptions
+from taskspan._replay.tape.secrets import NO_ORGANIZATION, UUID, without_keys, without_tokens
+from taskspan._replay.tape.tape_folder import TAPES
+from taskspan._replay.tape.values import encode
 from taskspan._tracing.hooks import COUNT_TOKENS, MESSAGES, Invocation, RawRequest
 from taskspan._tracing.wrapping import Step, traced
 
@@ -243,3 +249,37 @@ def _responses(call: ModelRecord) -> list[RawResponse]:
 
 def _span_name(record: Record) -> str | None:
     return f"{record.span.trace_id:032x}-{record.span.span_id:016x}" if record.span else None
+
+
+def new_tape(path: Path, overwrite: bool) -> Recorder:
+    make_private_folder(path.parent)
+    if overwrite:
+        # A new file, so that it is private whatever the old one was.
+        path.unlink(missing_ok=True)
+    try:
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+    except FileExistsError:
+        raise FileExistsError(f"{path} exists: choose another path, or pass overwrite=True") from None
+    append(path, header())
+    return Recorder(path, lambda lines: append(path, lines))
+
+
+def tape_for_each_task(directory: Path) -> Callable[[AgentRecord], Recorder | None]:
+    folder = Folder(directory, TAPES)
+
+    @guarded
+    def begin(task: AgentRecord) -> Recorder:
+        # With no tracer provider there is no trace id.
+        name = f"{task.span.trace_id:032x}" if task.span else secrets.token_hex(16)
+        # Tasks that share a trace share its tape, even from several processes.
+        recorder = Recorder(folder.path_of(name), lambda lines: folder.append(name, lines), shared=True)
+        recorder.start_with(header())
+        folder.sweep_if_due()
+        return recorder
+
+    return begin
+
+
+def header(**more: object) -> bytes:
+    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    return json.dumps({entries.VERSION_KEY: entries.VERSION, "recorded_at": now, **more}).encode() + b"\n"

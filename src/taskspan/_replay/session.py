@@ -10,8 +10,8 @@ from types import MethodType
 from typing import Any, NamedTuple, TypeVar
 
 from taskspan import semconv
-from taskspan._core.records import AgentRecord, Record, ToolRecord
-from taskspan._core.reply import RawResponse
+from taskspan._messages.reply import RawResponse
+from taskspan._records.steps import AgentRecord, Record, ToolRecord
 from taskspan._replay.observer import Observer
 from taskspan._replay.player import Player
 from taskspan._tracing.context import current_agent, is_thread_pool

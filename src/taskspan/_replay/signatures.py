@@ -6,10 +6,10 @@ import typing
 from collections import abc
 from typing import Any
 
-from taskspan._core.guard import ignoring_errors
-from taskspan._core.hashes import canonical
-from taskspan._core.parameters import unevaluated_signature
-from taskspan._replay.values import bare, encode
+from taskspan._base.guard import ignoring_errors
+from taskspan._base.parameters import unevaluated_signature
+from taskspan._messages.hashes import canonical
+from taskspan._replay.tape.values import bare, encode
 
 if sys.version_info >= (3, 14):
     from annotationlib import Format

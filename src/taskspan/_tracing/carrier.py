@@ -10,8 +10,8 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from taskspan._core.guard import guarded, warn_once
-from taskspan._core.records import Labels
+from taskspan._base.guard import guarded, warn_once
+from taskspan._records.steps import Labels
 from taskspan._tracing import labels
 from taskspan._tracing.context import current_scope
 from taskspan._tracing.spans import short_text

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 from opentelemetry import context, trace
 from opentelemetry.context import Context
 
-from taskspan._core.records import AgentRecord
+from taskspan._records.steps import AgentRecord
 from taskspan._tracing import settings
 from taskspan._tracing.run import RunState
 from taskspan._tracing.wrapping import Step, enter, leave

@@ -1,6 +1,6 @@
 """Exceptions that frameworks raise to steer a run. They are no failures."""
 
-from taskspan._core.records import Failure
+from taskspan._records.steps import Failure
 
 # By package and class name, so that no framework is imported.
 _PAUSES = {

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from taskspan._core.records import AgentRecord, ModelRecord, Record, ToolRecord
-from taskspan._core.reply import RawResponse
+from taskspan._messages.reply import RawResponse
+from taskspan._records.steps import AgentRecord, ModelRecord, Record, ToolRecord
 
 MESSAGES = "/v1/messages"
 COUNT_TOKENS = "/v1/messages/count_tokens"

@@ -6,12 +6,12 @@ from decimal import Decimal
 from itertools import islice
 
 from taskspan import semconv
-from taskspan._core.guard import guarded, warn_once
-from taskspan._core.numbers import builtin_number
-from taskspan._core.objects import Container, class_name, read
-from taskspan._core.plain import well_formed
-from taskspan._core.recent import lock
-from taskspan._core.records import Labels
+from taskspan._base.guard import guarded, warn_once
+from taskspan._base.numbers import builtin_number
+from taskspan._base.recent import lock
+from taskspan._content.objects import Container, class_name, read
+from taskspan._content.plain import well_formed
+from taskspan._records.steps import Labels
 from taskspan._tracing import settings
 from taskspan._tracing.context import current_scope
 from taskspan._tracing.run import RunState

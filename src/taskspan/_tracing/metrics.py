@@ -18,11 +18,12 @@ from opentelemetry.metrics import CallbackOptions, Meter, Observation
 from opentelemetry.trace import NonRecordingSpan, SpanContext
 
 from taskspan import semconv
-from taskspan._core import clock
-from taskspan._core.billing import Bill
-from taskspan._core.guard import guarded
-from taskspan._core.plain import well_formed
-from taskspan._core.records import (
+from taskspan._base import clock
+from taskspan._base.guard import guarded
+from taskspan._content.plain import well_formed
+from taskspan._messages.usage import Tokens
+from taskspan._pricing.billing import Bill
+from taskspan._records.steps import (
     AgentRecord,
     Attributes,
     Failure,
@@ -32,8 +33,7 @@ from taskspan._core.records import (
     ScoreRecord,
     ToolRecord,
 )
-from taskspan._core.totals import Totals
-from taskspan._core.usage import Tokens
+from taskspan._records.task import Totals
 from taskspan.semconv._instruments import INSTRUMENTS
 
 OTHER = "_OTHER"

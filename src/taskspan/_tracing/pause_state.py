@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import msgspec
 
-from taskspan._core.guard import warn_once
-from taskspan._core.numbers import builtin_number
-from taskspan._core.totals import Totals
+from taskspan._base.guard import warn_once
+from taskspan._base.numbers import builtin_number
+from taskspan._records.task import Totals
 
 VERSION = 1
 

@@ -9,12 +9,12 @@ from typing import Any
 from opentelemetry.trace import INVALID_SPAN_CONTEXT
 
 from taskspan import semconv
-from taskspan._core.guard import warn_once
-from taskspan._core.history import Digests
-from taskspan._core.recent import lock
-from taskspan._core.records import AgentRecord, Attributes
-from taskspan._core.totals import Totals
-from taskspan._privacy.found import Found
+from taskspan._base.guard import warn_once
+from taskspan._base.recent import lock
+from taskspan._content.rules.learned import Found
+from taskspan._messages.history import Digests
+from taskspan._records.steps import AgentRecord, Attributes
+from taskspan._records.task import Totals
 
 _serials = itertools.count(1)
 _NO_COUNTS: dict[str, Any] = {each.name: 0 for each in fields(Totals)}

@@ -8,8 +8,8 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 
 from taskspan import semconv
-from taskspan._core.guard import guarded, warn_once
-from taskspan._core.records import AgentRecord, Attributes, Labels, ScoreRecord
+from taskspan._base.guard import guarded, warn_once
+from taskspan._records.steps import AgentRecord, Attributes, Labels, ScoreRecord
 from taskspan._tracing import hooks, labels, settings
 from taskspan._tracing.carrier import Carrier, read_carrier
 from taskspan._tracing.context import current_agent, current_scope
@@ -17,7 +17,7 @@ from taskspan._tracing.run import Run, TaskState
 from taskspan._tracing.spans import Operation, Output, short_text
 
 if TYPE_CHECKING:
-    from taskspan._privacy.content import Content
+    from taskspan._content.encoder import Content
 
 _BOOLEANS = {"true": True, "false": False}
 

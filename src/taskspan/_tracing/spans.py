@@ -10,17 +10,17 @@ from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN, Link, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 
 from taskspan import semconv
-from taskspan._core import open_steps
-from taskspan._core.guard import guarded, ignoring_errors
-from taskspan._core.plain import well_formed
-from taskspan._core.records import Attributes, Failure, ModelRecord, Record, SpanIds
-from taskspan._core.snapshot import snapshot
+from taskspan._base.guard import guarded, ignoring_errors
+from taskspan._content.plain import well_formed
+from taskspan._content.snapshot import snapshot
+from taskspan._records import open_steps
+from taskspan._records.steps import Attributes, Failure, ModelRecord, Record, SpanIds
 from taskspan._tracing import hooks
 from taskspan._tracing.run import RunState, TaskState
 from taskspan._tracing.settings import SCOPE, Settings
 
 if TYPE_CHECKING:
-    from taskspan._privacy.content import Content
+    from taskspan._content.encoder import Content
 
 R = TypeVar("R", bound=Record)
 
@@ -91,7 +91,7 @@ class Operation(Generic[R]):
         if not self.records_content:
             return None
         # Imported late: with its rules it takes longer to load than all the rest of tracing.
-        from taskspan._privacy.content import Content
+        from taskspan._content.encoder import Content
 
         # The provider cuts longer values blindly, into invalid JSON. It has no public way to ask for its limits.
         limits = getattr(self.span, "_limits", None)

@@ -6,10 +6,10 @@ from typing import Any
 from opentelemetry import trace
 
 from taskspan import semconv
-from taskspan._core.guard import warn_once
-from taskspan._core.recent import lock
-from taskspan._core.records import ModelRecord, ToolRecord
-from taskspan._core.reply import Reply
+from taskspan._base.guard import warn_once
+from taskspan._base.recent import lock
+from taskspan._messages.reply import Reply
+from taskspan._records.steps import ModelRecord, ToolRecord
 from taskspan._tracing.run import RunState
 from taskspan._tracing.spans import Operation, short_text
 

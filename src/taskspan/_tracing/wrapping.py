@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 from opentelemetry import context
 from opentelemetry.context import Context
 
-from taskspan._core.parameters import unevaluated_signature
+from taskspan._base.parameters import unevaluated_signature
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])

@@ -1,7 +1,12 @@
-"""Figures, short enough for a column."""
+"""Figures, short enough for a column.
 
-from taskspan._core.totals import Totals
-from taskspan._reading.totals import is_lower_bound, known_cost
+Untrusted text, made harmless for a terminal.
+"""
+
+import re
+
+from taskspan._reading.tree.totals import is_lower_bound, known_cost
+from taskspan._records.task import Totals
 
 
 def dollars(usd: float | None) -> str:
@@ -46,3 +51,12 @@ def counted(count: int, noun: str) -> str:
 
 def minute(iso_time: str) -> str:
     return iso_time[:16].replace("T", " ")
+
+
+# Controls, line and paragraph separators, the marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def escaped(text: str) -> str:
+    """`text` on one line, with each character that a terminal would act on spelled out, as `\\x1b`."""
+    return text if text.isprintable() else _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)

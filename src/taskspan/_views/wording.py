@@ -1,19 +1,71 @@
-"""What the terminal and the page both say about a run and its steps."""
+"""What the terminal and the page both say about a run and its steps.
+
+What is said about a task that has not ended, or that was paused or stopped.
+"""
 
 import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from taskspan import semconv as sc
-from taskspan._core import marks
-from taskspan._reading.content import MISSING_PART, Message, Part, as_parts, as_text, is_recorded, part_text
-from taskspan._reading.inputs import numbered
-from taskspan._reading.scores import Score, value_text
-from taskspan._reading.steps import Step
-from taskspan._reading.tasks import TaskTree
+from taskspan._content import marks
 from taskspan._reading.times import iso
-from taskspan._reading.totals import is_lower_bound, totals_of
-from taskspan._views import progress, units
+from taskspan._reading.tree.content import MISSING_PART, Message, Part, as_parts, as_text, is_recorded, part_text
+from taskspan._reading.tree.inputs import numbered
+from taskspan._reading.tree.nodes import Step
+from taskspan._reading.tree.score import Score, value_text
+from taskspan._reading.tree.span import Span
+from taskspan._reading.tree.task_tree import TaskTree
+from taskspan._reading.tree.totals import is_lower_bound, totals_of
+from taskspan._views import units
+
+_MOST_STEPS = 5
+_STOPPED = {
+    "disconnected": "The client disconnected: the answer's stream was closed before its end.",
+    "cancelled": "The task was cancelled.",
+}
+
+
+def status(task: TaskTree) -> str | None:
+    """For a list. `None` for a task that simply ended well."""
+    if task.status == "unfinished":
+        return {True: "unfinished: running", False: "unfinished: process died", None: "unfinished"}[task.is_running]
+    return {"ok": task.stopped, "failed": f"failed: {task.error_type}"}.get(task.status, task.status)
+
+
+def sentences(task: TaskTree) -> Iterator[str]:
+    if not task.complete:
+        if task.is_running is None:
+            cause = "The task has not ended" if task.head else "The root span is missing"
+            cause += ": the run crashed or is still going"
+        else:
+            cause = "The task is still running" if task.is_running else "The task's process died before it ended"
+        yield f"{cause}. Totals cover the spans that arrived."
+        waits = task.waiting_on
+        for span in waits[:_MOST_STEPS]:
+            what, seconds = _wait(task, span)
+            if task.is_running:
+                yield f"It has been waiting on {what} for {units.duration(seconds)}."
+            else:
+                yield f"When last seen, it had been waiting on {what} for {units.duration(seconds)}."
+        if len(waits) > _MOST_STEPS:
+            yield f"There {'are' if task.is_running else 'were'} {len(waits) - _MOST_STEPS:,} more such steps."
+    if task.status == "paused":
+        yield "The task is paused."
+    if task.stopped in _STOPPED:
+        yield _STOPPED[task.stopped]
+
+
+def _wait(task: TaskTree, span: Span) -> tuple[str, float]:
+    if span.kind != "agent":
+        return f"a call to {span.subject}" if span.kind == "model" else span.label, span.seconds
+    last = max(task.trace.children.get(span.id, ()), key=lambda child: child.end, default=None)
+    seconds = max(0, span.end - (last.end if last else span.start)) / 1e9
+    # A tool that is not decorated has no span until its result is sent to the model.
+    if last and last.requested_tools:
+        return f"the tools that {span.label} was asked for ({', '.join(last.requested_tools)})", seconds
+    return f"the code of {span.label}", seconds
+
 
 CONTENT_OFF = "This run has no content. If taskspan traced it with content off, TASKSPAN_CONTENT=masked records it."
 
@@ -70,7 +122,7 @@ def summary(task: TaskTree) -> list[str]:
 
 
 def cautions(task: TaskTree) -> Iterator[str]:
-    yield from progress.sentences(task)
+    yield from sentences(task)
     if missing := task.missing_calls:
         yield f"The trace lacks the spans of {units.counted(missing, 'call')}, which the totals leave out."
     if still_open := max(span.number(sc.TASKSPAN_AGENT_OPEN_CALLS) for span in task.spans):

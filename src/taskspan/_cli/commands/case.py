@@ -1,0 +1,190 @@
+"""`taskspan case`."""
+
+import keyword
+import os
+import re
+import shlex
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import typer
+
+from taskspan._base.environment import variable
+from taskspan._cli import options, tapes
+from taskspan._cli.errors import CODE, CommandError, load_function, writing
+from taskspan._content.marks import PSEUDONYM
+from taskspan._content.masker import Masker
+from taskspan._evals import case_file
+from taskspan._evals.tape_excerpts import lines_from_tape, lines_from_trace
+from taskspan._evals.tape_masking import masked_lines
+from taskspan._files import suffixes
+from taskspan._reading.tree.nodes import steps_of
+from taskspan._reading.tree.task_tree import TaskTree
+from taskspan._replay.recorder import as_line, header
+from taskspan._replay.tape import entries
+from taskspan._replay.tape.reader import Node, Tape, TapeError, listed
+from taskspan._views.terminal.console import Terminal, TerminalReport
+from taskspan._views.units import counted
+
+_MASKING = "Masking"
+_BINARY = re.compile(r'"type":"base64"|"\$":"byte')
+
+
+class _Excerpt(NamedTuple):
+    lines: list[entries.Entry]
+    sensitive: list[str]
+    missing: list[str]
+
+
+def command(
+    run: Annotated[str, typer.Argument(metavar="RUN", help=f"{options.RUN_HELP} Or a tape's file.")],
+    tape_folder: Annotated[
+        Path | None,
+        typer.Option(
+            "--tapes", metavar="FOLDER", help="Where the service keeps tapes.", show_default="TASKSPAN_RECORD"
+        ),
+    ] = None,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent, such as researcher#2.")] = None,
+    entry: Annotated[str | None, typer.Option(metavar=CODE, help="The function that the test is to call.")] = None,
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write.")] = Path("cases"),
+    force: Annotated[bool, typer.Option("--force", help="Replace the files if they exist.")] = False,
+    sensitive: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Mask this too. Repeatable.", rich_help_panel=_MASKING)
+    ] = None,
+    masker: Annotated[
+        str | None, typer.Option(metavar="MODULE:NAME", help="The service's own Masker.", rich_help_panel=_MASKING)
+    ] = None,
+    raw: Annotated[bool, typer.Option("--raw", help="Do not mask the tape.", rich_help_panel=_MASKING)] = False,
+    where: options.From = None,
+    headers: options.Headers = None,
+    service: options.Service = None,
+) -> None:
+    """Write a pytest test and its masked tape from a task. With no tape of the task, the trace is used."""
+    if raw and (sensitive or masker):
+        raise CommandError("--raw masks nothing, so it cannot go with --sensitive or --masker")
+    if entry is not None and not _is_code(entry := entry.strip()):
+        raise CommandError(f"write {entry!r} as module:function, as in app.agents:research")
+    rules = load_function(masker) if masker else Masker()
+    if not isinstance(rules, Masker):
+        raise CommandError(f"{masker} is not a taskspan.Masker")
+    if run.endswith(suffixes.TAPE) or os.path.isfile(run):
+        excerpt = _from_tape(tapes.read_tape(Path(run)), None, agent)
+    else:
+        with TerminalReport() as report:
+            (task,) = options.read_runs([run], where, headers, service, report)
+        excerpt = _from_task(task, run, _folders(tape_folder, where), agent)
+    try:
+        lines = excerpt.lines if raw else masked_lines(excerpt.lines, rules, [*excerpt.sensitive, *(sensitive or ())])
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise CommandError(f"the tape has a damaged value that cannot be masked ({type(error).__name__})") from None
+
+    name = _name(lines, agent)
+    tape_path = out / f"{name}{suffixes.TAPE}"
+    test_path = out / f"test_{case_file.identifier(name)}.py"
+    if not force and (taken := next(filter(Path.exists, (test_path, tape_path)), None)):
+        raise CommandError(f"{taken} exists: pass --force to replace it, or another --out")
+    tape = b"".join(map(as_line, lines))
+    has_pseudonyms = bool(PSEUDONYM.search(text := tape.decode()))
+    _write(tape_path, header(masked=has_pseudonyms or not raw) + tape, is_private=raw)
+    _write(test_path, case_file.source_of(name, tape_path.name, lines, entry, excerpt.missing).encode(), is_private=raw)
+
+    terminal = Terminal()
+    terminal.row(f"Wrote {test_path}")
+    terminal.row(f"Wrote {tape_path}")
+    for line in [*excerpt.missing, *_privacy_notes(text, raw)]:
+        terminal.say((line, "yellow"))
+    terminal.say(f"The test fails until you write {'its assertion' if entry else 'the call and its assertion'}.")
+    terminal.row(f"Run it with: python -m pytest {shlex.quote(str(test_path))}")
+
+
+def _is_code(name: str) -> bool:
+    return name.count(":") == 1 and all(
+        each.isidentifier() and not keyword.iskeyword(each) for each in re.split("[.:]", name)
+    )
+
+
+def _folders(given: Path | None, where: str | None) -> list[Path]:
+    if given and not given.is_dir():
+        raise CommandError(f"--tapes {given} is not a folder")
+    usual = (variable("TASKSPAN_RECORD"), where or options.DEFAULT_FOLDER, "tapes")
+    return [given] if given else [Path(each).expanduser() for each in usual if each]
+
+
+def _from_task(task: TaskTree, run: str, folders: list[Path], agent: str | None) -> _Excerpt:
+    if len(task.members) > 1:
+        raise CommandError(f"{run} stands for {len(task.members)} tasks: name one by its task id")
+    task = task.members[0] if task.members else task
+    for path in (folder / f"{task.trace.id}{suffixes.TAPE}" for folder in folders):
+        if os.path.isfile(path):
+            tape = tapes.read_tape(path)
+            if any(node.entry.task_id == task.task_id for node in tape.agents):
+                return _from_tape(tape, task.task_id, agent)
+    steps = steps_of(task)
+    agents = [step for step in steps if step.span.kind == "agent"]
+    totals, seen, labels = Counter(step.span.subject for step in agents), Counter[str](), {}
+    for step in sorted(agents, key=lambda step: step.span.start):
+        seen[name := step.span.subject] += 1
+        labels[f"{name}#{seen[name]}" if totals[name] > 1 else name] = step
+    top = labels.get(agent) if agent else next(iter(agents), None)
+    if top is None:
+        raise CommandError(f"name one of this task's agents with --agent; it has {', '.join(labels) or 'none'}")
+    lines, missing = lines_from_trace(steps, top)
+    no_tape = (
+        "No tape of this task was found (--tapes names their folder), so this one is made from the trace. It has no "
+        "requests or responses, so the model must be live, and its values are plain JSON, masked as in the trace."
+    )
+    return _Excerpt(lines, [], [no_tape, *missing])
+
+
+def _from_tape(tape: Tape, task_id: str | None, agent: str | None) -> _Excerpt:
+    """Tasks that share a trace share its tape."""
+    tops = [node for node in tape.agents if node.parent is None and task_id in (None, node.entry.task_id)]
+    nodes = [node for top in tops for node in top.and_below()]
+    sensitive = [value for node in nodes for value in node.entry.sensitive]
+    if agent is not None:
+        tops = [_pick(tape, nodes, agent)]
+    elif task_id is None:
+        tops.append(tape.outside)
+    lines = lines_from_tape(tape, tops)
+    inferred = sorted({line.name for line in lines if isinstance(line, entries.Inferred)})
+    missing = [f"Tool {name} had no @taskspan.tool or call_tool: add one, and give it a stub." for name in inferred]
+    return _Excerpt(lines, sensitive, missing)
+
+
+def _pick(tape: Tape, nodes: list[Node], name: str) -> Node:
+    try:
+        found = [node for node in tape.pick(name) if node in nodes]
+    except TapeError:
+        found = []
+    if len(found) != 1:
+        raise CommandError(f"name one of this task's agents with --agent; it has {listed(nodes)}")
+    return found[0]
+
+
+def _name(lines: list[entries.Entry], agent: str | None) -> str:
+    """From the masked lines, since a task's id may be someone's address."""
+    task_id = next((line.task_id for line in lines if isinstance(line, entries.Agent)), None) or "task"
+    words = f"{task_id[:60]}-{agent[:30]}" if agent else task_id[:60]
+    return re.sub("[^A-Za-z0-9_]+", "-", words).strip("-") or "task"
+
+
+def _write(path: Path, data: bytes, is_private: bool) -> None:
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        path.touch(0o600 if is_private else 0o666)
+        path.write_bytes(data)
+
+
+def _privacy_notes(tape: str, raw: bool) -> list[str]:
+    if raw:
+        return ["Neither file is masked: do not commit them."]
+    count = len({found[0] for found in PSEUDONYM.finditer(tape)})
+    notes = [
+        f"Masked {counted(count, 'value')}. A name or an address that stands only in prose is not found: read both "
+        "files before you commit them, and name what is left with --sensitive."
+    ]
+    if _BINARY.search(tape):
+        notes.append("The tape holds images, documents or bytes. Those that are not text are not masked.")
+    return notes

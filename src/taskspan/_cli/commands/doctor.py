@@ -1,0 +1,244 @@
+"""`taskspan doctor`."""
+
+import logging
+import os
+import platform
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib import metadata
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.resources import SERVICE_NAME, Resource
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.trace import SpanContext, TraceFlags
+
+from taskspan._base.environment import retention, variable
+from taskspan._base.guard import log
+from taskspan._cli import options, sending
+from taskspan._cli.errors import CommandError
+from taskspan._export.otlp import config, spool
+from taskspan._export.otlp.config import Endpoint
+from taskspan._export.otlp.http_transport import ADVICE, Outcome
+from taskspan._export.otlp.sender import connect
+from taskspan._export.otlp.sqlite import DISK_ERRORS, cause, is_damage
+from taskspan._pricing.prices import read_prices
+from taskspan._setup import describe
+from taskspan._sources.anthropic import clients, other_tracers, patch_table
+from taskspan._views import units
+from taskspan._views.terminal.console import Terminal
+
+SERVICE = "taskspan-doctor"
+
+_PACKAGES = ("taskspan", "anthropic", "opentelemetry-sdk", "opentelemetry-exporter-otlp", "genai-prices")
+_STYLES = {"ok": "green", "note": "yellow", "fault": "bold red"}
+
+
+class Check(NamedTuple):
+    topic: str
+    status: Literal["ok", "note", "fault"]
+    finding: str
+    cure: str | None = None
+
+
+def command(
+    as_json: options.Json = False,
+    url: sending.Url = None,
+    protocol: sending.Protocol = None,
+    headers: sending.Headers = None,
+) -> None:
+    """Check versions, settings, the SDK, the spool and the endpoint, to which it sends one test span.
+
+    It sees this shell's variables, and not the arguments that your program passes. The exit status is 1 on a fault.
+    """
+    with _warnings() as warnings:
+        endpoint = sending.endpoint_of("traces", url, protocol, headers)
+        for_metrics = sending.endpoint_of("metrics", url, protocol, headers)
+        exporters = config.exporters("traces")
+        config.exporters("metrics")
+        settings = {**describe(), **_delivery_settings(endpoint)}
+    versions = {"python": platform.python_version(), **{name: metadata.version(name) for name in _PACKAGES}}
+    checks = [
+        *(Check("settings", "fault", each.getMessage(), "Correct the variable, or unset it.") for each in warnings),
+        *_switches(exporters),
+        *_sdk(),
+        *_prices(),
+        *_spools(endpoint),
+        *(_endpoint(endpoint, for_metrics) if endpoint else _trace_files()),
+    ]
+    faults = sum(check.status == "fault" for check in checks)
+    if as_json:
+        found = [check._asdict() for check in checks]
+        Terminal().json({"ok": not faults, "versions": versions, "settings": settings, "checks": found})
+    else:
+        _print({"Versions": versions, "Settings": settings}, checks)
+    if faults:
+        raise CommandError(f"found {units.counted(faults, 'fault')}")
+
+
+@contextmanager
+def _warnings() -> Iterator[list[logging.LogRecord]]:
+    handler = BufferingHandler(capacity=1000)
+    log.addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        log.removeHandler(handler)
+
+
+def _delivery_settings(endpoint: Endpoint | None) -> dict[str, str]:
+    where = {"endpoint": "none"}
+    if endpoint:
+        where = {
+            "endpoint": endpoint.label,
+            "protocol": endpoint.protocol,
+            # Their values are credentials.
+            "header_names": ", ".join(endpoint.headers) or "none",
+            "compression": endpoint.compression,
+            "timeout": f"{endpoint.timeout:g} s",
+        }
+    return {
+        **where,
+        "spool_dir": str(spool.default_directory()),
+        "spool_caps": _caps(*spool.caps()),
+        "file_retention": _caps(*retention()) or "for good",
+    }
+
+
+def _caps(max_bytes: float | None, max_days: float | None) -> str:
+    caps = (max_bytes and f"{max_bytes:,.0f} bytes", max_days and f"{max_days:g} days")
+    return ", ".join(cap for cap in caps if cap)
+
+
+def _switches(exporters: set[str]) -> Iterator[Check]:
+    if variable("OTEL_SDK_DISABLED").lower() == "true":
+        yield Check("settings", "fault", "OTEL_SDK_DISABLED turns all tracing off.", "Unset it.")
+    if "none" in exporters:
+        finding = "OTEL_TRACES_EXPORTER is none, so configure() exports no spans unless its arguments say where."
+        yield Check("settings", "note", finding, "Unset it to have traces.")
+    if ignored := sorted(filter(config.UNSUPPORTED.fullmatch, os.environ)):
+        finding = f"configure() does not support {', '.join(ignored)}."
+        yield Check("settings", "note", finding, "They apply to a provider that your program builds itself.")
+    sampler = variable("OTEL_TRACES_SAMPLER").lower()
+    if sampler and not sampler.endswith("always_on"):
+        finding = f"OTEL_TRACES_SAMPLER is {sampler}, so not every task has a trace."
+        yield Check("settings", "note", finding, "Unset it to keep them all. Metrics count every task either way.")
+
+
+def _sdk() -> Iterator[Check]:
+    missing = patch_table.missing()
+    for patch in missing:
+        finding = f"This anthropic has no {patch.name}. Not traced: {patch.loses}."
+        yield Check("sdk", "fault", finding, "Upgrade taskspan, or go back to an earlier anthropic.")
+    if not missing:
+        yield Check("sdk", "ok", "Every part of the anthropic SDK that taskspan attaches to was found.")
+    others = other_tracers.installed()
+    for name in others:
+        finding = f"{name} is installed. If it traces anthropic, each call has two spans and token sums double."
+        yield Check("libraries", "note", finding, "Turn its anthropic tracing off, or uninstall it.")
+    if not others:
+        yield Check("libraries", "ok", "No other library that is known to trace anthropic is installed.")
+
+
+def _prices() -> Iterator[Check]:
+    try:
+        prices = read_prices(variable("TASKSPAN_PRICES") or None)
+    except ValueError:
+        # The check of the settings reports it.
+        return
+    if models := prices.lacking(clients.sdk_models()):
+        finding = f"These models of the anthropic SDK have no price, so their calls have no cost: {', '.join(models)}."
+        yield Check("prices", "note", finding, "Upgrade genai-prices, or give their rates in TASKSPAN_PRICES.")
+    else:
+        yield Check("prices", "ok", "Every model that the anthropic SDK names has a price.")
+
+
+def _spools(endpoint: Endpoint | None) -> list[Check]:
+    directory = spool.default_directory()
+    checks = []
+    if endpoint and not _can_write(directory):
+        finding = f"{directory} cannot be written, so spans wait only in memory."
+        checks.append(Check("spool", "fault", finding, "Set TASKSPAN_SPOOL_DIR to a writable folder."))
+    for path in spool.files_in(directory):
+        try:
+            with closing(spool.Spool(path)) as opened:
+                opened.verify()
+                backlog = opened.backlog()
+        except DISK_ERRORS as error:
+            cure = "To give up its spans, delete the file."
+            if is_damage(error):
+                cure = "Your program saves its intact spans when it meets the damage, and so does `taskspan push FILE`."
+            checks.append(Check("spool", "fault", f"{path} cannot be read: {cause(error)}.", cure))
+            continue
+        if backlog.oldest:
+            age = units.duration(max(time.time() - backlog.oldest, 0))
+            finding = (
+                f"{units.counted(backlog.spans, 'span')} ({backlog.size / 1e6:,.2f} MB, up to {age} old) in {path}"
+            )
+            if endpoint and path == spool.path_for(endpoint, directory):
+                cure = "They go when your program next reaches the endpoint, or now with `taskspan push --spool`."
+            else:
+                cure = "They wait for another endpoint or project. `taskspan push FILE --endpoint URL` sends them."
+            checks.append(Check("spool", "note", finding, cure))
+    for path in spool.files_in(directory, spool.DAMAGED_SUFFIX):
+        finding = f"A spool was damaged, so spans may have been lost. What is left of it is {path}"
+        checks.append(Check("spool", "note", finding, "Check the disk, then delete that file."))
+    return checks or [Check("spool", "ok", "No span waits in the spool.")]
+
+
+def _trace_files() -> Iterator[Check]:
+    folder = Path(options.DEFAULT_FOLDER).absolute()
+    if _can_write(folder):
+        cure = "To check a collector, give --endpoint URL or set OTEL_EXPORTER_OTLP_ENDPOINT."
+        yield Check("endpoint", "note", f"None is set, so configure() writes trace files to {folder}", cure)
+    else:
+        cure = "Set OTEL_EXPORTER_OTLP_ENDPOINT, or give configure() a directory."
+        yield Check("endpoint", "fault", f"None is set, and {folder} cannot be written.", cure)
+
+
+def _can_write(folder: Path) -> bool:
+    nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))
+    return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+
+
+def _endpoint(endpoint: Endpoint, for_metrics: Endpoint | None) -> Iterator[Check]:
+    ids, now = RandomIdGenerator(), time.time_ns()
+    context = SpanContext(ids.generate_trace_id(), ids.generate_span_id(), False, TraceFlags(TraceFlags.SAMPLED))
+    span = ReadableSpan("doctor", context, resource=Resource({SERVICE_NAME: SERVICE}), start_time=now, end_time=now)
+    result = connect(endpoint).send(encode_spans([span]).SerializeToString())
+    if result.outcome is not Outcome.ACCEPTED or result.rejected:
+        summary = "it was rejected" if result.outcome is Outcome.ACCEPTED else result.summary
+        cure = ADVICE.get(result.outcome, ADVICE[Outcome.REFUSED])
+        yield Check("endpoint", "fault", f"{endpoint.label} did not take a test span ({summary}).", cure)
+        return
+    yield Check(
+        "endpoint", "ok", f"{endpoint.label} took a test span: service {SERVICE}, trace {context.trace_id:032x}"
+    )
+    if for_metrics and "none" not in config.exporters("metrics"):
+        # No bytes are a request with no metrics in it.
+        result = connect(for_metrics).send(b"")
+        if result.outcome is Outcome.ACCEPTED:
+            yield Check("metrics", "ok", f"{for_metrics.label} takes metrics.")
+        else:
+            cure = "Alerts and dashboards need a Collector that takes them. OTEL_METRICS_EXPORTER=none sends none."
+            yield Check("metrics", "note", f"{for_metrics.label} takes no metrics ({result.summary}).", cure)
+
+
+def _print(sections: dict[str, dict[str, str]], checks: list[Check]) -> None:
+    out = Terminal()
+    width = max(len(name) for values in sections.values() for name in values)
+    for title, values in sections.items():
+        out.row((title, "bold"))
+        for name, value in values.items():
+            out.row((f"  {name:{width}}  ", "dim"), value)
+        out.row()
+    out.row(("Checks", "bold"))
+    for check in checks:
+        # Not wrapped, so that a path or an id can be copied whole.
+        out.row((f"  {check.status:5}  ", _STYLES[check.status]), (f"{check.topic:9}  ", "dim"), check.finding)
+        if check.cure:
+            out.say(check.cure, indent=" " * 20)

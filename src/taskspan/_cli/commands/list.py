@@ -1,0 +1,87 @@
+"""`taskspan list`."""
+
+import random
+from collections.abc import Callable
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from taskspan._cli import filter_options, options
+from taskspan._cli.errors import CommandError
+from taskspan._reading.analysis.ranking import worst as worst_of
+from taskspan._reading.query.search import find_tasks
+from taskspan._reading.tree.task_tree import TaskTree
+from taskspan._views import units
+from taskspan._views.as_json import describe_task
+from taskspan._views.terminal.console import Terminal, TerminalReport
+from taskspan._views.terminal.listing import print_tasks
+
+
+class Sort(StrEnum):
+    cost = "cost"
+    duration = "duration"
+    turns = "turns"
+
+
+_KEYS: dict[Sort | None, Callable[[TaskTree], float]] = {
+    None: lambda task: task.start,
+    Sort.cost: lambda task: task.totals().cost_usd,
+    Sort.duration: lambda task: task.seconds,
+    Sort.turns: lambda task: task.totals().turns,
+}
+
+
+def command(
+    worst: Annotated[
+        int | None, typer.Option("--worst", min=1, metavar="N", help="The tasks most worth reading, with reasons.")
+    ] = None,
+    sort: Annotated[
+        Sort | None, typer.Option("--sort", metavar="KEY", help="cost, duration or turns: the largest first.")
+    ] = None,
+    sample: Annotated[int | None, typer.Option("--sample", min=1, metavar="N", help="Pick so many at random.")] = None,
+    limit: Annotated[int | None, typer.Option("--limit", min=1, metavar="N", help="Only the first so many.")] = None,
+    as_json: options.Json = False,
+    since: filter_options.Since = None,
+    until: filter_options.Until = None,
+    user: filter_options.User = None,
+    conversation: filter_options.Conversation = None,
+    labels: filter_options.Labels = None,
+    text: filter_options.Text = None,
+    scores: filter_options.Scores = None,
+    status: filter_options.TaskStatus = None,
+    agent: Annotated[str | None, filter_options.option("--agent", "NAME", "With this agent or subagent.")] = None,
+    symptom: filter_options.Symptom = None,
+    error: filter_options.Error = False,
+    prompt: filter_options.Prompt = None,
+    where: options.From = None,
+    headers: options.Headers = None,
+    service: options.Service = None,
+) -> None:
+    """List tasks, newest first."""
+    if worst and sample:
+        raise CommandError("--worst and --sample each choose the tasks: give one of them")
+    wanted = filter_options.build(
+        since, until, user, conversation, labels, text, scores, status, symptom, error, prompt, any_agent=agent
+    )
+    reasons: dict[TaskTree, list[str]] = {}
+    with TerminalReport() as report:
+        found = find_tasks(options.source_of(where, headers, service, report), wanted, report, questions=True)
+        tasks = random.sample(found, min(sample, len(found))) if sample else found[::-1]
+        if worst:
+            reasons = dict(worst_of(found, worst))
+            tasks = list(reasons)
+        if sort or not worst:
+            tasks.sort(key=_KEYS[sort], reverse=True)
+        tasks = tasks[:limit]
+        if 0 < len(tasks) < len(found):
+            report.note(f"these are {len(tasks):,} of {len(found):,} tasks")
+    out = Terminal()
+    if as_json:
+        out.json([describe_task(task) | ({"reasons": reasons[task]} if worst else {}) for task in tasks])
+    elif tasks:
+        print_tasks(out, tasks, reasons)
+    elif found:
+        out.say(f"Nothing stands out among {units.counted(len(found), 'task')}.")
+    else:
+        out.say(filter_options.nothing_found(wanted))

@@ -1,0 +1,109 @@
+"""`taskspan score`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from opentelemetry import trace
+from opentelemetry.sdk.resources import SERVICE_NAME, Resource
+from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+
+from taskspan import semconv as sc
+from taskspan._cli import options, sending
+from taskspan._cli.errors import CommandError
+from taskspan._content.masker import mask
+from taskspan._export.jsonl import JSONLExporter
+from taskspan._export.otlp.exporter import OTLPExporter
+from taskspan._reading.query.lookup import is_url
+from taskspan._reading.tree.score import typed_score, value_text
+from taskspan._reading.tree.task_tree import TaskTree
+from taskspan._records.task import Value
+from taskspan._views import wording
+from taskspan._views.terminal.console import Terminal, TerminalReport
+
+_MAX_WORD, _MAX_COMMENT = 200, 10_000
+_SEND_MILLISECONDS = 10_000
+
+
+def command(
+    run: options.Run,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="What is judged, such as 'correct'.")],
+    value: Annotated[
+        str, typer.Argument(metavar="VALUE", help="true or false (or yes, no, pass, fail), a number or a word.")
+    ],
+    comment: Annotated[str | None, typer.Option("--comment", metavar="TEXT", help="Why. It is masked.")] = None,
+    scorer: Annotated[str | None, typer.Option("--scorer", metavar="NAME", help="Who gives the score.")] = None,
+    as_json: options.Json = False,
+    where: options.From = None,
+    headers: options.Headers = None,
+    service: options.Service = None,
+    url: sending.Url = None,
+    protocol: sending.Protocol = None,
+) -> None:
+    """Score a task by hand. A later score of the same name and scorer replaces it.
+
+    The score goes into the folder that the task was read from. For a task in a back end, it goes to --endpoint.
+    """
+    name, typed = name.strip(), typed_score(value)
+    if not name or max(len(name), len(value), len(scorer or "")) > _MAX_WORD or len(comment or "") > _MAX_COMMENT:
+        raise CommandError(
+            f"a score's name, value and scorer take 1 to {_MAX_WORD} characters, and its comment {_MAX_COMMENT:,}"
+        )
+    with TerminalReport() as report:
+        (task,) = options.read_runs([run], where, headers, service, report)
+    if len(task.members) > 1:
+        raise CommandError(f"{run} stands for {len(task.members)} tasks: name one by its task id")
+    task = task.members[0] if task.members else task
+    span = _span(task, name, typed, comment, scorer)
+    exporter, place = _exporter(options.place_of(run, where), task, url, protocol)
+    try:
+        if exporter.export([span]) is not SpanExportResult.SUCCESS:
+            raise CommandError(f"the score could not be written for {place}")
+        if not exporter.force_flush(_SEND_MILLISECONDS):
+            raise CommandError(f"{place} did not take the score, which waits for `taskspan push --spool`")
+    finally:
+        exporter.shutdown()
+    if as_json:
+        Terminal().json({"task_id": task.task_id, "trace_id": task.trace.id, "name": name, "value": typed, "to": place})
+    else:
+        Terminal().say(f"Scored {wording.title(task)}: {name}={value_text(typed)}, in {place}.")
+
+
+def _span(task: TaskTree, name: str, value: Value, comment: str | None, scorer: str | None) -> ReadableSpan:
+    """A child of the task's span, so that it names this run even where the task has several, or has no id."""
+    word = value if isinstance(value, str) else ("pass" if value else "fail") if isinstance(value, bool) else None
+    attributes = {
+        sc.GEN_AI_EVALUATION_NAME: name,
+        sc.GEN_AI_EVALUATION_SCORE_VALUE: None if isinstance(value, str) else float(value),
+        sc.GEN_AI_EVALUATION_SCORE_LABEL: word,
+        sc.GEN_AI_EVALUATION_EXPLANATION: comment and mask(comment),
+        sc.TASKSPAN_SCORE_SCORER: scorer,
+        sc.TASKSPAN_TASK_ID: task.task_id,
+        sc.USER_ID: task.user_id,
+        **{f"{sc.TASKSPAN_LABEL}.{label}": each for label, each in task.labels.items()},
+    }
+    parent = trace.SpanContext(int(task.trace.id, 16), int((task.head or task.tops[0]).id, 16), is_remote=True)
+    provider = TracerProvider(ALWAYS_ON, Resource({SERVICE_NAME: "taskspan"}), shutdown_on_exit=False)
+    span = provider.get_tracer("taskspan").start_span(
+        f"{sc.SPAN_SCORE} {name}",
+        trace.set_span_in_context(trace.NonRecordingSpan(parent)),
+        attributes={key: each for key, each in attributes.items() if each is not None},
+    )
+    span.end()
+    if not isinstance(span, ReadableSpan):
+        raise CommandError("OTEL_SDK_DISABLED is set, so no score can be recorded")
+    return span
+
+
+def _exporter(source: str, task: TaskTree, url: str | None, protocol: str | None) -> tuple[SpanExporter, str]:
+    if url is None and not is_url(source):
+        path = Path(source).expanduser()
+        if path.name != f"{task.trace.id}.jsonl" and not path.is_dir():
+            raise CommandError("a score cannot be added to this file: name its folder with --from, or give --endpoint")
+        folder = path if path.is_dir() else path.parent
+        return JSONLExporter(folder), str(folder)
+    if (endpoint := sending.endpoint_of("traces", url, protocol, None)) is None:
+        raise CommandError("say where to send the score, with --endpoint URL or OTEL_EXPORTER_OTLP_ENDPOINT")
+    return OTLPExporter(url, protocol=protocol), endpoint.label

@@ -1,0 +1,72 @@
+"""`taskspan stats`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from taskspan._cli import filter_options, options
+from taskspan._cli.errors import writing
+from taskspan._reading.analysis.statistics import group_key, measure
+from taskspan._reading.query.search import find_tasks
+from taskspan._views import units
+from taskspan._views.terminal import figures as view
+from taskspan._views.terminal.console import Terminal, TerminalReport
+
+
+def command(
+    by: Annotated[
+        str | None,
+        typer.Option(
+            "--by", metavar="GROUP", help="Compare by day, agent, model, prompt, version, user or label:NAME."
+        ),
+    ] = None,
+    html: Annotated[
+        Path | None,
+        typer.Option("--html", metavar="FILE", help="Write a report with charts and the worst tasks, as one page."),
+    ] = None,
+    as_json: options.Json = False,
+    since: filter_options.Since = None,
+    until: filter_options.Until = None,
+    user: filter_options.User = None,
+    conversation: filter_options.Conversation = None,
+    labels: filter_options.Labels = None,
+    text: filter_options.Text = None,
+    scores: filter_options.Scores = None,
+    status: filter_options.TaskStatus = None,
+    agent: Annotated[str | None, filter_options.option("--agent", "NAME", "Only the tasks of this agent.")] = None,
+    symptom: filter_options.Symptom = None,
+    error: filter_options.Error = False,
+    prompt: filter_options.Prompt = None,
+    where: options.From = None,
+    headers: options.Headers = None,
+    service: options.Service = None,
+) -> None:
+    """Show cost per task, turns per task, the tool error rate and the scores."""
+    wanted = filter_options.build(
+        since, until, user, conversation, labels, text, scores, status, symptom, error, prompt, agent=agent
+    )
+    if by is not None:
+        # Refuse a wrong name before a long read.
+        group_key(by)
+    with TerminalReport() as report:
+        source = options.source_of(where, headers, service, report)
+        tasks = find_tasks(source, wanted, report)
+        if html:
+            from taskspan._views.html.report import write_report
+
+            with writing(html):
+                figures = write_report(html, tasks, by, source=source, report=report, selection=str(wanted))
+        else:
+            figures = measure(tasks, by)
+    out = Terminal()
+    if as_json:
+        figures |= {"complete": not report.warnings, "warnings": report.warnings, "notes": report.notes}
+        out.json(({"html": str(html)} if html else {}) | figures)
+    elif html:
+        out.say(f"Wrote {html}, a report of {units.counted(figures['tasks'], 'task')}")
+    elif figures["tasks"]:
+        view.print_figures(out, figures, is_partial=bool(report.warnings))
+    else:
+        out.say(filter_options.nothing_found(wanted))
+        view.print_cautions(out, figures)

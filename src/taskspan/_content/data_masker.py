@@ -1,0 +1,279 @@
+"""Masks JSON data: its strings, keys and numbers, and whatever a key, a pair or a table's header gives away."""
+
+import copy
+import json
+import re
+from functools import partial
+from typing import Any
+
+from taskspan._content.blobs import without_base64
+from taskspan._content.long_text import NO_CUTS, Plan, masked_ends
+from taskspan._content.marks import WITHHELD
+from taskspan._content.masker import Masker
+from taskspan._content.parts import is_opaque, size_of, unique
+from taskspan._content.rules.key_names import NAMING_KEYS, VALUE_KEYS
+from taskspan._content.rules.learned import Found
+from taskspan._content.rules.people import name_keys_inside
+from taskspan._content.rules.tables import column_kinds, header_in, pair_kind
+from taskspan._content.snapshot import items_in
+
+_LONGEST_HASHED = 16_384
+_MOST_PASSES = 8
+_HEADER_KEYS = ("columns", "column_names", "cols", "header", "headers", "fields")
+_VERSION_KEYS = ("version", "Version", "VERSION")
+_VERSION = re.compile(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3,4}")
+
+_SCHEMAS_BY_NAME = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"})
+_SCHEMAS = frozenset(
+    {"items", "prefixItems", "additionalItems", "contains", "additionalProperties", "propertyNames"}
+    | {"anyOf", "oneOf", "allOf", "not", "if", "then", "else"}
+)
+_LIMITS = frozenset(
+    {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"}
+    | {"minItems", "maxItems", "minProperties", "maxProperties"}
+)
+_PROSE = frozenset({"title", "description", "pattern", "format", "$ref", "$schema", "$id", "$comment"})
+_KEYWORDS = (
+    _SCHEMAS_BY_NAME | _SCHEMAS | _LIMITS | _PROSE | {"type", "required", "enum", "const", "default", "examples"}
+)
+_TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
+
+
+def mask_whole(data: Any, masker: Masker, sensitive: tuple[str, ...] = ()) -> Any:
+    """A masked copy of JSON data of any size, in which nothing is cut, and images and signatures stay as they are.
+
+    One value has one pseudonym throughout, and masking the copy again changes nothing.
+    """
+    masks = DataFilter(masker, sensitive, Found(bounded=False), None)
+    # The first pass finds the names, which may stand in prose before the key that gives them away.
+    masks.data(data)
+    masked = masks.data(data)
+    # In malformed text, masking one value can change how its neighbours are read.
+    for _ in range(_MOST_PASSES):
+        data, masked = masked, masks.data(masked)
+        if masked == data:
+            break
+    return masked
+
+
+class DataFilter:
+    """The `Filter` that content passes through. Without a masker it only takes out base64, and shortens long strings.
+
+    Args:
+        plan: How much to read of long strings. With `None`, they and base64 are left whole.
+    """
+
+    __slots__ = ("_cache", "_found", "_is_unfinished", "_keys", "_masker", "_plan", "_sensitive")
+
+    def __init__(self, masker: Masker | None, sensitive: tuple[str, ...], found: Found, plan: Plan | None) -> None:
+        self._masker = masker
+        self._keys = (masker._rules or masker._prepare()).keys if masker else None
+        self._sensitive = sensitive
+        self._found = found
+        self._plan = plan
+        self._is_unfinished = False
+        is_usual = plan is not None and not sensitive
+        self._cache = masker._cache if masker and is_usual and masker._function is None else {}
+
+    def for_unfinished_text(self) -> "DataFilter":
+        """A filter for a block that was cut short, where half a card number passes no checksum."""
+        masks = copy.copy(self)
+        masks._is_unfinished = self._masker is not None
+        masks._cache = {}
+        return masks
+
+    def kind_of(self, key: str) -> str:
+        return self._keys.kind_of(key) if self._keys else ""
+
+    def text(self, text: str, kind: str = "", is_part: bool = False) -> str:
+        plan = self._plan
+        if plan is not None and len(text) > plan.longest_whole:
+            whole = copy.copy(self)
+            whole._plan = NO_CUTS
+            rules = self._masker._prepare() if self._masker else None
+            return masked_ends(text, plan, partial(whole.text, kind=kind, is_part=is_part), rules)
+        # Most texts are keys, or were masked a moment ago as an output or a result.
+        known = self._cache.get(text)
+        if known and not (known[1] or kind or self._found.additions):
+            return known[0]
+        if items_in(text):
+            return text
+        masker = self._masker
+        if masker is None:
+            return without_base64(text)
+        text = masker._mask(text, self._sensitive, self._found, kind, is_part, keeps_base64=plan is None)
+        if self._is_unfinished and (hit := masker._prepare().unfinished(text)):
+            return masker._replace(text, [hit])
+        return text
+
+    def data(self, value: Any, key: str = "") -> Any:
+        """`value` is JSON data that stood under `key`."""
+        kind = self._keys.kind_of(key) if key and self._keys else ""
+        if type(value) is str and not kind:
+            is_version = key.endswith(_VERSION_KEYS) and _VERSION.fullmatch(value) and value not in self._sensitive
+            return value if is_version and not key.lower().endswith("conversion") else self.text(value)
+        if not kind and self._keys and (name_keys := name_keys_inside(key)):
+            return self._records(value, name_keys)
+        return self._value(value, kind)
+
+    def _records(self, value: Any, name_keys: frozenset[str]) -> Any:
+        """An object, or a list of them, in which `name_keys` hold a person's name."""
+        if type(value) is list and value and type(value[0]) is dict:
+            return [self._records(item, name_keys) for item in value]
+        return self._object(value, "", name_keys) if type(value) is dict else self._value(value, "")
+
+    def _value(self, value: Any, kind: str, is_part: bool = False) -> Any:
+        if value is None or value is True or value is False:
+            return value
+        if kind == "SECRET":
+            return self._secret(value)
+        if type(value) is str:
+            return self.text(value, kind, is_part)
+        if type(value) is dict:
+            return self._object(value, kind)
+        if type(value) is list:
+            return [self._value(item, kind, is_part) for item in value] if kind else self._list(value)
+        written = repr(value)
+        masked = self.text(written, kind, is_part)
+        return value if masked == written else masked
+
+    def _list(self, value: list[Any]) -> list[Any]:
+        first = value[0] if value else None
+        if len(value) == 2 and type(first) is str and (kind := pair_kind(first, value[1], self.kind_of)):
+            return [self.text(first), self._value(value[1], kind)]
+        if type(first) is list and (kinds := self._column_kinds(first)):
+            return [self._list(first), *self._rows(value[1:], kinds)]
+        if type(first) is str and len(value) > 1 and header_in(first, self.kind_of):
+            return [self.text(first), *(self._line(first.strip(), item) for item in value[1:])]
+        return [self._value(item, "") for item in value]
+
+    def _line(self, header: str, line: Any) -> Any:
+        """One of a list of lines, of which the first is a table's header."""
+        if type(line) is not str or items_in(line):
+            return self._value(line, "")
+        _, line_break, masked = self.text(f"{header}\n{line}").partition("\n")
+        return masked if line_break else WITHHELD
+
+    def _column_kinds(self, header: Any) -> list[str]:
+        if type(header) is not list:
+            return []
+        # A cursor's description starts each column with its name, and an API's is an object.
+        names: list[Any] = [
+            each.get("name") if type(each) is dict else each[0] if type(each) is list and len(each) > 2 else each
+            for each in header
+        ]
+        return column_kinds(names, self.kind_of) if all(type(name) is str for name in names) else []
+
+    def _rows(self, rows: list[Any], kinds: list[str]) -> list[Any]:
+        return [self._row(row, kinds) if type(row) is list else self._value(row, "") for row in rows]
+
+    def _row(self, row: list[Any], kinds: list[str]) -> list[Any]:
+        if len(row) == 2 and type(row[0]) is str and pair_kind(row[0], row[1], self.kind_of):
+            # What looked like a header was the first of a list of pairs.
+            return self._list(row)
+        masked, column = [], 0
+        for cell in row:
+            cut = items_in(cell)
+            masked.append(self._value(cell, kinds[column] if column < len(kinds) and not cut else ""))
+            column += cut or 1
+        return masked
+
+    def _object(self, value: dict[str, Any], outer: str, name_keys: frozenset[str] = frozenset()) -> Any:
+        is_typed = "type" in value
+        if is_typed and value["type"] == "object" and type(value.get("properties")) is dict:
+            return self.schema(value)
+        if is_typed and value["type"] in _TYPES:
+            # The schema of a property, and no address or name.
+            outer = ""
+        masked: dict[str, Any] = {}
+        for key, item in value.items():
+            name = self.text(key)
+            if name in masked:
+                name = unique(name, masked)
+            if is_typed and is_opaque(value, key):
+                masked[name] = size_of(item) if self._plan else item
+            elif key in VALUE_KEYS and (kind := self._kind_by_name(value)):
+                masked[name] = self._value(item, kind)
+            elif key == "input" and (kind := self._kind_by_location(value.get("loc"))):
+                masked[name] = self._refused(item, kind)
+            elif name_keys and key.lower() in name_keys:
+                masked[name] = self._value(item, "NAME")
+            elif outer and self._keys:
+                masked[name] = self._value(item, *self._keys.kind_inside(outer, key))
+            elif type(item) is list and (kinds := self._kinds_by_header(value, key)):
+                masked[name] = self._rows(item, kinds)
+            else:
+                masked[name] = self.data(item, key)
+        return masked
+
+    def _kind_by_name(self, value: dict[str, Any]) -> str:
+        """For the value of `{"name": ..., "value": ...}`."""
+        names = [name for key, name in value.items() if type(name) is str and key.lower().endswith(NAMING_KEYS)]
+        return next(filter(None, map(self.kind_of, names)), "")
+
+    def _kind_by_location(self, location: Any) -> str:
+        """For the input of one of pydantic's errors, `{"loc": [...], "input": ...}`."""
+        return self._keys.kind_at(map(str, location)) if self._keys and type(location) is list else ""
+
+    def _refused(self, value: Any, kind: str) -> Any:
+        """A value that failed validation may not look like its kind. A missing field's input is the whole object."""
+        if type(value) is dict:
+            return self._value(value, "")
+        masked = self._value(value, kind)
+        return self._secret(value) if masked == value else masked
+
+    def _kinds_by_header(self, value: dict[str, Any], key: str) -> list[str]:
+        """For the rows of `{"columns": [...], "rows": [[...], ...]}`."""
+        if not value[key] or type(value[key][0]) is not list or key in _HEADER_KEYS or self.kind_of(key):
+            return []
+        return next((kinds for each in _HEADER_KEYS if (kinds := self._column_kinds(value.get(each)))), [])
+
+    def _secret(self, value: Any) -> Any:
+        if self._masker is None:
+            return self._value(value, "")
+        if value is None or isinstance(value, bool) or value in ("", [], {}):
+            return value
+        start = _start_of(value)
+        return self._masker._secret(start if type(start) is str else json.dumps(start, sort_keys=True), self._sensitive)
+
+    def schema(self, schema: Any, secret: bool = False) -> Any:
+        """A JSON Schema, still valid. Of a property such as `password` only the sample values are secret."""
+        if isinstance(schema, list):
+            return [{"description": each} if items_in(each) else self.schema(each, secret) for each in schema]
+        if not isinstance(schema, dict):
+            return self._secret(schema) if secret else self.data(schema)
+        masked: dict[str, Any] = {}
+        for key, value in schema.items():
+            name = key if key in _KEYWORDS else unique(self.text(key), masked)
+            masked[name] = self._keyword(key, value, secret)
+        return masked
+
+    def _keyword(self, key: str, value: Any, secret: bool) -> Any:
+        if key in _SCHEMAS_BY_NAME and isinstance(value, dict):
+            named: dict[str, Any] = {}
+            for name, schema in value.items():
+                is_secret = secret or self.kind_of(name) == "SECRET"
+                named[unique(self.text(name), named)] = self.schema(schema, is_secret)
+            return named
+        if key in _SCHEMAS:
+            return self.schema(value, secret)
+        if key == "type" and all(each in _TYPES for each in (value if isinstance(value, list) else [value])):
+            return value
+        if key in _LIMITS and type(value) in (int, float):
+            return value
+        if key in _PROSE and isinstance(value, str):
+            return self.text(value)
+        if key == "required" and isinstance(value, list):
+            return list(dict.fromkeys(self.text(str(name)) for name in value))
+        if not secret:
+            return self.data(value, key)
+        return [self._secret(each) for each in value] if isinstance(value, list) else self._secret(value)
+
+
+def _start_of(value: Any) -> Any:
+    """Enough of a secret to make its pseudonym from."""
+    if type(value) is dict:
+        return {key[:_LONGEST_HASHED]: _start_of(item) for key, item in value.items()}
+    if type(value) is list:
+        return [_start_of(item) for item in value]
+    return value[:_LONGEST_HASHED] if type(value) is str else value

@@ -1,0 +1,85 @@
+"""Content as it goes on a span: copied, then masked, then capped.
+
+Masking comes before the cap because half a card number passes no checksum, and would be left in clear. The copy and
+the masking take in little more than the cap will let through, so their time does not grow with the value.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from taskspan._content.caps import fit_json, fit_text
+from taskspan._content.data_masker import DataFilter
+from taskspan._content.long_text import NO_CUTS, plan_for
+from taskspan._content.masker import Masker
+from taskspan._content.parts import Parts
+from taskspan._content.rules.learned import Found
+from taskspan._content.snapshot import Snapshot, is_small_json
+
+_CUT_SHORT = (None, "error", "length")
+
+
+class Content:
+    """Makes attribute values of at most `limit` UTF-8 bytes. With no `masker` they are raw.
+
+    The methods take data as the Messages API sends or receives it, and leave it unchanged. All but `text` give JSON,
+    which is valid for any `limit` of 16 or more.
+
+    Args:
+        sensitive: Values to mask wherever they stand.
+        found: What the task has found under keys such as `last_name`. It is masked too, and added to.
+    """
+
+    __slots__ = ("_found", "_limit", "_masker", "_sensitive")
+
+    def __init__(
+        self, masker: Masker | None, limit: int, sensitive: tuple[str, ...] = (), found: Found | None = None
+    ) -> None:
+        self._masker = masker
+        self._limit = limit
+        self._sensitive = sensitive
+        self._found = Found() if found is None else found
+
+    def system(self, system: Any) -> str:
+        return fit_json(self._masked(system, lambda masks, data: Parts(masks).parts(data)), self._limit, "parts")
+
+    def tools(self, tools: Any) -> str:
+        return fit_json(self._masked(tools, lambda masks, data: Parts(masks).tools(data)), self._limit, "tools")
+
+    def messages(self, messages: Any) -> str:
+        masked = self._masked(messages, lambda masks, data: Parts(masks).messages(data))
+        return fit_json(masked, self._limit, "messages")
+
+    def output(self, content_blocks: Any, finish_reason: str | None) -> str:
+        """If `finish_reason` says that the reply was cut short, its last block may end in half a card number."""
+
+        def convert(masks: DataFilter, blocks: object) -> object:
+            last = Parts(masks.for_unfinished_text()) if finish_reason in _CUT_SHORT else None
+            return Parts(masks).output(blocks, finish_reason, last)
+
+        return fit_json(self._masked(content_blocks, convert), self._limit, "messages")
+
+    def value(self, value: object) -> str:
+        """Any Python value: a tool's arguments or result, an agent's brief or result."""
+        return fit_json(self._masked(value, DataFilter.data, is_shared=type(value) is not str), self._limit, "value")
+
+    def unfinished_value(self, text: str) -> str:
+        """`value` for a text that was cut short, and so may end in half a card number."""
+        masked = self._masked(text, lambda masks, data: masks.for_unfinished_text().data(data))
+        return fit_json(masked, self._limit, "value")
+
+    def text(self, text: str) -> str:
+        """Plain text, such as an exception's message or stack."""
+        return fit_text(self._masked(text, DataFilter.text), self._limit)
+
+    def _masked(self, value: object, convert: Callable[[DataFilter, Any], Any], *, is_shared: bool = False) -> Any:
+        """A value that `is_shared` with the application is always copied, since another thread may change it."""
+        if not is_shared and is_small_json(value, self._limit):
+            plan = NO_CUTS
+        else:
+            copy = Snapshot(value, self._limit)
+            value, plan = copy.data, plan_for(copy, self._limit)
+        masks = DataFilter(self._masker, self._sensitive, self._found, plan)
+        known = self._found.additions
+        masked = convert(masks, value)
+        # A name may stand in prose before the key that gives it away.
+        return masked if self._found.additions == known else convert(masks, value)

@@ -1,0 +1,1 @@
+"""The rules that find personal data and credentials in text."""

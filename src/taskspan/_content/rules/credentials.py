@@ -1,0 +1,65 @@
+"""Credentials that their own form gives away: API keys, JWTs, bearer tokens and private keys."""
+
+import re
+import string
+from collections.abc import Iterator
+
+from taskspan._content.rules.text import Hit
+
+_TOKEN_BYTES = (string.ascii_lowercase + "0_.-").encode()
+_TOKEN_SHAPE = bytes(ord("a" if byte in _TOKEN_BYTES else " ") for byte in range(256))
+_SHORTEST_TOKEN = b"a" * 16
+
+_API_KEYS = (
+    r"sk-ant-[\w-]{8,}",  # Anthropic
+    r"sk-(?=[\w-]{0,60}[0-9A-Z])[\w-]{16,}|sk-[a-z]{20,}",  # OpenAI and the many that follow it
+    r"(?:[sr]k_(?:live|test)|whsec)_\w{8,}",  # Stripe
+    r"gh[pousr]_\w{20,}|github_pat_\w{20,}|gl(?:pat|ptt|rt|dt)-[\w-]{16,}",  # GitHub, GitLab
+    r"(?:xox[a-z]|xapp)-[\w-]{10,}",  # Slack
+    r"(?:AKIA|ASIA|ABIA|ACCA)[0-9A-Z]{16}(?![0-9A-Za-z])",  # AWS
+    r"AIza[\w-]{30,}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}",  # Google
+    r"SG\.[\w-]{16,64}\.[\w-]{16,}|SK[0-9a-f]{32}|key-[0-9a-f]{32}",  # SendGrid, Twilio, Mailgun
+    r"(?:hf|npm|gsk|r8|shp(?:at|ca|pa|ss)|dop_v1|lin_api|ntn|sbp|glsa)_[0-9A-Za-z]{28,}\w*",
+    r"(?:xai|pplx|tvly)-[0-9A-Za-z]{28,}|pypi-AgE[\w-]{40,}|hv[sb]\.[\w-]{24,}|dapi[0-9a-f]{32}",
+)
+_TOKEN = re.compile(
+    rf"(?<![0-9A-Za-z])(?:(?P<JWT>eyJ[\w-]{{6,}}(?:\.[\w-]*){{2}}(?:\.[\w-]+){{0,2}})|(?P<API_KEY>{'|'.join(_API_KEYS)})"
+    # Consumed, so that a long run of false starts is read once and not once for each.
+    r"|eyJ[\w-]*)",
+    re.ASCII,
+)
+_BEARER_SHAPE = re.compile(rb"bearer[ \t]{1,4}([a-z0._~+/-]{6,})")
+_PADDING = re.compile(r"={0,2}")
+_WORD = re.compile(r"[A-Za-z][a-z]{0,15}(?:[-/][a-z]{1,15})?")
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+    # A key that lost its last line is still a key, as far as its text looks like one.
+    r"(?:[^-\"]*(?:-(?!----)[^-\"]*){0,400}-----END [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+    r"|(?:[\s\\]+(?:[\w-]+: .*|[0-9A-Za-z+/=]{16,}|[0-9A-Za-z+/=]+(?![^\r\n\"])))*)"
+)
+
+
+def tokens(view: str, shape: bytes) -> Iterator[Hit]:
+    """API keys and JWTs. Each is longer than nearly any word, so only long words are read."""
+    words = shape.translate(_TOKEN_SHAPE)
+    end = 0
+    while (start := words.find(_SHORTEST_TOKEN, end)) >= 0:
+        end = words.find(b" ", start)
+        end = end if end >= 0 else len(words)
+        for match in _TOKEN.finditer(view, start, end):
+            if match.lastgroup:
+                yield Hit(*match.span(), match.lastgroup, match[0])
+
+
+def bearer_tokens(view: str, shape: bytes) -> Iterator[Hit]:
+    for match in _BEARER_SHAPE.finditer(shape):
+        start = match.start(1)
+        token = view[start : match.end()].rstrip(".")
+        if token and not _WORD.fullmatch(token):
+            token += _PADDING.findall(view, match.end(), match.end() + 2)[0]
+            yield Hit(start, start + len(token), "SECRET", token)
+
+
+def private_keys(view: str) -> Iterator[Hit]:
+    for match in _PRIVATE_KEY.finditer(view):
+        yield Hit(*match.span(), "PRIVATE_KEY", "".join(match[0].split()))

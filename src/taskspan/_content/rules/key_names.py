@@ -1,0 +1,90 @@
+"""What a key's name says of the value under it."""
+
+import re
+import string
+from collections.abc import Iterable
+
+from taskspan._content.rules import key_words, personal
+from taskspan._content.rules.key_words import squeezed
+from taskspan._content.rules.people import name_keys_inside
+from taskspan._content.rules.text import shape_of
+
+_INDEX_SHAPE = re.compile(rb"\n0++  ")
+_MOST_REMEMBERED = 4096
+_LONGEST_KEY = 100
+_START_OF_A_TEXT = 400
+
+# Headers, form fields, changes and environment variables are often listed as `{"name": ..., "value": ...}`.
+NAMING_KEYS = ("name", "key", "field", "label", "attribute", "property", "column", "header", "path", "type", "system")
+VALUE_KEYS = frozenset(
+    {"value", "Value", "values", "Values", "old_value", "new_value", "oldValue", "newValue", "OldValue", "NewValue"}
+)
+
+_KEY_BYTES = (string.ascii_lowercase + "?").encode()
+_INSIDE_A_KEY = b" _.-0"
+_APART = bytes(byte if byte in _KEY_BYTES else ord(" ") for byte in range(256))
+
+
+class KeyNames:
+    def __init__(self, extra: Iterable[str]) -> None:
+        self._extra = {squeezed(key) for key in extra}
+        self._kinds: dict[str, str] = {}
+        words = [*key_words.SECRET_ENDINGS, *key_words.SECRET_WORDS, *self._extra, "value", "values"]
+        words += (*key_words.WORDS, *key_words.PHONE_WORDS)
+        words += (ending for endings in key_words.ENDINGS.values() for ending in endings)
+        words += (word + after for word in key_words.PHONE_WORDS for after in key_words.AFTER_PHONE)
+        shapes = {shape_of(word).translate(None, _INSIDE_A_KEY) for word in words}
+        self._last_five = {shape[-5:] for shape in shapes if len(shape) >= 5}
+        self._last_three = {shape[-3:] for shape in shapes if len(shape) < 5}
+        self._has_tiny_key = any(len(shape) < 3 for shape in shapes)
+
+    def may_occur_in(self, shape: bytes) -> bool:
+        """Whether something in a text ends as a key with a kind does. Few texts pass, and only those are parsed."""
+        ends = {piece[-5:] for piece in shape.replace(b"  ", b",").translate(_APART, _INSIDE_A_KEY).split()}
+        if b"\n" in shape and b"  " in shape:
+            # A data frame has single spaces between its columns' names. One with no index is looked for at the start.
+            part = shape if _INDEX_SHAPE.search(shape) else shape[:_START_OF_A_TEXT]
+            ends.update([word[-5:] for word in part.translate(_APART, b"_.-0").split()])
+        if self._has_tiny_key or not self._last_five.isdisjoint(ends):
+            return True
+        return not self._last_three.isdisjoint([end[-3:] for end in ends])
+
+    def may_end(self, shape: bytes) -> bool:
+        """Whether `shape` ends as a key with a kind does."""
+        end = shape.translate(None, _INSIDE_A_KEY)
+        return self._has_tiny_key or end[-5:] in self._last_five or end[-3:] in self._last_three
+
+    def kind_of(self, key: str) -> str:
+        """`SECRET`, one of the kinds in `personal`, or an empty string for a key that says nothing of its value."""
+        kind = self._kinds.get(key)
+        if kind is None:
+            end = key[-_LONGEST_KEY:]
+            kind = "SECRET" if self.is_extra(end) else key_words.kind_of(end)
+            if len(self._kinds) >= _MOST_REMEMBERED:
+                self._kinds = {}
+            if len(key) <= _LONGEST_KEY:
+                self._kinds[key] = kind
+        return kind
+
+    def kind_inside(self, outer: str, key: str) -> tuple[str, bool]:
+        """The kind of `key` in an object under a key of the kind `outer`, and whether it is a part, as `zip` is."""
+        if kind := self.kind_of(key):
+            return kind, False
+        name = squeezed(key[-_LONGEST_KEY:]).rstrip("0123456789")
+        return "" if name in personal.NOT_PERSONAL else outer, name in personal.PARTS
+
+    def kind_at(self, path: Iterable[str]) -> str:
+        """The kind of the value that the keys in `path` lead to."""
+        kind, outer = "", ""
+        for key in path:
+            if kind != "SECRET":
+                kind = "NAME" if key.lower() in name_keys_inside(outer) else self.kind_inside(kind, key)[0]
+            outer = outer if key.isdigit() else key
+        return kind
+
+    def is_certain(self, key: str) -> bool:
+        """Whether `key` names a secret even in prose, where a word such as "token" may mean something else."""
+        return self.is_extra(key) or key_words.is_certainly_secret(key)
+
+    def is_extra(self, key: str) -> bool:
+        return squeezed(key) in self._extra

@@ -1,0 +1,123 @@
+"""Names, addresses and phone numbers that a key gave away, so that they are masked in the task's prose too."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+
+from taskspan._base.recent import lock
+from taskspan._content.rules.key_words import word_set
+from taskspan._content.rules.text import Hit, view_of
+
+_MOST_ENTRIES = 4096
+_LONGEST_VALUE = 120
+# One word of a longer name. It counts only with a capital letter, since it may be "Shipping" of "Acme Shipping".
+_PART_OF_NAME = "name"
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_ACCENTS = re.compile("[\u0300-\u036f]")
+# A script that is written without spaces is read one character at a time.
+_WORD = re.compile(rf"[0-9]+|[{_UNSPACED}]|(?:[^\W\d_{_UNSPACED}][\u0300-\u036f\u0900-\u0dff]*)+")
+_ASCII_WORD = re.compile(r"[0-9]+|[A-Za-z]+")
+_LETTERS = bytes(ord(chr(byte).lower()) if chr(byte).isalpha() else 32 for byte in range(128)).ljust(256)
+_DIGITS = bytes(byte if chr(byte).isdigit() else 32 for byte in range(128)).ljust(256)
+_BETWEEN_WORDS = re.compile(r"[\s_.,+#/()'’\\-]{0,4}")
+# File names are often in lower case, so a part of a name needs no capital letter in that of a document or a picture.
+_REST_OF_FILE_NAME = re.compile(r"[\w-]{0,80}\.(?i:pdf|docx?|odt|rtf|txt|xlsx?|csv|eml|jpe?g|png|heic|tiff?|zip)\b")
+
+# What a form holds in place of a name, and the parts of a name that are no name alone.
+_NO_NAMES = word_set("""
+    id value
+    unknown none null nil undefined na test guest user customer anonymous admin name string redacted desconocido
+    cliente the and for not del las los van von der den bin mr mrs ms miss dr sr sra jr don inc ltd llc
+""")
+# Names that are everyday words too count only with a capital letter.
+_EVERYDAY = word_set("""
+    will may mark bill grant rose hope page price long short young white black brown green gray grey king day case
+    chase art ray pat rob sue max min guy jack frank rich bob joy dawn june april august summer bell hill wood stone
+    field ford lane park cook baker carter hunter miller walker ward west north south east best good love low new
+    small strong key cash card bank banks read call post power rice rivers story street way weeks wells can son sun
+    man pan luz paz sol mar cruz flores blanco bueno campos calle nieves rosa alba pilar vega soto mesa casa
+""")
+
+
+def canonical(value: str) -> str:
+    """One spelling for a value, whatever its case, accents, spaces and punctuation."""
+    return "".join(_words(value)) or value
+
+
+class Found:
+    """The values found so far in one task. Its agents and threads share it. When it is full, the older half goes."""
+
+    __slots__ = ("_bounded", "_labels", "_older", "additions")
+
+    def __init__(self, *, bounded: bool = True) -> None:
+        self._bounded = bounded
+        self._labels: dict[str, str] = {}
+        """The label of each value by its canonical form, and an empty one for each start of a value."""
+
+        self._older: dict[str, str] = {}
+        self.additions = 0
+
+    def add(self, values: Iterable[tuple[str, str]]) -> None:
+        """Takes pairs of a label and a value as it was written."""
+        for label, value in values:
+            words = _words(value) if len(value) <= _LONGEST_VALUE else []
+            if label == "NAME":
+                self._add(label, [] if all(word in _NO_NAMES or word.isdigit() for word in words) else words)
+                for word in words:
+                    if len(word) > 2 and word not in _NO_NAMES and not word.isdigit():
+                        self._add(_PART_OF_NAME, [word])
+            elif label == "PHONE":
+                self._add(label, words)
+            else:
+                # Prose often has the street and leaves out the town.
+                for address in (words, _words(value.partition(",")[0]) if words else []):
+                    self._add(label, address if len(address) > 1 else [])
+
+    def _add(self, label: str, words: list[str]) -> None:
+        whole = "".join(words)
+        known = self._labels.get(whole)
+        if len(whole) < 2 or whole in _NO_NAMES or (known and (known != _PART_OF_NAME or label == known)):
+            return
+        with lock:
+            if self._bounded and len(self._labels) >= _MOST_ENTRIES:
+                self._older, self._labels = self._labels, {}
+            self._labels[whole] = label
+            for start in accumulate(words[:-1]):
+                self._labels.setdefault(start, "")
+            self.additions += 1
+
+    def hits(self, text: str) -> list[Hit]:
+        newer, older, view = self._labels, self._older, view_of(text)
+        is_ascii = view.isascii()
+        if is_ascii:
+            # Nearly every text has none of the words, and this finds that out without a loop in Python.
+            written = view.encode()
+            present = (written.translate(_LETTERS) + b" " + written.translate(_DIGITS)).decode().split()
+            if newer.keys().isdisjoint(present) and older.keys().isdisjoint(present):
+                return []
+        matches = list((_ASCII_WORD if is_ascii else _WORD).finditer(view))
+        words = [_folded(match[0]) for match in matches]
+        return [hit for labels in (newer, older) if labels for hit in _hits(labels, view, matches, words)]
+
+
+def _hits(labels: dict[str, str], view: str, matches: list[re.Match[str]], words: list[str]) -> Iterator[Hit]:
+    for first in [index for index, word in enumerate(words) if word in labels]:
+        value, last = words[first], first
+        while (label := labels.get(value)) is not None:
+            is_part = label == _PART_OF_NAME and not _REST_OF_FILE_NAME.match(view, matches[last].end())
+            is_word = is_part or len(value) < 3 or value in _EVERYDAY
+            if label and not (is_word and last == first and matches[first][0].islower()):
+                yield Hit(matches[first].start(), matches[last].end(), label.upper(), value)
+            last += 1
+            if last == len(words) or not _BETWEEN_WORDS.fullmatch(view, matches[last - 1].end(), matches[last].start()):
+                break
+            value += words[last]
+
+
+def _words(value: str) -> list[str]:
+    return [_folded(word) for word in _WORD.findall(view_of(value))]
+
+
+def _folded(word: str) -> str:
+    return word.lower() if word.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFD", word)).casefold()

@@ -1,0 +1,91 @@
+"""Names that only their place gives away: inside a person's record, or before an e-mail address."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from taskspan._content.rules import personal
+from taskspan._content.rules.key_words import word_set
+from taskspan._content.rules.text import QUOTED, Hit, before
+
+_PEOPLE = word_set("""
+    customer user person patient employee passenger guest buyer applicant beneficiary student contact recipient sender
+    member author cardholder cliente usuario paciente
+""")
+_PARTS_OF_A_NAME = word_set("first middle last given family full")
+_NAME_KEYS = word_set("name nombre")
+_NAME_KEYS_INSIDE = {
+    **dict.fromkeys((*_PEOPLE, *(f"{word}s" for word in _PEOPLE), "people"), _NAME_KEYS),
+    **dict.fromkeys(("name", "names"), _PARTS_OF_A_NAME),
+}
+_NONE: frozenset[str] = frozenset()
+
+# Read backwards, every key starts with a colon, and `re` skips quickly to that.
+_OUTER_KEY_BACKWARDS = re.compile(
+    rb":[ \"'\\]{0,9}+(" + "|".join(key[::-1] for key in _NAME_KEYS_INSIDE).encode() + rb")(?![a-z0_])"
+)
+_OPENING = re.compile(r"[:=]\s*(?:[\[{]|[A-Z]\w{0,60}\()")
+_TOKEN = re.compile(
+    rf"(?P<opens>[\[{{]|\w{{0,60}}\()|(?P<closes>[\]}})])|(?:{QUOTED}|(?P<bare>\w+))(?P<is_key>\s*[:=])?", re.DOTALL
+)
+
+_DISPLAY_NAME = r"(?:\\*\"(?P<quoted>[^\"<>@\r\n]{1,80}?)\\*\"|(?P<bare>[^\W\d_][^\"<>@:;,=\r\n]{0,80}?)) ?<\Z"
+_IN_HEADER = re.compile(
+    rf"(?i:\b(?:from|to|b?cc|sender|author|by|de|para)\\*[\"']?\**:\**[ \t]*(?:\\*[\"'])??|>[,;]\s*){_DISPLAY_NAME}"
+)
+_IN_STRING = re.compile(rf"(?:\A|[\"'\r\n]){_DISPLAY_NAME}")
+_ROLES = word_set("support help info sales billing team admin contact hello noreply no-reply notifications")
+_MOST_WORDS = 6
+
+
+def name_keys_inside(key: str) -> frozenset[str]:
+    """The lower-case keys that hold a name in an object under `key`, although they do not elsewhere."""
+    return _NAME_KEYS_INSIDE.get(key.lower(), _NONE)
+
+
+def in_records(view: str, shape: bytes) -> Iterator[Hit]:
+    """As in `"customer": {"name": "Ana"}` and `"name": {"first": "Ana"}`."""
+    done = 0
+    for match in reversed(list(_OUTER_KEY_BACKWARDS.finditer(shape[::-1]))):
+        sign = len(shape) - 1 - match.start()
+        if sign < done or not _OPENING.match(view, sign):
+            continue
+        key, done = match[1][::-1].decode(), len(view)
+        # For each open bracket: the keys that hold a name in it, and whether its items without a key are names.
+        levels: list[tuple[frozenset[str], bool]] = []
+        for token in _TOKEN.finditer(view, sign + 1):
+            name_keys, is_name = levels[-1] if levels else (_NONE, False)
+            is_name = key in name_keys if key else is_name
+            if token["opens"]:
+                levels.append((name_keys_inside(key) if key else name_keys, is_name))
+            elif token["closes"]:
+                levels.pop()
+            elif is_name and token["quoted"] and not token["is_key"]:
+                yield from personal.hits("NAME", view, *token.span("quoted"))
+            if not levels:
+                done = token.end()
+                break
+            key = (token["quoted"] or token["bare"] or "").lower() if token["is_key"] else ""
+
+
+def display_names(view: str, addresses: Iterable[Hit]) -> Iterator[Hit]:
+    """As in `From: Ana Ruiz <ana@example.com>`, or in a line or a string that starts with such a mailbox."""
+    for address in addresses:
+        if address.label != "EMAIL" or before(view, address.start, 1) != "<":
+            continue
+        ahead = max(address.start - 120, 0)
+        match = _IN_HEADER.search(view, ahead, address.start)
+        if match is None:
+            match = _IN_STRING.search(view, ahead, address.start)
+            words = (match["quoted"] or match["bare"]).split() if match else []
+            # With no header, "Write to <...>" and "Contact <...>" are the likelier readings.
+            if match is None or len(words) < 2 or not all(word[0].isupper() or len(word) < 4 for word in words):
+                continue
+            if not (words[0][0].isupper() and words[-1][0].isupper()):
+                continue
+        start, end = match.span("quoted" if match["quoted"] else "bare")
+        name = view[start:end]
+        if len(name.split()) > _MOST_WORDS or (match[0][0] == ">" and name.islower() and match["bare"]):
+            continue
+        # The words of "Acme Support" are not worth masking in the rest of the task.
+        is_role = address.value.partition("@")[0] in _ROLES
+        yield from (hit._replace(written="") if is_role else hit for hit in personal.hits("NAME", view, start, end))

@@ -1,0 +1,143 @@
+"""The forms of a text that rules read, and what a rule gives back.
+
+A *view* is a text with typographic spaces, dashes and digits made plain. Its *shape* is the view as lower-case ASCII
+with every digit as `0`. Both keep the text's offsets. The shape is what makes masking cheap: `re` skips quickly to a
+literal first character but not to a class such as `\\d`, so a rule looks for `0` in the shape, and reads the view only
+where it found something.
+"""
+
+import html
+import re
+import string
+import unicodedata
+from bisect import bisect_right
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from taskspan._content.marks import PSEUDONYM
+
+
+class Hit(NamedTuple):
+    start: int
+    end: int
+    label: str
+    value: str
+    """The same for every spelling of one value. The pseudonym is made from it."""
+
+    written: str = ""
+    """The value as it was written, if only its key or the words around it gave it away."""
+
+
+_SPACES = "\u00a0\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000"
+_HYPHENS = "\u2010\u2011\u2012\u2212\ufe63"
+_LONG_DASHES = "\u2013\u2014\u2015"
+_DIGITS = "\u0660-\u0669\u06f0-\u06f9\u0966-\u096f\u09e6-\u09ef\u0e50-\u0e59"
+# Without the comma, the semicolon and the question and exclamation marks: no rule reads them, and Chinese has many.
+_FULL_WIDTH = "\uff02-\uff0b\uff0d-\uff1a\uff1c-\uff1e\uff20-\uff5e"
+_TYPOGRAPHIC = re.compile(f"[{_SPACES}{_HYPHENS}{_LONG_DASHES}{_DIGITS}{_FULL_WIDTH}]")
+_SHAPE = bytes.maketrans(
+    (string.ascii_uppercase + string.digits + "=").encode(), (string.ascii_lowercase + "0" * 10 + ":").encode()
+)
+
+_INVISIBLE = "\u00ad\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff"
+_ESCAPES = {
+    "\\": r"\\\\{0,7}(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|/)",
+    "%": r"%(?i:(?:25)?(?:0[9ad]|2[0-9a-f]|3[a-f]|40|5[b-f]|7[b-e])|[c-e][0-9a-f](?:%[89ab][0-9a-f]){1,2})",
+    "&": r"&(?:#[0-9]{2,5}|#x[0-9a-fA-F]{2,4}|nbsp|commat|quot|amp|[a-zA-Z](?:acute|grave|tilde|uml|circ|cedil));",
+    "[": r" ?\[(?:at|AT|dot|DOT|[.@])\] ?",
+    "(": r" ?\((?:at|AT|dot|DOT|@)\) ?",
+}
+_HIDDEN = re.compile(f"[{_INVISIBLE}]")
+_ESCAPE = re.compile("|".join([*_ESCAPES.values(), _HIDDEN.pattern]))
+# A pattern is only quick to search for when it starts with its sign.
+_ESCAPE_SIGNS = [(sign, re.compile(pattern.removeprefix(" ?"))) for sign, pattern in _ESCAPES.items()]
+QUOTED = r"(?P<quote>(?P<escaped>\\{1,7})?[\"'`])(?P<quoted>.*?)(?:(?<!\\)(?P=quote)|\Z|(?(escaped)(?<!\\)(?=\")|(?!)))"
+"""A string, however often it was escaped. If it was cut, it ends with the text or with the string that it is in."""
+
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+
+
+def view_of(text: str) -> str:
+    if not text.isascii():
+        text = _TYPOGRAPHIC.sub(_plain_character, text)
+    if "\\" in text:
+        # In JSON or a repr, the letter of an escape is no part of the word after it.
+        text = text.replace("\\n", "\n\n").replace("\\r", "\r\r").replace("\\t", "\t\t")
+    return text
+
+
+def shape_of(view: str) -> bytes:
+    return view.encode("ascii", "replace").translate(_SHAPE)
+
+
+def _plain_character(match: re.Match[str]) -> str:
+    character = match[0]
+    if character in _LONG_DASHES:
+        # Between words it is punctuation, and would join the word before it to an e-mail address.
+        before = match.string[match.start() - 1 : match.start()]
+        return character if before.isalpha() and match.string[match.end() : match.end() + 1].isalpha() else "-"
+    if character in _HYPHENS:
+        return "-"
+    return str(int(character)) if character.isdecimal() else unicodedata.normalize("NFKC", character)
+
+
+def before(view: str, position: int, length: int = 40) -> str:
+    return view[max(position - length, 0) : position]
+
+
+def in_uuid(view: str, start: int, end: int) -> bool:
+    found = _UUID.finditer(view, max(start - 35, 0), end + 35)
+    return any(uuid.start() < end and start < uuid.end() for uuid in found)
+
+
+def disjoint(text: str, hits: list[Hit]) -> list[Hit]:
+    """Overlapping hits become one, so that no end of either shows. A pseudonym that is already there stays."""
+    if len(hits) == 1 and "<" not in text:
+        return hits
+    present = [Hit(*match.span(), "", "") for match in PSEUDONYM.finditer(text)]
+    merged: list[Hit] = []
+    for hit in sorted(present + hits, key=lambda hit: (hit.start, -hit.end)):
+        if not merged or hit.start >= merged[-1].end:
+            merged.append(hit)
+        elif hit.end > merged[-1].end:
+            first = merged[-1] if merged[-1].label else hit
+            merged[-1] = first._replace(start=merged[-1].start, end=hit.end)
+    return [hit for hit in merged if hit.label]
+
+
+def has_escapes(text: str) -> bool:
+    for sign, pattern in _ESCAPE_SIGNS:
+        if sign in text and pattern.search(text):
+            return True
+    return not text.isascii() and _HIDDEN.search(text) is not None
+
+
+class Decoded:
+    """A text without escapes (JSON, URL, HTML, `[at]`) or invisible characters, and the way back to its offsets."""
+
+    def __init__(self, text: str) -> None:
+        self._positions = [0]
+        self._shifts = [0]
+        self.text = _ESCAPE.sub(self._decode, text)
+
+    def locate(self, hit: Hit) -> Hit:
+        return hit._replace(start=self._original(hit.start), end=self._original(hit.end))
+
+    def _original(self, position: int) -> int:
+        return position + self._shifts[bisect_right(self._positions, position) - 1]
+
+    def _decode(self, match: re.Match[str]) -> str:
+        escape = match[0]
+        if escape[0] == "\\":
+            code = escape.lstrip("\\")[1:]
+            decoded = chr(int(code, 16)) if code else "/"
+        elif escape[0] == "%":
+            decoded = unquote(unquote(escape))
+        elif escape[0] in " [(":
+            decoded = "@" if escape.strip(" []()").lower() in ("at", "@") else "."
+        else:
+            decoded = html.unescape(escape)
+        decoded = _HIDDEN.sub("", decoded)
+        self._shifts.append(self._shifts[-1] + len(escape) - len(decoded))
+        self._positions.append(match.end() - self._shifts[-1])
+        return decoded

@@ -1,0 +1,207 @@
+"""A copy of an application's value as JSON data, made in bounded time and without running the application's code."""
+
+import re
+import reprlib
+from itertools import islice
+from typing import Any
+
+from taskspan._content.objects import Container, class_name, read
+
+LONG_STRING = 400
+"""A longer string counts as this long, since it can be shortened later and costs nothing to copy."""
+
+_SMALLEST_BUDGET = 16_000
+_MAX_DEPTH = 64
+_LARGE = 2**64
+_SMALL_CONTAINER = 16
+_ROOM_FOR_AN_ITEM = 200
+_LONGEST_KEY_VALUE = 1000
+_CUT_ITEMS = re.compile(r"\[taskspan cut (\d{1,18}) items\]")
+
+
+def snapshot(value: object, limit: int = 60_000) -> Any:
+    """`value` as dicts, lists, strings, finite numbers, booleans and `None`. It is neither changed nor consumed.
+
+    About as many items are read as fit in `limit` bytes of JSON, and a mark stands for the rest, in the middle of their
+    list or dict. Strings are shared with `value`, and are whole however long they are.
+    """
+    return Snapshot(value, limit).data
+
+
+def is_small_json(value: Any, limit: int) -> bool:
+    """Whether `value` is already JSON data that fits in about `limit` bytes. Looking is quicker than copying."""
+    level = [value]
+    for _ in range(_MAX_DEPTH):
+        below: list[Any] = []
+        for item in level:
+            kind = type(item)
+            if kind is str:
+                limit -= len(item) + 3
+            elif kind is dict or kind is list:
+                limit -= 2 * len(item)
+                if limit < 0:
+                    return False
+                if kind is list:
+                    below += item
+                    continue
+                for key in item:
+                    if type(key) is not str:
+                        return False
+                    limit -= len(key)
+                below += item.values()
+            elif kind is int or kind is float:
+                # This is false of infinity and NaN too.
+                if not -_LARGE < item < _LARGE:
+                    return False
+                limit -= 6
+            elif item is not None and kind is not bool:
+                return False
+        if not below:
+            return limit >= 0
+        level = below
+    return False
+
+
+def cut_items(count: int) -> str:
+    return f"[taskspan cut {count} items]"
+
+
+def items_in(mark: object) -> int:
+    """How many items `mark` stands for, or 0 if it is no such mark."""
+    match = _CUT_ITEMS.fullmatch(mark) if type(mark) is str and mark[:1] == "[" else None
+    return int(match[1]) if match else 0
+
+
+class _TooLargeError(Exception):
+    pass
+
+
+class Snapshot:
+    __slots__ = ("_above", "_left", "data", "excess", "size")
+
+    def __init__(self, value: object, limit: int) -> None:
+        budget = limit if limit > _SMALLEST_BUDGET else _SMALLEST_BUDGET
+        # A quarter more is read whole, so that a snapshot of a snapshot is not cut again.
+        self._left = allowed = budget + budget // 4
+        self._above: list[int] = []
+        self.excess = 0
+        """The characters of long strings that `size` does not count."""
+        try:
+            self.data = self._whole(value)
+        except _TooLargeError:
+            self._left = allowed = budget
+            self._above, self.excess = [], 0
+            self.data = self._part(value, 0)
+        self.size = allowed - self._left
+        """Roughly the bytes of `data` as JSON."""
+
+    def _whole(self, value: Any) -> Any:
+        """The common case, so it takes short cuts for the common types."""
+        kind = type(value)
+        if kind is dict:
+            length, is_mapping = len(value), True
+        elif kind is list:
+            length, is_mapping = len(value), False
+        else:
+            opened = value if kind is str else read(value)
+            if type(opened) is not Container:
+                return self._scalar(opened)
+            length, is_mapping = opened.length, opened.is_mapping
+        above = self._above
+        if id(value) in above or len(above) >= _MAX_DEPTH:
+            return self._scalar("<cycle>" if id(value) in above else "<nested too deep>")
+        self._left -= 2
+        if length > self._left:
+            raise _TooLargeError
+        above.append(id(value))
+        # The items are taken in one step, since another thread may be changing the container.
+        items = tuple(value.items() if kind is dict else value if kind is list else opened.forwards())
+        copy: Any
+        if is_mapping:
+            copy = {}
+            for key, item in items:
+                if type(key) is not str:
+                    key = self._key(key)
+                if type(item) is str and (size := len(key) + len(item)) < LONG_STRING:
+                    self._left -= size + 6
+                    copy[key] = item
+                else:
+                    copy[self._scalar(key)] = self._whole(item)
+        else:
+            copy = [self._whole(item) for item in items]
+            if kind is not list and opened.backwards is None:
+                copy.sort(key=reprlib.repr)
+        if self._left < 0:
+            raise _TooLargeError
+        above.pop()
+        return copy
+
+    def _scalar(self, value: Any) -> Any:
+        size = len(value if type(value) is str else repr(value))
+        if size > LONG_STRING:
+            self.excess += size - LONG_STRING
+            size = LONG_STRING
+        self._left -= size + (3 if type(value) is str else 1)
+        return value
+
+    def _key(self, key: object) -> str:
+        opened = read(key)
+        if type(opened) is not Container:
+            return str(opened)
+        left, excess = self._left, self.excess
+        data = self._part(key, left - _LONGEST_KEY_VALUE) if left > 0 else None
+        return class_name(key) if data is None or self.excess > excess else str(data)
+
+    def _part(self, value: Any, reserve: int) -> Any:
+        """As much of `value` as leaves `reserve` of the budget for what comes after it."""
+        opened = read(value)
+        if type(opened) is not Container:
+            return self._scalar(opened)
+        if id(value) in self._above or len(self._above) >= _MAX_DEPTH:
+            return self._scalar("<cycle>" if id(value) in self._above else "<nested too deep>")
+        self._above.append(id(value))
+        head, tail = self._ends(opened, reserve) if self._left > reserve else ([], [])
+        self._above.pop()
+        self._left -= 2
+        if missing := opened.length - len(head) - len(tail):
+            mark = self._scalar(cut_items(missing))
+            head.append((mark, True) if opened.is_mapping else mark)
+        items = head + tail[::-1]
+        return dict(items) if opened.is_mapping else items
+
+    def _ends(self, container: Container, reserve: int) -> tuple[list[Any], list[Any]]:
+        """Copies of the first items, and of the last ones from the end backwards."""
+        most = min(container.length, max((self._left - reserve) // 2, _SMALL_CONTAINER))
+        last = list(islice(container.backwards(), most // 2)) if container.backwards else []
+        first = list(islice(container.forwards(), most - len(last)))
+        if container.length <= _SMALL_CONTAINER:
+            items = first + last[::-1]
+            opened = [read(item[1] if container.is_mapping else item) for item in items]
+            lengths = [each.length if type(each) is Container else -1 for each in opened]
+            # A record or a row keeps all its items, since one of them may say that another is a secret.
+            if container.is_mapping or -1 in lengths:
+                return self._record(items, lengths, container.is_mapping, reserve), []
+        head: list[Any] = []
+        tail: list[Any] = []
+        for waiting in range(len(first) + len(last), 0, -1):
+            if head and self._left - reserve < _ROOM_FOR_AN_ITEM:
+                break
+            is_from_end = len(tail) < len(last) and (len(tail) < len(head) or len(head) == len(first))
+            copies, items = (tail, last) if is_from_end else (head, first)
+            copies.append(self._item(items[len(copies)], container.is_mapping, reserve, waiting))
+        return head, tail
+
+    def _record(self, items: list[Any], lengths: list[int], is_mapping: bool, reserve: int) -> list[Any]:
+        """The shortest items go first, so that the longest gets all that they leave."""
+        copies = items[:]
+        for done, index in enumerate(sorted(range(len(items)), key=lengths.__getitem__)):
+            copies[index] = self._item(items[index], is_mapping, reserve, len(items) - done)
+        return copies
+
+    def _item(self, item: Any, is_pair: bool, reserve: int, waiting: int) -> Any:
+        """No item may use all of the budget while others wait."""
+        room = self._left - reserve
+        reserve = self._left - max(room // min(waiting, 4), min(room, 5 * _ROOM_FOR_AN_ITEM))
+        if is_pair:
+            return self._scalar(self._key(item[0])), self._part(item[1], reserve)
+        return self._part(item, reserve)

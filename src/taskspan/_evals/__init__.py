@@ -1,0 +1,1 @@
+"""Running an agent again as a test."""

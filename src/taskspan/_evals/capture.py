@@ -1,0 +1,233 @@
+"""Holds the steps of a run in memory, unmasked, and makes a `Task` of each outermost agent."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from opentelemetry import context
+
+from taskspan import semconv
+from taskspan._base.guard import guarded
+from taskspan._base.recent import lock
+from taskspan._content.snapshot import snapshot
+from taskspan._messages.usage import Tokens
+from taskspan._pricing.billing import Bill, bill
+from taskspan._records.steps import NOTHING, AgentRecord, Failure, ModelRecord, Record, ScoreRecord, ToolRecord
+from taskspan._records.task import ModelCall, NotRecorded, Status, Task, ToolCall, Totals, Value
+from taskspan._replay.observer import Observer
+from taskspan._tracing import settings
+from taskspan._tracing.hooks import Invocation
+from taskspan._tracing.wrapping import Step, traced
+
+# The traces' own conversion, so that a check sees the same shapes in both, but with no limit that a value could reach.
+_NO_LIMIT = 2**60
+
+_NOT_SEEN = NotRecorded("was not seen")
+_UNFINISHED = NotRecorded("is not known, since it had not ended when its task did")
+
+
+class Captured:
+    """What `capture()` yields."""
+
+    def __init__(self) -> None:
+        self.tasks: list[Task] = []
+        """One for each task of the block, in the order in which they ended.
+
+        A task that pauses has one for each part, which includes the parts before it that ran in the block.
+        """
+
+
+@dataclass(eq=False)
+class CapturedStep:
+    """An agent, a model call or a tool call, with the values that its record gives up when it ends."""
+
+    record: Record
+    received: Any = _NOT_SEEN
+    returned: Any = _UNFINISHED
+    failure: Failure | None = None
+    bill: Bill | None = None
+    has_ended: bool = False
+    children: list["CapturedStep"] = field(default_factory=list)
+
+    def below(self) -> Iterator["CapturedStep"]:
+        for child in self.children:
+            yield child
+            yield from child.below()
+
+
+class Capture(Observer):
+    def __init__(self) -> None:
+        self.public = Captured()
+        self.steps: dict[Record, CapturedStep] = {}
+        """All of them, in order of start."""
+
+        self.tops: list[CapturedStep] = []
+        """Those that ran in no agent of this capture."""
+
+        self._scores: dict[str | None, dict[str, Value]] = {}
+        self._parts: dict[tuple[str | None, int], list[CapturedStep]] = {}
+        """The parts so far of each task that has paused, by its id and its trace."""
+
+    @guarded
+    def started(self, record: Record) -> None:
+        if not self.is_open:
+            return
+        if isinstance(record, ScoreRecord):
+            return self._add_score(record)
+        step = CapturedStep(record, _copy(record.brief) if isinstance(record, AgentRecord) else _NOT_SEEN)
+        with lock:
+            parent = self.steps.get(record.agent) if record.agent else None
+            (parent.children if parent else self.tops).append(step)
+            self.steps[record] = step
+
+    @guarded
+    def invoked(self, tool: ToolRecord, invocation: Invocation) -> None:
+        if step := self.steps.get(tool):
+            step.received = _copy(invocation.arguments)
+
+    def substitute(self, tool: ToolRecord, invocation: Invocation, function: Callable[..., Any]) -> Callable[..., Any]:
+        step = self.steps.get(tool)
+        return traced(function, lambda *_: _ToolResult(step)) if step else function
+
+    @guarded
+    def ended(self, record: Record) -> None:
+        if not self.is_open or (step := self.steps.get(record)) is None:
+            return
+        step.failure, step.has_ended = record.failure, True
+        if isinstance(record, ModelRecord) and settings.active:
+            step.bill = bill(record, settings.active.prices)
+        elif isinstance(record, ToolRecord):
+            _add_what_the_model_saw(step, record)
+        elif isinstance(record, AgentRecord):
+            step.returned = _copy(record.result)
+            with lock:
+                if record.agent not in self.steps:
+                    self._add_task(step, record)
+
+    def _add_task(self, step: CapturedStep, record: AgentRecord) -> None:
+        key = (record.task_id, record.span.trace_id if record.span else 0)
+        earlier = self._parts.get(key, [])
+        earlier = earlier if earlier and _carries_on(step, record, earlier) else []
+        task, tasks = _task(step, record, earlier), self.public.tasks
+        if earlier or task.status == "paused":
+            self._parts[key] = [*earlier, step]
+        scores = next(each.scores for each in reversed(tasks) if each.task_id == task.task_id) if earlier else {}
+        tasks.append(dataclasses.replace(task, scores={**scores, **self._scores.pop(task.task_id, {})}))
+
+    def _add_score(self, score: ScoreRecord) -> None:
+        with lock:
+            # Tasks may share an id, as the trials of one case do, and then the score is for the latest.
+            tasks, agents = self.public.tasks, [each for each in self.tops if isinstance(each.record, AgentRecord)]
+            is_running = any(not each.has_ended and _id_of(each) == score.task_id for each in agents)
+            places = [at for at, task in enumerate(tasks) if task.task_id == score.task_id]
+            if places and not is_running:
+                task = tasks[places[-1]]
+                tasks[places[-1]] = dataclasses.replace(task, scores={**task.scores, score.name: score.value})
+            else:
+                self._scores.setdefault(score.task_id, {})[score.name] = score.value
+
+
+class _ToolResult(Step):
+    def __init__(self, step: CapturedStep) -> None:
+        super().__init__(context.get_current())
+        self._step = step
+        self._items: list[Any] = []
+
+    @guarded
+    def yielded(self, item: object) -> None:
+        self._items.append(_copy(item))
+
+    @guarded
+    def finish(self, result: object, error: BaseException | None) -> None:
+        if error is None and not issubclass(type(result), Iterator):
+            self._step.returned = self._items or _copy(result)
+
+
+def _add_what_the_model_saw(step: CapturedStep, record: ToolRecord) -> None:
+    """That is all that is known of a tool which was inferred, or which the API ran."""
+    if step.received is _NOT_SEEN:
+        step.received = _copy(record.arguments)
+    if step.returned is _UNFINISHED:
+        step.returned = None if record.failure and record.result is NOTHING else _copy(record.result)
+
+
+def _copy(value: object) -> Any:
+    return _NOT_SEEN if value is NOTHING else snapshot(value, _NO_LIMIT)
+
+
+def _id_of(step: CapturedStep) -> str | None:
+    return step.record.task_id if isinstance(step.record, AgentRecord) else None
+
+
+def _name_of(step: CapturedStep) -> str | None:
+    return step.record.name if isinstance(step.record, AgentRecord) else None
+
+
+def _carries_on(step: CapturedStep, agent: AgentRecord, earlier: list[CapturedStep]) -> bool:
+    """Whether it was resumed from those parts. A task that starts again under the same id counts only its own calls."""
+    before = [each for part in earlier for each in part.below()]
+    has_same_name = agent.name == _name_of(earlier[0])
+    if not has_same_name and agent.name in map(_name_of, before):
+        # A subagent's state resumes that subagent alone.
+        return False
+    if all(isinstance(each.record, AgentRecord) for each in before):
+        return has_same_name
+    own, totals = [each.record for each in step.below() if each.has_ended], agent.totals or Totals()
+    turns, tools = (sum(isinstance(each, kind) for each in own) for kind in (ModelRecord, ToolRecord))
+    return totals.turns > turns or totals.tool_calls > tools
+
+
+def _task(step: CapturedStep, agent: AgentRecord, earlier: Sequence[CapturedStep] = ()) -> Task:
+    """`earlier` are the parts from which this one was resumed."""
+    parts = [*earlier, step]
+    calls = sorted((each for part in parts for each in part.below()), key=lambda each: each.record.started_at)
+    children = [each for part in parts for each in part.children]
+    return Task(
+        task_id=agent.task_id,
+        trace_id=f"{agent.span.trace_id if agent.span else 0:032x}",
+        agent=_name_of(parts[0]),
+        status=_status(step),
+        totals=agent.totals or Totals(),
+        user_id=agent.user_id,
+        conversation_id=agent.conversation_id,
+        labels=dict(agent.labels),
+        symptoms=agent.symptoms,
+        model_calls=tuple(model_call(each, each.record) for each in calls if isinstance(each.record, ModelRecord)),
+        tool_calls=tuple(_tool_call(each, each.record) for each in calls if isinstance(each.record, ToolRecord)),
+        subagents=tuple(_task(each, each.record) for each in children if isinstance(each.record, AgentRecord)),
+        _brief=parts[0].received,
+        _result=step.returned,
+    )
+
+
+def _status(step: CapturedStep) -> Status:
+    if not step.has_ended:
+        return "unfinished"
+    return "failed" if step.failure else "paused" if step.record.attributes.get(semconv.TASKSPAN_AGENT_PAUSED) else "ok"
+
+
+def model_call(step: CapturedStep, record: ModelRecord) -> ModelCall:
+    """As in a trace, a call that was played from a tape has cost nothing."""
+    message = record.reply.message if record.reply else {}
+    tokens = Tokens() if record.played_back else step.bill.tokens if step.bill else None
+    is_input_only = record.attributes.get(semconv.TASKSPAN_COST_STATUS) == semconv.TASKSPAN_COST_STATUS_INPUT_ONLY
+    return ModelCall(
+        model=message.get("model") or record.request.model,
+        agent=record.agent.name if record.agent else None,
+        stop_reason=message.get("stop_reason"),
+        is_error=step.failure is not None,
+        cost_usd=0.0 if record.played_back else record.cost_usd,
+        input_tokens=tokens.input if tokens else None,
+        output_tokens=tokens.output if tokens and not is_input_only else None,
+    )
+
+
+def _tool_call(step: CapturedStep, record: ToolRecord) -> ToolCall:
+    return ToolCall(
+        name=record.name,
+        agent=record.agent.name if record.agent else None,
+        is_error=(step.failure or record.failure) is not None,
+        _arguments=step.received,
+        _result=step.returned,
+    )

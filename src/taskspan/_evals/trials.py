@@ -1,0 +1,150 @@
+"""One run of the user's code, for `taskspan replay` and for the pytest plugin."""
+
+import asyncio
+import contextvars
+import inspect
+import json
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote
+
+from taskspan import semconv
+from taskspan._content.plain import plain
+from taskspan._evals.capture import Capture, CapturedStep
+from taskspan._records.steps import AgentRecord, ModelRecord, Record, ToolRecord
+from taskspan._records.task import Task
+from taskspan._replay.misses import ReplayMiss
+from taskspan._replay.player import Player
+from taskspan._replay.session import observing
+from taskspan._tracing.labels import MAX_LENGTH
+from taskspan._tracing.scores import score
+
+_LABEL = "test"
+_SCORE = "trial"
+_REFUSALS = (401, 402, 403)
+_NO_KEY = "Could not resolve authentication method"
+
+
+@dataclass
+class Outcome:
+    trace_id: str = ""
+    passed: bool = False
+    result: str | None = None
+    error: str | None = None
+    missed: bool = False
+    turns: int = 0
+    cost_usd: float | None = 0.0
+    """What was spent; `None` if a call had no price."""
+
+    known_cost_usd: float = 0.0
+    cost_is_lower_bound: bool = False
+    """Whether `known_cost_usd` leaves out a call with no price, or a part of one that was not read to its end."""
+
+    tool_path: list[str] = field(default_factory=list)
+
+
+class Trial(Capture):
+    """A capture of the whole process, so that it also sees work on an event loop or a thread that began earlier."""
+
+    def __init__(self, player: Player | None, test: str | None = None) -> None:
+        super().__init__()
+        self.player = player
+        self.first_result: Any = None
+        """What the first agent gave, as the application's own object."""
+
+        self._labels = {_LABEL: test[-MAX_LENGTH:]} if test else {}
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with observing(self.player) if self.player else nullcontext(), observing(self, everywhere=True):
+            yield
+
+    def ended(self, record: Record) -> None:
+        # On the spans only: the application's own labels stay as they would be in production.
+        if self.is_open and record in self.steps:
+            record.attributes |= {f"{semconv.TASKSPAN_LABEL}.{name}": text for name, text in self._labels.items()}
+        agents = (step.record for step in self.tops if isinstance(step.record, AgentRecord))
+        if (first := next(agents, None)) and record is first:
+            self.first_result = first.result
+        super().ended(record)
+
+    @property
+    def task(self) -> Task:
+        if not self.public.tasks:
+            raise LookupError("no task has ended in this trial: run the agent first, inside taskspan.agent(...)")
+        return self.public.tasks[-1]
+
+    def refusal(self) -> str | None:
+        """Why the API would not serve this trial, which then says nothing about the agent."""
+        for step, call in self._model_calls():
+            if step.failure and not call.played_back:
+                if call.attempts and (status := call.attempts[-1].status) in _REFUSALS:
+                    return f"the API refused the key or its account, with status {status}"
+                if _NO_KEY in str(step.failure.cause):
+                    return "the model is live, and the client has no API key"
+        return None
+
+    def conclude(self, passed: bool | None, error: BaseException | None = None) -> Outcome:
+        """Gives each task of the trial the verdict as a score. `passed` is `None` if nothing judged it."""
+        spent = [(step, call) for step, call in self._model_calls() if not call.played_back]
+        known = round(sum(call.cost_usd or 0.0 for _, call in spent), 12)
+        is_unpriced = any(call.is_unpriced for _, call in spent)
+        is_partial = any(not step.bill or step.bill.status == semconv.TASKSPAN_COST_STATUS_PARTIAL for step, _ in spent)
+        if passed is not None:
+            self._score(passed)
+        return Outcome(
+            trace_id=self.public.tasks[-1].trace_id if self.public.tasks else "",
+            passed=error is None if passed is None else passed,
+            error=None if error is None else f"{type(error).__name__}: {error}",
+            missed=isinstance(error, ReplayMiss),
+            turns=len(self._model_calls()),
+            cost_usd=None if is_unpriced else known,
+            known_cost_usd=known,
+            cost_is_lower_bound=is_unpriced or is_partial,
+            tool_path=self._path(),
+        )
+
+    def _model_calls(self) -> list[tuple[CapturedStep, ModelRecord]]:
+        return [(step, record) for record, step in list(self.steps.items()) if isinstance(record, ModelRecord)]
+
+    def _path(self) -> list[str]:
+        """By agent, since the order of parallel subagents is chance."""
+        paths: dict[AgentRecord | None, list[str]] = {}
+        for tool in list(self.steps):
+            if isinstance(tool, ToolRecord) and tool.source != semconv.TASKSPAN_TOOL_SOURCE_SERVER:
+                agent = tool.agent
+                paths.setdefault(agent, []).append(f"{agent.name}/{tool.name}" if agent and agent.agent else tool.name)
+        return [name for path in sorted(paths.values(), key=lambda path: ("/" in path[0], path)) for name in path]
+
+    def _score(self, passed: bool) -> None:
+        for task in (step.record for step in self.tops):
+            if isinstance(task, AgentRecord) and task.span:
+                # By its span and not by its id alone, which all the trials of a case may share.
+                carrier = {
+                    "traceparent": f"00-{task.span.trace_id:032x}-{task.span.span_id:016x}-01",
+                    "taskspan-task-id": quote(task.task_id or ""),
+                    "taskspan-labels": quote(json.dumps(task.labels | self._labels)),
+                }
+                score(_SCORE, passed, task=carrier)
+
+
+def as_text(result: Any) -> str:
+    return result if isinstance(result, str) else json.dumps(plain(result), ensure_ascii=False)
+
+
+def finished(result: Any, loop: asyncio.Runner) -> Any:
+    """What a function gave, once its coroutine or generator has run to its end."""
+    if inspect.iscoroutine(result):
+        return loop.run(result, context=contextvars.copy_context())
+    if isinstance(result, AsyncIterator):
+        result = iter(loop.run(_listed(result), context=contextvars.copy_context()))
+    if not isinstance(result, Iterator):
+        return result
+    items = list(result)
+    return "".join(items) if all(isinstance(item, str) for item in items) else items
+
+
+async def _listed(items: AsyncIterator[Any]) -> list[Any]:
+    return [item async for item in items]

@@ -1,0 +1,1 @@
+"""Delivery over OTLP, through a spool."""

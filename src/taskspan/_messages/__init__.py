@@ -1,0 +1,1 @@
+"""Requests and responses of the Messages API as plain values."""

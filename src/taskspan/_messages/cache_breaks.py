@@ -1,0 +1,171 @@
+"""Notices when a conversation that was using the prompt cache stops reading it, and says why."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
+
+from taskspan import semconv
+from taskspan._base.recent import Recent
+from taskspan._messages.hashes import essence
+from taskspan._messages.history import shared_length
+from taskspan._messages.reply import Reply
+from taskspan._messages.request import Block, Request, blocks, field
+from taskspan._messages.usage import Tokens, Usage
+
+_PARAMETERS = {
+    "tool_choice": ("tool_choice",),
+    "thinking": ("thinking",),
+    "effort": ("output_config", "effort"),
+    "speed": ("speed",),
+}
+"""Where a request has the other settings that are part of what is cached."""
+
+_FEWEST_REWRITTEN = 1024
+"""When most of the prompt is still read from the cache, so many tokens must be written again to make a break."""
+
+
+class CacheBreak(NamedTuple):
+    cause: str
+    detail: str
+
+
+_MODEL_CHANGED = CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_MODEL_CHANGED, "model changed")
+_TOOLS_CHANGED = CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_TOOLS_CHANGED, "tools changed")
+_SYSTEM_CHANGED = CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_SYSTEM_PROMPT_CHANGED, "system prompt changed")
+_BY_MISS_REASON = {
+    "model_changed": _MODEL_CHANGED,
+    "tools_changed": _TOOLS_CHANGED,
+    "system_changed": _SYSTEM_CHANGED,
+    "messages_changed": CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_HISTORY_EDITED, "history edited"),
+}
+
+
+class _Turn(NamedTuple):
+    model: str
+    prompt_hash: str | None
+    tools_hash: str | None
+    parameters: tuple[object, ...]
+    digests: list[int]
+    cached_tokens: int
+    at: float
+
+
+class CacheWatch:
+    """The API has no conversation id, so a turn is filed under several keys by which the next one may know it."""
+
+    def __init__(self) -> None:
+        self._turns = Recent[_Turn](4096, 24 * 3600)
+
+    def see(
+        self,
+        request: Request,
+        reply: Reply,
+        usage: Usage,
+        *,
+        owner: Hashable,
+        digests: Callable[[], list[int]],
+        at: float,
+    ) -> CacheBreak | None:
+        """`owner` tells agents apart, and `at` is when the request was sent, in seconds."""
+        cached = usage.reported.cache_read + usage.reported.cache_write
+        if not (cached or self._turns or reply.message.get("diagnostics")):
+            return None
+        parameters = tuple(field(request.body, *path) for path in _PARAMETERS.values())
+        turn = _Turn(request.model, request.prompt_hash, request.tools_hash, parameters, digests(), cached, at)
+        previous = self._previous(request, turn, owner)
+        compacted = request.body.get("compaction") or _has_compaction(reply.outline)
+        # After a compaction the history starts anew, so the next turn is expected to miss.
+        filed = turn._replace(cached_tokens=0) if compacted else turn
+        for key in _keys(owner, turn.digests, reply.content()):
+            self._turns.put(key, filed)
+        if request.body.get("thread"):
+            self._turns.put(reply.message.get("id"), filed)
+        if compacted:
+            return None
+        inferred = _break(request, previous, turn, usage.billed) if previous else None
+        reported = _reported_break(reply)
+        if reported is None or (inferred and inferred.cause == reported.cause):
+            return inferred
+        # The API calls a change of speed a change of model.
+        if reported is _MODEL_CHANGED and previous and previous.model == turn.model:
+            return _changed_parameters(previous, turn) or reported
+        return reported
+
+    def _previous(self, request: Request, turn: _Turn, owner: Hashable) -> _Turn | None:
+        if request.previous_message_id:
+            return self._turns.get(request.previous_message_id)
+        messages = request.messages
+        # The last message may be the start of an answer that the application wrote.
+        answers = (index for index in range(len(messages) - 2, 0, -1) if field(messages[index], "role") == "assistant")
+        keys: list[Hashable] = [(owner, hash(tuple(turn.digests)))] if owner else []
+        if answer := next(answers, None):
+            keys += _keys(owner, turn.digests[:answer], essence(messages[answer].get("content")))
+        for key in keys:
+            if found := self._turns.get(key):
+                unchanged = found.prompt_hash == turn.prompt_hash and _edited_at(found, turn) is None
+                # A loose match may be another conversation, unless this one asks for the cache too.
+                return found if unchanged or any(_markers(request)) else None
+        return None
+
+
+def _keys(owner: Hashable, digests: list[int], answer: Any) -> list[Hashable]:
+    """From the surest to the loosest: the last two still match when earlier messages were edited or dropped."""
+    parts = [block for block in answer or () if isinstance(block, dict)]
+    calls = tuple(block.get("id") for block in parts if block.get("type") == "tool_use")
+    said = hash(calls or "".join(str(block.get("text", "")) for block in parts))
+    asked = hash(tuple(digests))
+    return [(owner, asked), (asked, said), (None if calls else owner, "answer", said), (owner, "last", *digests[-1:])]
+
+
+def _reported_break(reply: Reply) -> CacheBreak | None:
+    """The API's own finding, which it gives when the request has `diagnostics`."""
+    reason = field(reply.message, "diagnostics", "cache_miss_reason")
+    return _BY_MISS_REASON.get(str(reason.get("type"))) if field(reason, "cache_missed_input_tokens") else None
+
+
+def _break(request: Request, previous: _Turn, turn: _Turn, tokens: Tokens) -> CacheBreak | None:
+    read = tokens.cache_read
+    # The tools and the system prompt may still be read while the messages after them are written again.
+    is_rewritten = min(previous.cached_tokens - read, tokens.cache_write) >= _FEWEST_REWRITTEN
+    if read * 2 >= previous.cached_tokens and not is_rewritten:
+        return None
+    if turn.model != previous.model:
+        return _MODEL_CHANGED
+    if turn.tools_hash != previous.tools_hash:
+        return _TOOLS_CHANGED
+    if turn.prompt_hash != previous.prompt_hash:
+        return _SYSTEM_CHANGED
+    if changed := _changed_parameters(previous, turn):
+        return changed
+    if not request.previous_message_id and (edited := _edited_at(previous, turn)) is not None:
+        if any(_has_compaction(blocks(message)) for message in request.messages[edited : edited + 1]):
+            return None
+        return CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_HISTORY_EDITED, f"history edited at message {edited}")
+    lifetimes = [3600 if field(marker, "ttl") == "1h" else 300 for marker in _markers(request)] or [300]
+    if (is_rewritten or not read) and turn.at - previous.at > (min if read else max)(lifetimes):
+        return CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_IDLE_PAST_TTL, "idle past the TTL")
+    # With nothing changed, a smaller read is no break: a call with server tools adds up several reads.
+    return None if read else CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_UNKNOWN, "unknown")
+
+
+def _changed_parameters(previous: _Turn, turn: _Turn) -> CacheBreak | None:
+    pairs = zip(_PARAMETERS, previous.parameters, turn.parameters, strict=True)
+    if names := [name for name, before, now in pairs if before != now]:
+        return CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_PARAMETERS_CHANGED, f"{' and '.join(names)} changed")
+    return None
+
+
+def _edited_at(previous: _Turn, turn: _Turn) -> int | None:
+    shared = shared_length(previous.digests, turn.digests)
+    return shared if shared < len(previous.digests) else None
+
+
+def _markers(request: Request) -> Iterator[Any]:
+    system = request.system if isinstance(request.system, list) else []
+    content = [block for message in request.messages for block in blocks(message)]
+    for holder in (request.body, *request.tools, *system, *content):
+        if marker := field(holder, "cache_control"):
+            yield marker
+
+
+def _has_compaction(content: list[Block]) -> bool:
+    return any(block.get("type") == "compaction" for block in content)

@@ -1,0 +1,212 @@
+"""A response of the Messages API as plain data, whole or built up from a stream's events.
+
+A whole message as the server-sent events that would stream it.
+"""
+
+import dataclasses
+import json
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from taskspan._messages.request import Block, blocks, field
+from taskspan._messages.usage import Usage, read_usage
+
+DELTA = "content_block_delta"
+BROKEN = ("connection_error", "client_timeout_error")
+
+_decode = msgspec.json.Decoder().decode
+_FINISH_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length", "tool_use": "tool_call"}
+_JOINED = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
+
+
+@dataclasses.dataclass(slots=True)
+class RawResponse:
+    """An HTTP response as it was sent."""
+
+    status: int
+    body: str | None = None
+    events: list[tuple[str | None, str]] = dataclasses.field(default_factory=list)
+    """The name and the data of each event of a stream."""
+
+    broken: str | None = None
+    """The `error.type` of a connection that failed or timed out."""
+
+    organization: str | None = None
+    is_retried: bool = False
+    """Whether the SDK started the call over after this response."""
+
+    def reply(self) -> "Reply":
+        reply = Reply.from_json(self.body) if self.body and self.status < 300 else Reply()
+        for name, data in self.events:
+            reply.feed(name, data)
+        return reply
+
+
+class Reply:
+    def __init__(self, message: dict[str, Any] | None = None) -> None:
+        self.error: dict[str, Any] | None = None
+        if message and message.get("error") and not (message.get("content") or message.get("usage")):
+            # A gateway may report a failure under HTTP 200.
+            error, message = message["error"], None
+            self.error = error if isinstance(error, dict) else {"message": error}
+        self.message: dict[str, Any] = message or {}
+        """All but the content, for which see `content`."""
+
+        self.outline: list[Block] = blocks(message)
+        """The blocks, of which only tool calls and results are sure to be filled in."""
+
+        self.complete = message is not None
+        self.first_chunk_at: int | None = None
+        self.started_at: dict[int, int] = {}
+        """When each block of a stream began, by the block's `id()`."""
+
+        self.deltas: list[str] = []
+        """The data of the delta events that are yet to be parsed."""
+
+        self._by_index: dict[int, Block] = {}
+        self._arguments: dict[int, str] = {}
+        self._usage: tuple[object, Usage | None] = (None, None)
+
+    @classmethod
+    def from_json(cls, body: str | bytes) -> "Reply":
+        """A body that was cut, or is no message at all, gives a reply that is not complete."""
+        return cls(_object(body) or None)
+
+    def usage(self) -> Usage | None:
+        # A stream replaces the whole `usage` object, so what was read holds for as long as that is the same one.
+        if (given := self.message.get("usage")) is not (known := self._usage)[0]:
+            known = self._usage = (given, read_usage(given))
+        return known[1]
+
+    @property
+    def finish_reason(self) -> str:
+        reason = self.message.get("stop_reason")
+        return _FINISH_REASONS.get(reason, reason) if self.complete and isinstance(reason, str) else "error"
+
+    def content(self) -> list[Block]:
+        self._apply_deltas()
+        for index in list(self._arguments):
+            self._parse_arguments(index)
+        return self.outline
+
+    def feed(self, name: str | None, data: str) -> Block | None:
+        """Take one server-sent event. Gives the tool call that it completed, if any."""
+        if name == DELTA:
+            # Nearly all events are these, and most calls never need their text: they are parsed on demand.
+            self.deltas.append(data)
+            if self.first_chunk_at is None:
+                self.first_chunk_at = time.time_ns()
+            return None
+        event = _object(data)
+        kind = event.get("type") or name
+        if kind == DELTA:
+            return self.feed(kind, data)
+        if kind == "message_start":
+            self.message = event.get("message") or {}
+            self.outline = blocks(self.message)
+            self._by_index = dict(enumerate(self.outline))
+        elif kind == "content_block_start":
+            self._start(event.get("index", 0), event.get("content_block") or {})
+        elif kind == "content_block_stop":
+            return self._stop(event.get("index", 0), bool(event.get("incomplete")))
+        elif kind == "message_delta":
+            # These counts replace the earlier ones, and may be lower.
+            usage = {**_given(self.message.get("usage")), **_given(event.get("usage"))}
+            self.message.update(_given(event.get("delta")), usage=usage)
+        elif kind == "message_stop":
+            self.complete = True
+        elif kind == "error":
+            self.error = _given(event.get("error"))
+        return None
+
+    def _start(self, index: int, block: Block) -> None:
+        self._by_index[index] = block
+        self.outline.append(block)
+        self.started_at[id(block)] = time.time_ns()
+        if block.get("type") == "fallback":
+            self.message["model"] = field(block, "to", "model")
+
+    def _stop(self, index: int, incomplete: bool) -> Block | None:
+        block = self._by_index.get(index, {})
+        if "input" in block:
+            self._apply_deltas()
+            self._parse_arguments(index)
+        if incomplete:
+            self.outline = [other for other in self.outline if other is not block]
+            self.message["incomplete_content"] = [block]
+        return block if block.get("type") == "tool_use" and not incomplete else None
+
+    def _apply_deltas(self) -> None:
+        deltas, self.deltas = self.deltas, []
+        pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+        for event in map(_object, deltas):
+            index, delta = event.get("index", 0), event.get("delta") or {}
+            block = self._by_index.get(index, {})
+            if name := _JOINED.get(delta.get("type", "")):
+                pieces[index, name].append(delta.get(name) or "")
+            elif delta.get("type") == "citations_delta":
+                block["citations"] = [*(block.get("citations") or ()), delta.get("citation")]
+            else:
+                block.update({name: value for name, value in delta.items() if name != "type"})
+        for (index, name), texts in pieces.items():
+            if name == "partial_json":
+                self._arguments[index] = self._arguments.get(index, "") + "".join(texts)
+            elif index in self._by_index:
+                self._by_index[index][name] = (self._by_index[index].get(name) or "") + "".join(texts)
+
+    def _parse_arguments(self, index: int) -> None:
+        if (text := self._arguments.pop(index, "")) and index in self._by_index:
+            try:
+                self._by_index[index]["input"] = json.loads(text)
+            except ValueError:
+                self._by_index[index]["input"] = text
+
+
+def _object(data: str | bytes) -> dict[str, Any]:
+    try:
+        try:
+            event = _decode(data)
+        except ValueError:
+            # The SDK's slower parser also accepts NaN and lone surrogates.
+            event = json.loads(data)
+    except ValueError:
+        # The last event of a body that was cut. What that means to the application is for the SDK to say.
+        return {}
+    return event if isinstance(event, dict) else {}
+
+
+def _given(fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None} if isinstance(fields, dict) else {}
+
+
+_ENDING = ("stop_reason", "stop_sequence", "stop_details", "container")
+
+
+def event_stream(message: dict[str, Any]) -> bytes:
+    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in _events(message)).encode()
+
+
+def _events(message: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    ending = {name: message[name] for name in _ENDING if name in message}
+    yield {"type": "message_start", "message": {**message, **dict.fromkeys(ending), "content": []}}
+    for index, block in enumerate(message.get("content") or ()):
+        start, delta = _split(block)
+        yield {"type": "content_block_start", "index": index, "content_block": start}
+        if delta:
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    yield {"type": "message_delta", "delta": ending, "usage": message.get("usage") or {}}
+    yield {"type": "message_stop"}
+
+
+def _split(block: Block) -> tuple[Block, Block | None]:
+    kind = block.get("type")
+    if kind in ("text", "thinking"):
+        return {**block, kind: ""}, {"type": f"{kind}_delta", kind: block.get(kind, "")}
+    if "input" in block:
+        return {**block, "input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+    return block, None

@@ -1,0 +1,147 @@
+"""What a model call was billed: the sum of its attempts, each at its own model and speed.
+
+Which parts of a response with a refusal in it are billed. The API reports their usage either way.
+
+With server-side fallback one response has the usage of several models, each of which but the last refused.
+"""
+
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from taskspan import semconv
+from taskspan._messages.reply import Reply
+from taskspan._messages.request import field
+from taskspan._messages.usage import REPORTED_ITERATIONS, Tokens, Usage, add, iterations
+from taskspan._pricing.prices import Prices
+from taskspan._records.steps import ModelRecord
+
+IS_BILLED_BEFORE_OUTPUT: dict[str | None, bool] = {
+    "bio": True,
+    "frontier_llm": True,
+    "reasoning_extraction": True,
+    "cyber": False,
+    "cryptanalysis": False,
+    "general_harms": False,
+    None: False,
+}
+"""By category. A refusal partway through the output is always billed."""
+
+_Passes = list[tuple[str | None, Tokens]]
+
+
+def billed_parts(reply: Reply, model: str, usage: Usage, request: dict[str, Any]) -> list[tuple[str, Usage]] | None:
+    """The billed usage of each model that ran, at its own speed. `None` if it is not known what was billed."""
+    # `usage.iterations` has the passes that answer the request first, then those of advisors and compaction.
+    count = sum(entry.get("type") in REPORTED_ITERATIONS for entry in iterations(reply.message["usage"])) or 1
+    answering, others = usage.iterations[:count], usage.iterations[count:]
+    *declined, (_, last) = [(name, list(run)) for name, run in groupby(answering, lambda each: each[0] or model)]
+    triggers = [block.get("trigger") for block in reply.outline if block.get("type") == "fallback"]
+
+    found = []
+    for index, (name, passes) in enumerate(declined):
+        is_billed = _is_billed(passes, triggers[index] if len(triggers) == len(declined) else None)
+        if is_billed is None:
+            return None
+        if is_billed:
+            fast = _speed(request, name) == "fast"
+            found.append((name, _with_passes(usage, passes)._replace(fast=fast, web_searches=0)))
+    if reply.message.get("stop_reason") == "refusal":
+        is_billed = _is_billed(last, reply.message.get("stop_details") or {})
+        if is_billed is None:
+            return None
+        last = last if is_billed else []
+    return [*found, (model, _with_passes(usage, [*last, *others]))]
+
+
+def _is_billed(passes: _Passes, refusal: object) -> bool | None:
+    if any(tokens.output for _, tokens in passes):
+        return True
+    if not isinstance(refusal, dict):
+        return None
+    category = refusal.get("category")
+    return IS_BILLED_BEFORE_OUTPUT.get(None if category is None else str(category))
+
+
+def _speed(request: dict[str, Any], model: str) -> object:
+    """The response gives only the last model's speed. An earlier one ran at its entry's, or else at the request's."""
+    entries = request.get("fallbacks")
+    for entry in entries if isinstance(entries, list) else ():
+        if field(entry, "model") == model and "speed" in entry:
+            return entry["speed"]
+    return request.get("speed")
+
+
+def _with_passes(usage: Usage, passes: _Passes) -> Usage:
+    return usage._replace(iterations=tuple(passes), billed=add(tokens for _, tokens in passes))
+
+
+class Bill(NamedTuple):
+    passes: list[tuple[str, Tokens]]
+    """The model and the tokens of each billed sampling pass of each attempt."""
+
+    tokens: Tokens | None
+    """Their sum, or `None` if no usage is known."""
+
+    by_model: dict[str, float]
+    usd: float | None
+    """`None` if no usage is known, or if any of it has no price."""
+
+    status: str | None
+    """A value of `taskspan.cost.status`, or `None` if nothing can have been billed."""
+
+    models_without_price: list[str]
+
+
+def bill(record: ModelRecord, prices: Prices) -> Bill:
+    passes: list[tuple[str, Tokens]] = []
+    by_model: dict[str, float] = {}
+    without_price: list[str] = []
+    began = has_usage = lacks_usage = False
+    is_partial = record.reply is not None and not record.reply.complete
+    for attempt in record.attempts:
+        reply = attempt.reply
+        if attempt.is_lost:
+            began = is_partial = True
+        if reply is None or (reply.error is not None and not reply.message):
+            continue
+        began = True
+        # Middleware may close a stream once it has seen the stop reason, which comes with the final usage.
+        is_final = reply.complete or reply.message.get("stop_reason") is not None
+        is_partial = is_partial or not is_final
+        if (usage := reply.usage()) is None:
+            lacks_usage = lacks_usage or is_final
+            continue
+        if attempt.fast and not reply.message["usage"].get("speed"):
+            usage = usage._replace(fast=True)
+        model = str(reply.message.get("model") or attempt.model)
+        charged: list[tuple[str, Usage]] | None = [(model, usage)]
+        if len(usage.iterations) > 1 or reply.message.get("stop_reason") == "refusal":
+            charged = billed_parts(reply, model, usage, record.request.body)
+        if charged is None:
+            lacks_usage = True
+            continue
+        has_usage = True
+        for model, usage in charged:
+            cost = prices.cost(
+                usage,
+                model=model,
+                requested=attempt.model,
+                provider=record.provider,
+                at=record.started_at / 1e9,
+                region=record.region,
+            )
+            passes += [(own_model or model, tokens) for own_model, tokens in usage.iterations]
+            without_price += cost.unpriced
+            for name, usd in cost.by_model.items():
+                by_model[name] = by_model.get(name, 0.0) + usd
+
+    if not record.attempts and record.reply is not None:
+        # Middleware answered by itself, as from a cache.
+        return Bill([], Tokens(), {}, 0.0, semconv.TASKSPAN_COST_STATUS_COMPLETE, [])
+    tokens = add([tokens for _, tokens in passes]) if has_usage else None
+    if without_price or lacks_usage:
+        return Bill(passes, tokens, {}, None, semconv.TASKSPAN_COST_STATUS_UNPRICED, without_price)
+    status = semconv.TASKSPAN_COST_STATUS_PARTIAL if is_partial else semconv.TASKSPAN_COST_STATUS_COMPLETE
+    # To twelve places, by arithmetic: `round(x, 12)` goes through decimal text.
+    total = round(sum(by_model.values()) * 1e12) / 1e12 if has_usage else None
+    return Bill(passes, tokens, by_model, total, status if began else None, [])

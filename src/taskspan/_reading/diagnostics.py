@@ -1,0 +1,34 @@
+"""What a read has to say besides its result.
+
+How reading fails.
+"""
+
+
+class ReadError(Exception):
+    """Traces cannot be read, or do not hold what was asked for. The message is one line for the user."""
+
+
+_MAX_WARNINGS = 20
+
+
+class Report:
+    """A warning means that data is missing from the result. A note only explains the result."""
+
+    def __init__(self) -> None:
+        self._warnings: dict[str, None] = {}
+        self.notes: list[str] = []
+
+    def warn(self, message: str) -> None:
+        self._warnings[message] = None
+
+    def note(self, message: str) -> None:
+        if message not in self.notes:
+            self.notes.append(message)
+
+    def progress(self, done: int, total: int | None) -> None:
+        """Called often during a read. The total is `None` where it is not known."""
+
+    @property
+    def warnings(self) -> list[str]:
+        more = len(self._warnings) - _MAX_WARNINGS
+        return [*self._warnings][:_MAX_WARNINGS] + ([f"{more:,} more warnings"] if more > 0 else [])

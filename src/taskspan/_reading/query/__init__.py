@@ -1,0 +1,1 @@
+"""Finding tasks in a store."""

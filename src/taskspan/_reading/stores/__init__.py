@@ -1,0 +1,1 @@
+"""Where traces are kept: files, Jaeger and Tempo."""

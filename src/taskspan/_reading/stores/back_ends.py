@@ -1,0 +1,153 @@
+"""Traces in a Jaeger or a Tempo. The paths that it answers tell which one it is."""
+
+import re
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
+
+from taskspan import semconv as sc
+from taskspan._reading.diagnostics import ReadError, Report
+from taskspan._reading.stores.http import Client, Response, Window
+from taskspan._reading.stores.jaeger import Jaeger
+from taskspan._reading.stores.store import Query, Starts, Term, add_starts
+from taskspan._reading.stores.tempo import Tempo
+from taskspan._reading.tree.score import Score
+from taskspan._reading.tree.span import Span
+
+SEARCH_DAYS = 7
+"""How far back a search goes when it is given no start."""
+
+_CLOCK_SKEW_SECONDS = 600
+_RECENT_SECONDS = 900
+_WHOLE_ID = re.compile(r"[0-9a-f]{16}|[0-9a-f]{29,32}")
+_ID_IN_URL = re.compile(r"/traces?/([0-9a-fA-F]{1,32})(?:[/?#]|$)")
+_PREFIX = re.compile(r"[0-9a-f]{1,32}")
+
+
+class BackEnd:
+    def __init__(self, url: str, headers: Sequence[str], service: str | None, report: Report) -> None:
+        self._client = Client(url, headers, report)
+        self.name = self._client.base
+        self._service = service
+        self._report = report
+        self._only = found[1].lower().zfill(32) if (found := _ID_IN_URL.search(url)) else None
+        # Tempo's newer path comes before the one that both have, since only it tells that a trace is partial.
+        self._trace_paths = ["/api/v3/traces/", "/api/v2/traces/", "/api/traces/"]
+        # A run is read twice. The response is cached rather than its spans, since the first reading strips those.
+        self._latest: tuple[str, Response | None] = ("", None)
+        self._starts: Starts = {}
+        self._has_searched_all = False
+
+    @cached_property
+    def _api(self) -> Jaeger | Tempo:
+        jaeger = Jaeger.detect(self._client, self._service, self._report)
+        return jaeger or Tempo(self._client, self._spans_of, self._service, self._report)
+
+    @property
+    def reach(self) -> str:
+        return f" in the last {SEARCH_DAYS} days (a whole trace id finds older ones){self._api.reach}"
+
+    def trace(self, *trace_ids: str) -> Iterator[list[Span]]:
+        return filter(None, map(self._spans_of, trace_ids))
+
+    def search(self, query: Query) -> Iterator[list[Span]]:
+        if self._only:
+            yield self._linked(self._only)
+            return
+        window = _window(query.since, query.until)
+        # Scores are searched in every service, so they would bring in the tasks of others.
+        if query.score and not (query.terms or self._service):
+            traces = self._scored(window, query.score)
+        else:
+            traces = self._api.search(window, query.terms, failed=query.failed)
+        seen = set()
+        for spans in traces:
+            # A trace that passes through several services is found in each.
+            if spans[0].trace_id not in seen:
+                seen.add(spans[0].trace_id)
+                add_starts(self._starts, spans)
+                yield spans
+        self._has_searched_all = not (query.terms or query.failed or query.score or query.until)
+        if query.since is None:
+            self._report.note(
+                f"searched {SEARCH_DAYS} days of {self.name}; in list and stats, --since sets another start"
+            )
+
+    def _scored(self, window: Window, test: Callable[[Score], bool]) -> Iterator[list[Span]]:
+        """Start from the scores, which are few, so that the cap on a search does not hide their tasks."""
+        task_ids = set()
+        for spans in self._api.scores((window[0], _window(None, None)[1]), None):
+            passing = [span for span in spans if span.score and test(span.score)]
+            task_ids |= {span.task_id for span in passing if span.is_score_by_id and span.task_id}
+            if passing:
+                yield spans
+        for task_id in task_ids:
+            yield from self._api.search(window, [Term((sc.TASKSPAN_TASK_ID,), task_id)])
+
+    def look_up(self, name: str | None) -> list[list[Span]]:
+        window = _window(None, None)
+        if self._only:
+            return [self._linked(self._only)]
+        if name is None:
+            return self._recent() or list(self._api.search(window, ()))
+        if _WHOLE_ID.fullmatch(prefix := name.lower()) and (whole := list(self.trace(prefix.zfill(32)))):
+            return whole
+        tagged = list(self._api.search(window, [Term((sc.TASKSPAN_TASK_ID,), name)]))
+        # No back end searches by a prefix of the trace id.
+        if not tagged and _PREFIX.fullmatch(prefix) and len(prefix) < 32:
+            return list(self._api.search(window, ()))
+        return tagged
+
+    def scores(self, task_ids: Collection[str], since: int) -> Iterator[Span]:
+        try:
+            for spans in self._api.scores(_window(since, None), task_ids):
+                yield from (span for span in spans if span.is_score_by_id and span.task_id in task_ids)
+        except ReadError as error:
+            # A gateway may allow a trace to be fetched and refuse a search.
+            self._report.warn(f"scores may be missing: {error}")
+
+    def starts(self, task_ids: Collection[str], since: int) -> Starts:
+        try:
+            for task_id in () if self._has_searched_all else task_ids:
+                for spans in self._api.search(_window(since, None), [Term((sc.TASKSPAN_TASK_ID,), task_id)]):
+                    add_starts(self._starts, spans)
+        except ReadError as error:
+            self._report.warn(f"a score may belong to a later run of its task: {error}")
+        return {key: start for key, start in self._starts.items() if key[0] in task_ids}
+
+    def _linked(self, trace_id: str) -> list[Span]:
+        if not (spans := self._spans_of(trace_id)):
+            raise ReadError(f"{self.name} has no trace {trace_id}")
+        return spans
+
+    def _recent(self) -> list[list[Span]]:
+        """The last minutes, if they hold the newest task. That spares a busy back end a search of the whole week."""
+        since = time.time_ns() - _RECENT_SECONDS * 10**9
+        traces = list(self._api.search(_window(since, None), ()))
+        starts = ([span.start for span in spans if span.kind not in ("other", "score")] for spans in traces)
+        return traces if any(min(each, default=0) >= since for each in starts) else []
+
+    def _spans_of(self, trace_id: str) -> list[Span]:
+        if self._latest[0] != trace_id:
+            self._latest = trace_id, self._fetch(trace_id)
+        return self._client.spans_in(response) if (response := self._latest[1]) else []
+
+    def _fetch(self, trace_id: str) -> Response | None:
+        failure = None
+        for path in self._trace_paths:
+            response = self._client.get(path + trace_id)
+            if response.status == 200 and response.is_json:
+                self._trace_paths = [path]
+                return response
+            # Jaeger 1 reports an unknown id with status 500.
+            if response.status not in (200, 404) and b"not found" not in response.body.lower():
+                failure = response
+        if failure:
+            raise self._client.failure(failure)
+        return None
+
+
+def _window(since: int | None, until: int | None) -> Window:
+    end = int(time.time()) + _CLOCK_SKEW_SECONDS if until is None else until // 10**9 + 1
+    start = max(1, end - SEARCH_DAYS * 86400 if since is None else since // 10**9)
+    return min(start, end - 1), end

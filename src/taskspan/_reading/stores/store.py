@@ -1,0 +1,72 @@
+"""Where traces come from."""
+
+from collections.abc import Callable, Collection, Iterable
+from typing import Protocol
+
+from msgspec import Struct
+
+from taskspan._reading.tree.score import Score
+from taskspan._reading.tree.span import Span
+
+
+class Term(Struct, frozen=True):
+    """Some span of the trace has an attribute of one of these names, with this value as a person would type it."""
+
+    names: tuple[str, ...]
+    value: str
+
+
+class Query(Struct, frozen=True, kw_only=True):
+    """Lets a source skip what cannot match. The source may give more than was asked for."""
+
+    since: int | None = None
+    until: int | None = None
+    terms: tuple[Term, ...] = ()
+    failed: bool = False
+    score: Callable[[Score], bool] | None = None
+    """The task has a score that passes this test."""
+    content: bool = False
+    """Without it, the spans may come with their details dropped."""
+
+
+Starts = dict[tuple[str, str], int]
+"""For a task id and a trace id, when the first span of that task in that trace started."""
+
+
+class Source(Protocol):
+    @property
+    def name(self) -> str:
+        """For messages. It holds no credential."""
+
+    @property
+    def reach(self) -> str:
+        """For messages: what a search covers. Empty if it covers everything."""
+
+    def search(self, query: Query) -> Iterable[list[Span]]:
+        """All the spans of one trace at a time. A trace that comes again replaces what came of it before."""
+
+    def look_up(self, name: str | None) -> Iterable[list[Span]]:
+        """Batches that hold the traces with this task id or this prefix of a trace id, or the newest for `None`."""
+
+    def trace(self, *trace_ids: str) -> Iterable[list[Span]]:
+        """Batches that hold all of traces that were given before, with their content, and perhaps other spans."""
+
+    def scores(self, task_ids: Collection[str], since: int) -> Iterable[Span]:
+        """The scores that were given to these tasks by id alone. Each is the root of a trace of its own."""
+
+    def starts(self, task_ids: Collection[str], since: int) -> Starts:
+        """The runs of these tasks, including those that no search has given."""
+
+
+def add_starts(starts: Starts, spans: Iterable[Span]) -> None:
+    for span in spans:
+        if span.task_id and span.kind != "score":
+            key = span.task_id, span.trace_id
+            starts[key] = min(span.start, starts.get(key, span.start))
+
+
+def by_trace(spans: Iterable[Span]) -> dict[str, list[Span]]:
+    traces: dict[str, list[Span]] = {}
+    for span in spans:
+        traces.setdefault(span.trace_id, []).append(span)
+    return traces

@@ -1,0 +1,94 @@
+"""Searching a Tempo, with TraceQL."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from taskspan import semconv as sc
+from taskspan._reading.diagnostics import ReadError, Report
+from taskspan._reading.stores.http import SEARCH_LIMIT, Client, Window
+from taskspan._reading.stores.store import Term
+from taskspan._reading.tree.dialects import OPENINFERENCE_KIND
+from taskspan._reading.tree.score import as_number, value_text
+from taskspan._reading.tree.span import Span
+
+_LONGEST_RANGE_SECONDS = 168 * 3600
+_CUTOFF = "Tempo's search leaves out the last 30 seconds"
+_GEN_AI = (sc.GEN_AI_OPERATION_NAME, sc.GEN_AI_REQUEST_MODEL, OPENINFERENCE_KIND)
+
+
+class Tempo:
+    """A search gives only trace ids, so each trace is then fetched with `fetch`."""
+
+    reach = f"; {_CUTOFF}"
+
+    def __init__(self, client: Client, fetch: Callable[[str], list[Span]], only: str | None, report: Report) -> None:
+        self._client = client
+        self._fetch = fetch
+        self._service = only
+        self._report = report
+
+    def search(self, window: Window, terms: Sequence[Term], *, failed: bool = False) -> Iterator[list[Span]]:
+        conditions = [*map(_condition, terms), *(["status = error"] if failed else [])]
+        conditions = conditions or [_any([f"span.{name} != nil" for name in _GEN_AI])]
+        if self._service:
+            conditions.append(f"resource.service.name = {_quoted(self._service)}")
+        yield from self._traces(window, conditions)
+        if not any(sc.TASKSPAN_TASK_ID in term.names for term in terms):
+            self._report.note(_CUTOFF)
+
+    def scores(self, window: Window, task_ids: Collection[str] | None) -> Iterator[list[Span]]:
+        conditions = [f"span.{sc.GEN_AI_EVALUATION_NAME} != nil"]
+        if task_ids and len(task_ids) == 1:
+            conditions.append(f"span.{sc.TASKSPAN_TASK_ID} = {_quoted(min(task_ids))}")
+        return self._traces(window, conditions)
+
+    def _traces(self, window: Window, conditions: list[str]) -> Iterator[list[Span]]:
+        query = f"{{ {' && '.join(conditions)} }}"
+        # Tempo refuses a longer range, so go through it in pieces.
+        ends = range(window[1], window[0], -_LONGEST_RANGE_SECONDS)
+        found: dict[str, None] = {}
+        for done, end in enumerate(ends):
+            self._report.progress(done, len(ends))
+            found |= dict.fromkeys(self._ids(query, max(window[0], end - _LONGEST_RANGE_SECONDS), end))
+        for done, trace_id in enumerate(found):
+            self._report.progress(done, len(found))
+            if spans := self._fetch(trace_id):
+                yield spans
+            else:
+                self._report.warn(f"{self._client.base} listed trace {trace_id}, but did not give it")
+
+    def _ids(self, query: str, start: int, end: int) -> list[str]:
+        response = self._client.get("/api/search", {"q": query, "start": start, "end": end, "limit": SEARCH_LIMIT})
+        found = response.json() if self._client.has_path(response) else {}
+        if not {"traces", "metrics"} & found.keys():
+            raise ReadError(f"{self._client.base} is not the query API of a Jaeger or a Tempo")
+        try:
+            ids = [str(trace["traceID"]).lower().zfill(32) for trace in found.get("traces") or ()]
+            metrics = found.get("metrics") or {}
+            unfinished = int(metrics.get("completedJobs", 0)) < int(metrics.get("totalJobs", 0))
+        except (KeyError, TypeError, ValueError, AttributeError):
+            raise ReadError(f"{self._client.base} answered the search in an unknown form") from None
+        if len(ids) >= SEARCH_LIMIT or unfinished:
+            self._client.warn_of_cap("the search", len(ids))
+        return ids
+
+
+def _condition(term: Term) -> str:
+    """TraceQL compares by type, and a label that is typed as `42` may be stored as a string or as a number."""
+    values = [_quoted(term.value)]
+    if term.names[0].startswith(sc.TASKSPAN_LABEL):
+        if term.value.lower() in ("true", "false"):
+            values.append(term.value.lower())
+        elif (number := as_number(term.value)) is not None and abs(number) < 2**63:
+            values.append(term.value if term.value.isdecimal() else value_text(number))
+    names = [name if re.fullmatch(r"[\w.]+", name, re.ASCII) else _quoted(name) for name in term.names]
+    return _any([f"span.{name} = {value}" for name in names for value in values])
+
+
+def _any(conditions: list[str]) -> str:
+    return conditions[0] if len(conditions) == 1 else f"({' || '.join(conditions)})"
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

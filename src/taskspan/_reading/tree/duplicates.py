@@ -1,0 +1,133 @@
+"""Calls that appear on more than one span, and must count once."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from taskspan._reading.tree.span import Span
+
+# Two libraries take their times at slightly different points of one call, and some round them.
+_SLACK = 10**6
+
+
+def count_once(spans: list[Span], parents: Mapping[str, Span]) -> None:
+    """Where two libraries traced one call, leave only the better span as a call.
+
+    `spans` has each parent before its children, and `parents` gives the parent of a span's id.
+    """
+    if any(span.spend is not None and span.kind == "agent" for span in spans):
+        _drop_agent_sums(spans, parents)
+    if not all(span.ours for span in spans if span.kind in ("model", "tool")):
+        _drop_counted_turns(spans, parents)
+        _drop_nested(spans, parents)
+        _drop_side_by_side(spans)
+        drop_same_responses(spans)
+    for span in spans:
+        # The ids would be a tenth of what `stats` holds in memory, and only these are compared across traces.
+        if not (span.is_batch_result or len(spans) == 1):
+            span.call_id = None
+
+
+def drop_same_responses(spans: Iterable[Span]) -> None:
+    """Model spans that overlap in time and have one response id are one call, whichever libraries wrote them."""
+    best: dict[str | None, Span] = {}
+    for span in sorted((span for span in spans if span.kind == "model" and span.call_id), key=lambda span: span.start):
+        earlier = best.get(span.call_id)
+        is_same = earlier and _overlap(earlier, span) and not (earlier.ours and span.ours)
+        best[span.call_id] = _keep_better(earlier, span) if earlier and is_same else span
+
+
+def drop_repeated_results(spans: Iterable[Span]) -> int:
+    """Count a batch's result only where it was first read, since it was billed once. Returns how many were dropped."""
+    seen, repeats = set(), 0
+    for span in sorted((span for span in spans if span.is_batch_result), key=lambda span: span.start):
+        if span.call_id in seen:
+            span.is_batch_result, span.is_repeat = False, True
+            _uncount(span)
+            repeats += 1
+        seen.add(span.call_id)
+    return repeats
+
+
+def _drop_agent_sums(spans: list[Span], parents: Mapping[str, Span]) -> None:
+    """Some libraries put the usage on the agent. That counts only if nothing below the agent reports any."""
+    above_usage = set()
+    for span in reversed(spans):
+        has_usage_below = span.id in above_usage
+        if span.id in parents and (has_usage_below or span.spend is not None):
+            above_usage.add(parents[span.id].id)
+        if span.kind == "agent" and has_usage_below:
+            span.spend = None
+
+
+def _drop_counted_turns(spans: list[Span], parents: Mapping[str, Span]) -> None:
+    """An agent's unattributed usage already has what a managed session or the CLI says in spans of its own."""
+    below_sum: set[str] = set()
+    counted: set[str] = set()
+    for span in spans:
+        parent = parents[span.id].id if span.id in parents else None
+        if span.unattributed or parent in below_sum:
+            below_sum.add(span.id)
+        if not span.task_id and (parent in counted or (span.is_remote_turn and parent in below_sum)):
+            counted.add(span.id)
+            _uncount(span)
+
+
+def _drop_nested(spans: list[Span], parents: Mapping[str, Span]) -> None:
+    enclosing: dict[str, Span | None] = {}
+    for span in spans:
+        outer = enclosing[parents[span.id].id] if span.id in parents else None
+        if span.kind != "other":
+            outer = _keep_better(outer, span) if outer and _wraps(outer, span) else span
+        enclosing[span.id] = outer
+
+
+def _wraps(outer: Span, inner: Span) -> bool:
+    if outer.ours and inner.ours:
+        return False
+    if inner.kind == "tool":
+        return outer.kind == "tool" and outer.subject == inner.subject
+    return outer.kind == inner.kind == "model"
+
+
+def _drop_side_by_side(spans: list[Span]) -> None:
+    """Pair a framework's call with one of ours by its id, or else by its time and its name or tokens."""
+    calls = sorted((span for span in spans if span.kind in ("model", "tool")), key=lambda span: span.start)
+    unpaired: defaultdict[object, list[Span]] = defaultdict(list)
+    for span in calls:
+        if span.ours:
+            unpaired[span.kind, span.call_id].append(span)
+            unpaired[_likeness(span)].append(span)
+    paired = set()
+    for span in calls:
+        if span.ours:
+            continue
+        if span.call_id:
+            candidates: Iterable[Span] = unpaired[span.kind, span.call_id]
+        else:
+            candidates = (each for each in unpaired[_likeness(span)] if _overlap(each, span))
+        if twin := next((each for each in candidates if each.id not in paired), None):
+            paired.add(twin.id)
+            _keep_better(span, twin)
+
+
+def _likeness(span: Span) -> object:
+    return (span.spend.input, span.spend.output) if span.spend else span.subject
+
+
+def _overlap(first: Span, second: Span) -> bool:
+    return first.start <= second.end + _SLACK and second.start <= first.end + _SLACK
+
+
+def _keep_better(outer: Span, inner: Span) -> Span:
+    """Ours is better, then the one with usage, then the inner one, which is nearer to the HTTP request."""
+    better = max(inner, outer, key=lambda span: (span.ours, span.spend is not None and span.spend.input > 0))
+    other = outer if better is inner else inner
+    if other.attributes:
+        # One of them may have recorded content that the other did not.
+        better.attributes = {**other.attributes, **better.attributes}
+    _uncount(other)
+    return better
+
+
+def _uncount(span: Span) -> None:
+    span.kind, span.subject, span.spend = "other", "", None

@@ -1,0 +1,154 @@
+"""What a model call used and cost: as its span says, or priced now if another library wrote it."""
+
+import math
+import os
+from collections.abc import Mapping
+from functools import lru_cache
+from sys import intern
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from taskspan import semconv as sc
+from taskspan._reading.diagnostics import ReadError
+from taskspan._records.task import UNATTRIBUTED_NAMES, Totals
+
+if TYPE_CHECKING:
+    from taskspan._pricing.prices import Prices
+
+# The names of each count, best first. `dialects` adds the standard names to other libraries' spans.
+_INPUT = (sc.TASKSPAN_BILLED_INPUT_TOKENS, sc.GEN_AI_USAGE_INPUT_TOKENS)
+_OUTPUT = (sc.TASKSPAN_BILLED_OUTPUT_TOKENS, sc.GEN_AI_USAGE_OUTPUT_TOKENS)
+_CACHE_READ = (sc.TASKSPAN_BILLED_CACHE_READ_TOKENS, sc.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS)
+_CACHE_WRITE = (sc.TASKSPAN_BILLED_CACHE_WRITE_TOKENS, sc.GEN_AI_USAGE_CACHE_WRITE_INPUT_TOKENS)
+_USAGE = frozenset(_INPUT + _OUTPUT)
+_UNATTRIBUTED = frozenset(UNATTRIBUTED_NAMES.values())
+
+
+class _Bill(Struct, gc=False):
+    """What pricing needs, besides the tokens."""
+
+    model: str
+    requested: str
+    provider: str
+    cache_write_1h: int
+    batch: bool
+
+
+class Spend(Struct, gc=False):
+    """`input` includes cache reads and writes. A call may have no `usd` and still not be `unpriced`: a failed one."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    usd: float | None = None
+    unpriced: bool = False
+    partial: bool = False
+    is_input_only: bool = False
+    """Its output tokens and their cost are in the unattributed usage of an agent above it."""
+    has_input: bool = True
+    has_output: bool = True
+    """False where the span gives no such count. It is then 0 here, so that it can be summed."""
+    bill: _Bill | None = None
+    """Set until the call is priced. That waits until it is needed, since the catalogue is slow to load."""
+
+
+def has_usage(attributes: Mapping[str, Any]) -> bool:
+    return not _USAGE.isdisjoint(attributes)
+
+
+def read_spend(attributes: Mapping[str, Any], *, expects_usage: bool) -> Spend:
+    get = attributes.get
+    spend = Spend(
+        read_count(attributes, _INPUT),
+        read_count(attributes, _OUTPUT),
+        read_count(attributes, _CACHE_READ),
+        read_count(attributes, _CACHE_WRITE),
+        _amount(get(sc.TASKSPAN_COST_USD)),
+    )
+    if spend.input < spend.cache_read + spend.cache_write:
+        # Some libraries copy the API's own figure, which leaves the cached tokens out.
+        spend.input += spend.cache_read + spend.cache_write
+    status = get(sc.TASKSPAN_COST_STATUS)
+    spend.partial = status == sc.TASKSPAN_COST_STATUS_PARTIAL
+    spend.is_input_only = status == sc.TASKSPAN_COST_STATUS_INPUT_ONLY
+    spend.has_input = not attributes.keys().isdisjoint(_INPUT)
+    spend.has_output = not (spend.is_input_only or attributes.keys().isdisjoint(_OUTPUT))
+    if spend.usd is not None:
+        return spend
+    if status == sc.TASKSPAN_COST_STATUS_UNPRICED:
+        spend.unpriced = True
+    elif not (spend.input or spend.output):
+        spend.unpriced = expects_usage
+    elif spend.partial:
+        spend.unpriced = True
+    else:
+        # The SDK reports compaction apart from the usage, though it is billed.
+        spend.input += read_count(attributes, ("anthropic.usage.compaction.input_tokens",))
+        spend.output += read_count(attributes, ("anthropic.usage.compaction.output_tokens",))
+        requested = get(sc.GEN_AI_REQUEST_MODEL) or ""
+        spend.bill = _Bill(
+            intern(str(get(sc.GEN_AI_RESPONSE_MODEL) or requested)),
+            intern(str(requested)),
+            intern(str(get(sc.GEN_AI_PROVIDER_NAME) or "anthropic").lower()),
+            min(
+                spend.cache_write,
+                read_count(attributes, (sc.ANTHROPIC_USAGE_CACHE_CREATION_EPHEMERAL_1H_INPUT_TOKENS,)),
+            ),
+            get(sc.ANTHROPIC_RESPONSE_SERVICE_TIER) == "batch",
+        )
+    return spend
+
+
+def read_unattributed(attributes: Mapping[str, Any]) -> Totals | None:
+    """What an agent used beyond what the spans below it say."""
+    if _UNATTRIBUTED.isdisjoint(attributes):
+        return None
+    counts: dict[str, Any] = {field: read_count(attributes, (name,)) for field, name in UNATTRIBUTED_NAMES.items()}
+    counts["cost_usd"] = _amount(attributes.get(sc.TASKSPAN_UNATTRIBUTED_COST_USD)) or 0.0
+    return Totals(**counts)
+
+
+def price(spend: Spend, started: int) -> None:
+    """Settle the bill of a call that carries no cost, at the rates of its day."""
+    if (bill := spend.bill) is None:
+        return
+    from taskspan._messages.usage import Tokens, Usage
+
+    tokens = Tokens(spend.input, spend.output, spend.cache_read, spend.cache_write, bill.cache_write_1h)
+    usage = Usage(((None, tokens),), tokens, tokens, batch=bill.batch)
+    prices = _prices(os.environ.get("TASKSPAN_PRICES") or None)
+    spend.usd = prices.cost(
+        usage, model=bill.model, requested=bill.requested, provider=bill.provider, at=started / 1e9
+    ).usd
+    spend.unpriced, spend.bill = spend.usd is None, None
+
+
+@lru_cache(maxsize=1)
+def _prices(path: str | None) -> "Prices":
+    from taskspan._pricing.prices import read_prices
+
+    try:
+        return read_prices(path)
+    except ValueError as error:
+        raise ReadError(f"TASKSPAN_PRICES: {error}") from None
+
+
+def read_count(attributes: Mapping[str, Any], names: tuple[str, ...]) -> int:
+    for name in names:
+        if name in attributes:
+            value = attributes[name]
+            return value if type(value) is int and 0 <= value < 2**63 else int(_amount(value) or 0)
+    return 0
+
+
+def _amount(value: Any) -> float | None:
+    """Some routes, Zipkin's for one, turn numbers into strings."""
+    if value is None:
+        return None
+    try:
+        amount = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return amount if math.isfinite(amount) and 0 <= amount < 2**63 else None

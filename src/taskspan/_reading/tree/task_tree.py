@@ -1,0 +1,248 @@
+"""The tasks in a trace."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from taskspan._reading.tree.score import Score
+from taskspan._reading.tree.span import Span
+from taskspan._reading.tree.totals import totals_of
+from taskspan._reading.tree.trace import IN_ORDER, Trace
+from taskspan._records.task import Status, Totals, Value
+
+_Group = tuple[Span | None, list[Span]]
+"""A task's own span, if it is there, and the spans of the task that have no parent in it."""
+
+
+class TaskTree:
+    """An outermost agent and all below it, or what is left of one whose own span is missing."""
+
+    def __init__(self, trace: Trace, tops: list[Span], head: Span | None, members: Sequence["TaskTree"] = ()) -> None:
+        self.trace = trace
+        self.tops = sorted(tops, key=IN_ORDER)
+        self.head = head
+        self.spans = list(trace.walk(self.tops))
+        """Each before its children, and those in order of their start."""
+        for span in trace.walk([top for top in self.tops if top.kind != "agent"]):
+            span.read_labels()
+        self.task_id = (head or self.tops[0]).task_id
+        self.members = members
+        """The tasks that this one stands for, when a run's name matches several."""
+        self.parts = _parts(head, self.spans) if head else []
+        """The task's own span, and one more for each time that it was resumed."""
+        self.scores: Sequence[Score] = ()
+        """The last of each name and scorer, oldest first. `join_scores` sets them."""
+        self.question: str | None = None
+        """The start of what the task was asked. Only a reader that looks at content sets it."""
+        timed = self.parts or self.spans
+        self.start = min(span.start for span in timed)
+        self.end = max(span.end for span in timed)
+
+    @property
+    def agent(self) -> str | None:
+        """Where the root is missing, its own calls still name it."""
+        calls = (top.agent for top in self.tops if top.kind != "agent")
+        return self.head.subject if self.head else next(filter(None, calls), None)
+
+    @property
+    def complete(self) -> bool:
+        """False if the root is missing or had not ended, because the run crashed or is still going."""
+        if self.members:
+            return all(member.complete for member in self.members)
+        return not self.parts[-1].unfinished if self.parts else all(top.parent_id is None for top in self.tops)
+
+    @property
+    def missing_calls(self) -> int:
+        """At least so many calls were made whose spans are not here: they were lost, or had not ended."""
+        if self.members:
+            return sum(member.missing_calls for member in self.members)
+        counted = self.parts[-1].counted_calls if self.parts else 0
+        counted -= sum(each.turns + each.tool_calls for span in self.spans if (each := span.unattributed))
+        return max(0, counted - sum(span.kind in ("model", "tool") or span.is_repeat for span in self.spans))
+
+    @property
+    def is_whole(self) -> bool:
+        return self.complete and not self.missing_calls
+
+    @property
+    def seconds(self) -> float:
+        """The time worked, without the pauses between parts."""
+        return sum(part.seconds for part in self.parts) if self.parts else (self.end - self.start) / 1e9
+
+    @property
+    def pauses(self) -> list[tuple[int, int]]:
+        """The start and the end of each wait between two parts."""
+        return [(before.end, after.start) for before, after in pairwise(self.parts) if before.end < after.start]
+
+    @property
+    def paused_seconds(self) -> float:
+        return sum(end - start for start, end in self.pauses) / 1e9
+
+    @property
+    def stopped(self) -> str | None:
+        """`disconnected` or `cancelled`, if the task was stopped from outside."""
+        return self.parts[-1].stopped if self.parts else None
+
+    @property
+    def _unfinished(self) -> list[Span]:
+        """The steps of the last part that have not ended."""
+        since = self.parts[-1].start if len(self.parts) > 1 else 0
+        return [span for span in self.spans if span.unfinished and span.kind != "other" and span.start >= since]
+
+    @property
+    def is_running(self) -> bool | None:
+        """`None` where it cannot be told. An unfinished span that is no copy was sent after its process had died."""
+        if self.complete:
+            return False
+        states = {self.trace.running.get(span.provisional) if span.provisional else False for span in self._unfinished}
+        return True if True in states else False if states == {False} else None
+
+    @property
+    def waiting_on(self) -> list[Span]:
+        """The innermost steps that have not ended."""
+        unfinished, above = self._unfinished, set()
+        for span in unfinished:
+            while span.parent_id not in above and (parent := self.trace.spans.get(span.parent_id or "")):
+                above.add((span := parent).id)
+        return [span for span in unfinished if span.id not in above]
+
+    @property
+    def _failure(self) -> Span | None:
+        outermost = self.parts[-1:] or self.tops
+        return next((span for span in outermost if span.failed), None) if self.complete else None
+
+    @property
+    def failed(self) -> bool:
+        return self._failure is not None
+
+    @property
+    def error_type(self) -> str | None:
+        return span.error_type if (span := self._failure) else None
+
+    @property
+    def status(self) -> Status:
+        if not self.complete:
+            return "unfinished"
+        return "failed" if self.failed else "paused" if self.parts and self.parts[-1].paused else "ok"
+
+    @property
+    def errors(self) -> int:
+        """How many agents, model calls and tool calls failed."""
+        return sum(span.failed and span.kind != "other" for span in self.spans)
+
+    @property
+    def symptoms(self) -> list[str]:
+        return list({name: None for span in self.spans for name in span.symptoms})
+
+    @property
+    def played_back(self) -> bool:
+        return any(span.played_back for span in self.spans if span.spend is not None)
+
+    @property
+    def user_id(self) -> str | None:
+        return next((span.user_id for span in reversed(self._by_authority()) if span.user_id), None)
+
+    @property
+    def conversation_id(self) -> str | None:
+        return next((span.conversation_id for span in reversed(self._by_authority()) if span.conversation_id), None)
+
+    @property
+    def labels(self) -> dict[str, Value]:
+        return dict(sorted(dict(pair for span in self._by_authority() for pair in span.labels).items()))
+
+    def _by_authority(self) -> list[Span]:
+        """Labels can be set midway or in another process, so every span has a say, and the task's own has the last."""
+        own = (span for span in self.spans if span.task_id or not self.task_id)
+        return sorted(own, key=lambda span: span.end) + self.parts
+
+    @property
+    def version(self) -> str | None:
+        """The prompt versions of the task's agents, such as `v2`, or `v2 + research-7` where they differ."""
+        own = self.head.prompt_version if self.head else None
+        others = sorted({span.prompt_version for span in self.spans if span.prompt_version} - {own})
+        return " + ".join(filter(None, (own, *others))) or None
+
+    @property
+    def score_values(self) -> dict[str, Value]:
+        """Where several scorers gave a score of one name, the last to do so."""
+        return {score.name: score.value for score in self.scores}
+
+    def totals(self) -> Totals:
+        return totals_of(self.spans)
+
+
+def _parts(head: Span, spans: list[Span]) -> list[Span]:
+    """A part that failed or was killed may be tried again from the same state, and is then not the last."""
+    parts = [head]
+    if head.paused or head.unfinished:
+        for span in sorted(spans, key=IN_ORDER):
+            if span.is_later_part(head) or (
+                span.kind == "agent" and not span.is_subagent and _resumes(span, parts[-1])
+            ):
+                parts.append(span)
+    return parts
+
+
+def _resumes(span: Span, earlier: Span) -> bool:
+    return earlier.paused and span.task_id == earlier.task_id and span.start > earlier.start
+
+
+def tasks_of(trace: Trace) -> tuple[list[TaskTree], list[Span]]:
+    """The tasks, and the calls that were made outside any of them."""
+    heads: list[Span] = []
+    strays: list[Span] = []
+    outside: list[Span] = []
+    # Other libraries write no task id. An agent of theirs in a broken-off piece of the trace may be a subagent.
+    pending = [
+        (root, trace.lacks_parent(root) and (len(trace.roots) > 1 or root.kind == "agent"))
+        for root in reversed(trace.roots)
+    ]
+    while pending:
+        span, is_detached = pending.pop()
+        if span.kind == "agent" and not span.is_subagent and (span.task_id or not is_detached):
+            heads.append(span)
+        elif span.kind == "agent" or span.task_id:
+            strays.append(span)
+        else:
+            if span.kind != "other":
+                outside.append(span)
+            pending += ((child, is_detached) for child in reversed(trace.children.get(span.id, ())))
+    if not heads and not any(span.task_id for span in strays):
+        return _as_one_task(trace, strays, outside), []
+    groups = _groups(trace, heads, strays, outside)
+    tasks = [TaskTree(trace, tops, head or _sole_agent(tops)) for head, tops in groups]
+    inside = {span.id for task in tasks for span in task.spans} if outside else set()
+    return tasks, [span for span in outside if span.id not in inside]
+
+
+def _as_one_task(trace: Trace, agents: list[Span], calls: list[Span]) -> list[TaskTree]:
+    if not calls and (head := _sole_agent(agents)):
+        return [TaskTree(trace, agents, head)]
+    return [TaskTree(trace, trace.roots, None)] if agents or calls else []
+
+
+def _groups(trace: Trace, heads: list[Span], strays: list[Span], outside: list[Span]) -> list[_Group]:
+    """A span whose parent is missing joins the task of its id that started last before it."""
+    groups: dict[str | None, list[_Group]] = {}
+    for head in sorted(heads, key=IN_ORDER):
+        same_id = groups.setdefault(head.task_id, [])
+        if same_id and _resumes(head, same_id[-1][1][-1]):
+            same_id[-1][1].append(head)
+        else:
+            same_id.append((head, [head]))
+    if None in groups:
+        # Without a task id, a missing parent is the only sign that a call was part of a task.
+        placed = {span.id for span in trace.walk([*heads, *strays])}
+        calls = {span.id for span in outside}
+        for root in filter(trace.lacks_parent, trace.roots):
+            piece = {span.id for span in trace.walk([root])}
+            if placed.isdisjoint(piece) and not calls.isdisjoint(piece):
+                strays.append(root)
+    for span in strays:
+        same_id = groups.setdefault(span.task_id, [(None, [])])
+        earlier = (tops for head, tops in reversed(same_id) if head and head.start <= span.start)
+        next(earlier, same_id[0][1]).append(span)
+    return [group for same_id in groups.values() for group in same_id]
+
+
+def _sole_agent(tops: list[Span]) -> Span | None:
+    return tops[0] if len(tops) == 1 and tops[0].kind == "agent" and not tops[0].is_subagent else None

@@ -1,0 +1,67 @@
+"""Totals of spans that were read."""
+
+from collections.abc import Iterable
+from dataclasses import fields
+from functools import reduce
+from operator import add, attrgetter
+from typing import Any
+
+from taskspan._reading.tree.span import Span
+from taskspan._reading.tree.spend import price
+from taskspan._records.task import Totals
+
+_FIELDS = [field.name for field in fields(Totals)]
+_values = attrgetter(*_FIELDS)
+
+
+def totals_of(spans: Iterable[Span]) -> Totals:
+    turns = unpriced = partial = tool_calls = tool_errors = tokens_in = tokens_out = cache_read = cache_write = 0
+    usd = 0.0
+    unattributed = []
+    for span in spans:
+        if span.kind == "tool":
+            tool_calls += 1
+            tool_errors += span.failed
+        elif span.unattributed is not None:
+            unattributed.append(span.unattributed)
+        elif (spend := span.spend) is not None:
+            if spend.bill is not None:
+                price(spend, span.start)
+            turns += span.kind == "model"
+            usd += spend.usd or 0.0
+            unpriced += spend.unpriced
+            partial += spend.partial
+            tokens_in += spend.input
+            tokens_out += spend.output
+            cache_read += spend.cache_read
+            cache_write += spend.cache_write
+    totals = Totals(
+        turns=turns,
+        cost_usd=usd,
+        unpriced_calls=unpriced,
+        partial_calls=partial,
+        tool_calls=tool_calls,
+        tool_errors=tool_errors,
+        input_tokens=tokens_in,
+        output_tokens=tokens_out,
+        cache_read_tokens=cache_read,
+        cache_write_tokens=cache_write,
+    )
+    return reduce(added, unattributed, totals)
+
+
+def added(first: Totals, second: Totals) -> Totals:
+    return Totals(*map(add, _values(first), _values(second)))
+
+
+def is_lower_bound(totals: Totals) -> bool:
+    return bool(totals.unpriced_calls or totals.partial_calls)
+
+
+def known_cost(totals: Totals) -> float | None:
+    """The cost, or `None` rather than 0 when nothing could be priced."""
+    return None if is_lower_bound(totals) and not totals.cost_usd else round(totals.cost_usd, 12)
+
+
+def totals_as_json(totals: Totals) -> dict[str, Any]:
+    return dict(zip(_FIELDS, _values(totals), strict=True)) | {"cost_usd": known_cost(totals)}

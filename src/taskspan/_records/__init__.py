@@ -1,0 +1,1 @@
+"""Agents, model calls and tool calls as plain values."""

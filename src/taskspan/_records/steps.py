@@ -1,0 +1,154 @@
+"""What a source reports: an agent, a model call, a tool call or a score, as plain values.
+
+The source gives the times, in nanoseconds since the epoch, so a step can also be reported after it has ended.
+"""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from taskspan._messages.reply import RawResponse, Reply
+from taskspan._messages.request import Request
+from taskspan._records.task import Totals
+
+Attributes = dict[str, Any]
+Labels = dict[str, str | int | float | bool]
+
+NOTHING: Any = object()
+"""No value was seen, as opposed to `None`."""
+
+TOOL_ERROR = "tool_error"
+
+
+class SpanIds(NamedTuple):
+    trace_id: int
+    span_id: int
+
+
+class Failure(NamedTuple):
+    type: str
+    cause: BaseException | str | None = None
+    """The exception, or the API's words. It is content."""
+
+    @classmethod
+    def of(cls, error: BaseException | None) -> "Failure | None":
+        """Cancellation, Ctrl-C and a closed generator are the application stopping, and no failure."""
+        return cls(type(error).__qualname__, error) if isinstance(error, Exception) else None
+
+
+@dataclass(slots=True, eq=False, kw_only=True, weakref_slot=True)
+class Record:
+    started_at: int = field(default_factory=lambda: time.time_ns())
+    ended_at: int | None = None
+    failure: Failure | None = None
+    attributes: Attributes = field(default_factory=dict)
+    """What else the source knows. It goes on the span when that ends."""
+
+    agent: "AgentRecord | None" = None
+    """The agent of this process in which the step ran. Tracing fills it in, as it does `span`."""
+
+    span: SpanIds | None = None
+    links: tuple[SpanIds, ...] = ()
+    played_back: bool = False
+    """Whether a hook answered the call, so that nothing ran and nothing was spent."""
+
+    hook_state: Any = None
+
+
+@dataclass(slots=True, eq=False)
+class AgentRecord(Record):
+    name: str
+    task_id: str | None = None
+    conversation_id: str | None = None
+    prompt_version: str | None = None
+    user_id: str | None = None
+    labels: Labels = field(default_factory=dict)
+    max_turns: int | None = None
+    max_cost_usd: float | None = None
+    brief: Any = None
+    result: Any = None
+    within: str | None = None
+    """The name of the tool that started the agent, if any."""
+
+    sensitive: tuple[str, ...] = ()
+    totals: Totals | None = None
+    symptoms: tuple[str, ...] = ()
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    """One HTTP request of a model call. Retries and middleware make several, and each may be billed."""
+
+    model: str
+    """The model asked for."""
+
+    fast: bool = False
+    retry: int = 0
+    """How many times the SDK had started the call over."""
+
+    status: int | None = None
+    """`None` when no response came."""
+
+    reply: Reply | None = None
+    """`None` unless the status was a success."""
+
+    is_lost: bool = False
+    """Whether the request was sent and no response came, as after a timeout. The API may have billed it."""
+
+    raw: RawResponse | None = None
+
+
+@dataclass(slots=True, eq=False)
+class ModelRecord(Record):
+    provider: str
+    request: Request
+    """A source that does not see requests gives `Request.unseen(model)`."""
+
+    attempts: list[Attempt] = field(default_factory=list)
+    reply: Reply | None = None
+    """The response as the application got it, which middleware may have made from several attempts."""
+
+    region: str | None = None
+    is_timed: bool = True
+    """False when the source does not know how long the call took, as for a batch's result."""
+
+    cost_usd: float | None = None
+    is_unpriced: bool = False
+    keeps_raw: bool = False
+    """Set by a hook that wants each attempt's response as it was sent."""
+
+
+@dataclass(slots=True, eq=False)
+class ToolRecord(Record):
+    name: str
+    source: str
+    call_id: str | None = None
+    arguments: Any = NOTHING
+    """Plain data. Of a measured call they are copied only if content is recorded, and so is its result."""
+
+    result: Any = NOTHING
+    description: str | None = None
+    within: str | None = None
+    """The name of the tool that made this call, if any."""
+
+    is_intercepted: bool = False
+    """Whether the tool was called through a layer of ours, where a hook can answer in its place."""
+
+
+@dataclass(slots=True, eq=False)
+class ScoreRecord(Record):
+    name: str
+    value: bool | int | float | str
+    task_id: str
+    comment: str | None = None
+    scorer: str | None = None
+
+    @property
+    def number(self) -> float | None:
+        return None if isinstance(self.value, str) else float(self.value)
+
+    @property
+    def word(self) -> str | None:
+        if isinstance(self.value, bool):
+            return "pass" if self.value else "fail"
+        return self.value if isinstance(self.value, str) else None

@@ -1,0 +1,201 @@
+"""A tape, read into memory as a tree of agents."""
+
+import json
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from taskspan._base.guard import log
+from taskspan._messages.reply import RawResponse
+from taskspan._replay.tape import entries
+from taskspan._replay.tape.keys import message_key, request_key, value_key
+from taskspan._replay.tape.values import bare
+
+MAX_BYTES = 512 * 2**20
+
+
+class TapeError(ValueError):
+    """The file is no tape that this version can play."""
+
+
+@dataclass(eq=False)
+class Exchange:
+    request: entries.Request
+    body: dict[str, Any]
+    message_keys: tuple[str, ...]
+    response: entries.Response | None = None
+
+
+Call = entries.Tool | Exchange
+
+
+@dataclass(eq=False)
+class Node:
+    """One recorded run of an agent."""
+
+    entry: entries.Agent
+    parent: "Node | None" = None
+    label: str = ""
+    """Its name, with `#2` if it is the second of several."""
+
+    brief_key: str = "null"
+    result: entries.Result | None = None
+    children: list["Node"] = field(default_factory=list)
+    calls: dict[Hashable, list[Call]] = field(default_factory=dict)
+    """The repeats of each call, in order."""
+
+    @property
+    def tools(self) -> list[entries.Tool]:
+        found = (call for calls in self.calls.values() for call in calls if isinstance(call, entries.Tool))
+        return sorted(found, key=lambda call: call.id)
+
+    @property
+    def exchanges(self) -> list[Exchange]:
+        found = (call for calls in self.calls.values() for call in calls if isinstance(call, Exchange))
+        return sorted(found, key=lambda call: call.request.id)
+
+    def asked_for(self, tool: str) -> bool:
+        replies = (raw.reply() for each in self.exchanges if each.response for raw in responses_of(each.response))
+        return any(block.get("name") == tool for reply in replies for block in reply.outline)
+
+    def and_below(self) -> Iterator["Node"]:
+        waiting = [self]
+        while waiting:
+            yield (node := waiting.pop())
+            waiting += reversed(node.children)
+
+
+def responses_of(recorded: entries.Response) -> list[RawResponse]:
+    """One for each attempt of the call, in order."""
+    earlier = [
+        RawResponse(each.status, each.body, each.events or [], each.broken, is_retried=each.retried)
+        for each in recorded.earlier
+    ]
+    return [*earlier, RawResponse(recorded.status, recorded.body, recorded.events or [], recorded.broken)]
+
+
+def tool_key(name: str, arguments: Any, within: str | None) -> Hashable:
+    return (name, value_key(arguments), within)
+
+
+class Tape:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.outside = Node(entries.Agent(0, ""), label="outside any agent")
+        self.agents: list[Node] = []
+        self.inferred: set[tuple[str, str]] = set()
+        """The names of an agent and of a tool that it ran with no layer of ours around it."""
+
+        self.has_retries = False
+        """Whether the SDK started any call over after a response that was billed."""
+
+        self.is_masked = False
+        self.lines: list[entries.Entry] = []
+        self._by_id: dict[int | None, Node] = {None: self.outside}
+        self._parts: dict[int, tuple[Any, str]] = {}
+        self._exchanges: dict[int, Exchange] = {}
+        self._read()
+        totals, seen = Counter(node.entry.name for node in self.agents), Counter[str]()
+        for node in self.agents:
+            seen[name := node.entry.name] += 1
+            node.label = f"{name}#{seen[name]}" if totals[name] > 1 else name
+        for node in self._by_id.values():
+            for calls in node.calls.values():
+                calls.sort(key=lambda call: call.id if isinstance(call, entries.Tool) else call.request.id)
+
+    def pick(self, name: str) -> list[Node]:
+        """The agents of that name, or the one of that label."""
+        found = [node for node in self.agents if node.entry.name == name]
+        found = found or [node for node in self.agents if name in (node.label, f"{node.label}#1")]
+        if not found:
+            raise TapeError(f"{self.path} has no agent {name!r}; it has {listed(self.agents)}")
+        return found
+
+    def _read(self) -> None:
+        if self.path.stat().st_size > MAX_BYTES:
+            raise TapeError(f"{self.path} is over {MAX_BYTES >> 20} MB, the limit for a tape")
+        is_tape = False
+        with self.path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if not line.strip():
+                    continue
+                try:
+                    data = json.loads(line)
+                except (ValueError, RecursionError):
+                    data = None
+                if isinstance(data, dict) and entries.VERSION_KEY in data:
+                    is_tape = self._check_version(data[entries.VERSION_KEY])
+                    self.is_masked = self.is_masked or data.get("masked") is True
+                elif not is_tape:
+                    break
+                elif data is None and not line.endswith(b"\n"):
+                    log.warning("%s: line %d is cut short, as by a crash, and is left out", self.path, number)
+                else:
+                    self._add_line(data, number)
+        if not is_tape:
+            raise TapeError(
+                f'{self.path} is not a tape, which is UTF-8 JSON Lines that starts with {{"{entries.VERSION_KEY}": 1'
+            )
+
+    def _check_version(self, version: object) -> bool:
+        if type(version) is int and version > entries.VERSION:
+            raise TapeError(
+                f"{self.path} is a tape of version {version}, newer than this taskspan reads ({entries.VERSION}): "
+                "upgrade taskspan"
+            )
+        return version == entries.VERSION
+
+    def _add_line(self, data: Any, number: int) -> None:
+        try:
+            self._add(msgspec.convert(data, entries.Entry))
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            why = "it refers to something that is missing" if isinstance(error, LookupError) else str(error)
+            raise TapeError(f"{self.path} is damaged at line {number}: {why if data else 'it is not JSON'}") from None
+
+    def _add(self, entry: entries.Entry) -> None:
+        self.lines.append(entry)
+        match entry:
+            case entries.Agent():
+                parent = None if entry.parent is None else self._by_id[entry.parent]
+                node = self._by_id[entry.id] = Node(entry, parent, brief_key=value_key(entry.brief))
+                self.agents.append(node)
+                if parent:
+                    parent.children.append(node)
+            case entries.Result():
+                bare(entry.result)
+                self._by_id[entry.agent].result = entry
+            case entries.Tool():
+                bare([entry.result, entry.items])
+                key = tool_key(entry.name, entry.arguments, entry.within)
+                self._by_id[entry.agent].calls.setdefault(key, []).append(entry)
+            case entries.Inferred():
+                self.inferred.add((self._by_id[entry.agent].entry.name, entry.name))
+            case entries.Part():
+                self._parts[entry.id] = (entry.value, message_key(entry.value))
+            case entries.Request():
+                self._exchanges[entry.id] = self._whole(entry)
+            case entries.Response():
+                exchange = self._exchanges[entry.request]
+                exchange.response = entry
+                self.has_retries = self.has_retries or any(each.retried for each in entry.earlier)
+                key = request_key(exchange.request.path, exchange.body, exchange.message_keys)
+                self._by_id[exchange.request.agent].calls.setdefault(key, []).append(exchange)
+
+    def _whole(self, request: entries.Request) -> Exchange:
+        own = [self._parts[number] for number in request.messages]
+        messages, keys = [message for message, _ in own], tuple(key for _, key in own)
+        if request.after is not None:
+            earlier = self._exchanges[request.after]
+            messages = earlier.body["messages"][: request.shared] + messages
+            keys = earlier.message_keys[: request.shared] + keys
+        parts = {name: self._parts[number][0] for name, number in request.parts.items()}
+        return Exchange(request, {**request.fields, **parts, "messages": messages}, keys)
+
+
+def listed(nodes: list[Node]) -> str:
+    labels = [node.label for node in nodes]
+    return ", ".join(labels[:10]) + (f" and {len(labels) - 10} more" if labels[10:] else "") or "none"

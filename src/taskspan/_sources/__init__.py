@@ -1,0 +1,1 @@
+"""Where calls come from. Each source turns what an SDK does into records."""

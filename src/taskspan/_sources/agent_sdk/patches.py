@@ -1,0 +1,200 @@
+"""The names in the Claude Agent SDK that taskspan patches.
+
+No public one sees both the prompts and the CLI's raw frames. Prompts are taken where the application hands them over,
+since only there is the context its own, and frames from the transport. No option or hook is changed.
+"""
+
+import functools
+import importlib
+import os
+from collections.abc import AsyncIterable, AsyncIterator, Callable
+from typing import Any
+
+from opentelemetry import context
+from opentelemetry.context import Context
+
+from taskspan._base.guard import guarded, warn_once
+from taskspan._base.patching import Patches
+from taskspan._messages.request import field
+from taskspan._sources.agent_sdk.connection import Connection
+from taskspan._sources.agent_sdk.prompts import VERTEX
+from taskspan._sources.agent_sdk.running_total import RunningTotal
+from taskspan._sources.agent_sdk.transcript import Process
+from taskspan._tracing import hooks, settings
+from taskspan._tracing.context import current_agent
+from taskspan._tracing.models.unattributed import Unattributed
+from taskspan._tracing.spans import Output
+from taskspan._tracing.wrapping import Arguments, Begin, Keywords, Step, async_generator_step, traced
+
+_Method = Callable[..., Any]
+
+_SOURCE = "the Claude Agent SDK"
+_STARTING = context.create_key("taskspan.agent_sdk")
+_CLOUDS = {"CLAUDE_CODE_USE_BEDROCK": "aws.bedrock", "CLAUDE_CODE_USE_VERTEX": VERTEX}
+
+
+class _Sending(Step):
+    """A call that takes a prompt: a string, or messages that the application yields as they come."""
+
+    def __init__(self, connection: Connection, prompt: Any, *, ends_connection: bool) -> None:
+        self._connection, self._prompt, self._ends_connection = connection, prompt, ends_connection
+        within = context.get_current()
+        if isinstance(prompt, str):
+            connection.sent(prompt, within)
+        super().__init__(context.set_value(_STARTING, connection, within))
+
+    def body(self, function: _Method) -> _Method:
+        if not isinstance(self._prompt, AsyncIterable):
+            return function
+        watched = self._watched(self._prompt)
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            args = tuple(watched if each is self._prompt else each for each in args)
+            return function(*args, **{name: watched if each is self._prompt else each for name, each in kwargs.items()})
+
+        return call
+
+    def finish(self, result: object, error: BaseException | None) -> None:
+        if self._ends_connection or isinstance(error, Exception):
+            self._connection.end(error)
+
+    async def _watched(self, messages: AsyncIterable[Any]) -> AsyncIterator[Any]:
+        within: Context = context.get_current()
+        async for message in messages:
+            if field(message, "type") == "user":
+                self._connection.sent(field(message, "message", "content"), within)
+            yield message
+
+
+class _Transport:
+    """Stands in for the transport in the SDK's reader, and sees each frame just before that does."""
+
+    def __init__(self, transport: Any, connection: Connection) -> None:
+        self._transport, self.connection = transport, connection
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    async def read_messages(self) -> AsyncIterator[Any]:
+        try:
+            async for frame in self._transport.read_messages():
+                self.connection.read(frame)
+                yield frame
+        except Exception as error:
+            self.connection.end(error)
+            raise
+        self.connection.end(None)
+
+    async def close(self) -> None:
+        self.connection.end(None, is_closed=True)
+        await self._transport.close()
+
+
+def _with_prompt(begin: Callable[[Any, Keywords], Step | None], *names: str) -> Begin:
+    """`names` are the method's first parameters after `self`, which another library's wrapper may not show."""
+
+    def checked(args: Arguments, kwargs: Keywords) -> Step | None:
+        if hooks.installed:
+            hooks.installed.cannot_tape(_SOURCE, current_agent())
+        given = dict(zip(names, args[1:], strict=False)) | kwargs
+        return guarded(begin)(args[0], given) if settings.active else None
+
+    return checked
+
+
+def _wrap_process_query(process: _Method) -> _Method:
+    # Another library's wrapper may hide that this is an async generator, so `traced` could not tell.
+    return functools.wraps(process)(async_generator_step(process, _with_prompt(_begin_query, "prompt", "options")))
+
+
+def _wrap_connect(connect: _Method) -> _Method:
+    return traced(connect, _with_prompt(_begin_connect, "prompt"))
+
+
+def _wrap_query(query: _Method) -> _Method:
+    return traced(query, _with_prompt(_begin_prompt, "prompt"))
+
+
+def _begin_query(_: Any, given: Keywords) -> Step:
+    return _Sending(_connect(given["options"]), given["prompt"], ends_connection=True)
+
+
+def _begin_connect(client: Any, given: Keywords) -> Step:
+    return _Sending(_connect(client.options), given.get("prompt"), ends_connection=False)
+
+
+def _begin_prompt(client: Any, given: Keywords) -> Step | None:
+    if connection := _connection_of(client._query):
+        return _Sending(connection, given.get("prompt"), ends_connection=False)
+    if client._query and settings.active:
+        warn_once("connected early", "A ClaudeSDKClient that connected before taskspan was set up is not traced.")
+        # This is never settled, so that the agent's cost stays a lower bound.
+        Unattributed(Output.of(settings.active), context.get_current(), "anthropic")
+    return None
+
+
+def _connect(options: Any) -> Connection:
+    assert settings.active
+    environment = {**os.environ, **options.env}
+
+    def is_on(name: str) -> bool:
+        return str(environment.get(name)).lower() in ("1", "true", "yes", "on")
+
+    if is_on("CLAUDE_CODE_ENABLE_TELEMETRY"):
+        warn_once(
+            "the CLI's telemetry",
+            "CLAUDE_CODE_ENABLE_TELEMETRY is on, so the Claude Agent SDK's CLI exports telemetry too. taskspan does "
+            "not mask that, and with the CLI's traces on, each call has two spans. Do not add its "
+            "claude_code.cost.usage to taskspan.cost.",
+        )
+    provider = next((provider for name, provider in _CLOUDS.items() if is_on(name)), "anthropic")
+    has_one_region = provider == VERTEX and not any(name.startswith("VERTEX_REGION_") for name in environment)
+    region = (has_one_region and environment.get("CLOUD_ML_REGION")) or None
+    resumes = options.resume or options.continue_conversation or {"resume", "continue"} & set(options.extra_args)
+    return Connection(Process(Output.of(settings.active), provider, RunningTotal(is_known=not resumes), region))
+
+
+def _connection_of(query: Any) -> Connection | None:
+    transport = getattr(query, "transport", None)
+    return transport.connection if isinstance(transport, _Transport) else None
+
+
+def _wrap_start(start: _Method) -> _Method:
+    @guarded
+    def begin(args: Arguments, _: Keywords) -> None:
+        if isinstance(connection := context.get_value(_STARTING), Connection) and not _connection_of(args[0]):
+            args[0].transport = _Transport(args[0].transport, connection)
+
+    return traced(start, begin)
+
+
+def _wrap_mcp_request(handle: _Method) -> _Method:
+    @guarded
+    def begin(args: Arguments, kwargs: Keywords) -> Step | None:
+        query, server, request = (*args, *kwargs.values())[:3]
+        return connection.in_process_tool(server, request) if (connection := _connection_of(query)) else None
+
+    return traced(handle, begin)
+
+
+_PATCHES: tuple[tuple[str, str, str, Callable[[_Method], _Method]], ...] = (
+    ("_internal.client", "InternalClient", "process_query", _wrap_process_query),
+    ("client", "ClaudeSDKClient", "connect", _wrap_connect),
+    ("client", "ClaudeSDKClient", "query", _wrap_query),
+    ("_internal.query", "Query", "start", _wrap_start),
+    ("_internal.query", "Query", "_handle_sdk_mcp_request", _wrap_mcp_request),
+)
+
+
+def apply(patches: Patches) -> None:
+    for module, owner, name, wrap in _PATCHES:
+        try:
+            patches.apply(getattr(importlib.import_module(f"claude_agent_sdk.{module}"), owner), name, wrap)
+        except (ImportError, AttributeError, KeyError):
+            warn_once(
+                (owner, name),
+                "This version of claude-agent-sdk has no %s.%s. Its agents are not fully traced, and a replay may not "
+                "stop them.",
+                owner,
+                name,
+            )

@@ -1,0 +1,48 @@
+"""What a client's class and options say about its spans."""
+
+from typing import Any, get_args
+
+from anthropic.types import Model
+from opentelemetry import trace
+
+from taskspan._records.steps import Attributes
+from taskspan._tracing.settings import Settings
+from taskspan._tracing.spans import Output
+
+_CACHE = "_taskspan_output"
+_NO_SPANS = trace.NoOpTracer()
+
+
+def options_of(client: Any) -> dict[str, Any]:
+    """The client's `open_telemetry` option. An SDK with no tracing of its own has none."""
+    return getattr(client, "open_telemetry", None) or {}
+
+
+def output_of(client: Any, settings: Settings) -> Output:
+    output: Output | None = vars(client).get(_CACHE)
+    if output is None or output.settings is not settings:
+        options = options_of(client)
+        traces = options.get("traces") or {}
+        if traces.get("enabled") is False:
+            output = Output(settings, _NO_SPANS, "off")
+        else:
+            output = Output.of(settings, options.get("tracer_provider"), traces.get("content_mode") == "content")
+        vars(client)[_CACHE] = output
+    return output
+
+
+def provider_of(client: Any) -> str:
+    if name := getattr(client, "_gen_ai_provider_name", None):
+        return str(name)
+    classes = " ".join(each.__name__ for each in type(client).__mro__)
+    return "aws.bedrock" if "Bedrock" in classes else "gcp.vertex_ai" if "Vertex" in classes else "anthropic"
+
+
+def sdk_models() -> list[str]:
+    """The models that the installed SDK names."""
+    return [name for literal in get_args(Model) for name in get_args(literal)]
+
+
+def server_of(client: Any) -> Attributes:
+    url = client.base_url
+    return {"server.address": url.host, "server.port": url.port or (80 if url.scheme == "http" else 443)}

@@ -1,0 +1,93 @@
+"""Stands between a client and its tracer. It keeps the SDK from making a second span for a step of ours."""
+
+from collections.abc import Callable
+from typing import Any
+
+from opentelemetry import context, trace
+from opentelemetry.trace import Span
+
+from taskspan import semconv
+from taskspan._base.guard import guarded
+from taskspan._records.steps import NOTHING, TOOL_ERROR, Attributes, Failure, ToolRecord
+from taskspan._sources.anthropic import calls, clients
+from taskspan._sources.anthropic.runner import RunnerSpan, StandIn, runner_stand_in
+from taskspan._tracing import settings
+from taskspan._tracing.context import with_scope
+from taskspan._tracing.hooks import Invocation
+from taskspan._tracing.tools.decorators import begin_tool
+from taskspan._tracing.wrapping import enter, leave
+
+_CACHE = "_taskspan_tracer"
+
+
+class Tracer:
+    def __init__(self, own: trace.Tracer, client: Any, in_force: settings.Settings) -> None:
+        """A client's own provider wins over ours. With ours, spans keep the scope that the SDK gives them."""
+        self.own = self.real = own
+        self.settings, self._output = in_force, clients.output_of(client, in_force)
+        if in_force.tracer_provider is not None and clients.options_of(client).get("tracer_provider") is None:
+            scope = getattr(getattr(client, "_otel", None), "instrumentation_scope", "com.anthropic.sdk.python")
+            self.real = in_force.tracer_provider.get_tracer(scope, getattr(client, "_version", None))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "real"), name)
+
+    def start_span(self, name: str, *args: Any, **options: Any) -> Span:
+        # Spans are known by their operation, since the SDK declares their names beta.
+        attributes = options.get("attributes") or {}
+        operation, span = attributes.get(semconv.GEN_AI_OPERATION_NAME), None
+        own_name = name if self.settings.span_names == "sdk" else None
+        if operation == semconv.SPAN_EXECUTE_TOOL:
+            span = self._tool(own_name, dict(attributes))
+        elif operation == semconv.SPAN_INVOKE_AGENT:
+            span = runner_stand_in(attributes)
+        return span or self.real.start_span(name, *args, **options)
+
+    @guarded
+    def _tool(self, name: str | None, attributes: Attributes) -> Span | None:
+        # A streaming runner runs tools while the application reads, with only its span to say whose they are.
+        here, within = trace.get_current_span(), context.get_current()
+        token = enter(with_scope(here.scope, within) if isinstance(here, RunnerSpan) else within)
+        record = ToolRecord(
+            attributes.get(semconv.GEN_AI_TOOL_NAME, ""),
+            semconv.TASKSPAN_TOOL_SOURCE_MEASURED,
+            attributes.pop(semconv.GEN_AI_TOOL_CALL_ID, None),
+            description=attributes.pop(semconv.GEN_AI_TOOL_DESCRIPTION, None),
+            attributes=attributes,
+        )
+        step = begin_tool(record, Invocation(None, NOTHING), is_dispatcher=True, output=self._output, span_name=name)
+        if step is None:
+            leave(token)
+            return None
+        context.attach(step.context)
+
+        def end() -> None:
+            # The SDK ends the span in the block that started it.
+            leave(token)
+            if step.call.record.attributes.pop(semconv.ERROR_TYPE, None) or span.has_failed:
+                step.call.fail(Failure(TOOL_ERROR))
+            step.finish(NOTHING, None)
+
+        span = StandIn(step.call.span, step.call.record.attributes, end)
+        return span
+
+
+def wrap_tracer(original: Any) -> property:
+    get: Callable[[Any], trace.Tracer | None] = original.__get__
+
+    def tracer(client: Any) -> Any:
+        if (call := calls.current.get()) and call.hides_tracer and call.client is client:
+            call.hides_tracer = False
+            return None
+        own, in_force = get(client), settings.active
+        if own is None or in_force is None:
+            return own
+        known = vars(client).get(_CACHE)
+        if known is None or known.own is not own or known.settings is not in_force:
+            known = vars(client)[_CACHE] = _new_tracer(own, client, in_force)
+        return known or own
+
+    return property(tracer, doc=original.__doc__)
+
+
+_new_tracer = guarded(Tracer)

@@ -1,0 +1,78 @@
+"""Saves a run in a state when it pauses, and carries on from that state in the next part."""
+
+from dataclasses import asdict
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.trace import INVALID_SPAN, NonRecordingSpan, SpanContext
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from taskspan import semconv
+from taskspan._records.steps import NOTHING, AgentRecord
+from taskspan._tracing import labels
+from taskspan._tracing.pause_state import VERSION, AskedTool, State
+from taskspan._tracing.run import RunState
+from taskspan._tracing.spans import Output, short_text
+from taskspan._tracing.tools import pending
+from taskspan._tracing.tools.pending import PendingCall
+
+_W3C = TraceContextTextMapPropagator()
+
+
+def save(run: RunState, span: SpanContext, earlier: State | None, seconds: float) -> State:
+    """`earlier` is the state from which this part was resumed, and `seconds` is the time worked in all parts."""
+    record, headers = run.record, dict(earlier.trace) if earlier else {}
+    if not trace.get_current_span(_W3C.extract(headers)).get_span_context().is_valid:
+        _W3C.inject(headers, trace.set_span_in_context(NonRecordingSpan(span), Context()))
+    tools = [
+        AskedTool(short_text(each.id), short_text(each.name), short_text(each.metric_name), f"{each.chat.span_id:016x}")
+        for each in pending.unclaimed(run, span.trace_id)
+    ]
+    return State(
+        version=VERSION,
+        task_id=run.task.id,
+        trace=headers,
+        depth=run.depth,
+        conversation_id=record.conversation_id,
+        prompt_version=record.prompt_version,
+        user_id=record.user_id,
+        labels=dict(record.labels),
+        max_turns=record.max_turns,
+        max_cost_usd=record.max_cost_usd,
+        turns=run.turns,
+        seconds=seconds,
+        totals=asdict(run.public.totals),
+        symptoms=run.public.symptoms,
+        tool_calls=tools,
+    )
+
+
+def under_first_part(state: State, within: Context) -> Context:
+    return _W3C.extract(state.trace, trace.set_span_in_context(INVALID_SPAN, within))
+
+
+def inherit(record: AgentRecord, state: State) -> None:
+    """What the new part is given wins over the state, so a person's approval can raise a limit."""
+    for name in ("conversation_id", "prompt_version", "user_id", "max_turns", "max_cost_usd"):
+        if getattr(record, name) is None:
+            setattr(record, name, getattr(state, name))
+    record.labels = labels.checked(state.labels) | record.labels
+
+
+def restore(run: RunState, state: State, span: SpanContext, output: Output) -> None:
+    """The totals are not added to the agents above, which have them in their own states."""
+    run.turns, run.is_resumed = state.turns, True
+    run.public._counts.update(state.totals)
+    run.public._symptoms.extend(state.symptoms)
+    limit = run.record.max_cost_usd
+    was_reported = semconv.TASKSPAN_SYMPTOM_NAME_COST_LIMIT in state.symptoms
+    run.is_over_budget = was_reported and limit is not None and run.public.totals.cost_usd > limit
+    pending.discard(run, {tool.id for tool in state.tool_calls})
+    for tool in state.tool_calls:
+        chat = SpanContext(span.trace_id, int(tool.span_id, 16), is_remote=True, trace_flags=span.trace_flags)
+        at, response = run.record.started_at, run.serial
+        pending.add(
+            PendingCall(
+                tool.id, tool.name, NOTHING, tool.metric_name, output, chat, span, run, at, response, run.task.id
+            )
+        )

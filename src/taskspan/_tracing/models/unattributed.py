@@ -1,0 +1,115 @@
+"""Usage that a source reports only as a sum, so that no model span has it.
+
+It counts in an agent's totals and in the metrics like any other. On the agent's span it stands in
+`taskspan.unattributed.*`, which readers add to what they find on the spans below.
+"""
+
+from collections.abc import Mapping
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+
+from taskspan._base.recent import lock
+from taskspan._messages.usage import Tokens, Usage
+from taskspan._records.steps import Attributes, Record
+from taskspan._records.task import UNATTRIBUTED_NAMES
+from taskspan._tracing import symptoms
+from taskspan._tracing.context import scope_of
+from taskspan._tracing.spans import Operation, Output
+
+_SHORT_PROMPT = 1000
+"""A length at which no model charges its rates for long prompts."""
+
+
+class Unattributed(Operation[Record]):
+    """What one piece of work, such as a prompt, adds to the agent of `within`. Outside any agent it is in metrics only.
+
+    The agent's cost is a lower bound from now until `settle()`, since the source has yet to report its sum.
+    """
+
+    def __init__(self, output: Output, within: Context, provider: str, region: str | None = None) -> None:
+        run = scope_of(within).run
+        runs = run.and_above() if run else ()
+        super().__init__(Record(), output, next((each for each in runs if not each.has_ended), None), within)
+        self.span = trace.get_current_span(within)
+        self._provider, self._region = provider, region
+        self._is_settled = False
+        self.is_lower_bound = False
+        """Set it to keep the agent's cost a lower bound after `settle()`."""
+
+        self.count({"partial_calls": 1})
+
+    def add_call(self, model: str | None, usage: Usage) -> None:
+        """Add one model call. Without a `model` it has no price."""
+        self._add(model, usage.billed, self._price(model, usage, usage.billed, usage.web_searches), turns=1)
+
+    def add_sum(self, model: str | None, usage: Usage, longest_prompt: int = 0) -> None:
+        """Add usage of any number of calls, whose prompts were no longer than its input or `longest_prompt`."""
+        tokens = usage.billed
+        if not (any(tokens) or usage.web_searches):
+            return
+        # A sum of short prompts must not be priced as one long prompt, so a small share of it is priced.
+        shares = max(1.0, tokens.input / _SHORT_PROMPT)
+        share = Tokens._make(count / shares for count in tokens)
+        usd = self._price(model, usage, share, usage.web_searches / shares)
+        if self._costs_more_at(model, usage, max(tokens.input, longest_prompt)):
+            self.is_lower_bound = True
+        self._add(model, tokens, None if usd is None else usd * shares, turns=0)
+
+    def add_fee(self, model: str | None, usd: float) -> None:
+        """Add a charge that is not for tokens. `model` is the one under which the metrics show it."""
+        if usd > 0:
+            self._add(model, Tokens(), usd, turns=0)
+
+    def settle(self) -> None:
+        """Say that the source has reported all of this work. It is too late for an agent that has ended."""
+        with lock:
+            if not (self._is_settled or self.is_lower_bound or (self.run and self.run.record.ended_at)):
+                self.count({"partial_calls": -1})
+            self._is_settled = True
+
+    def count(self, amounts: Mapping[str, float]) -> None:
+        """Add to the fields of `Totals`, on the nearest agent whose span is still open."""
+        with lock:
+            runs = self.run.and_above() if self.run else ()
+            if (run := next((each for each in runs if each.record.ended_at is None), None)) is None:
+                return
+            run.count(dict(amounts))
+            attributes: Attributes = run.record.attributes
+            for field, amount in amounts.items():
+                name = UNATTRIBUTED_NAMES[field]
+                if total := round(attributes.pop(name, 0) + amount, 12):
+                    attributes[name] = total
+
+    def _add(self, model: str | None, tokens: Tokens, usd: float | None, turns: int) -> None:
+        self.count(
+            {
+                "turns": turns,
+                "cost_usd": usd or 0.0,
+                "unpriced_calls": int(usd is None),
+                "input_tokens": tokens.input,
+                "output_tokens": tokens.output,
+                "cache_read_tokens": tokens.cache_read,
+                "cache_write_tokens": tokens.cache_write,
+            }
+        )
+        agent = self.run.record if self.run else None
+        span = self.span.get_span_context()
+        self.settings.metrics.unattributed(self._provider, model or "unknown", tokens, usd, agent, span)
+        symptoms.check_cost(self)
+
+    def _price(self, model: str | None, usage: Usage, tokens: Tokens, searches: float = 0) -> float | None:
+        if model is None:
+            return None
+        priced = usage._replace(iterations=((None, tokens),), web_searches=searches)  # type: ignore[arg-type]
+        at = self.record.started_at / 1e9
+        cost = self.settings.prices.cost(
+            priced, model=model, requested=model, provider=self._provider, at=at, region=self._region
+        )
+        # `cost.usd` is rounded, and a share is multiplied afterwards.
+        return None if cost.usd is None else sum(cost.by_model.values())
+
+    def _costs_more_at(self, model: str | None, usage: Usage, prompt: int) -> bool:
+        """Whether the model has higher rates for a prompt of this length."""
+        short, long = (self._price(model, usage, Tokens(length)) for length in (_SHORT_PROMPT, prompt))
+        return bool(short and long and long / prompt > 1.001 * short / _SHORT_PROMPT)

@@ -1,0 +1,89 @@
+"""Compares a tool's arguments with those that a model gave, without copying them or running the application's code."""
+
+from itertools import islice
+from typing import Any, cast
+
+from taskspan._content.objects import Container, class_name, read
+from taskspan._messages.hashes import fingerprint, shortened
+
+_MOST_ARGUMENTS = 64
+_MOST_NODES = 500
+_MOST_NODES_HASHED = 100
+
+
+def is_same(given: object, asked: Any) -> bool:
+    """Whether `given` holds the JSON data `asked`. The work is bounded by the size of `asked`."""
+    opened = read(given)
+    if type(opened) is not Container:
+        return bool(opened == asked) and isinstance(opened, bool) == isinstance(asked, bool)
+    if type(asked) is not (dict if opened.is_mapping else list) or opened.length != len(asked):
+        return False
+    items, wanted = list(opened.forwards()), cast(Any, asked)
+    if opened.is_mapping:
+        return all((name := str(read(key))) in asked and is_same(item, wanted[name]) for key, item in items)
+    return all(map(is_same, items, asked))
+
+
+def passes_on(given: object, asked: Any) -> bool:
+    """Whether each value that the model gave is among the arguments, under any name and converted or not."""
+    opened = read(given)
+    if type(asked) is not dict or type(opened) is not Container or not opened.is_mapping:
+        return False
+    values = [value for _, value in islice(opened.forwards(), _MOST_ARGUMENTS)]
+    texts = [str(each) for each in map(read, values) if type(each) is not Container]
+
+    def is_among(wanted: Any) -> bool:
+        return any(is_same(value, wanted) for value in values) or str(wanted) in texts
+
+    return is_among(asked) or all(map(is_among, asked.values()))
+
+
+def value_hashes(arguments: object) -> set[int]:
+    """A hash for each of the first plain values in each argument, at any depth.
+
+    Values that `passes_on` takes for the same, such as `2`, `2.0` and `"2"`, have the same hash.
+    """
+    opened = read(arguments)
+    if type(opened) is not Container:
+        return set()
+    hashes = set()
+    for argument in _items(opened, _MOST_ARGUMENTS):
+        nodes = [argument]
+        # The list grows as it is read, so the values nearest the top come first.
+        for node in nodes:
+            value = read(node)
+            if type(value) is Container:
+                nodes += _items(value, _MOST_NODES_HASHED - len(nodes))
+            else:
+                hashes.add(hash(shortened(str(value)).removesuffix(".0")))
+    return hashes
+
+
+def _items(container: Container, most: int) -> list[Any]:
+    items = list(islice(container.forwards(), most))
+    return [value for _, value in items] if container.is_mapping else items
+
+
+def fingerprint_if_small(given: object) -> int | None:
+    """`None` for arguments that are large or hold an unknown object, since those cannot be told apart."""
+    left = _MOST_NODES
+
+    def data(value: object, depth: int) -> Any:
+        nonlocal left
+        opened = read(value)
+        if type(opened) is not Container:
+            is_unread = type(value) is not str and type(opened) is str and opened.startswith("<")
+            if is_unread and (opened == class_name(value) or opened.endswith(" bytes>")):
+                raise ValueError
+            return shortened(opened)
+        left -= opened.length
+        if left < 0 or depth > 20:
+            raise ValueError
+        if opened.is_mapping:
+            return {str(data(key, depth + 1)): data(item, depth + 1) for key, item in list(opened.forwards())}
+        return [data(item, depth + 1) for item in list(opened.forwards())]
+
+    try:
+        return fingerprint(data(given, 0))
+    except ValueError:
+        return None

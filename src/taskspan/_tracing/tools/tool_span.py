@@ -1,0 +1,143 @@
+"""One tool call, whether it was measured, inferred from the conversation, or run by the API."""
+
+import time
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry.context import Context
+from opentelemetry.trace import Link
+
+from taskspan import semconv
+from taskspan._base.recent import lock
+from taskspan._records.open_steps import Progress
+from taskspan._records.steps import NOTHING, Attributes, Failure, ToolRecord
+from taskspan._tracing import hooks
+from taskspan._tracing.run import RunState
+from taskspan._tracing.spans import Operation, Output, short_text
+from taskspan._tracing.tools import pending
+from taskspan._tracing.tools.pending import PendingCall
+
+if TYPE_CHECKING:
+    from taskspan._content.encoder import Content
+
+
+class ToolCall(Operation[ToolRecord]):
+    """`stop()` fixes its end time and counts it. `end()` ends the span, which may wait for the `tool_result`."""
+
+    def __init__(
+        self,
+        record: ToolRecord,
+        output: Output,
+        run: RunState | None,
+        within: Context,
+        asked: PendingCall | None = None,
+        span_name: str | None = None,
+    ) -> None:
+        """`asked` is the block that the call answers. The record's `attributes` go on the span at its start."""
+        super().__init__(record, output, run, within)
+        self.asked = asked
+        self.metric_name = asked.metric_name if asked else record.name
+        self.is_guess = bool(asked and asked.is_guessed)
+        """Whether a better match for `asked` may still turn up, so that the link has to wait."""
+
+        self.fingerprint: int | None = None
+        """That of its arguments, if those of `asked` are not known yet."""
+
+        self._sensitive = asked.sensitive if asked else ()
+        self._has_ended = False
+        record.agent = run.record if run else None
+        if asked:
+            record.call_id, record.arguments = asked.id, asked.arguments
+        is_server = record.source == semconv.TASKSPAN_TOOL_SOURCE_SERVER
+        attributes, record.attributes = record.attributes, {}
+        attributes[semconv.GEN_AI_OPERATION_NAME] = semconv.SPAN_EXECUTE_TOOL
+        attributes[semconv.GEN_AI_TOOL_NAME] = short_text(record.name)
+        attributes[semconv.GEN_AI_TOOL_TYPE] = "extension" if is_server else "function"
+        attributes[semconv.TASKSPAN_TOOL_SOURCE] = record.source
+        if run and run.record.conversation_id:
+            attributes.pop(semconv.GEN_AI_CONVERSATION_ID, None)
+        links = [Link(asked.chat)] if asked and not self.is_guess and asked.chat.is_valid else ()
+        self.start_span(short_text(span_name or f"{semconv.SPAN_EXECUTE_TOOL} {record.name}"), attributes, links=links)
+        if hooks.installed:
+            hooks.installed.started(record)
+
+    def fail(self, failure: Failure) -> None:
+        with lock:
+            if self.record.failure is None and not self._has_ended:
+                self.record.failure = failure
+                if self.run and self.record.ended_at:
+                    self.run.count({"tool_errors": 1})
+
+    def pause(self) -> None:
+        """The tool waits for a person. Its block is free again, to be run or denied later."""
+        self.record.attributes[semconv.TASKSPAN_TOOL_PAUSED] = True
+        with lock:
+            if (asked := self.asked) and asked.call is self:
+                asked.is_claimed, asked.is_guessed, asked.call, self.asked = False, False, None, None
+
+    def stop(self, at: int | None = None) -> None:
+        with lock:
+            if self.record.ended_at is None:
+                self.record.ended_at = at or time.time_ns()
+                if self.run:
+                    self.run.count({"tool_calls": 1, "tool_errors": int(self.record.failure is not None)})
+
+    def end_or_hold(self) -> None:
+        """End the span, unless a result that is yet to be seen could still show it to have failed."""
+        self.stop()
+        asked = self.asked
+        if self.record.failure or not asked or not pending.is_pending(self.run, asked):
+            self.end()
+        elif self.run is None:
+            pending.end_held_at_exit(self.output.tracer)
+        elif not self.run.at_end(self.end):
+            self.end()
+
+    def sent_to_model(self, result: Any, failure: Failure | None) -> None:
+        if failure:
+            self.fail(failure)
+        if self.record.result is NOTHING:
+            self.record.result = result
+        self.end()
+
+    def end(self) -> None:
+        record = self.record
+        with lock:
+            # A call that is still running ends its own span when it stops.
+            if self._has_ended or record.ended_at is None or self.is_inherited:
+                return
+            self._has_ended = True
+        if self.run:
+            self.run.cancel_at_end(self.end)
+        if self.asked and self.is_guess and self.asked.chat.is_valid:
+            self.span.add_link(self.asked.chat)
+        try:
+            if not record.played_back:
+                self.settings.metrics.tool_call(record, self.metric_name, self.span.get_span_context())
+        finally:
+            self.end_span(self._sensitive)
+        # The pending block may keep this call for an hour, and an exception holds its whole stack.
+        self.asked = None
+        record.arguments = record.result = NOTHING
+        record.failure = record.failure and Failure(record.failure.type)
+
+    def progress(self) -> Progress:
+        ended_at = self.record.ended_at
+        attributes = super().progress().attributes | self.describe(self.content(self._sensitive))
+        if ended_at is None:
+            del attributes[semconv.TASKSPAN_TOOL_IS_ERROR]
+        return Progress(attributes, ended_at)
+
+    def describe(self, content: "Content | None") -> Attributes:
+        record = self.record
+        attributes: Attributes = {semconv.TASKSPAN_TOOL_IS_ERROR: record.failure is not None}
+        if record.call_id:
+            attributes[semconv.GEN_AI_TOOL_CALL_ID] = short_text(record.call_id)
+        if record.played_back:
+            attributes[semconv.TASKSPAN_REPLAY_PLAYED_BACK] = True
+        if content and record.arguments is not NOTHING:
+            attributes[semconv.GEN_AI_TOOL_CALL_ARGUMENTS] = content.value(record.arguments)
+        if content and record.result is not NOTHING:
+            attributes[semconv.GEN_AI_TOOL_CALL_RESULT] = content.value(record.result)
+        if content and record.description:
+            attributes[semconv.GEN_AI_TOOL_DESCRIPTION] = content.text(record.description)
+        return attributes

@@ -1,0 +1,1 @@
+"""Tasks and figures as HTML pages."""

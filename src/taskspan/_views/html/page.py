@@ -1,0 +1,186 @@
+"""A task as HTML: a page of its own, or a part of the report."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from taskspan import semconv as sc
+from taskspan._reading.tree import content, dialogue
+from taskspan._reading.tree.inputs import UNKNOWN_START, Inputs
+from taskspan._reading.tree.nodes import Step
+from taskspan._reading.tree.score import value_text
+from taskspan._reading.tree.span import Span
+from taskspan._reading.tree.task_tree import TaskTree
+from taskspan._views import units, wording
+from taskspan._views.html.charts import Tick, time_ticks
+from taskspan._views.html.conversation import Conversation, Field, Message, Thread, fields_of
+from taskspan._views.html.rendering import write_html
+
+
+class Tile(NamedTuple):
+    name: str
+    value: str
+    remark: str = ""
+    is_bad: bool = False
+
+
+class Fact(NamedTuple):
+    """The task's user or conversation, a label or a score. `kind` is `pass` or `fail` for a score that is either."""
+
+    name: str
+    value: str
+    remark: str = ""
+    kind: str = ""
+
+
+class Row(NamedTuple):
+    """One step of the time line, and what it opens into."""
+
+    step: Step
+    columns: wording.Columns
+    extent: tuple[float, float]
+    error: str
+    values: list[tuple[str, list[Field]]]
+    messages: list[Message]
+    notes: list[str]
+    previous: Step | None
+    """The model call whose input this one continues."""
+    gaps_before: list[str]
+    """What the time line leaves out just before this step."""
+
+
+@dataclass
+class TaskView:
+    task: TaskTree
+    title: str
+    subtitle: str
+    facts: list[Fact]
+    tiles: list[Tile]
+    cautions: list[str]
+    outcome: list[tuple[str, list[Field]]]
+    """The task's question and answer, where they are recorded."""
+    ticks: list[Tick]
+    rows: list[Row]
+    threads: list[Thread]
+
+
+class _Scale:
+    """The time line's axis. It skips the task's pauses, since a day's wait would make every bar a sliver."""
+
+    def __init__(self, task: TaskTree) -> None:
+        self.pauses = {later: range(earlier.end, later.start) for earlier, later in pairwise(task.parts)}
+        """By the part that follows each."""
+        self._start = min(span.start for span in task.spans)
+        self.length = self._worked(max(span.end for span in task.spans))
+
+    def share(self, time: int) -> float:
+        return self._worked(time) / max(1, self.length)
+
+    def _worked(self, time: int) -> int:
+        return time - self._start - sum(max(0, min(time, each.stop) - each.start) for each in self.pauses.values())
+
+
+def write_page(path: Path, task: TaskTree, steps: list[Step], warnings: list[str]) -> None:
+    write_html(path, "page.html", view=task_view(task, steps), warnings=warnings)
+
+
+def task_view(task: TaskTree, steps: list[Step], max_steps: int | None = None) -> TaskView:
+    """Past `max_steps`, the steps in the middle are left out: a task's start and its end explain the most."""
+    cautions = [*wording.cautions(task), *([] if wording.has_content(task) else [wording.CONTENT_OFF])]
+    omitted = range(max_steps // 2, len(steps) - max_steps // 2) if max_steps else range(0)
+    if omitted:
+        cautions.append(f"The time line and the conversation leave out {units.counted(len(omitted), 'step')}.")
+    scale, inputs = _Scale(task), Inputs(task.trace)
+    conversation = Conversation(inputs)
+    shown: dict[Span, Step] = {}
+    rows = []
+    for index, step in enumerate(steps):
+        if index in omitted:
+            conversation.skip(step)
+            continue
+        span, columns, previous = step.span, wording.columns(step), inputs.of(step.span).previous
+        shown[span] = step
+        gaps = [f"{units.counted(len(omitted), 'step')} left out"] if index - 1 in omitted else []
+        if pause := scale.pauses.get(span):
+            gaps.append(f"paused for {units.duration((pause.stop - pause.start) / 1e9)}")
+        row = Row(
+            step=step,
+            columns=columns._replace(stop="unfinished") if span.unfinished else columns,
+            extent=(scale.share(span.start), scale.share(span.end)),
+            error=wording.error_line(step),
+            values=_values(step),
+            messages=conversation.add(step),
+            notes=_notes(step, inputs),
+            previous=shown.get(previous.span) if previous else None,
+            gaps_before=gaps,
+        )
+        rows.append(row)
+    outcome = {} if len(task.members) > 1 else {"Question": dialogue.question(task), "Answer": dialogue.answer(task)}
+    return TaskView(
+        task=task,
+        title=wording.title(task),
+        subtitle=wording.subtitle(task),
+        facts=_facts(task),
+        tiles=_tiles(task),
+        cautions=cautions,
+        outcome=[(name, fields_of(text)) for name, text in outcome.items() if text],
+        ticks=time_ticks(scale.length / 1e9),
+        rows=rows,
+        threads=conversation.threads,
+    )
+
+
+def task_cost(task: TaskTree) -> str:
+    """With a plus where the task spent more than its spans show."""
+    cost = units.cost(task.totals())
+    return cost + "+" if not task.is_whole and cost[-1].isdigit() else cost
+
+
+def _facts(task: TaskTree) -> list[Fact]:
+    facts = [Fact(name, value) for name, value in wording.facts(task)]
+    for score in task.scores:
+        remark = ": ".join(filter(None, (score.scorer and f"by {score.scorer}", score.comment)))
+        kind = ("pass" if score.value else "fail") if isinstance(score.value, bool) else ""
+        facts.append(Fact(score.name, value_text(score.value), remark, kind))
+    return facts
+
+
+def _tiles(task: TaskTree) -> list[Tile]:
+    totals, cost = task.totals(), task_cost(task)
+    more = "" if task.is_whole else "+"
+    cached = f"{totals.cache_read_tokens:,} cached" if totals.cache_read_tokens else ""
+    return [
+        Tile("Cost", cost, "a lower bound" if cost.endswith("+") else ""),
+        Tile("Duration", units.duration(task.seconds)),
+        Tile("Turns", f"{totals.turns:,}{more}"),
+        Tile(
+            "Tool calls",
+            f"{totals.tool_calls:,}{more}",
+            f"{totals.tool_errors:,} failed" if totals.tool_errors else "",
+            is_bad=bool(totals.tool_errors),
+        ),
+        Tile("Tokens in", f"{totals.input_tokens:,}{more}", cached),
+        Tile("Tokens out", f"{totals.output_tokens:,}{more}"),
+    ]
+
+
+def _values(step: Step) -> list[tuple[str, list[Field]]]:
+    span = step.span
+    if span.kind == "model":
+        tools = content.recorded(span, sc.GEN_AI_TOOL_DEFINITIONS)
+        names = (str(tool.get("name") or tool.get("type")) for tool in content.as_parts(tools and tools.value))
+        return [("Tools offered", [Field("", text)])] if (text := ", ".join(names)) else []
+    if span.kind not in ("agent", "tool"):
+        return []
+    sides = {"Brief" if span.kind == "agent" else "Arguments": content.received(span), "Result": content.returned(span)}
+    return [(name, fields_of(side.value)) for name, side in sides.items() if side]
+
+
+def _notes(step: Step, inputs: Inputs) -> list[str]:
+    """What the step's content lacks, where the content itself shows no mark of it."""
+    span = step.span
+    if span.kind in ("agent", "tool"):
+        is_broken = any(side and side.broken for side in (content.received(span), content.returned(span)))
+        return ["Incomplete: this content was cut."] if is_broken else []
+    return [f"Incomplete: {UNKNOWN_START}."] if inputs.of(span).lacks_start else []

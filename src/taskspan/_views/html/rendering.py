@@ -1,0 +1,39 @@
+"""Fills a template and writes it as one HTML file that makes no request."""
+
+import base64
+import hashlib
+import os
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+
+from taskspan._views import units
+from taskspan._views.units import escaped
+
+
+def write_html(path: Path, template: str, **values: object) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("taskspan._views.html"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_visible,
+    )
+    environment.globals["units"] = units
+    environment.filters["css_percent"] = lambda share: f"{100 * share:.2f}%"
+    script = files("taskspan._views.html").joinpath("templates", "page.js").read_text(encoding="utf-8")
+    # The page's policy lets this one script run, so text that somehow became markup would still do nothing.
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    page = environment.get_template(template).render(script=script, script_digest=digest, **values)
+    # As private as the trace files that it is made from.
+    with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(page)
+
+
+def _visible(value: object) -> object:
+    """Marks that reorder text would mislead in a page as they do in a terminal."""
+    if not isinstance(value, str) or hasattr(value, "__html__"):
+        return value
+    return "\n".join(map(escaped, value.replace("\r\n", "\n").expandtabs(4).split("\n")))

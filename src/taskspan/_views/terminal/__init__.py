@@ -1,0 +1,1 @@
+"""Tasks and figures in the terminal."""
