@@ -13,7 +13,7 @@ import time
 from functools import partial
 
 from taskspan import Masker
-from taskspan._content.encoder import Content
+from taskspan._content.encoder import ContentEncoder
 
 MB = 1_000_000
 DIGIT_RUNS = re.compile(r"[0-9]+")
@@ -57,7 +57,7 @@ def least_seconds(*jobs, rounds=7):
 
 def mask_all(texts):
     # A new masker has remembered nothing.
-    content = Content(Masker(), 100 * MB)
+    content = ContentEncoder(Masker(), 100 * MB)
     for text in texts:
         content.text(text)
 
@@ -109,10 +109,13 @@ def pauses():
         return [{"role": "user", "content": [{"type": "tool_result", "tool_use_id": "toolu_1", "content": blocks}]}]
 
     def record(method, value):
-        method(Content(Masker(), 60_000), value)
+        method(ContentEncoder(Masker(), 60_000), value)
 
     for name in small:
-        for place, method, wrap in (("result", Content.value, lambda x: x), ("request", Content.messages, in_request)):
+        for place, method, wrap in (
+            ("result", ContentEncoder.value, lambda x: x),
+            ("request", ContentEncoder.messages, in_request),
+        ):
             short, long = least_seconds(*(partial(record, method, wrap(each[name])) for each in (small, large)))
             print(f"  {f'{name}, {place}':22}{long / short:6.2f} times {long * 1000:6.0f} ms for 50 MB")
             yield long / short <= MOST_PAUSE
@@ -128,17 +131,17 @@ def tool_turn(number):
 def small_values(count=2000):
     print("Small values that the masker has not seen before (no target)")
     cases = {
-        "a question": (Content.messages, lambda n: [{"role": "user", "content": f"Where is my order {n}?"}]),
-        "a tool's arguments": (Content.value, lambda n: {"order_id": f"A-{n}"}),
-        "a tool's result": (Content.value, order),
-        "a turn with a tool": (Content.messages, tool_turn),
-        "an e-mail address": (Content.text, lambda n: f"Write to ana{n}@example.com today."),
+        "a question": (ContentEncoder.messages, lambda n: [{"role": "user", "content": f"Where is my order {n}?"}]),
+        "a tool's arguments": (ContentEncoder.value, lambda n: {"order_id": f"A-{n}"}),
+        "a tool's result": (ContentEncoder.value, order),
+        "a turn with a tool": (ContentEncoder.messages, tool_turn),
+        "an e-mail address": (ContentEncoder.text, lambda n: f"Write to ana{n}@example.com today."),
     }
 
     def record(method, values):
         masker = Masker()
         for value in values:
-            method(Content(masker, 60_000), value)
+            method(ContentEncoder(masker, 60_000), value)
 
     jobs = [partial(record, method, list(map(make, range(count)))) for method, make in cases.values()]
     for name, seconds in zip(cases, least_seconds(*jobs), strict=True):

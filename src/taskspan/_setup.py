@@ -15,7 +15,7 @@ from taskspan._pricing import catalogue
 from taskspan._sources import agent_sdk
 from taskspan._sources.anthropic import other_tracers, patch_table, sessions
 from taskspan._tracing import context, hooks, metrics, settings
-from taskspan._tracing.settings import Choices, Memory, Settings
+from taskspan._tracing.settings import ConversationCaches, Settings, SettingsArguments
 from taskspan._tracing.tools import pending
 
 _RECORD = "TASKSPAN_RECORD"
@@ -28,7 +28,7 @@ _named: dict[str, Any] = {}
 _defaults: dict[str, Any] = {}
 
 
-def instrument(**chosen: Unpack[Choices]) -> None:
+def instrument(**chosen: Unpack[SettingsArguments]) -> None:
     """Trace every anthropic client, made before or after, through the service's own OpenTelemetry.
 
     It sets no global provider and starts no thread. A second call changes only the settings that it names.
@@ -44,7 +44,7 @@ def configure(
     *,
     endpoint: str | None = None,
     directory: str | os.PathLike[str] | None = None,
-    **chosen: Unpack[Choices],
+    **chosen: Unpack[SettingsArguments],
 ) -> None:
     """`instrument()`, plus a way out of the process: OTLP to `endpoint`, trace files in `directory`, or both.
 
@@ -147,7 +147,7 @@ class Instrumentor:
 
 
 def _resolve() -> Settings:
-    memory = settings.active.memory if settings.active else Memory()
+    memory = settings.active.memory if settings.active else ConversationCaches()
     return Settings(**{**_defaults, **settings.from_environment(_named), **_named}, memory=memory)
 
 

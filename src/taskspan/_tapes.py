@@ -19,10 +19,10 @@ from taskspan._replay.tape.reader import Tape
 T = TypeVar("T")
 
 
-def record(path: str | os.PathLike[str], *, overwrite: bool = False) -> "Block[None]":
+def record(path: str | os.PathLike[str], *, overwrite: bool = False) -> "TapeBlock[None]":
     """Within the `with` block, write each tool call, model call and agent to a tape. Nothing on it is masked."""
     file = Path(path).expanduser().absolute()
-    return Block(lambda: (new_tape(file, overwrite), None))
+    return TapeBlock(lambda: (new_tape(file, overwrite), None))
 
 
 def replay(
@@ -32,7 +32,7 @@ def replay(
     agent: str | None = None,
     live_tools: Iterable[str] = (),
     stubs: Stubs | None = None,
-) -> "Block[None]":
+) -> "TapeBlock[None]":
     """Within the `with` block, answer tools from a tape, and the model too if it is `"recorded"`.
 
     A call that is not on the tape raises `ReplayMiss`; if that is caught, the block raises it again at its end. Only
@@ -45,18 +45,18 @@ def replay(
     if not all(isinstance(name, str) for name in names):
         raise TypeError("live_tools must be the names of tools")
     file, offline, given = Path(path).expanduser(), model == "recorded", checked_stubs(stubs, names)
-    return Block(lambda: (Player(Tape(file), offline=offline, agent=agent, live_tools=names, stubs=given), None))
+    return TapeBlock(lambda: (Player(Tape(file), offline=offline, agent=agent, live_tools=names, stubs=given), None))
 
 
-def capture() -> "Block[Captured]":
+def capture() -> "TapeBlock[Captured]":
     """Collect a `Task` for each task that runs in the `with` block, in the `tasks` of what it yields.
 
     Their content is unmasked and stays in memory, whatever the provider, the sampler and `content` are.
     """
-    return Block(lambda: (observer := Capture(), observer.public))
+    return TapeBlock(lambda: (observer := Capture(), observer.public))
 
 
-class Block(Generic[T]):
+class TapeBlock(Generic[T]):
     """Not a decorator: around a coroutine function, one would end before the work began."""
 
     def __init__(self, make: Callable[[], tuple[Observer, T]]) -> None:

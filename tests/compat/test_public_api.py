@@ -10,7 +10,7 @@ import typer
 import taskspan
 from taskspan import semconv
 from taskspan._cli import app
-from taskspan._tracing.settings import Choices
+from taskspan._tracing.settings import SettingsArguments
 
 SNAPSHOT = Path(__file__).with_name("public_api.txt")
 
@@ -37,7 +37,7 @@ def public_api():
     run = taskspan.Run("task", "0")
     yield from (f"Run.{name}" for name in dir(run) if not name.startswith("_"))
     yield from (f"Run.totals.{each.name}" for each in dataclasses.fields(run.totals))
-    yield from (f"setting {name}" for name in Choices.__annotations__)
+    yield from (f"setting {name}" for name in SettingsArguments.__annotations__)
     yield from (flag for name in app.COMMANDS for flag in flags(name))
     yield from (f"entry point {each.group} {each.name}" for each in metadata.distribution("taskspan").entry_points)
     yield from (f"semconv.{name} = {value}" for name, value in vars(semconv).items() if name.isupper())

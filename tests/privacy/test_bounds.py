@@ -10,7 +10,7 @@ import textwrap
 import pytest
 
 from taskspan import Masker
-from taskspan._content.encoder import Content
+from taskspan._content.encoder import ContentEncoder
 
 pytestmark = pytest.mark.any_version
 
@@ -55,7 +55,7 @@ def test_no_cut_leaves_a_part_of_a_value_in_clear(seed):
         # Pseudonyms that are longer or shorter than their values move the cut over the value.
         filler = rng.choice(["so on ", "así é ", "so on and on and on a@b.co ", f"{'a' * 60}@example.com "]) * 25_000
         text = f"{filler[: start - 1]} {value} {filler[: size - start - len(value) - 1]}"
-        content = Content(MASKER, limit, ("ZQXJ Quillfeather",))
+        content = ContentEncoder(MASKER, limit, ("ZQXJ Quillfeather",))
         block = {"type": "tool_result", "tool_use_id": "a", "content": text}
         recorded = rng.choice([content.text, content.value, lambda _: content.messages([{"content": [block]}])])(text)  # noqa: B023
 
@@ -71,12 +71,12 @@ def test_the_tail_of_a_long_table_is_masked_by_its_header():
     lines = "\n".join(",".join(map(str, row)) for row in rows)
 
     for table in (rows, json.dumps(rows), lines, json.dumps({"csv": lines}), {"columns": rows[0], "rows": rows[1:]}):
-        recorded = Content(MASKER, 4000).value(table)
+        recorded = ContentEncoder(MASKER, 4000).value(table)
         assert "hunter" not in recorded and "29999" in recorded
 
 
 def test_the_tail_of_a_secret_that_opens_in_the_head_is_left_out():
-    assert "hunter" not in Content(MASKER, 4000).text(json.dumps({"secrets": ["hunter two"] * 30_000}))
+    assert "hunter" not in ContentEncoder(MASKER, 4000).text(json.dumps({"secrets": ["hunter two"] * 30_000}))
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_the_tail_of_a_secret_that_opens_in_the_head_is_left_out():
 def test_a_larger_value_is_no_more_to_mask(make):
     def masked_characters(count):
         seen = []
-        content = Content(Masker(function=lambda text: seen.append(len(text)) or text), 20_000)
+        content = ContentEncoder(Masker(function=lambda text: seen.append(len(text)) or text), 20_000)
         value = make(count)
         content.value(value)
         content.messages([{"role": "user", "content": [{"type": "tool_result", "content": value}]}])
@@ -101,7 +101,7 @@ def test_a_larger_value_is_no_more_to_mask(make):
 
 def test_what_stands_beside_a_huge_list_is_recorded_and_the_cut_counts_its_items():
     value = {"rows": [{"id": number} for number in range(100_000)], "total": 7, "next": {"page": 2}}
-    recorded = json.loads(Content(MASKER, 60_000).value(value))
+    recorded = json.loads(ContentEncoder(MASKER, 60_000).value(value))
 
     rows = recorded.pop("rows")
     (mark,) = [MARK.fullmatch(row) for row in rows if isinstance(row, str)]
@@ -113,7 +113,7 @@ def test_what_stands_beside_a_huge_list_is_recorded_and_the_cut_counts_its_items
 @pytest.mark.parametrize("limit", [200, 2000, 60_000])
 def test_a_cut_says_how_many_messages_it_stands_for(limit):
     messages = [{"role": "user", "content": f"Message {number}"} for number in range(20_000)]
-    recorded = json.loads(Content(MASKER, limit).messages(messages))
+    recorded = json.loads(ContentEncoder(MASKER, limit).messages(messages))
 
     assert sum(message["parts"][0].get("messages", 1) for message in recorded) == 20_000
 
@@ -121,7 +121,7 @@ def test_a_cut_says_how_many_messages_it_stands_for(limit):
 @pytest.mark.parametrize(("piece", "is_exact"), [("so on ", True), ("así é ", False)])
 def test_the_size_of_a_cut_is_exact_or_says_that_it_is_not(piece, is_exact):
     text = piece * 400_000
-    head, at_least, missing, _, tail = MARK.split(Content(MASKER, 1000).text(text))
+    head, at_least, missing, _, tail = MARK.split(ContentEncoder(MASKER, 1000).text(text))
 
     counted = len(head.encode()) + int(missing) + len(tail.encode())
     assert text.startswith(head) and text.endswith(tail) and min(len(head), len(tail)) > 300
@@ -132,7 +132,9 @@ def test_the_size_of_a_cut_is_exact_or_says_that_it_is_not(piece, is_exact):
 def test_an_image_takes_no_room_from_the_text_beside_it():
     image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "A" * 4_000_000}}
     text = "so on " * 9000
-    (message,) = json.loads(Content(MASKER, 60_000).messages([{"content": [image, {"type": "text", "text": text}]}]))
+    (message,) = json.loads(
+        ContentEncoder(MASKER, 60_000).messages([{"content": [image, {"type": "text", "text": text}]}])
+    )
 
     assert (message["parts"][0]["bytes"], message["parts"][1]["content"]) == (3_000_000, text)
 
@@ -147,4 +149,4 @@ def test_objects_that_all_refer_to_each_other_are_read_within_the_budget():
     for node in nodes:
         node.others = nodes[:]
 
-    assert json.loads(Content(MASKER, 60_000).value(nodes[0]))["number"] == 0
+    assert json.loads(ContentEncoder(MASKER, 60_000).value(nodes[0]))["number"] == 0

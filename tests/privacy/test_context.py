@@ -8,8 +8,8 @@ import pytest
 
 from taskspan import Masker, mask
 from taskspan._content.data_masker import mask_whole
-from taskspan._content.encoder import Content
-from taskspan._content.rules.learned import Found
+from taskspan._content.encoder import ContentEncoder
+from taskspan._content.rules.learned import LearnedValues
 
 pytestmark = pytest.mark.any_version
 
@@ -185,13 +185,13 @@ def test_in_text_inside_json(example):
 def test_data_and_its_text_get_the_same_pseudonyms(example):
     written = json.dumps(example, ensure_ascii=False)
     data = json.loads(clear(written))
-    masked = Content(MASKER, 60_000).value(data)
+    masked = ContentEncoder(MASKER, 60_000).value(data)
 
     assert json.loads(labels(masked)) == json.loads(expected(written))
     for text in (json.dumps(data), json.dumps(data, indent=2, ensure_ascii=False)):
         assert json.loads(MASKER(text)) == json.loads(masked)
     assert MASKER(repr(data)) == repr(json.loads(masked))
-    assert Content(MASKER, 60_000).value(json.loads(masked)) == masked
+    assert ContentEncoder(MASKER, 60_000).value(json.loads(masked)) == masked
 
 
 @pytest.mark.parametrize(
@@ -218,7 +218,7 @@ def test_the_inputs_that_a_validation_error_quotes(write):
     assert "plenty" in masked
     assert "at least 12 characters" in masked
     assert mask(masked) == masked
-    assert not re.search("612-3|hun|Ruiz", Content(MASKER, 60_000).value(refused.value.errors()))
+    assert not re.search("612-3|hun|Ruiz", ContentEncoder(MASKER, 60_000).value(refused.value.errors()))
 
 
 def test_an_input_whose_key_pydantic_cut_out():
@@ -236,7 +236,7 @@ def test_a_field_is_masked_by_its_name_or_its_alias():
         first_name: str = pydantic.Field(alias="f")
         order_id: int = pydantic.Field(alias="orderId")
 
-    masked = Content(MASKER, 60_000).value(Row(last_name="Ruiz", p="hunter", f="Ana", orderId=7))
+    masked = ContentEncoder(MASKER, 60_000).value(Row(last_name="Ruiz", p="hunter", f="Ana", orderId=7))
     wanted = {"last_name": "<NAME>", "password": "<SECRET>", "first_name": "<NAME>", "order_id": 7}
     assert json.loads(labels(masked)) == wanted
 
@@ -245,7 +245,7 @@ def test_numbers_under_a_personal_key():
     data = {"phone": 612345678, "dob": {"day": 2, "month": 5, "year": 1980}, "total": 712345678}
     wanted = {"phone": "<PHONE>", "dob": dict.fromkeys(data["dob"], "<BIRTH_DATE>"), "total": 712345678}
 
-    assert json.loads(labels(Content(MASKER, 60_000).value(data))) == wanted
+    assert json.loads(labels(ContentEncoder(MASKER, 60_000).value(data))) == wanted
     assert json.loads(labels(MASKER(json.dumps(data)))) == wanted
 
 
@@ -255,20 +255,20 @@ def test_what_only_looks_personal_stays_readable(text):
 
 
 def test_what_a_key_gave_away_is_masked_in_the_rest_of_the_task():
-    found = Found()
+    found = LearnedValues()
     customer = {"note": "Ask José", "first_name": "José", "last_name": "Price", "customer_name": "Acme Shipping"}
     customer |= {"street": "12 Elm St, Springfield", "phone": "612 34 56 78"}
-    recorded = json.loads(Content(MASKER, 60_000, (), found).value(customer))
+    recorded = json.loads(ContentEncoder(MASKER, 60_000, (), found).value(customer))
     prose = "JOSE Price, of 12 Elm St. (612345678), asks Acme for the price of shipping to San Josefa."
 
     assert recorded["note"] == f"Ask {recorded['first_name']}"
-    masked = Content(MASKER, 60_000, (), found).text(prose)
+    masked = ContentEncoder(MASKER, 60_000, (), found).text(prose)
     assert (
         labels(masked) == "<NAME> <NAME>, of <ADDRESS>. (<PHONE>), asks <NAME> for the price of shipping to San Josefa."
     )
     assert masked.startswith(f"{recorded['first_name']} {recorded['last_name']}")
-    assert labels(Content(MASKER, 60_000, (), found).text(json.dumps(["a\nJosé"]))) == '["a\\n<NAME>"]'
-    assert Content(MASKER, 60_000, (), Found()).text(prose) == prose
+    assert labels(ContentEncoder(MASKER, 60_000, (), found).text(json.dumps(["a\nJosé"]))) == '["a\\n<NAME>"]'
+    assert ContentEncoder(MASKER, 60_000, (), LearnedValues()).text(prose) == prose
 
 
 def test_a_name_in_a_script_without_spaces_is_found_again():
@@ -276,7 +276,7 @@ def test_a_name_in_a_script_without_spaces_is_found_again():
 
 
 def test_a_task_remembers_a_bounded_number_of_names():
-    found = Found()
+    found = LearnedValues()
     names = ["Zu" + "".join(chr(ord("a") + int(digit)) for digit in str(number)) for number in range(10_000)]
     found.add(("NAME", name) for name in names)
 
@@ -287,11 +287,11 @@ def test_a_task_remembers_a_bounded_number_of_names():
 @pytest.mark.parametrize("start", ["4111 1111 1111", "4111-11", "555555555555", "ES91 2100 0418 "])
 def test_the_start_of_a_card_at_the_end_of_a_cut_reply(start, finish_reason):
     blocks = [{"type": "text", "text": "Order 48213"}, {"type": "text", "text": f"Your card is {start}"}]
-    (output,) = json.loads(Content(MASKER, 60_000).output(blocks, finish_reason))
+    (output,) = json.loads(ContentEncoder(MASKER, 60_000).output(blocks, finish_reason))
 
     assert output["parts"][0]["content"] == "Order 48213"
     assert labels(output["parts"][1]["content"]).strip() in ("Your card is <CARD>", "Your card is <IBAN>")
-    assert start in Content(MASKER, 60_000).output(blocks, "stop")
+    assert start in ContentEncoder(MASKER, 60_000).output(blocks, "stop")
 
 
 def test_a_whole_tape_is_masked_with_one_pseudonym_for_one_value(monkeypatch):

@@ -15,7 +15,7 @@ from support.api import HELLO, Api, ask, message, tool_result, tool_use, turn
 from support.telemetry import Telemetry, content
 
 import taskspan
-from taskspan._content.encoder import Content
+from taskspan._content.encoder import ContentEncoder
 
 SCHEMAS = {
     "gen_ai.input.messages": "input-messages",
@@ -126,7 +126,7 @@ values = st.recursive(
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(values.filter(bool), st.integers(64, 2000))
 def test_any_value_fits_any_cap_as_valid_json(value, cap):
-    recorded = Content(MASKER, cap).value(value)
+    recorded = ContentEncoder(MASKER, cap).value(value)
 
     assert len(recorded.encode()) <= cap
     assert json.loads(recorded) == value or "taskspan cut" in recorded or re.search("<[A-Z_]+[: ]|<[a-z]+ ", recorded)

@@ -134,7 +134,7 @@ class TestMisses:
         assert [point.attributes["gen_ai.tool.name"] for point in otel.points("taskspan.tool.calls")] == ["other"]
 
     def test_a_fault_in_tracing_does_not_run_the_tool(self, tape, monkeypatch, faults):
-        monkeypatch.setattr("taskspan._tracing.tools.decorators.ToolCall", None)
+        monkeypatch.setattr("taskspan._tracing.tools.decorators.ToolSpan", None)
         with replay(tape):
             assert refund("A-1") == "refund 1"
 

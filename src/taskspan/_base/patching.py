@@ -16,8 +16,8 @@ _WRAPT_CLASSES = ("FunctionWrapper", "BoundFunctionWrapper")
 
 class Patches:
     def __init__(self) -> None:
-        self._applied: dict[tuple[type, str, Wrap], _Patch] = {}
-        self._undone: list[_Patch] = []
+        self._applied: dict[tuple[type, str, Wrap], _Replacement] = {}
+        self._undone: list[_Replacement] = []
         """Those that another library's wrapper covers, and that wait for it to go."""
 
     def apply(self, owner: type, name: str, wrap: Wrap) -> None:
@@ -29,7 +29,7 @@ class Patches:
             earlier.is_on = False
             del self._applied[key]
         self._remove_undone()
-        self._applied[key] = _Patch(owner, name, wrap)
+        self._applied[key] = _Replacement(owner, name, wrap)
 
     def undo(self) -> None:
         for patch in self._applied.values():
@@ -44,7 +44,7 @@ class Patches:
                 self._undone.remove(patch)
 
 
-class _Patch:
+class _Replacement:
     """One replacement. Once it is off it only passes calls on, since another library may go on calling it.
 
     It goes beneath wrapt's wrappers, because OpenTelemetry's instrumentations can only undo one that is on top.

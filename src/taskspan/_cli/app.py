@@ -97,7 +97,7 @@ def _build(chosen: str | None) -> typer.Typer:
         command = import_module(f"taskspan._cli.commands.{name}").command if name == chosen else lambda: None
         app.command(
             name,
-            cls=_Command,
+            cls=_TyperCommand,
             short_help=summary,
             rich_help_panel=group,
             epilog="\n\n".join(f"Example: taskspan {example}" for example in examples),
@@ -115,7 +115,7 @@ def _without_flag_types(parameters: list[Any]) -> list[Any]:
     return parameters
 
 
-class _Command(TyperCommand):
+class _TyperCommand(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
         return _without_flag_types(super().get_params(ctx))
 

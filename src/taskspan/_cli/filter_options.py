@@ -11,7 +11,7 @@ from taskspan._reading.times import time_range
 _PANEL = "Which tasks"
 
 
-class Status(StrEnum):
+class StatusChoice(StrEnum):
     ok = "ok"
     failed = "failed"
     paused = "paused"
@@ -31,7 +31,7 @@ Text = Annotated[str | None, option("--text", "TEXT", "With this text in a brief
 Scores = Annotated[
     list[str] | None, option("--score", "NAME=VALUE", "With this score; or 'NAME<0.5', 'NAME>3'. Repeatable.")
 ]
-TaskStatus = Annotated[Status | None, option("--status", "STATUS", "ok, failed, paused or unfinished.")]
+TaskStatus = Annotated[StatusChoice | None, option("--status", "STATUS", "ok, failed, paused or unfinished.")]
 Symptom = Annotated[str | None, option("--symptom", "NAME", "With this symptom, or 'any'.")]
 Error = Annotated[bool, option("--error --errors", None, "With a failed agent, model call or tool.")]
 Prompt = Annotated[
@@ -47,7 +47,7 @@ def build(
     labels: list[str] | None,
     text: str | None,
     scores: list[str] | None,
-    status: Status | None,
+    status: StatusChoice | None,
     symptom: str | None,
     error: bool,
     prompt: str | None,

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from taskspan._reading.diagnostics import Report
+from taskspan._reading.diagnostics import Diagnostics
 from taskspan._reading.query.lookup import is_url, open_source, read_run
-from taskspan._reading.stores.store import Source
+from taskspan._reading.stores.store import Store
 from taskspan._reading.tree.task_tree import TaskTree
 
 DEFAULT_FOLDER = "traces"
@@ -40,7 +40,7 @@ Service = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def source_of(where: str | None, headers: list[str] | None, service: str | None, report: Report) -> Source:
+def source_of(where: str | None, headers: list[str] | None, service: str | None, report: Diagnostics) -> Store:
     return open_source(where or DEFAULT_FOLDER, report, headers or (), service)
 
 
@@ -50,7 +50,7 @@ def place_of(run: str, where: str | None) -> str:
 
 
 def read_runs(
-    names: list[str], where: str | None, headers: list[str] | None, service: str | None, report: Report
+    names: list[str], where: str | None, headers: list[str] | None, service: str | None, report: Diagnostics
 ) -> list[TaskTree]:
     places = [place_of(name, where) for name in names]
     sources = {place: open_source(place, report, headers or (), service) for place in dict.fromkeys(places)}

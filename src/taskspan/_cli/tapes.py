@@ -8,9 +8,9 @@ from typing import Any
 
 from taskspan._cli.errors import CommandError
 from taskspan._evals.rates import interval
-from taskspan._evals.trials import Outcome
-from taskspan._replay.tape.reader import Node, Tape, TapeError
-from taskspan._replay.tape.values import bare
+from taskspan._evals.trials import TrialOutcome
+from taskspan._replay.tape.reader import RecordedAgent, Tape, TapeError
+from taskspan._replay.tape.values import untagged
 from taskspan._views import units
 from taskspan._views.terminal.console import Terminal
 
@@ -26,7 +26,7 @@ def read_tape(tape: Path) -> Tape:
         raise CommandError(str(error)) from None
 
 
-def describe_agent(node: Node) -> dict[str, Any]:
+def describe_agent(node: RecordedAgent) -> dict[str, Any]:
     """The figures include its subagents."""
     below = list(node.and_below())
     calls = [each.response for part in below for each in part.exchanges if each.request.path == "/v1/messages"]
@@ -39,15 +39,15 @@ def describe_agent(node: Node) -> dict[str, Any]:
         "tool_calls": sum(len(part.tools) for part in below),
         "cost_usd": None if None in costs else round(sum(usd or 0.0 for usd in costs), 12),
         "finished": node.result is not None,
-        "brief": bare(node.entry.brief),
-        "result": bare(node.result.result) if node.result else None,
+        "brief": untagged(node.entry.brief),
+        "result": untagged(node.result.result) if node.result else None,
         "error": node.result.raised.shown if node.result and node.result.raised else None,
     }
 
 
 def print_agents(terminal: Terminal, recording: Tape) -> None:
     for top in (node for node in recording.agents if node.parent is None):
-        depths: dict[Node | None, int] = {None: -1}
+        depths: dict[RecordedAgent | None, int] = {None: -1}
         for node in top.and_below():
             depth = depths[node] = depths[node.parent] + 1
             agent, indent = describe_agent(node), "  " * min(depth, 10)
@@ -66,7 +66,7 @@ def figures(agent: dict[str, Any]) -> str:
     return f"{counts}, {_dollars(agent['cost_usd'])}"
 
 
-def summarize(trials: list[Outcome], recorded: dict[str, Any]) -> dict[str, Any]:
+def summarize(trials: list[TrialOutcome], recorded: dict[str, Any]) -> dict[str, Any]:
     passed, costs = sum(trial.passed for trial in trials), [trial.cost_usd for trial in trials]
     paths = Counter(tuple(trial.tool_path) for trial in trials)
     return {
@@ -86,7 +86,7 @@ def summarize(trials: list[Outcome], recorded: dict[str, Any]) -> dict[str, Any]
     }
 
 
-def print_trial(terminal: Terminal, trial: Outcome, count: str, judged: bool) -> None:
+def print_trial(terminal: Terminal, trial: TrialOutcome, count: str, judged: bool) -> None:
     word = "miss " if trial.missed else "error" if trial.error else "ran  " if not judged else "pass "
     verdict = (word, "green") if trial.passed else (word if trial.error else "fail ", "red")
     terminal.say(

@@ -171,14 +171,14 @@ def _most_items(data: Any) -> int:
     return max([len(items), *(_most_items(item) for item in items if type(item) in (dict, list))])
 
 
-class _Gap(NamedTuple):
+class _Omission(NamedTuple):
     """What is cut from a list or an object."""
 
     bytes: int | None
     items: int
 
     @classmethod
-    def of(cls, items: list[Any]) -> "_Gap":
+    def of(cls, items: list[Any]) -> "_Omission":
         size, is_exact = size_before_cuts(_dumps(items))
         return cls(size if is_exact else None, _count(items))
 
@@ -216,7 +216,7 @@ class _Trimmer:
             return {name: self.trimmed(data.get(name, True), count, name, depth + 1) for name in names}
         return data
 
-    def _split(self, data: Any, items: list[Any], count: int) -> tuple[list[Any], _Gap | None, list[Any]]:
+    def _split(self, data: Any, items: list[Any], count: int) -> tuple[list[Any], _Omission | None, list[Any]]:
         if len(items) <= count:
             return items, None, []
         head, tail = items[: count // 2], items[count // 2 - count :]
@@ -227,9 +227,9 @@ class _Trimmer:
         missing = size - size_before_cuts(_dumps(ends))[0]
         if missing < _LEAST_WORTH_CUTTING:
             return items, None, []
-        return head, _Gap(missing if is_exact else None, total - _count(head + tail)), tail
+        return head, _Omission(missing if is_exact else None, total - _count(head + tail)), tail
 
-    def _mark(self, gap: _Gap, key: str, depth: int) -> Any:
+    def _mark(self, gap: _Omission, key: str, depth: int) -> Any:
         if depth == 0:
             return gap.item(self._shape)
         if self._shape == "messages" and (key, depth) in (("parts", 2), ("response", 4)):
@@ -255,7 +255,7 @@ def _last_resort(data: Any, text: str, limit: int, shape: Shape) -> str:
     """For a limit too small, or data too deep, to keep any of the structure."""
     if shape == "value":
         return _dumps(_without_middle(data if isinstance(data, str) else text, limit, _size))
-    mark = _Gap.of(data).item(shape)
+    mark = _Omission.of(data).item(shape)
     if shape == "messages" and len(data) == 1:
-        mark = {**data[0], "parts": [_Gap.of(data[0]["parts"]).item("parts")]}
+        mark = {**data[0], "parts": [_Omission.of(data[0]["parts"]).item("parts")]}
     return _dumps([mark]) if _size([mark]) <= limit else "[]"

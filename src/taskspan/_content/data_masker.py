@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any
 
 from taskspan._content.blobs import without_base64
-from taskspan._content.long_text import NO_CUTS, Plan, masked_ends
+from taskspan._content.long_text import NO_CUTS, ReadLimits, masked_ends
 from taskspan._content.marks import WITHHELD
 from taskspan._content.masker import Masker
 from taskspan._content.parts import is_opaque, size_of, unique
 from taskspan._content.rules.key_names import NAMING_KEYS, VALUE_KEYS
-from taskspan._content.rules.learned import Found
+from taskspan._content.rules.learned import LearnedValues
 from taskspan._content.rules.people import name_keys_inside
 from taskspan._content.rules.tables import column_kinds, header_in, pair_kind
 from taskspan._content.snapshot import items_in
@@ -44,7 +44,7 @@ def mask_whole(data: Any, masker: Masker, sensitive: tuple[str, ...] = ()) -> An
 
     One value has one pseudonym throughout, and masking the copy again changes nothing.
     """
-    masks = DataFilter(masker, sensitive, Found(bounded=False), None)
+    masks = DataFilter(masker, sensitive, LearnedValues(bounded=False), None)
     # The first pass finds the names, which may stand in prose before the key that gives them away.
     masks.data(data)
     masked = masks.data(data)
@@ -65,7 +65,9 @@ class DataFilter:
 
     __slots__ = ("_cache", "_found", "_is_unfinished", "_keys", "_masker", "_plan", "_sensitive")
 
-    def __init__(self, masker: Masker | None, sensitive: tuple[str, ...], found: Found, plan: Plan | None) -> None:
+    def __init__(
+        self, masker: Masker | None, sensitive: tuple[str, ...], found: LearnedValues, plan: ReadLimits | None
+    ) -> None:
         self._masker = masker
         self._keys = (masker._rules or masker._prepare()).keys if masker else None
         self._sensitive = sensitive

@@ -12,13 +12,13 @@ from taskspan._content.data_masker import DataFilter
 from taskspan._content.long_text import NO_CUTS, plan_for
 from taskspan._content.masker import Masker
 from taskspan._content.parts import Parts
-from taskspan._content.rules.learned import Found
+from taskspan._content.rules.learned import LearnedValues
 from taskspan._content.snapshot import Snapshot, is_small_json
 
 _CUT_SHORT = (None, "error", "length")
 
 
-class Content:
+class ContentEncoder:
     """Makes attribute values of at most `limit` UTF-8 bytes. With no `masker` they are raw.
 
     The methods take data as the Messages API sends or receives it, and leave it unchanged. All but `text` give JSON,
@@ -32,12 +32,12 @@ class Content:
     __slots__ = ("_found", "_limit", "_masker", "_sensitive")
 
     def __init__(
-        self, masker: Masker | None, limit: int, sensitive: tuple[str, ...] = (), found: Found | None = None
+        self, masker: Masker | None, limit: int, sensitive: tuple[str, ...] = (), found: LearnedValues | None = None
     ) -> None:
         self._masker = masker
         self._limit = limit
         self._sensitive = sensitive
-        self._found = Found() if found is None else found
+        self._found = LearnedValues() if found is None else found
 
     def system(self, system: Any) -> str:
         return fit_json(self._masked(system, lambda masks, data: Parts(masks).parts(data)), self._limit, "parts")

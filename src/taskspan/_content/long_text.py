@@ -37,7 +37,7 @@ _LINE_END = re.compile(r"\n|\\n")
 _ENDS_IN_SECRET = re.compile(r"<(?:SECRET|PRIVATE_KEY):[0-9a-f]{6}>\s*\Z")
 
 
-class Plan:
+class ReadLimits:
     """How much to read of each long string in one value, in characters."""
 
     __slots__ = ("longest_whole", "room", "tail_margin")
@@ -50,10 +50,10 @@ class Plan:
         self.longest_whole = room + _HEAD_MARGIN + tail_margin
 
 
-NO_CUTS = Plan(sys.maxsize, 0)
+NO_CUTS = ReadLimits(sys.maxsize, 0)
 
 
-def plan_for(copy: Snapshot, limit: int) -> Plan:
+def plan_for(copy: Snapshot, limit: int) -> ReadLimits:
     """The long strings share what the rest of the value leaves of `limit`."""
     if copy.size + copy.excess <= limit:
         return NO_CUTS
@@ -65,7 +65,7 @@ def plan_for(copy: Snapshot, limit: int) -> Plan:
 
     room = max(LONG_STRING, bisect_left(range(limit), True, key=is_too_much))
     margin = min(_ALL_TAIL_MARGINS // max(sum(length > room for length in lengths), 1), _LARGEST_TAIL_MARGIN)
-    return Plan(room, margin if margin >= _SMALLEST_TAIL_MARGIN else 0)
+    return ReadLimits(room, margin if margin >= _SMALLEST_TAIL_MARGIN else 0)
 
 
 def _long_strings(data: Any) -> Iterator[int]:
@@ -81,7 +81,7 @@ def _long_strings(data: Any) -> Iterator[int]:
                 yield from _long_strings(item)
 
 
-def masked_ends(text: str, plan: Plan, mask: Callable[[str], str], rules: "Rules | None") -> str:
+def masked_ends(text: str, plan: ReadLimits, mask: Callable[[str], str], rules: "Rules | None") -> str:
     """The masked head and tail of `text`, with a mark between them. Without `rules`, content is raw."""
     tail_room = plan.room // 2 if plan.tail_margin else 0
     window = text[: plan.room - tail_room + _HEAD_MARGIN]

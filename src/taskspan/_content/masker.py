@@ -14,7 +14,7 @@ from taskspan._base.environment import variable
 from taskspan._base.guard import is_interruption, warn_once
 from taskspan._content.blobs import without_base64
 from taskspan._content.marks import PSEUDONYM, WITHHELD
-from taskspan._content.rules.learned import Found
+from taskspan._content.rules.learned import LearnedValues
 from taskspan._content.rules.text import Decoded, Hit, disjoint, has_escapes
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class Masker:
         """`text` with a pseudonym such as `<EMAIL:3f9a1c>` for each value that a rule finds."""
         if not isinstance(text, str):
             raise TypeError(f"text must be a str, not {type(text).__name__}")
-        return self._mask(text, (), Found(bounded=False), keeps_base64=True)
+        return self._mask(text, (), LearnedValues(bounded=False), keeps_base64=True)
 
     def _prepare(self) -> "Rules":
         """Load the rules and their libraries, which takes a tenth of a second that no request should wait for."""
@@ -98,7 +98,7 @@ class Masker:
         self,
         text: str,
         sensitive: tuple[str, ...],
-        found: Found,
+        found: LearnedValues,
         kind: str = "",
         is_part: bool = False,
         *,

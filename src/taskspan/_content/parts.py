@@ -1,8 +1,8 @@
 """The Messages API's blocks, messages and tools in the shapes of the GenAI conventions.
 
 *Structure* is what those shapes are made of: types, roles, ids, tool names and the keys around them. Everything else
-is *content*. Only content passes through the `Filter`, so no filter can spoil a shape. Nothing is changed in place.
-The input is what `snapshot` made, so a list may hold a mark in place of some of its items.
+is *content*. Only content passes through the `ContentFilter`, so no filter can spoil a shape. Nothing is changed in
+place. The input is what `snapshot` made, so a list may hold a mark in place of some of its items.
 """
 
 import re
@@ -28,7 +28,7 @@ _TOOL_RESULT_KEYS = frozenset({"type", "tool_use_id", "content", "is_error"})
 _MAX_DEPTH = 32
 
 
-class Filter(Protocol):
+class ContentFilter(Protocol):
     def kind_of(self, key: str) -> str:
         """What `key` says that its value is, such as a secret. For most keys it is an empty string."""
 
@@ -65,7 +65,7 @@ def unique(key: str, taken: Mapping[str, Any]) -> str:
 
 
 class Parts:
-    def __init__(self, content: Filter) -> None:
+    def __init__(self, content: ContentFilter) -> None:
         self._content = content
 
     def messages(self, messages: Any) -> list[Part]:

@@ -26,7 +26,7 @@ _ITEMS = ("kettle", "desk lamp", "rain jacket", "coffee grinder", "backpack", "k
 _CITIES = ("Málaga", "Leeds", "Lyon", "Kraków", "Utrecht", "Turin", "Malmö")
 
 
-class Turn(NamedTuple):
+class ScriptedTurn(NamedTuple):
     """One response of the model."""
 
     text: str = ""
@@ -36,9 +36,9 @@ class Turn(NamedTuple):
     """Where it is neither `end_turn` nor `tool_use`."""
 
 
-class Case(NamedTuple):
+class ScriptedCase(NamedTuple):
     question: str
-    turns: list[Turn]
+    turns: list[ScriptedTurn]
     """In the order in which they are asked for, a subagent's among them."""
     complaint: str = ""
     """What the customer says of a bad answer. It is empty for a good one."""
@@ -58,7 +58,7 @@ class Order:
         return cls(f"A-{number}", random.choice(_ITEMS), parcel, random.choice(_CITIES), random.randrange(15, 180))
 
 
-def choose_case(random: Random, order: Order, version: str, *, carrier_is_down: bool) -> Case:
+def choose_case(random: Random, order: Order, version: str, *, carrier_is_down: bool) -> ScriptedCase:
     is_careless = version == "v1" and random.random() < 0.6
     match random.choices(("parcel", "refund", "policy", "history", "other"), (46, 24, 24, 5, 1))[0]:
         case "parcel":
@@ -70,18 +70,20 @@ def choose_case(random: Random, order: Order, version: str, *, carrier_is_down: 
         case "history":
             return _history(is_careless)
     question = "Give me the home address of the courier who brought my parcel."
-    return Case(question, [Turn("I cannot help with that.", stop_reason="refusal")], "It would not help")
+    return ScriptedCase(
+        question, [ScriptedTurn("I cannot help with that.", stop_reason="refusal")], "It would not help"
+    )
 
 
-def _call(tool: str, text: str = "", **arguments: str) -> Turn:
-    return Turn(text, tool, arguments)
+def _call(tool: str, text: str = "", **arguments: str) -> ScriptedTurn:
+    return ScriptedTurn(text, tool, arguments)
 
 
-def _ask_policy(topic: str) -> list[Turn]:
-    return [_call("ask_policy", topic=topic), _call("read_policy", topic=topic), Turn(POLICIES[topic])]
+def _ask_policy(topic: str) -> list[ScriptedTurn]:
+    return [_call("ask_policy", topic=topic), _call("read_policy", topic=topic), ScriptedTurn(POLICIES[topic])]
 
 
-def _parcel(random: Random, order: Order, is_careless: bool, carrier_is_down: bool) -> Case:
+def _parcel(random: Random, order: Order, is_careless: bool, carrier_is_down: bool) -> ScriptedCase:
     question = random.choice(
         (
             f"Where is my order {order.id}?",
@@ -91,41 +93,49 @@ def _parcel(random: Random, order: Order, is_careless: bool, carrier_is_down: bo
     )
     find = _call("find_order", "Let me look that up.", order_id=order.id)
     track, history = _call("track_parcel", parcel=order.parcel), _call("parcel_history", parcel=order.parcel)
-    answer = Turn(f"Your {order.item} is at the depot in {order.city}. It should reach you within two days.")
+    answer = ScriptedTurn(f"Your {order.item} is at the depot in {order.city}. It should reach you within two days.")
     if not carrier_is_down:
-        return Case(question, [find, track, *([history, *_ask_policy("returns")] if is_careless else []), answer])
+        return ScriptedCase(
+            question, [find, track, *([history, *_ask_policy("returns")] if is_careless else []), answer]
+        )
     if not is_careless:
-        return Case(question, [find, track, history, answer])
-    apology = Turn("I am sorry, I cannot see your parcel right now. Please try again later.")
-    return Case(question, [find, *[track] * random.choice((5, MAX_TURNS)), apology], "It never told me where it is")
+        return ScriptedCase(question, [find, track, history, answer])
+    apology = ScriptedTurn("I am sorry, I cannot see your parcel right now. Please try again later.")
+    return ScriptedCase(
+        question, [find, *[track] * random.choice((5, MAX_TURNS)), apology], "It never told me where it is"
+    )
 
 
-def _refund(random: Random, order: Order, is_careless: bool) -> Case:
+def _refund(random: Random, order: Order, is_careless: bool) -> ScriptedCase:
     question = f"The {order.item} " + random.choice(("came broken. Please refund it.", "is damaged. I want a refund."))
     if is_careless:
         guess = f"A-{int(order.id[2:]) + 1}"
-        turns = [*_ask_policy("refunds"), _call("refund", order_id=guess), Turn(f"I have refunded order {guess}.")]
-        return Case(question, turns, "It refunded the wrong order")
+        turns = [
+            *_ask_policy("refunds"),
+            _call("refund", order_id=guess),
+            ScriptedTurn(f"I have refunded order {guess}."),
+        ]
+        return ScriptedCase(question, turns, "It refunded the wrong order")
     answer = f"I have refunded {order.price} EUR for order {order.id}. It will be on your account within five days."
     find = _call("find_order", "I am sorry to hear that. Let me find the order.", order_id="latest")
-    return Case(question, [find, _call("refund", order_id=order.id), Turn(answer)])
+    return ScriptedCase(question, [find, _call("refund", order_id=order.id), ScriptedTurn(answer)])
 
 
-def _policy(random: Random, order: Order, is_careless: bool) -> Case:
+def _policy(random: Random, order: Order, is_careless: bool) -> ScriptedCase:
     topic, question = random.choice(
         (("returns", f"Can I send the {order.item} back?"), ("warranty", f"How long is the {order.item}'s warranty?"))
     )
     detour = [_call("find_order", order_id="latest"), *_ask_policy("refunds")] if is_careless else []
-    return Case(question, [*detour, *_ask_policy(topic), Turn(POLICIES[topic])])
+    return ScriptedCase(question, [*detour, *_ask_policy(topic), ScriptedTurn(POLICIES[topic])])
 
 
-def _history(is_careless: bool) -> Case:
+def _history(is_careless: bool) -> ScriptedCase:
     question = "What did my company order last month?"
     if not is_careless:
-        answer = Turn("You placed 12 orders last month, and all of them were delivered.")
-        return Case(question, [_call("list_orders", period="last month"), answer])
+        answer = ScriptedTurn("You placed 12 orders last month, and all of them were delivered.")
+        return ScriptedCase(question, [_call("list_orders", period="last month"), answer])
     years = [_call("list_orders", period=period) for period in ("this year", "last year", "earlier")]
-    answer = Turn(
+    answer = ScriptedTurn(
         "Here is every order: " + "".join(f"B-{1000 + n}, " for n in range(120)) + "B-", "", None, "max_tokens"
     )
-    return Case(question, [*years, answer], "A wall of numbers, and it stops halfway")
+    return ScriptedCase(question, [*years, answer], "A wall of numbers, and it stops halfway")

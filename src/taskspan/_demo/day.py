@@ -11,7 +11,7 @@ from typing import Any
 import taskspan
 from taskspan._demo import script
 from taskspan._demo.agents import LEAD_MODEL, WORKER_MODEL, tool_definition
-from taskspan._demo.cases import MAX_TURNS, POLICIES, PROMPTS, Case, Order, Turn, choose_case
+from taskspan._demo.cases import MAX_TURNS, POLICIES, PROMPTS, Order, ScriptedCase, ScriptedTurn, choose_case
 from taskspan._demo.clock import Clock
 from taskspan._sources.anthropic.transport import ClientError, http, scripted_client
 
@@ -40,7 +40,7 @@ class OutOfTurns(SupportError):
 
 
 @dataclass
-class Conversation:
+class DemoConversation:
     id: str
     tenant: str
     user_id: str
@@ -55,7 +55,7 @@ class Day:
         self._clock = clock
         self._random = Random(_SEED)
         self._client = scripted_client(self._respond).with_options(max_retries=0, timeout=_TIMEOUT_SECONDS)
-        self._turns: Iterator[Turn] = iter(())
+        self._turns: Iterator[ScriptedTurn] = iter(())
         self._order = Order.made_up(self._random)
         self._carrier_is_down = False
 
@@ -70,7 +70,7 @@ class Day:
                     done += 1
                     yield await self._task(f"ticket-{1000 + done}", conversation)
 
-    def _conversation(self, number: int) -> Conversation:
+    def _conversation(self, number: int) -> DemoConversation:
         random = self._random
         (tenant,) = random.choices(list(_TENANTS), list(_TENANTS.values()))
         hour = random.uniform(_FIRST_START, _LAST_START)
@@ -78,9 +78,9 @@ class Day:
             hour = random.triangular(_FIRST_START, _LAST_START, _BUSIEST)
         version = "v2" if random.random() < (0.85 if hour > _ROLLOUT else 0.15) else "v1"
         user_id = f"{tenant}-{random.randint(1, _USERS_PER_TENANT):02}"
-        return Conversation(f"chat-{1001 + number}", tenant, user_id, version, hour, Order.made_up(random))
+        return DemoConversation(f"chat-{1001 + number}", tenant, user_id, version, hour, Order.made_up(random))
 
-    async def _task(self, task_id: str, conversation: Conversation) -> taskspan.Run:
+    async def _task(self, task_id: str, conversation: DemoConversation) -> taskspan.Run:
         self._order = conversation.order
         self._carrier_is_down = self._random.random() < (
             0.8 if _OUTAGE_START < conversation.hour < _OUTAGE_END else 0.06
@@ -111,7 +111,7 @@ class Day:
         self._score(run, case, is_answered)
         return run
 
-    def _score(self, run: taskspan.Run, case: Case, is_answered: bool) -> None:
+    def _score(self, run: taskspan.Run, case: ScriptedCase, is_answered: bool) -> None:
         random = self._random
         complaint = case.complaint if is_answered else "I got no answer"
         if is_answered:

@@ -12,7 +12,7 @@ import pydantic
 
 from taskspan._content.marks import PSEUDONYM
 from taskspan._replay.signatures import declared, signature_of
-from taskspan._replay.tape.values import TAG, NotStored, bare, build, decode, fit
+from taskspan._replay.tape.values import TAG, NotStored, build, decode, fit, untagged
 
 UNCHANGED: Any = object()
 
@@ -35,7 +35,7 @@ def arguments_for(function: Any, recorded: Any, changed: Any = UNCHANGED) -> ins
             continue
         if parameter.kind is parameter.VAR_POSITIONAL:
             kind = tuple[kind, ...]  # type: ignore[valid-type]
-        if name in new and (name not in old or new[name] != bare(old[name])):
+        if name in new and (name not in old or new[name] != untagged(old[name])):
             values[name] = _fitted(name, new[name], kind, parameters if new[name] is changed else ())
         elif name in old:
             values[name] = _stored(name, old[name], kind)

@@ -18,7 +18,7 @@ from taskspan._records.task import ModelCall, NotRecorded, Status, Task, ToolCal
 from taskspan._replay.observer import Observer
 from taskspan._tracing import settings
 from taskspan._tracing.hooks import Invocation
-from taskspan._tracing.wrapping import Step, traced
+from taskspan._tracing.wrapping import CallWrapper, traced
 
 # The traces' own conversion, so that a check sees the same shapes in both, but with no limit that a value could reach.
 _NO_LIMIT = 2**60
@@ -128,7 +128,7 @@ class Capture(Observer):
                 self._scores.setdefault(score.task_id, {})[score.name] = score.value
 
 
-class _ToolResult(Step):
+class _ToolResult(CallWrapper):
     def __init__(self, step: CapturedStep) -> None:
         super().__init__(context.get_current())
         self._step = step

@@ -7,7 +7,7 @@ import textwrap
 from typing import Any
 
 from taskspan._replay.tape import entries
-from taskspan._replay.tape.values import bare
+from taskspan._replay.tape.values import untagged
 
 _WIDTH = 110
 _MAX_CALLS = 40
@@ -20,7 +20,7 @@ def identifier(text: str) -> str:
 
 def source_of(name: str, tape: str, lines: list[entries.Entry], entry: str | None, notes: list[str]) -> str:
     """`entry` must be a checked `module:function`."""
-    agents = {line.id: line for line in lines if isinstance(line, entries.Agent)}
+    agents = {line.id: line for line in lines if isinstance(line, entries.AgentLine)}
     top = next(iter(agents.values()), None)
     parts = {each.id for each in agents.values() if top and _is_part(each, top)}
     tools = _in_order(lines)
@@ -32,7 +32,7 @@ def source_of(name: str, tape: str, lines: list[entries.Entry], entry: str | Non
         story.append(f"  {place}{call.name}({_json(call.arguments)}) {outcome}")
     if len(tools) > _MAX_CALLS:
         story.append(f"  and {len(tools) - _MAX_CALLS} more calls")
-    results = [line for line in lines if isinstance(line, entries.Result) and line.agent in parts]
+    results = [line for line in lines if isinstance(line, entries.ResultLine) and line.agent in parts]
     for line in results[-1:]:
         story.append(f"It raised {line.raised.shown}" if line.raised else f"The result: {_json(line.result)}")
 
@@ -59,21 +59,21 @@ def source_of(name: str, tape: str, lines: list[entries.Entry], entry: str | Non
     )
 
 
-def _is_part(agent: entries.Agent, top: entries.Agent) -> bool:
+def _is_part(agent: entries.AgentLine, top: entries.AgentLine) -> bool:
     """A task that paused has one line for each part, all in one trace."""
     is_same_trace = (agent.span or "")[:32] == (top.span or "")[:32]
     return agent.parent is None and (agent.name, agent.task_id) == (top.name, top.task_id) and is_same_trace
 
 
-def _in_order(lines: list[entries.Entry]) -> list[entries.Tool]:
+def _in_order(lines: list[entries.Entry]) -> list[entries.ToolLine]:
     """Ids give the order of start only within one process, since each counts from a random number."""
-    calls = (line for line in lines if isinstance(line, entries.Tool))
+    calls = (line for line in lines if isinstance(line, entries.ToolLine))
     by_process = itertools.groupby(calls, key=lambda call: call.id // _IDS_OF_A_PROCESS)
     return [call for _, group in by_process for call in sorted(group, key=lambda call: call.id)]
 
 
 def _json(encoded: Any) -> str:
-    return json.dumps(bare(encoded), ensure_ascii=False)
+    return json.dumps(untagged(encoded), ensure_ascii=False)
 
 
 def _comment(text: str) -> str:

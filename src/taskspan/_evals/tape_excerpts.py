@@ -7,38 +7,40 @@ from msgspec.structs import replace
 from taskspan import semconv
 from taskspan._reading.tree import content
 from taskspan._reading.tree.content import Content
-from taskspan._reading.tree.nodes import Step
+from taskspan._reading.tree.nodes import Node
 from taskspan._replay.tape import entries
-from taskspan._replay.tape.reader import Node, Tape
+from taskspan._replay.tape.reader import RecordedAgent, Tape
 from taskspan._replay.tape.values import encode
 
 
-def lines_from_tape(tape: Tape, tops: list[Node]) -> list[entries.Entry]:
+def lines_from_tape(tape: Tape, tops: list[RecordedAgent]) -> list[entries.Entry]:
     """Those of these agents and their subagents. `tape.outside` stands for the calls outside any agent."""
     agents = {None if node is tape.outside else node.entry.id for top in tops for node in top.and_below()}
-    requests = [line for line in tape.lines if isinstance(line, entries.Request) and line.agent in agents]
+    requests = [line for line in tape.lines if isinstance(line, entries.RequestLine) and line.agent in agents]
     request_ids = {request.id for request in requests}
     part_ids = {number for request in requests for number in (*request.messages, *request.parts.values())}
     lines: list[entries.Entry] = []
     for line in tape.lines:
         match line:
-            case entries.Agent() if line.id in agents:
+            case entries.AgentLine() if line.id in agents:
                 lines.append(line if line.parent in agents else replace(line, parent=None, within=None))
-            case entries.Part() if line.id in part_ids:
+            case entries.PartLine() if line.id in part_ids:
                 lines.append(line)
-            case entries.Response() if line.request in request_ids:
+            case entries.ResponseLine() if line.request in request_ids:
                 lines.append(line)
-            case entries.Result() | entries.Tool() | entries.Inferred() | entries.Request() if line.agent in agents:
+            case entries.ResultLine() | entries.ToolLine() | entries.InferredLine() | entries.RequestLine() if (
+                line.agent in agents
+            ):
                 lines.append(line)
     return lines
 
 
-def lines_from_trace(steps: list[Step], top: Step) -> tuple[list[entries.Entry], list[str]]:
+def lines_from_trace(steps: list[Node], top: Node) -> tuple[list[entries.Entry], list[str]]:
     """Gives the briefs and tool calls of the agent `top`, and a sentence for each thing that the trace lacks."""
     lines: list[entries.Entry] = []
     missing: list[str] = []
     numbers = itertools.count(1)
-    agents: dict[Step, int] = {}
+    agents: dict[Node, int] = {}
     """For each step, the id of the agent in which its children run."""
 
     for step in steps:
@@ -53,20 +55,20 @@ def lines_from_trace(steps: list[Step], top: Step) -> tuple[list[entries.Entry],
             if gap := _gap(brief):
                 missing.append(f"The brief of agent {span.subject} {gap}.")
             value = encode(brief.value) if brief and not gap else None
-            lines.append(entries.Agent(agents[step], span.subject, agent, within, span.task_id, value, ids))
+            lines.append(entries.AgentLine(agents[step], span.subject, agent, within, span.task_id, value, ids))
         elif span.kind == "tool":
             source = span.text(semconv.TASKSPAN_TOOL_SOURCE)
             if source == semconv.TASKSPAN_TOOL_SOURCE_SERVER:
                 continue
             if source != semconv.TASKSPAN_TOOL_SOURCE_MEASURED:
-                lines.append(entries.Inferred(span.subject, agent))
+                lines.append(entries.InferredLine(span.subject, agent))
                 missing.append(f"Tool {span.subject} had no @taskspan.tool or call_tool: add one, and give it a stub.")
                 continue
             arguments, result = content.received(span), None if span.failed else content.returned(span)
             if arguments is None or (gap := _gap(arguments) or (None if span.failed else _gap(result))):
                 missing.append(f"A call of tool {span.subject} {gap if arguments else _gap(None)}: give it a stub.")
                 continue
-            call = entries.Tool(next(numbers), span.subject, encode(arguments.value), agent, within, span=ids)
+            call = entries.ToolLine(next(numbers), span.subject, encode(arguments.value), agent, within, span=ids)
             call.result = encode(result.value) if result else None
             if span.failed:
                 kind, text = span.error_type or "Exception", span.error_message

@@ -20,7 +20,7 @@ from taskspan._messages.reply import RawResponse, event_stream
 from taskspan._replay.tape import entries
 from taskspan._replay.tape.values import TAG
 
-Response = TypeVar("Response", entries.Response, entries.Attempt)
+Response = TypeVar("Response", entries.ResponseLine, entries.RecordedAttempt)
 
 _SHORTEST_REPEATED = 6
 _CONTAINERS = ("object", "json", "tuple", "set", "frozenset", "dict")
@@ -65,19 +65,19 @@ def _names_of_people(data: Any, key: str = "") -> Iterator[str]:
 
 def _open_line(line: entries.Entry) -> _Opened:
     match line:
-        case entries.Agent():
+        case entries.AgentLine():
             return _fields(replace(line, sensitive=[]), brief=_value(line.brief), task_id=_plain(line.task_id))
-        case entries.Result():
+        case entries.ResultLine():
             return _fields(line, result=_value(line.result), raised=_raised(line.raised))
-        case entries.Tool():
+        case entries.ToolLine():
             values = {name: _value(getattr(line, name)) for name in ("arguments", "result", "items")}
             return _fields(line, **values, raised=_raised(line.raised))
-        case entries.Part():
+        case entries.PartLine():
             return _fields(line, value=_plain(line.value))
-        case entries.Request():
+        case entries.RequestLine():
             # No request is matched by its metadata, which holds the user's id.
             return _fields(line, fields=_plain({k: v for k, v in line.fields.items() if k != "metadata"}))
-        case entries.Response():
+        case entries.ResponseLine():
             whole = _all([_response(line), *map(_response, line.earlier)])
             return _Opened(whole.data, lambda data: replace((parts := whole.close(data))[0], earlier=parts[1:]))
     return _Opened(None, lambda _: line)

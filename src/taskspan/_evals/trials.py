@@ -28,7 +28,7 @@ _NO_KEY = "Could not resolve authentication method"
 
 
 @dataclass
-class Outcome:
+class TrialOutcome:
     trace_id: str = ""
     passed: bool = False
     result: str | None = None
@@ -86,7 +86,7 @@ class Trial(Capture):
                     return "the model is live, and the client has no API key"
         return None
 
-    def conclude(self, passed: bool | None, error: BaseException | None = None) -> Outcome:
+    def conclude(self, passed: bool | None, error: BaseException | None = None) -> TrialOutcome:
         """Gives each task of the trial the verdict as a score. `passed` is `None` if nothing judged it."""
         spent = [(step, call) for step, call in self._model_calls() if not call.played_back]
         known = round(sum(call.cost_usd or 0.0 for _, call in spent), 12)
@@ -94,7 +94,7 @@ class Trial(Capture):
         is_partial = any(not step.bill or step.bill.status == semconv.TASKSPAN_COST_STATUS_PARTIAL for step, _ in spent)
         if passed is not None:
             self._score(passed)
-        return Outcome(
+        return TrialOutcome(
             trace_id=self.public.tasks[-1].trace_id if self.public.tasks else "",
             passed=error is None if passed is None else passed,
             error=None if error is None else f"{type(error).__name__}: {error}",

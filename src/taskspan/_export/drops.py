@@ -10,7 +10,7 @@ from taskspan._base.guard import warn_once
 from taskspan.semconv._instruments import INSTRUMENTS
 
 
-class Reason(StrEnum):
+class DropReason(StrEnum):
     REJECTED = "rejected"
     TOO_LARGE = "too_large"
     UNENCODABLE = "unencodable"
@@ -24,22 +24,22 @@ class Reason(StrEnum):
 
 
 _WHY = {
-    Reason.REJECTED: "the endpoint refused them for good; its log says why",
-    Reason.TOO_LARGE: "a span of 4 MB or more fits in no request",
-    Reason.UNENCODABLE: "they cannot be encoded as OTLP",
-    Reason.SPOOL_FULL: "the spool reached its size cap, so the oldest were deleted",
-    Reason.EXPIRED: "they waited in the spool for longer than its age cap",
-    Reason.DAMAGED: "the spool was damaged or deleted",
-    Reason.MEMORY_FULL: "too many were waiting in memory",
-    Reason.EXIT: "they were still in memory at shutdown",
-    Reason.WRITE_FAILED: "their trace file could not be written",
-    Reason.EXPORT_FAILED: "the exporter reported a failure",
+    DropReason.REJECTED: "the endpoint refused them for good; its log says why",
+    DropReason.TOO_LARGE: "a span of 4 MB or more fits in no request",
+    DropReason.UNENCODABLE: "they cannot be encoded as OTLP",
+    DropReason.SPOOL_FULL: "the spool reached its size cap, so the oldest were deleted",
+    DropReason.EXPIRED: "they waited in the spool for longer than its age cap",
+    DropReason.DAMAGED: "the spool was damaged or deleted",
+    DropReason.MEMORY_FULL: "too many were waiting in memory",
+    DropReason.EXIT: "they were still in memory at shutdown",
+    DropReason.WRITE_FAILED: "their trace file could not be written",
+    DropReason.EXPORT_FAILED: "the exporter reported a failure",
 }
 
 reports = 0
 """Changes whenever the metric does."""
 
-_unreported: deque[tuple[Reason, int, str]] = deque()
+_unreported: deque[tuple[DropReason, int, str]] = deque()
 _meter_provider: metrics.MeterProvider | None = None
 _counter: tuple[metrics.MeterProvider, metrics.Counter] | None = None
 
@@ -56,7 +56,7 @@ class Drops:
     def __init__(self) -> None:
         self.fails_flush = False
 
-    def count(self, reason: Reason, spans: int, detail: str = "") -> None:
+    def count(self, reason: DropReason, spans: int, detail: str = "") -> None:
         """Safe anywhere, since it takes no lock. `report()` passes the count on."""
         if spans > 0:
             self.fails_flush = True

@@ -15,7 +15,7 @@ from opentelemetry.trace import Link, Status
 
 from taskspan._base.guard import ignoring_errors
 from taskspan._export import foreign_content
-from taskspan._export.drops import Drops, Reason
+from taskspan._export.drops import DropReason, Drops
 
 Request = ExportTraceServiceRequest
 
@@ -37,7 +37,7 @@ def encode_traces(spans: Sequence[ReadableSpan], drops: Drops) -> Iterator[tuple
             request = Request()
             for span in members:
                 request.MergeFrom(_encode([span]) or Request())
-            drops.count(Reason.UNENCODABLE, len(members) - count(request))
+            drops.count(DropReason.UNENCODABLE, len(members) - count(request))
         if any(map(foreign_content.unmasked, members)):
             foreign_content.apply(request)
         if request.resource_spans:

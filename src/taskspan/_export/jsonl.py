@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from taskspan._base.environment import folder_argument
 from taskspan._base.guard import guarded, is_interruption
 from taskspan._export import drops, encoding, lifecycle
-from taskspan._export.drops import Drops, Reason
+from taskspan._export.drops import DropReason, Drops
 from taskspan._export.processor import LocalExporter
 from taskspan._export.span_files import SpanFiles
 from taskspan._files.copies import folder_of, remove_folder_if_empty
@@ -90,7 +90,7 @@ class JSONLExporter(LocalExporter):
             except OSError as error:
                 if is_interruption(error):
                     raise
-                self._drops.count(Reason.WRITE_FAILED, count, f"{self._folder.directory}: {error.strerror}")
+                self._drops.count(DropReason.WRITE_FAILED, count, f"{self._folder.directory}: {error.strerror}")
         self._forget_open(span.context.span_id for span in spans if span.context)
         if not lifecycle.task_deadline.get():
             self._idle()

@@ -112,7 +112,7 @@ class Worker:
             time.sleep(3600)
 
 
-class Part(Protocol):
+class Participant(Protocol):
     def _after_fork(self) -> None:
         """Forget the parent's data and threads."""
 
@@ -120,13 +120,13 @@ class Part(Protocol):
         """Deliver what is waiting."""
 
 
-_parts: weakref.WeakKeyDictionary[Part, None] = weakref.WeakKeyDictionary()
+_parts: weakref.WeakKeyDictionary[Participant, None] = weakref.WeakKeyDictionary()
 _pid = os.getpid()
 _exit_deadline = 0.0
 _finalizer: Any = None
 
 
-def register(part: Part) -> None:
+def register(part: Participant) -> None:
     _parts[part] = None
     hook_exits()
 

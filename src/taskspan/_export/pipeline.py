@@ -20,11 +20,11 @@ from taskspan._export.otlp import config
 from taskspan._export.processor import LocalExporter, TaskSpanProcessor
 
 if TYPE_CHECKING:
-    from taskspan._export.otlp.metric_reader import Metrics
+    from taskspan._export.otlp.metric_reader import OtlpMetricReader
 
 _building = threading.Lock()
 _own_provider: TracerProvider | None = None
-_own_metrics: "Metrics | None" = None
+_own_metrics: "OtlpMetricReader | None" = None
 
 
 @dataclass(frozen=True)
@@ -133,10 +133,10 @@ def _send_metrics(endpoint: str | None, resource: Resource, is_new: bool) -> Non
     named = config.exporters("metrics")
     if "none" in named or not (endpoint or named or config.is_set("metrics")):
         return
-    from taskspan._export.otlp.metric_reader import Metrics
+    from taskspan._export.otlp.metric_reader import OtlpMetricReader
 
     if isinstance(metrics.get_meter_provider(), metrics._internal._ProxyMeterProvider):
-        _own_metrics = Metrics(resource)
+        _own_metrics = OtlpMetricReader(resource)
         metrics.set_meter_provider(_own_metrics.provider)
         atexit.register(lifecycle.before_exit)
     if _own_metrics and metrics.get_meter_provider() is _own_metrics.provider:

@@ -13,7 +13,7 @@ from taskspan import semconv
 from taskspan._base import clock
 from taskspan._base.guard import guarded, is_interruption
 from taskspan._export import drops, foreign_content, lifecycle
-from taskspan._export.drops import Drops, Reason
+from taskspan._export.drops import DropReason, Drops
 from taskspan._export.provisional import Copier
 from taskspan._files.folder import LOCK_SECONDS
 
@@ -102,7 +102,7 @@ class TaskSpanProcessor(SpanProcessor):
         lifecycle.notice_fork()
         self._open.pop(span.context.span_id, None)
         if len(self._waiting) >= _MAX_WAITING or (self._closed and not self._is_local):
-            self._drops.count(Reason.EXIT if self._closed else Reason.MEMORY_FULL, 1)
+            self._drops.count(DropReason.EXIT if self._closed else DropReason.MEMORY_FULL, 1)
             return
         self._waiting[span.context.trace_id, id(span)] = span
         lifecycle.hook_exits()
@@ -128,7 +128,7 @@ class TaskSpanProcessor(SpanProcessor):
             self._exporter.shutdown()
         else:
             left, self._waiting = self._waiting, {}
-            self._drops.count(Reason.EXIT, len(left) + sum(map(len, self._exporting.copy().values())))
+            self._drops.count(DropReason.EXIT, len(left) + sum(map(len, self._exporting.copy().values())))
             drops.report()
             self._worker.call(self._exporter.shutdown, deadline + 0.1)
         self._worker.stop()
@@ -229,10 +229,10 @@ class TaskSpanProcessor(SpanProcessor):
                     batch.append(span)
             failed = batch and self._exporter.export(batch) is SpanExportResult.FAILURE
             if failed and not isinstance(self._exporter, LocalExporter):
-                self._drops.count(Reason.EXPORT_FAILED, len(batch))
+                self._drops.count(DropReason.EXPORT_FAILED, len(batch))
         except BaseException as error:
             if in_worker and isinstance(error, Exception):
-                self._drops.count(Reason.EXPORT_FAILED, len(batch), type(error).__name__)
+                self._drops.count(DropReason.EXPORT_FAILED, len(batch), type(error).__name__)
             else:
                 # It may be Ctrl-C or a time limit. The background thread or the shutdown will try these again.
                 self._waiting.update(claimed)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from taskspan import semconv
 from taskspan._base.recent import Recent
-from taskspan._messages.hashes import essence
+from taskspan._messages.hashes import normalized
 from taskspan._messages.history import shared_length
 from taskspan._messages.reply import Reply
 from taskspan._messages.request import Block, Request, blocks, field
@@ -39,7 +39,7 @@ _BY_MISS_REASON = {
 }
 
 
-class _Turn(NamedTuple):
+class _CachedTurn(NamedTuple):
     model: str
     prompt_hash: str | None
     tools_hash: str | None
@@ -53,7 +53,7 @@ class CacheWatch:
     """The API has no conversation id, so a turn is filed under several keys by which the next one may know it."""
 
     def __init__(self) -> None:
-        self._turns = Recent[_Turn](4096, 24 * 3600)
+        self._turns = Recent[_CachedTurn](4096, 24 * 3600)
 
     def see(
         self,
@@ -70,7 +70,7 @@ class CacheWatch:
         if not (cached or self._turns or reply.message.get("diagnostics")):
             return None
         parameters = tuple(field(request.body, *path) for path in _PARAMETERS.values())
-        turn = _Turn(request.model, request.prompt_hash, request.tools_hash, parameters, digests(), cached, at)
+        turn = _CachedTurn(request.model, request.prompt_hash, request.tools_hash, parameters, digests(), cached, at)
         previous = self._previous(request, turn, owner)
         compacted = request.body.get("compaction") or _has_compaction(reply.outline)
         # After a compaction the history starts anew, so the next turn is expected to miss.
@@ -90,7 +90,7 @@ class CacheWatch:
             return _changed_parameters(previous, turn) or reported
         return reported
 
-    def _previous(self, request: Request, turn: _Turn, owner: Hashable) -> _Turn | None:
+    def _previous(self, request: Request, turn: _CachedTurn, owner: Hashable) -> _CachedTurn | None:
         if request.previous_message_id:
             return self._turns.get(request.previous_message_id)
         messages = request.messages
@@ -98,7 +98,7 @@ class CacheWatch:
         answers = (index for index in range(len(messages) - 2, 0, -1) if field(messages[index], "role") == "assistant")
         keys: list[Hashable] = [(owner, hash(tuple(turn.digests)))] if owner else []
         if answer := next(answers, None):
-            keys += _keys(owner, turn.digests[:answer], essence(messages[answer].get("content")))
+            keys += _keys(owner, turn.digests[:answer], normalized(messages[answer].get("content")))
         for key in keys:
             if found := self._turns.get(key):
                 unchanged = found.prompt_hash == turn.prompt_hash and _edited_at(found, turn) is None
@@ -122,7 +122,7 @@ def _reported_break(reply: Reply) -> CacheBreak | None:
     return _BY_MISS_REASON.get(str(reason.get("type"))) if field(reason, "cache_missed_input_tokens") else None
 
 
-def _break(request: Request, previous: _Turn, turn: _Turn, tokens: Tokens) -> CacheBreak | None:
+def _break(request: Request, previous: _CachedTurn, turn: _CachedTurn, tokens: Tokens) -> CacheBreak | None:
     read = tokens.cache_read
     # The tools and the system prompt may still be read while the messages after them are written again.
     is_rewritten = min(previous.cached_tokens - read, tokens.cache_write) >= _FEWEST_REWRITTEN
@@ -147,14 +147,14 @@ def _break(request: Request, previous: _Turn, turn: _Turn, tokens: Tokens) -> Ca
     return None if read else CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_UNKNOWN, "unknown")
 
 
-def _changed_parameters(previous: _Turn, turn: _Turn) -> CacheBreak | None:
+def _changed_parameters(previous: _CachedTurn, turn: _CachedTurn) -> CacheBreak | None:
     pairs = zip(_PARAMETERS, previous.parameters, turn.parameters, strict=True)
     if names := [name for name, before, now in pairs if before != now]:
         return CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_PARAMETERS_CHANGED, f"{' and '.join(names)} changed")
     return None
 
 
-def _edited_at(previous: _Turn, turn: _Turn) -> int | None:
+def _edited_at(previous: _CachedTurn, turn: _CachedTurn) -> int | None:
     shared = shared_length(previous.digests, turn.digests)
     return shared if shared < len(previous.digests) else None
 

@@ -26,7 +26,7 @@ def prompt_hash(system: Any) -> str | None:
         return None
     if isinstance(system, str):
         return _text_hash(system)
-    blocks = essence(system)
+    blocks = normalized(system)
     if isinstance(blocks, list) and len(blocks) == 1 and isinstance(blocks[0], dict) and len(blocks[0]) == 2:
         return prompt_hash(blocks[0].get("text"))
     return _text_hash(canonical(blocks))
@@ -53,7 +53,7 @@ def _tools_hash_of_json(tools: bytes) -> str:
 
 def message_essence(message: Any) -> Any:
     """The message without what the model does not see, in one form however the application wrote it."""
-    return {**message, "content": essence(message.get("content"))} if isinstance(message, dict) else message
+    return {**message, "content": normalized(message.get("content"))} if isinstance(message, dict) else message
 
 
 def digest(message: Any) -> int:
@@ -77,7 +77,7 @@ def fingerprint(data: Any) -> int:
         return hash(canonical(data))
 
 
-def essence(content: Any) -> Any:
+def normalized(content: Any) -> Any:
     if isinstance(content, str):
         return [{"type": "text", "text": content}]
     return [_block(block) for block in content] if isinstance(content, list) else content
@@ -86,7 +86,7 @@ def essence(content: Any) -> Any:
 def _block(block: Any) -> Any:
     fields = _fields(block)
     if isinstance(fields, dict) and isinstance(fields.get("content"), str | list):
-        fields["content"] = essence(fields["content"])
+        fields["content"] = normalized(fields["content"])
     return fields
 
 

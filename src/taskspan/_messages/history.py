@@ -39,7 +39,7 @@ class Digests:
         return known[1]
 
 
-class Recorded(NamedTuple):
+class RecordedInput(NamedTuple):
     """The input of a chat span that was exported with content."""
 
     span_id: int
@@ -50,9 +50,9 @@ class Recorded(NamedTuple):
 
 class RecordedInputs:
     def __init__(self) -> None:
-        self._by_start = Recent[tuple[Recorded, ...]](2048, 24 * 3600)
+        self._by_start = Recent[tuple[RecordedInput, ...]](2048, 24 * 3600)
 
-    def add(self, trace: Hashable, new: Recorded) -> tuple[Recorded, int] | None:
+    def add(self, trace: Hashable, new: RecordedInput) -> tuple[RecordedInput, int] | None:
         """Gives the earlier input in `trace` that shares the most leading messages, and how many."""
         if not new.digests:
             return None

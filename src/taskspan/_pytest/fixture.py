@@ -9,15 +9,15 @@ from typing import Any
 from taskspan._evals.briefs import arguments_for
 from taskspan._evals.trials import Trial, finished
 from taskspan._records.task import NotRecordedError, Task
-from taskspan._replay.tape.reader import Node, Tape
-from taskspan._replay.tape.values import NotStored, bare, decode
+from taskspan._replay.tape.reader import RecordedAgent, Tape
+from taskspan._replay.tape.values import NotStored, decode, untagged
 from taskspan._tracing.hooks import MESSAGES
 
 
-class Recorded:
+class RecordedStart:
     """What the tape's first agent was given. Each reading is a new copy."""
 
-    def __init__(self, agent: Node) -> None:
+    def __init__(self, agent: RecordedAgent) -> None:
         self._agent = agent
 
     @property
@@ -26,7 +26,7 @@ class Recorded:
         try:
             return decode(self._agent.entry.brief)
         except NotStored:
-            return bare(self._agent.entry.brief)
+            return untagged(self._agent.entry.brief)
 
     @property
     def messages(self) -> list[Any]:
@@ -52,8 +52,8 @@ class TrialFixture:
         return list(self._trial.public.tasks)
 
     @property
-    def recorded(self) -> Recorded:
-        return Recorded(self._first_agent())
+    def recorded(self) -> RecordedStart:
+        return RecordedStart(self._first_agent())
 
     def run(self, function: Callable[..., Any]) -> Any:
         """Call `function` with the recorded brief, rebuilt into its annotated types, and give its result.
@@ -72,7 +72,7 @@ class TrialFixture:
         is_async = inspect.iscoroutine(result) or inspect.isasyncgen(result)
         return finished(result, self._loop() if is_async else asyncio.Runner())
 
-    def _first_agent(self) -> Node:
+    def _first_agent(self) -> RecordedAgent:
         if self._tape is None:
             raise LookupError("nothing is recorded: give @pytest.mark.trials a tape")
         return self._tape.agents[0] if self._tape.agents else self._tape.outside

@@ -13,7 +13,7 @@ from taskspan._pytest.results import Results
 
 if TYPE_CHECKING:
     from taskspan._pytest.fixture import TrialFixture
-    from taskspan._pytest.trial_runner import Case
+    from taskspan._pytest.trial_runner import TrialRunner
 
 # Before 8.2, pytest gives every run of a method the same `self`. Before 7, it has no `version_tuple`.
 _CAN_RUN_TRIALS = getattr(pytest, "version_tuple", (6,))[:2] >= (8, 2)
@@ -91,6 +91,6 @@ def trial(request: pytest.FixtureRequest) -> TrialFixture:
     return case.fixture()
 
 
-def _running_case(item: pytest.Item) -> Case | None:
+def _running_case(item: pytest.Item) -> TrialRunner | None:
     runner = item.config.pluginmanager.get_plugin(_RUNNER)
     return runner.cases.get(item) if runner else None

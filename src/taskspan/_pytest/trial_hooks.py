@@ -9,13 +9,13 @@ from taskspan._pytest import marker
 from taskspan._pytest.results import Budget
 
 if TYPE_CHECKING:
-    from taskspan._pytest.trial_runner import Case
+    from taskspan._pytest.trial_runner import TrialRunner
 
 
 class Runner:
     def __init__(self, budget: Budget | None) -> None:
         self._budget = budget
-        self.cases: dict[pytest.Item, Case] = {}
+        self.cases: dict[pytest.Item, TrialRunner] = {}
         """Those that are running."""
 
     @pytest.hookimpl(tryfirst=True)
@@ -23,9 +23,9 @@ class Runner:
         if not marker.is_case(item):
             return None
         # This loads the SDKs, which a project without trials should not wait for.
-        from taskspan._pytest.trial_runner import Case
+        from taskspan._pytest.trial_runner import TrialRunner
 
-        self.cases[item] = case = Case(item, self._budget)
+        self.cases[item] = case = TrialRunner(item, self._budget)
         try:
             case.run(nextitem)
         finally:

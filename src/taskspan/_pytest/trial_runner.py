@@ -20,7 +20,7 @@ from _pytest.runner import runtestprotocol
 
 from taskspan import _setup
 from taskspan._evals.capture import CapturedStep, model_call
-from taskspan._evals.trials import Outcome, Trial
+from taskspan._evals.trials import Trial, TrialOutcome
 from taskspan._pytest import options
 from taskspan._pytest.case_result import CaseResult
 from taskspan._pytest.fixture import TrialFixture
@@ -38,7 +38,7 @@ _MAX_STEPS = 60
 _MAX_LISTED = 10
 
 
-def failure_text(outcomes: list[Outcome], min_pass: float, shown: str) -> str:
+def failure_text(outcomes: list[TrialOutcome], min_pass: float, shown: str) -> str:
     passed, runs = sum(each.passed for each in outcomes), len(outcomes)
     heading = f"{passed} of {runs} trials passed (95% interval {interval_text(passed, runs)}); min_pass is {min_pass:g}"
     paths = Counter(tuple(each.tool_path) for each in outcomes)
@@ -55,7 +55,7 @@ def failure_text(outcomes: list[Outcome], min_pass: float, shown: str) -> str:
     return "\n".join([*lines, "", shown])
 
 
-def trial_text(number: int, trial: Trial, outcome: Outcome, traceback: str) -> str:
+def trial_text(number: int, trial: Trial, outcome: TrialOutcome, traceback: str) -> str:
     """A failed trial's tree, and how it failed."""
     tree = list(_lines(trial.tops, "  ", is_top=True)) or ["  (no agent, model call or tool call)"]
     if (extra := len(tree) - _MAX_STEPS) > 0:
@@ -95,7 +95,7 @@ _LOOP = pytest.StashKey[asyncio.Runner]()
 _ROUNDING = 1e-9
 
 
-class Plan(NamedTuple):
+class TrialPlan(NamedTuple):
     times: int
     min_pass: float
     tape: Tape | None
@@ -104,12 +104,12 @@ class Plan(NamedTuple):
     live_tools: tuple[str, ...]
 
 
-class Case:
+class TrialRunner:
     def __init__(self, item: pytest.Item, budget: Budget | None) -> None:
         self._item, self._budget = item, budget
-        self._plan: Plan | None = None
+        self._plan: TrialPlan | None = None
         self._trial = Trial(None)
-        self._outcomes: list[Outcome] = []
+        self._outcomes: list[TrialOutcome] = []
         self._tool_names: set[str] = set()
         self._shown = ""
         """The tree and the traceback of the first trial that failed."""
@@ -179,14 +179,14 @@ class Case:
         if not self._goes_on:
             self._judge(self._plan)
 
-    def _note(self, outcome: Outcome) -> None:
+    def _note(self, outcome: TrialOutcome) -> None:
         self._outcomes.append(outcome)
         if self._trial.player:
             self._tool_names |= self._trial.player.tool_names
         if self._budget:
             self._budget.add(outcome.cost_usd)
 
-    def _judge(self, plan: Plan) -> None:
+    def _judge(self, plan: TrialPlan) -> None:
         __tracebackhide__ = True
         self._is_judged = True
         for warning in self._trial.player.unknown_names(self._tool_names) if self._trial.player else ():
@@ -224,7 +224,7 @@ class Case:
         return config.stash[_LOOP]
 
 
-def _plan_of(item: pytest.Item) -> Plan:
+def _plan_of(item: pytest.Item) -> TrialPlan:
     """A marker on a parameter or a function overrides the arguments of one on its class or module."""
     __tracebackhide__ = True
     fixtures = getattr(item, "fixturenames", ())
@@ -252,7 +252,7 @@ def _plan(
     model: str = "live",
     stubs: Stubs | None = None,
     live_tools: tuple[str, ...] = (),
-) -> Plan:
+) -> TrialPlan:
     if type(times) is not int or times < 1:
         raise ValueError(f"times must be a whole number of 1 or more, not {times!r}")
     if not isinstance(min_pass, int | float) or not 0 <= min_pass <= 1:
@@ -264,7 +264,7 @@ def _plan(
     names = (live_tools,) if isinstance(live_tools, str) else tuple(live_tools)
     recording = None if tape is None else Tape(_find(item, Path(tape).expanduser()))
     times = options.value(item.config, "--trials-times") or times
-    return Plan(times, min_pass, recording, model == "recorded", checked_stubs(stubs, names), names)
+    return TrialPlan(times, min_pass, recording, model == "recorded", checked_stubs(stubs, names), names)
 
 
 def _find(item: pytest.Item, tape: Path) -> Path:
@@ -272,7 +272,7 @@ def _find(item: pytest.Item, tape: Path) -> Path:
     return next(filter(Path.exists, places), places[0])
 
 
-def _player(plan: Plan, tape: Tape) -> Player:
+def _player(plan: TrialPlan, tape: Tape) -> Player:
     """The only task on a tape is the one that the test stands for, whatever the test calls its agent."""
     tops = [node for node in tape.agents if node.parent is None]
     agent = tops[0].label if len(tops) == 1 and not tape.outside.calls else None

@@ -11,7 +11,7 @@ class ReadError(Exception):
 _MAX_WARNINGS = 20
 
 
-class Report:
+class Diagnostics:
     """A warning means that data is missing from the result. A note only explains the result."""
 
     def __init__(self) -> None:

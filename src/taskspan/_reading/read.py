@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from datetime import date, timedelta
 from typing import Any
 
-from taskspan._reading.diagnostics import ReadError, Report
+from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.query.filters import Filter, with_labels
 from taskspan._reading.query.lookup import open_source
 from taskspan._reading.query.search import find_whole_tasks
 from taskspan._reading.times import time_range
 from taskspan._reading.tree import content
 from taskspan._reading.tree.content import Content
-from taskspan._reading.tree.nodes import Step, steps_of
+from taskspan._reading.tree.nodes import Node, steps_of
 from taskspan._reading.tree.score import value_text
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
@@ -49,7 +49,7 @@ def read(
 
 
 def _tasks(source: str, wanted: Filter) -> Iterator[Task]:
-    report = Report()
+    report = Diagnostics()
     try:
         trees = find_whole_tasks(open_source(source, report), wanted, report)
         tree = next(trees, None)
@@ -66,15 +66,15 @@ def as_task(tree: TaskTree) -> Task:
     """`tree` must have its content."""
     steps = steps_of(tree)
     # Each step's entries include those of the steps below it. Children come first, and `None` is the task.
-    calls: defaultdict[Step | None, list[tuple[int, ModelCall | ToolCall]]] = defaultdict(list)
-    subagents: defaultdict[Step | None, list[tuple[int, Task]]] = defaultdict(list)
-    symptoms: defaultdict[Step | None, list[str]] = defaultdict(list)
-    with_content: set[Step | None] = set()
+    calls: defaultdict[Node | None, list[tuple[int, ModelCall | ToolCall]]] = defaultdict(list)
+    subagents: defaultdict[Node | None, list[tuple[int, Task]]] = defaultdict(list)
+    symptoms: defaultdict[Node | None, list[str]] = defaultdict(list)
+    with_content: set[Node | None] = set()
     shared: dict[str, Any] = {"task_id": tree.task_id, "trace_id": tree.trace.id}
     shared |= {"user_id": tree.user_id, "conversation_id": tree.conversation_id}
     labels = tree.labels
 
-    def below(step: Step | None) -> dict[str, Any]:
+    def below(step: Node | None) -> dict[str, Any]:
         ordered = [call for _, call in sorted(calls[step], key=lambda each: each[0])]
         return {
             "model_calls": tuple(call for call in ordered if isinstance(call, ModelCall)),
@@ -130,7 +130,7 @@ def as_task(tree: TaskTree) -> Task:
     )
 
 
-def _model_call(step: Step) -> ModelCall:
+def _model_call(step: Node) -> ModelCall:
     span, spend = step.span, step.span.spend
     return ModelCall(
         model=span.subject,
@@ -143,7 +143,7 @@ def _model_call(step: Step) -> ModelCall:
     )
 
 
-def _tool_call(step: Step) -> ToolCall:
+def _tool_call(step: Node) -> ToolCall:
     span = step.span
     arguments = content.received(span)
     return ToolCall(

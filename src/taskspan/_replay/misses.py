@@ -8,9 +8,9 @@ from taskspan._messages.hashes import message_essence
 from taskspan._messages.history import shared_length
 from taskspan._replay.tape import entries
 from taskspan._replay.tape.keys import RequestKey, compared_fields, value_key
-from taskspan._replay.tape.reader import Node
+from taskspan._replay.tape.reader import RecordedAgent
 from taskspan._replay.tape.secrets import without_keys
-from taskspan._replay.tape.values import bare
+from taskspan._replay.tape.values import untagged
 
 _MAX_LINES = 30
 _WIDTH = 160
@@ -22,14 +22,16 @@ class ReplayMiss(Exception):
     """A replay met a call that its tape cannot answer. The real tool did not run, and nothing was sent."""
 
 
-def nearest_tool(name: str, arguments: Any, within: str | None, own: list[Node], everyone: list[Node]) -> str:
+def nearest_tool(
+    name: str, arguments: Any, within: str | None, own: list[RecordedAgent], everyone: list[RecordedAgent]
+) -> str:
     found = [(node, tool) for node in everyone for tool in node.tools]
     found.sort(key=lambda each: (each[1].name != name, each[0] not in own))
     if not found:
         return "The tape has no tool calls."
     wanted = f"{name}{value_key(arguments)}"[:_COMPARED_CHARACTERS]
 
-    def likeness(each: tuple[Node, entries.Tool]) -> tuple[bool, float, bool]:
+    def likeness(each: tuple[RecordedAgent, entries.ToolLine]) -> tuple[bool, float, bool]:
         node, tool = each
         recorded = f"{tool.name}{value_key(tool.arguments)}"[:_COMPARED_CHARACTERS]
         return tool.name == name, difflib.SequenceMatcher(None, wanted, recorded).ratio(), node in own
@@ -37,7 +39,7 @@ def nearest_tool(name: str, arguments: Any, within: str | None, own: list[Node],
     node, tool = max(found[:_MAX_COMPARED], key=likeness)
     lines = [f"The nearest recording is {shown(tool.name, tool.arguments)}, {where(node)}."]
     if tool.name == name and value_key(tool.arguments) != value_key(arguments):
-        lines.append(_difference(bare(tool.arguments), bare(arguments)))
+        lines.append(_difference(untagged(tool.arguments), untagged(arguments)))
     elif tool.name == name and node not in own and node.entry.name:
         lines.append(f"To answer from that agent, pass agent={node.label!r}.")
     elif tool.name == name and tool.within != within:
@@ -45,7 +47,7 @@ def nearest_tool(name: str, arguments: Any, within: str | None, own: list[Node],
     return "\n".join(lines)
 
 
-def nearest_request(key: RequestKey, body: dict[str, Any], nodes: list[Node]) -> str:
+def nearest_request(key: RequestKey, body: dict[str, Any], nodes: list[RecordedAgent]) -> str:
     found = [(node, each) for node in nodes for each in node.exchanges if each.request.path == key.path]
     if not found:
         return "The tape has no such request."
@@ -73,7 +75,7 @@ def shown(name: str, arguments: Any) -> str:
     return f"{name}({_short(value_key(arguments))})"
 
 
-def where(node: Node) -> str:
+def where(node: RecordedAgent) -> str:
     return f"in the agent {node.label}" if node.entry.name else node.label
 
 

@@ -18,8 +18,8 @@ from taskspan._replay.signatures import encode_arguments
 from taskspan._replay.stubs import Stubs, stand_in, stubbed, why_unfit
 from taskspan._replay.tape import entries
 from taskspan._replay.tape.keys import compared_request, fits_masked, request_key
-from taskspan._replay.tape.reader import Call, Exchange, Tape, listed, responses_of, tool_key
-from taskspan._replay.tape.values import NotStored, bare, encode, states_in
+from taskspan._replay.tape.reader import Call, RecordedExchange, Tape, listed, responses_of, tool_key
+from taskspan._replay.tape.values import NotStored, encode, states_in, untagged
 from taskspan._tracing import hooks
 from taskspan._tracing.context import current_scope
 from taskspan._tracing.hooks import MESSAGES, Invocation, Overrides, RawRequest
@@ -147,19 +147,19 @@ class Player(Observer):
         with self._lock:
             return self._matcher.match_of(agent)
 
-    def _recorded_response(self, request: RawRequest, body: dict[str, Any]) -> entries.Response:
+    def _recorded_response(self, request: RawRequest, body: dict[str, Any]) -> entries.ResponseLine:
         key, match = request_key(request.path, body), self._match(request.agent)
         shape = (request.path, len(key.messages))
 
         def fits(call: Call) -> bool:
-            if not isinstance(call, Exchange) or (call.request.path, len(call.message_keys)) != shape:
+            if not isinstance(call, RecordedExchange) or (call.request.path, len(call.message_keys)) != shape:
                 return False
             return fits_masked(compared_request(call.body), compared_request(body))
 
         with self._lock:
             found = self._matcher.next_call(match, key) or self._next_masked(match, fits)
             times = self._matcher.times_recorded(match, key)
-        if not isinstance(found, Exchange) or found.response is None:
+        if not isinstance(found, RecordedExchange) or found.response is None:
             nearest = _too_often(times) or misses.nearest_request(key, body, [*match.candidates, *self._everyone])
             raise self.miss(f"This request to {request.path} is not on the tape, {_where(request.agent)}.\n{nearest}")
         return found.response
@@ -238,16 +238,16 @@ class Player(Observer):
 
     def _recorded_tool(
         self, tool: ToolRecord, invocation: Invocation, arguments: Any, this: str
-    ) -> tuple[entries.Tool | None, int]:
+    ) -> tuple[entries.ToolLine | None, int]:
         """Gives the next recording of the call, and how many there are in all."""
         match, key = self._match(tool.agent), tool_key(tool.name, arguments, tool.within)
         # A tape that was made from a trace also has the arguments that repeat a default.
         with_defaults = tool_key(tool.name, encode(invocation.arguments), tool.within)
 
         def fits(call: Call) -> bool:
-            if not isinstance(call, entries.Tool) or (call.name, call.within) != (tool.name, tool.within):
+            if not isinstance(call, entries.ToolLine) or (call.name, call.within) != (tool.name, tool.within):
                 return False
-            return fits_masked(bare(call.arguments), bare(arguments))
+            return fits_masked(untagged(call.arguments), untagged(arguments))
 
         with self._lock:
             if conflicting := self._matcher.conflicting(match, key):
@@ -257,7 +257,7 @@ class Player(Observer):
                 or self._matcher.next_call(match, with_defaults)
                 or self._next_masked(match, fits)
             )
-            return found if isinstance(found, entries.Tool) else None, self._matcher.times_recorded(match, key)
+            return found if isinstance(found, entries.ToolLine) else None, self._matcher.times_recorded(match, key)
 
     def _stub(self, tool: ToolRecord, invocation: Invocation, function: Any, this: str) -> Callable[..., Any]:
         stub = self._stubs[tool.name]

@@ -32,7 +32,7 @@ from taskspan._replay.tape.secrets import NO_ORGANIZATION, UUID, without_keys, w
 from taskspan._replay.tape.tape_folder import TAPES
 from taskspan._replay.tape.values import encode
 from taskspan._tracing.hooks import COUNT_TOKENS, MESSAGES, Invocation, RawRequest
-from taskspan._tracing.wrapping import Step, traced
+from taskspan._tracing.wrapping import CallWrapper, traced
 
 _RETRIED = (408, 409, 429)
 
@@ -67,7 +67,7 @@ class Recorder(Observer):
         if isinstance(record, AgentRecord) and (agent := self._id_of(record)):
             error = record.failure.cause if record.failure else None
             raised = exceptions.describe(error) if isinstance(error, Exception) else None
-            self.write(entries.Result(agent, encode(record.result), raised))
+            self.write(entries.ResultLine(agent, encode(record.result), raised))
             self._last_request.pop(agent, None)
         elif isinstance(record, ModelRecord) and record in self._requests:
             self._add_response(self._requests.pop(record), record)
@@ -93,12 +93,12 @@ class Recorder(Observer):
         if request.body and response.body and response.status < 500 and response.status not in _RETRIED:
             self._note_organizations([response])
             number = self._add_request(request.agent, request.path, request.body)
-            self.write(entries.Response(number, response.status, response.body))
+            self.write(entries.ResponseLine(number, response.status, response.body))
 
     @guarded
     def _recording(self, tool: ToolRecord, invocation: Invocation, function: Callable[..., Any]) -> Callable[..., Any]:
         arguments, agent = encode_arguments(*invocation), self._id_of(tool.agent)
-        entry = entries.Tool(self._next_id(), tool.name, arguments, agent, tool.within, tool.call_id)
+        entry = entries.ToolLine(self._next_id(), tool.name, arguments, agent, tool.within, tool.call_id)
         # `call_tool` is the only layer that calls the very function which the application named.
         entry.span, entry.dispatched = _span_name(tool), function is invocation.function
         return traced(function, lambda *_: _ToolRecording(self, entry))
@@ -108,7 +108,7 @@ class Recorder(Observer):
         is_new = (agent, tool.name) not in self._inferred
         if self.is_open and is_new and tool.source != semconv.TASKSPAN_TOOL_SOURCE_SERVER:
             self._inferred.add((agent, tool.name))
-            self.write(entries.Inferred(tool.name, agent))
+            self.write(entries.InferredLine(tool.name, agent))
             warn_once(
                 ("inferred", tool.name, None if self._shared else self.path),
                 "The tool %r was only inferred from the conversation, so a replay cannot answer it. Decorate it with "
@@ -127,7 +127,9 @@ class Recorder(Observer):
                 name: self._part(fields.pop(name)) for name in ("system", "tools") if name in fields
             }
             own = [self._part(message) for message in messages[shared:]]
-            entry = entries.Request(self._next_id(), path, fields, own, parts, agent, after if shared else None, shared)
+            entry = entries.RequestLine(
+                self._next_id(), path, fields, own, parts, agent, after if shared else None, shared
+            )
             self.write(msgspec.structs.replace(entry, **hashes))
             self._last_request[agent] = (entry.id, messages)
         return entry.id
@@ -137,11 +139,11 @@ class Recorder(Observer):
         self._note_organizations([attempt.raw for attempt in call.attempts if attempt.raw])
         if not responses or not ((last := responses.pop()).body or last.events or last.broken):
             return
-        entry = entries.Response(request, last.status, last.body, last.events or None, last.broken)
+        entry = entries.ResponseLine(request, last.status, last.body, last.events or None, last.broken)
         entry.model = call.reply.message.get("model") if call.reply else None
         entry.cost_usd, entry.span = call.cost_usd, _span_name(call)
         entry.earlier = [
-            entries.Attempt(each.status, each.body, each.events or None, each.broken, each.is_retried)
+            entries.RecordedAttempt(each.status, each.body, each.events or None, each.broken, each.is_retried)
             for each in responses
         ]
         self.write(entry)
@@ -191,7 +193,7 @@ class Recorder(Observer):
         with self._lock:
             parent = self._id_of(agent.agent)
             number = self._agents[agent] = self._next_id()
-            entry = entries.Agent(number, agent.name, parent, within, agent.task_id, brief, _span_name(agent))
+            entry = entries.AgentLine(number, agent.name, parent, within, agent.task_id, brief, _span_name(agent))
             entry.sensitive = [each for each in agent.sensitive if not (agent.agent and each in agent.agent.sensitive)]
             self.write(entry)
         return number
@@ -200,12 +202,12 @@ class Recorder(Observer):
         key = hashlib.sha256(_to_json(value).encode("utf-8", "surrogatepass")).digest()
         if key not in self._parts:
             self._parts[key] = self._next_id()
-            self.write(entries.Part(self._parts[key], value))
+            self.write(entries.PartLine(self._parts[key], value))
         return self._parts[key]
 
 
-class _ToolRecording(Step):
-    def __init__(self, recorder: Recorder, entry: entries.Tool) -> None:
+class _ToolRecording(CallWrapper):
+    def __init__(self, recorder: Recorder, entry: entries.ToolLine) -> None:
         super().__init__(context.get_current())
         self._recorder, self._entry = recorder, entry
 

@@ -9,7 +9,7 @@ from typing import Any
 from taskspan._base.guard import ignoring_errors
 from taskspan._base.parameters import unevaluated_signature
 from taskspan._messages.hashes import canonical
-from taskspan._replay.tape.values import bare, encode
+from taskspan._replay.tape.values import encode, untagged
 
 if sys.version_info >= (3, 14):
     from annotationlib import Format
@@ -64,9 +64,9 @@ def encode_arguments(function: Any, arguments: Any) -> Any:
     if not isinstance(arguments, dict):
         return encode(arguments)
     defaults = {
-        name: canonical(bare(encode(each.default)))
+        name: canonical(untagged(encode(each.default)))
         for name, each in _parameters_only(function).parameters.items()
         if name in arguments and each.default is not each.empty
     }
-    same = {name for name, default in defaults.items() if canonical(bare(encode(arguments[name]))) == default}
+    same = {name for name, default in defaults.items() if canonical(untagged(encode(arguments[name]))) == default}
     return encode({name: value for name, value in arguments.items() if name not in same})

@@ -81,7 +81,7 @@ async def _listed(items: AsyncIterable[Any]) -> list[Any]:
 
 
 def stand_in(
-    function: Any, declaring: Any, entry: entries.Tool, ran_out: Callable[[], Exception]
+    function: Any, declaring: Any, entry: entries.ToolLine, ran_out: Callable[[], Exception]
 ) -> Callable[..., Any]:
     """`ran_out` gives what to raise at the point where the recorded call was cancelled. Raises `NotStored`."""
     items = [decode(item, result_type(declaring, of_items=True)) for item in entry.items or ()]

@@ -13,15 +13,15 @@ from opentelemetry.context import Context
 from taskspan._records.steps import AgentRecord
 from taskspan._tracing import settings
 from taskspan._tracing.run import RunState
-from taskspan._tracing.wrapping import Step, enter, leave
+from taskspan._tracing.wrapping import CallWrapper, enter, leave
 
 
 class Scope(NamedTuple):
     run: RunState | None = None
-    tool: Step | None = None
+    tool: CallWrapper | None = None
     """The tool that `run` is running, if any."""
 
-    loop: Step | None = None
+    loop: CallWrapper | None = None
     """The tool runner that is making `run`'s model calls, if any."""
 
 

@@ -11,7 +11,7 @@ from opentelemetry.trace import INVALID_SPAN_CONTEXT
 from taskspan import semconv
 from taskspan._base.guard import warn_once
 from taskspan._base.recent import lock
-from taskspan._content.rules.learned import Found
+from taskspan._content.rules.learned import LearnedValues
 from taskspan._messages.history import Digests
 from taskspan._records.steps import AgentRecord, Attributes
 from taskspan._records.task import Totals
@@ -71,7 +71,7 @@ class TaskState:
     def __init__(self, task_id: str) -> None:
         self.id = task_id
         self.sensitive: tuple[str, ...] = ()
-        self.found = Found()
+        self.found = LearnedValues()
         self.open_runs: dict[RunState, None] = {}
         self.root: AgentRecord | None = None
         """The task's outermost agent in this process."""

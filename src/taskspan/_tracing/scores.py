@@ -14,10 +14,10 @@ from taskspan._tracing import hooks, labels, settings
 from taskspan._tracing.carrier import Carrier, read_carrier
 from taskspan._tracing.context import current_agent, current_scope
 from taskspan._tracing.run import Run, TaskState
-from taskspan._tracing.spans import Operation, Output, short_text
+from taskspan._tracing.spans import Destination, LiveSpan, short_text
 
 if TYPE_CHECKING:
-    from taskspan._content.encoder import Content
+    from taskspan._content.encoder import ContentEncoder
 
 _BOOLEANS = {"true": True, "false": False}
 
@@ -46,8 +46,8 @@ class _Target(NamedTuple):
     labels: Labels = {}  # noqa: RUF012
 
 
-class _Score(Operation[ScoreRecord]):
-    def describe(self, content: "Content | None") -> Attributes:
+class _ScoreSpan(LiveSpan[ScoreRecord]):
+    def describe(self, content: "ContentEncoder | None") -> Attributes:
         comment = self.record.comment
         return {semconv.GEN_AI_EVALUATION_EXPLANATION: content.text(comment)} if content and comment else {}
 
@@ -67,7 +67,7 @@ def _score(name: str, given: object, task: object, comment: object, scorer: obje
     record = ScoreRecord(name, value, target.task.id, agent=current_agent())
     record.comment = None if comment is None else str(comment)
     record.scorer = None if scorer is None else short_text(scorer)
-    step = _Score(record, Output.of(settings.active), None, target.within)
+    step = _ScoreSpan(record, Destination.of(settings.active), None, target.within)
     step.task = target.task
     step.start_span(f"{semconv.SPAN_SCORE} {name}", _attributes(record, target))
     if hooks.installed:

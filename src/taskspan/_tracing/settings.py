@@ -30,7 +30,7 @@ SCOPE = "taskspan"
 
 
 @dataclass(frozen=True)
-class Memory:
+class ConversationCaches:
     """What is remembered from call to call. It outlasts a change of settings."""
 
     threads: Threads = field(default_factory=Threads)
@@ -53,7 +53,7 @@ class Settings:
     propagate_threads: bool = True
     metric_labels: tuple[str, ...] = ()
     control_flow: tuple[type[BaseException], ...] = ()
-    memory: Memory = field(default_factory=Memory)
+    memory: ConversationCaches = field(default_factory=ConversationCaches)
     inputs: RecordedInputs = field(default_factory=RecordedInputs)
     """Not kept over a change of settings: a span never points at one that was recorded under other rules."""
 
@@ -75,7 +75,7 @@ _SDK_CONTENT = "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE"
 _BOOLEANS = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0": False, "no": False, "off": False}
 
 
-class Choices(TypedDict, total=False):
+class SettingsArguments(TypedDict, total=False):
     tracer_provider: TracerProvider | None
     meter_provider: MeterProvider | None
     content: ContentMode

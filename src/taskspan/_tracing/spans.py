@@ -20,7 +20,7 @@ from taskspan._tracing.run import RunState, TaskState
 from taskspan._tracing.settings import SCOPE, Settings
 
 if TYPE_CHECKING:
-    from taskspan._content.encoder import Content
+    from taskspan._content.encoder import ContentEncoder
 
 R = TypeVar("R", bound=Record)
 
@@ -28,7 +28,7 @@ _SMALLEST_CAP = 16
 _MAX_NAME = 1024
 
 
-class Output(NamedTuple):
+class Destination(NamedTuple):
     """Where spans go, and with what content. A client's own options can change both."""
 
     settings: Settings
@@ -38,15 +38,15 @@ class Output(NamedTuple):
     @classmethod
     def of(
         cls, settings: Settings, provider: trace.TracerProvider | None = None, wants_content: bool = False
-    ) -> "Output":
+    ) -> "Destination":
         tracer = settings.tracer if provider is None else provider.get_tracer(SCOPE)
         return cls(settings, tracer, settings.content or ("masked" if wants_content else "off"))
 
 
-class Operation(Generic[R]):
+class LiveSpan(Generic[R]):
     """A record and its span. `run` is the agent that it counts for, and `within` has the parent span."""
 
-    def __init__(self, record: R, output: Output, run: RunState | None, within: Context) -> None:
+    def __init__(self, record: R, output: Destination, run: RunState | None, within: Context) -> None:
         self.record, self.output, self.settings, self.run, self.within = record, output, output.settings, run, within
         self.task: TaskState | None = run.task if run else None
         self.span: Span = INVALID_SPAN
@@ -86,12 +86,12 @@ class Operation(Generic[R]):
         """As much of the application's `value` as can be recorded, taken now because it may change."""
         return snapshot(value, self.settings.max_content_bytes)
 
-    def content(self, also_sensitive: tuple[str, ...] = ()) -> "Content | None":
+    def content(self, also_sensitive: tuple[str, ...] = ()) -> "ContentEncoder | None":
         """What turns values into attributes of the span, or `None` when it gets no content."""
         if not self.records_content:
             return None
         # Imported late: with its rules it takes longer to load than all the rest of tracing.
-        from taskspan._content.encoder import Content
+        from taskspan._content.encoder import ContentEncoder
 
         # The provider cuts longer values blindly, into invalid JSON. It has no public way to ask for its limits.
         limits = getattr(self.span, "_limits", None)
@@ -103,10 +103,10 @@ class Operation(Generic[R]):
             return None
         masker = None if self.output.content == "raw" else self.settings.masker
         if self.task is None:
-            return Content(masker, limit, also_sensitive)
-        return Content(masker, limit, also_sensitive + self.task.sensitive, self.task.found)
+            return ContentEncoder(masker, limit, also_sensitive)
+        return ContentEncoder(masker, limit, also_sensitive + self.task.sensitive, self.task.found)
 
-    def describe(self, content: "Content | None") -> Attributes:
+    def describe(self, content: "ContentEncoder | None") -> Attributes:
         """The attributes that the span gets at its end. It is called only for a span that is recorded."""
         raise NotImplementedError
 
@@ -169,7 +169,7 @@ def short_text(value: object) -> str:
     return well_formed(str(value)[:_MAX_NAME])
 
 
-def _mark_failed(span: Span, failure: Failure, content: "Content | None", at: int | None) -> None:
+def _mark_failed(span: Span, failure: Failure, content: "ContentEncoder | None", at: int | None) -> None:
     span.set_attribute(semconv.ERROR_TYPE, short_text(failure.type))
     if content is None or failure.cause is None:
         span.set_status(StatusCode.ERROR)
@@ -179,7 +179,7 @@ def _mark_failed(span: Span, failure: Failure, content: "Content | None", at: in
     span.set_status(StatusCode.ERROR, details[semconv.EXCEPTION_MESSAGE][:_MAX_NAME])
 
 
-def _exception(failure: Failure, content: "Content") -> dict[str, str]:
+def _exception(failure: Failure, content: "ContentEncoder") -> dict[str, str]:
     error = failure.cause
     if not isinstance(error, BaseException):
         return {semconv.EXCEPTION_TYPE: short_text(failure.type), semconv.EXCEPTION_MESSAGE: content.text(str(error))}

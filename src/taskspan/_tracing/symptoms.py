@@ -11,7 +11,7 @@ from taskspan._base.recent import lock
 from taskspan._messages.reply import Reply
 from taskspan._records.steps import ModelRecord, ToolRecord
 from taskspan._tracing.run import RunState
-from taskspan._tracing.spans import Operation, short_text
+from taskspan._tracing.spans import LiveSpan, short_text
 
 BY_STOP_REASON = {
     "max_tokens": semconv.TASKSPAN_SYMPTOM_NAME_MAX_TOKENS,
@@ -22,7 +22,7 @@ BY_STOP_REASON = {
 }
 
 
-def check_response(call: Operation[ModelRecord]) -> None:
+def check_response(call: LiveSpan[ModelRecord]) -> None:
     record = call.record
     stop_reason = record.reply.message.get("stop_reason") if record.reply else None
     if name := BY_STOP_REASON.get(str(stop_reason)):
@@ -31,7 +31,7 @@ def check_response(call: Operation[ModelRecord]) -> None:
         report(call, semconv.TASKSPAN_SYMPTOM_NAME_REFUSAL, "an attempt was refused, and another was made")
 
 
-def check_last_turn(call: Operation[ModelRecord], turn: int) -> None:
+def check_last_turn(call: LiveSpan[ModelRecord], turn: int) -> None:
     record = call.record
     if record.reply and record.reply.message.get("stop_reason") == "tool_use" and not record.request.forces_tool:
         detail = f"turn {turn}, the last allowed, still asks for tools"
@@ -45,7 +45,7 @@ def _has_refusal(reply: Reply) -> bool:
     )
 
 
-def check_cache(call: Operation[ModelRecord], digests: Callable[[], list[int]]) -> None:
+def check_cache(call: LiveSpan[ModelRecord], digests: Callable[[], list[int]]) -> None:
     record = call.record
     if not (record.request.body and record.reply and record.reply.complete and (usage := record.reply.usage())):
         return
@@ -55,7 +55,7 @@ def check_cache(call: Operation[ModelRecord], digests: Callable[[], list[int]]) 
         report(call, semconv.TASKSPAN_SYMPTOM_NAME_CACHE_BREAK, found.detail, cause=found.cause)
 
 
-def check_cost(call: Operation[Any]) -> None:
+def check_cost(call: LiveSpan[Any]) -> None:
     if call.run is None:
         return
     for run in call.run.and_above():
@@ -71,7 +71,7 @@ def check_cost(call: Operation[Any]) -> None:
         report(call, semconv.TASKSPAN_SYMPTOM_NAME_COST_LIMIT, detail, run=run)
 
 
-def check_for_loop(call: Operation[ToolRecord], fingerprint: int | None) -> None:
+def check_for_loop(call: LiveSpan[ToolRecord], fingerprint: int | None) -> None:
     """`fingerprint` is that of the arguments. Without one the call ends a streak, and starts none."""
     if (run := call.run) is None:
         return
@@ -86,7 +86,7 @@ def check_for_loop(call: Operation[ToolRecord], fingerprint: int | None) -> None
 
 
 def report(
-    call: Operation[Any],
+    call: LiveSpan[Any],
     name: str,
     detail: str,
     *,

@@ -36,7 +36,7 @@ def leave(token: Token[T]) -> None:
         return
 
 
-class Step:
+class CallWrapper:
     """Within `with step:` its context is current, and an exception that leaves the block ends it.
 
     A generator enters once for each item, so that the consumer's own spans are not the step's children.
@@ -83,7 +83,7 @@ class Step:
             leave(self._token)
 
 
-Begin = Callable[[Arguments, Keywords], Step | None]
+Begin = Callable[[Arguments, Keywords], CallWrapper | None]
 """Starts the step of one call. `None` lets the function run as it is."""
 
 
@@ -199,7 +199,7 @@ def _coroutine(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]
     return call
 
 
-async def _awaited(step: Step, work: Callable[[], Awaitable[Any]]) -> Any:
+async def _awaited(step: CallWrapper, work: Callable[[], Awaitable[Any]]) -> Any:
     with step:
         result = await work()
     return step.returned(result)
@@ -232,7 +232,7 @@ def generator_step(function: Callable[..., Any], begin: Begin) -> Callable[..., 
 
 def async_generator_step(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     async def call(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        step = begin(args, kwargs) or Step(context.get_current())
+        step = begin(args, kwargs) or CallWrapper(context.get_current())
         with step:
             inner = step.body(function)(*args, **kwargs)
         resume, value = inner.asend, None

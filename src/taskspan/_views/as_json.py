@@ -7,7 +7,7 @@ from taskspan._content.plain import plain
 from taskspan._reading.times import iso
 from taskspan._reading.tree import content
 from taskspan._reading.tree.inputs import UNKNOWN_START, Inputs
-from taskspan._reading.tree.nodes import Step
+from taskspan._reading.tree.nodes import Node
 from taskspan._reading.tree.score import Score
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._reading.tree.totals import totals_as_json
@@ -49,7 +49,7 @@ def describe_score(score: Score) -> dict[str, Any]:
     return fields | {"time": iso(score.time)}
 
 
-def describe_step(step: Step) -> dict[str, Any]:
+def describe_step(step: Node) -> dict[str, Any]:
     span = step.span
     return {
         **step.reference(),
@@ -66,7 +66,7 @@ def describe_step(step: Step) -> dict[str, Any]:
     }
 
 
-def describe_content(step: Step, inputs: Inputs, *, whole: bool) -> dict[str, Any]:
+def describe_content(step: Node, inputs: Inputs, *, whole: bool) -> dict[str, Any]:
     """With `whole`, a model call has all that it saw. Otherwise it has what was new on its turn."""
     span = step.span
     error = {"error_message": span.error_message} if span.error_message else {}
@@ -105,6 +105,6 @@ def describe_content(step: Step, inputs: Inputs, *, whole: bool) -> dict[str, An
     }
 
 
-def _request(step: Step) -> dict[str, Any]:
+def _request(step: Node) -> dict[str, Any]:
     keys = (key for key in step.span.attributes if key.startswith(("gen_ai.request.", "anthropic.thinking.")))
     return {key: plain(step.span.attributes[key]) for key in keys}

@@ -12,7 +12,7 @@ from taskspan._content import marks
 from taskspan._reading.times import iso
 from taskspan._reading.tree.content import MISSING_PART, Message, Part, as_parts, as_text, is_recorded, part_text
 from taskspan._reading.tree.inputs import numbered
-from taskspan._reading.tree.nodes import Step
+from taskspan._reading.tree.nodes import Node
 from taskspan._reading.tree.score import Score, value_text
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
@@ -150,7 +150,7 @@ def has_content(task: TaskTree) -> bool:
     return any(map(is_recorded, task.spans))
 
 
-def columns(step: Step) -> Columns:
+def columns(step: Node) -> Columns:
     span, totals = step.span, step.totals
     used = totals.input_tokens or totals.output_tokens
     state = "unfinished" if span.unfinished else "paused" if span.paused else span.stopped
@@ -167,7 +167,7 @@ def columns(step: Step) -> Columns:
     )
 
 
-def error_line(step: Step) -> str:
+def error_line(step: Node) -> str:
     return ": ".join(filter(None, (step.span.error_type, step.span.error_message)))
 
 

@@ -23,7 +23,7 @@ from taskspan._reading.tree.nodes import steps_of
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._replay.recorder import as_line, header
 from taskspan._replay.tape import entries
-from taskspan._replay.tape.reader import Node, Tape, TapeError, listed
+from taskspan._replay.tape.reader import RecordedAgent, Tape, TapeError, listed
 from taskspan._views.terminal.console import Terminal, TerminalReport
 from taskspan._views.units import counted
 
@@ -31,7 +31,7 @@ _MASKING = "Masking"
 _BINARY = re.compile(r'"type":"base64"|"\$":"byte')
 
 
-class _Excerpt(NamedTuple):
+class _TapeExcerpt(NamedTuple):
     lines: list[entries.Entry]
     sensitive: list[str]
     missing: list[str]
@@ -111,7 +111,7 @@ def _folders(given: Path | None, where: str | None) -> list[Path]:
     return [given] if given else [Path(each).expanduser() for each in usual if each]
 
 
-def _from_task(task: TaskTree, run: str, folders: list[Path], agent: str | None) -> _Excerpt:
+def _from_task(task: TaskTree, run: str, folders: list[Path], agent: str | None) -> _TapeExcerpt:
     if len(task.members) > 1:
         raise CommandError(f"{run} stands for {len(task.members)} tasks: name one by its task id")
     task = task.members[0] if task.members else task
@@ -134,10 +134,10 @@ def _from_task(task: TaskTree, run: str, folders: list[Path], agent: str | None)
         "No tape of this task was found (--tapes names their folder), so this one is made from the trace. It has no "
         "requests or responses, so the model must be live, and its values are plain JSON, masked as in the trace."
     )
-    return _Excerpt(lines, [], [no_tape, *missing])
+    return _TapeExcerpt(lines, [], [no_tape, *missing])
 
 
-def _from_tape(tape: Tape, task_id: str | None, agent: str | None) -> _Excerpt:
+def _from_tape(tape: Tape, task_id: str | None, agent: str | None) -> _TapeExcerpt:
     """Tasks that share a trace share its tape."""
     tops = [node for node in tape.agents if node.parent is None and task_id in (None, node.entry.task_id)]
     nodes = [node for top in tops for node in top.and_below()]
@@ -147,12 +147,12 @@ def _from_tape(tape: Tape, task_id: str | None, agent: str | None) -> _Excerpt:
     elif task_id is None:
         tops.append(tape.outside)
     lines = lines_from_tape(tape, tops)
-    inferred = sorted({line.name for line in lines if isinstance(line, entries.Inferred)})
+    inferred = sorted({line.name for line in lines if isinstance(line, entries.InferredLine)})
     missing = [f"Tool {name} had no @taskspan.tool or call_tool: add one, and give it a stub." for name in inferred]
-    return _Excerpt(lines, sensitive, missing)
+    return _TapeExcerpt(lines, sensitive, missing)
 
 
-def _pick(tape: Tape, nodes: list[Node], name: str) -> Node:
+def _pick(tape: Tape, nodes: list[RecordedAgent], name: str) -> RecordedAgent:
     try:
         found = [node for node in tape.pick(name) if node in nodes]
     except TapeError:
@@ -164,7 +164,7 @@ def _pick(tape: Tape, nodes: list[Node], name: str) -> Node:
 
 def _name(lines: list[entries.Entry], agent: str | None) -> str:
     """From the masked lines, since a task's id may be someone's address."""
-    task_id = next((line.task_id for line in lines if isinstance(line, entries.Agent)), None) or "task"
+    task_id = next((line.task_id for line in lines if isinstance(line, entries.AgentLine)), None) or "task"
     words = f"{task_id[:60]}-{agent[:30]}" if agent else task_id[:60]
     return re.sub("[^A-Za-z0-9_]+", "-", words).strip("-") or "task"
 

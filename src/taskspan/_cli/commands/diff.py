@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from taskspan._cli import options
-from taskspan._reading.analysis.compare import Change, Parting, Side, changes, first_parting, narrowed, pseudonyms_of
+from taskspan._reading.analysis.compare import Change, Divergence, Side, changes, first_parting, narrowed, pseudonyms_of
 from taskspan._reading.tree.nodes import steps_of
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._reading.tree.totals import is_lower_bound
@@ -74,7 +74,7 @@ def command(
     _print_totals(out, a, b)
 
 
-def _parting_as_json(parting: Parting) -> dict[str, Any]:
+def _parting_as_json(parting: Divergence) -> dict[str, Any]:
     return {
         "what": parting.what,
         "a": parting.step_a and parting.step_a.reference() | {"value": parting.a},
@@ -98,7 +98,7 @@ def _print_changes(out: Terminal, changed: list[Change]) -> None:
             out.say((f"{len(change.details) - _MAX_DETAILS:,} more lines; --json has them all", "dim"), indent="  ")
 
 
-def _print_parting(out: Terminal, parting: Parting | None) -> None:
+def _print_parting(out: Terminal, parting: Divergence | None) -> None:
     if not parting or not (step := parting.step_a or parting.step_b):
         out.say("The runs take the same steps, with no difference in what is recorded of them.")
         return

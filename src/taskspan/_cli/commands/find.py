@@ -13,7 +13,7 @@ from taskspan._cli.errors import CommandError
 from taskspan._reading.analysis.fact_trace import FactTrace, Sighting, trace_fact
 from taskspan._reading.query.lookup import is_url
 from taskspan._reading.query.text_search import TextSearch
-from taskspan._reading.tree.nodes import Step, steps_of
+from taskspan._reading.tree.nodes import Node, steps_of
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._views import units, wording
 from taskspan._views.terminal.console import Terminal, TerminalReport
@@ -115,15 +115,15 @@ def _remarks(task: TaskTree, found: FactTrace, damaged: bool) -> list[str]:
     return remarks
 
 
-def _place(where: str, step: Step) -> str:
+def _place(where: str, step: Node) -> str:
     return f"{where} of {step.label.removeprefix(where.split()[0] + ' ') if step.span.kind != 'model' else step.label}"
 
 
-def _named(step: Step) -> str:
+def _named(step: Node) -> str:
     return f"{step.label} ({step.id})"
 
 
-def _some(steps: list[Step]) -> str:
+def _some(steps: list[Node]) -> str:
     more = f" and {len(steps) - _MAX_NAMED:,} more" if len(steps) > _MAX_NAMED else ""
     return ", ".join(map(_named, steps[:_MAX_NAMED])) + more
 

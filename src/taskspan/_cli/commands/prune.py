@@ -11,7 +11,7 @@ from taskspan._base.environment import variable
 from taskspan._cli import options
 from taskspan._cli.errors import CommandError
 from taskspan._files.folder import TRACES, Kind, OwnFile, own_files
-from taskspan._reading.diagnostics import ReadError, Report
+from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.query.lookup import is_url, traces_named
 from taskspan._reading.query.score_join import scores_of_traces
 from taskspan._reading.stores.files import Files
@@ -99,7 +99,7 @@ def _own_files(path: Path, kinds: tuple[Kind, ...] = (TRACES, TAPES)) -> list[Ow
     return found
 
 
-def _files_of_task(task: str, where: str, ours: list[Path], report: Report) -> set[Path]:
+def _files_of_task(task: str, where: str, ours: list[Path], report: Diagnostics) -> set[Path]:
     """A tape is named after its trace, which may be in another folder or already gone."""
     tapes = [path for path in ours if path.name.endswith(TAPES.suffix)]
     found = {tape for tape in tapes if task in task_ids_on(tape)}
@@ -114,7 +114,7 @@ def _files_of_task(task: str, where: str, ours: list[Path], report: Report) -> s
     return found | {Path(path) for paths in traces.values() for path in paths}
 
 
-def _traces_of(task: str, where: str, report: Report) -> dict[str, list[str]]:
+def _traces_of(task: str, where: str, report: Diagnostics) -> dict[str, list[str]]:
     files = Files(where, report)
     traces = traces_named(files, task)
     task_ids = sorted(set().union(*traces.values()))
@@ -127,7 +127,7 @@ def _traces_of(task: str, where: str, report: Report) -> dict[str, list[str]]:
     return {trace_id: files.paths_of(trace_id) for trace_id in [*traces, *scores]}
 
 
-def _files_of_user(user: str, where: str, ours: list[Path], report: Report) -> set[Path]:
+def _files_of_user(user: str, where: str, ours: list[Path], report: Diagnostics) -> set[Path]:
     """Every trace with a span of the user, the scores that were given to its tasks by id, and their tapes."""
     files = Files(where, report)
     trace_ids, task_ids, others = set(), set(), set()

@@ -27,7 +27,7 @@ from taskspan._export.otlp.sqlite import DISK_ERRORS, cause, is_damage
 from taskspan._export.provisional import FileFilter
 from taskspan._files import copies
 from taskspan._files.json_documents import read_documents
-from taskspan._reading.diagnostics import Report
+from taskspan._reading.diagnostics import Diagnostics
 from taskspan._reading.stores.prefilter import trace_files
 from taskspan._views.terminal.console import Terminal, TerminalReport
 from taskspan._views.units import counted
@@ -83,7 +83,7 @@ class _StoppedError(Exception):
 
 
 class _Push:
-    def __init__(self, endpoint: Endpoint, wait: float, bar: Progress, report: Report) -> None:
+    def __init__(self, endpoint: Endpoint, wait: float, bar: Progress, report: Diagnostics) -> None:
         self.sender = Sender(endpoint, self._on_rejected)
         self.refused: Counter[str] = Counter()
         """Spans that will never be accepted, by cause."""

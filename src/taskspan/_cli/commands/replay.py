@@ -15,12 +15,12 @@ from taskspan._cli import tapes
 from taskspan._cli.errors import CODE, CommandError, load_function
 from taskspan._cli.options import DEFAULT_FOLDER, Json
 from taskspan._evals.briefs import UNCHANGED, arguments_for
-from taskspan._evals.trials import Outcome, Trial, as_text, finished
+from taskspan._evals.trials import Trial, TrialOutcome, as_text, finished
 from taskspan._reading.query.text_search import folded
 from taskspan._replay.player import Player
 from taskspan._replay.stubs import Stubs, checked_stubs
-from taskspan._replay.tape.reader import Node, Tape, TapeError, listed
-from taskspan._replay.tape.values import bare
+from taskspan._replay.tape.reader import RecordedAgent, Tape, TapeError, listed
+from taskspan._replay.tape.values import untagged
 from taskspan._setup import configure, flush, install_hooks
 from taskspan._tracing.run import Run
 from taskspan._views.terminal.console import Terminal
@@ -82,7 +82,7 @@ def command(
             bound = _arguments(function, node, changed)
             return function(*bound.args, **bound.kwargs)
 
-        trials: list[Outcome] = []
+        trials: list[TrialOutcome] = []
         tool_names: set[str] = set()
         # All trials share one loop, since the user's module may hold one async client.
         with asyncio.Runner() as loop:
@@ -109,7 +109,7 @@ def command(
         raise CommandError("the agent did not run to its end")
 
 
-def _run_trial(trial: Trial, work: Callable[[], Any], judge: Judge | None) -> Outcome:
+def _run_trial(trial: Trial, work: Callable[[], Any], judge: Judge | None) -> TrialOutcome:
     tracer, result, error = trace.get_tracer("taskspan-replay"), None, None
     # One trace for each trial, even if the function opens no agent or several.
     with tracer.start_as_current_span("replay", record_exception=False, set_status_on_exception=False) as span:
@@ -129,14 +129,14 @@ def _run_trial(trial: Trial, work: Callable[[], Any], judge: Judge | None) -> Ou
 
 def _describe(terminal: Terminal, recording: Tape, agent: str | None, as_json: bool) -> None:
     if agent is not None:
-        terminal.json(bare(_pick(recording, agent).entry.brief))
+        terminal.json(untagged(_pick(recording, agent).entry.brief))
     elif as_json:
         terminal.json([tapes.describe_agent(node) for node in recording.agents])
     else:
         tapes.print_agents(terminal, recording)
 
 
-def _pick(recording: Tape, name: str | None) -> Node:
+def _pick(recording: Tape, name: str | None) -> RecordedAgent:
     try:
         nodes = [node for node in recording.agents if node.parent is None] if name is None else recording.pick(name)
     except TapeError as error:
@@ -173,7 +173,7 @@ def _read_brief(path: Path) -> Any:
         raise CommandError(f"{path} is not valid JSON: {error}") from None
 
 
-def _arguments(function: Callable[..., Any], node: Node, changed: Any) -> Any:
+def _arguments(function: Callable[..., Any], node: RecordedAgent, changed: Any) -> Any:
     try:
         return arguments_for(function, node.entry.brief, changed)
     except ValueError as error:

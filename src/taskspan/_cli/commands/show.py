@@ -8,11 +8,11 @@ import typer
 
 from taskspan._cli import options
 from taskspan._cli.errors import CommandError, writing
-from taskspan._reading.diagnostics import Report
+from taskspan._reading.diagnostics import Diagnostics
 from taskspan._reading.query.filters import Filter
 from taskspan._reading.tree import dialogue
 from taskspan._reading.tree.inputs import Inputs
-from taskspan._reading.tree.nodes import Step, find_step, steps_of
+from taskspan._reading.tree.nodes import Node, find_step, steps_of
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._views import wording
 from taskspan._views.as_json import describe_content, describe_score, describe_step, describe_task
@@ -76,7 +76,7 @@ def command(
         _print_task(out, task, steps, full)
 
 
-def _print_task(out: Terminal, task: TaskTree, steps: list[Step], full: bool) -> None:
+def _print_task(out: Terminal, task: TaskTree, steps: list[Node], full: bool) -> None:
     tree.print_heading(out, task)
     out.row()
     tree.print_steps(out, task, steps, full=full)
@@ -108,7 +108,7 @@ def _follow(run: str, where: str | None, headers: list[str] | None, service: str
             return
         shown = state
         time.sleep(_FOLLOW_SECONDS)
-        (task,) = options.read_runs([run], where, headers, service, Report())
+        (task,) = options.read_runs([run], where, headers, service, Diagnostics())
 
 
 def print_tree(source: str, run: str) -> None:
@@ -120,12 +120,12 @@ def _show_conversation(
 ) -> None:
     # Imported late, so that a plain `show` starts sooner.
     from taskspan._reading.query.search import find_whole_tasks
-    from taskspan._views.terminal.listing import Exchange, print_conversation
+    from taskspan._views.terminal.listing import QuestionAndAnswer, print_conversation
 
     with TerminalReport() as report:
         source = options.source_of(where, headers, service, report)
         tasks = find_whole_tasks(source, Filter(conversation=conversation_id), report)
-        exchanges = [Exchange(task, dialogue.question(task), dialogue.answer(task)) for task in tasks]
+        exchanges = [QuestionAndAnswer(task, dialogue.question(task), dialogue.answer(task)) for task in tasks]
     if not exchanges:
         raise CommandError(f"{source.name} has no conversation {conversation_id!r}{source.reach}")
     if as_json:
@@ -137,7 +137,7 @@ def _show_conversation(
         print_conversation(Terminal(), conversation_id, exchanges)
 
 
-def _show_step(out: Terminal, task: TaskTree, step: Step, as_json: bool) -> None:
+def _show_step(out: Terminal, task: TaskTree, step: Node, as_json: bool) -> None:
     content = describe_content(step, Inputs(task.trace), whole=True)
     if as_json:
         out.json({"task_id": task.task_id, "trace_id": task.trace.id} | describe_step(step) | content)

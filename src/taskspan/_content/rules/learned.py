@@ -45,7 +45,7 @@ def canonical(value: str) -> str:
     return "".join(_words(value)) or value
 
 
-class Found:
+class LearnedValues:
     """The values found so far in one task. Its agents and threads share it. When it is full, the older half goes."""
 
     __slots__ = ("_bounded", "_labels", "_older", "additions")

@@ -14,7 +14,7 @@ KindOf = Callable[[str], str]
 Span = tuple[int, int]
 
 
-class Cell(NamedTuple):
+class TableField(NamedTuple):
     kind: str
     start: int
     end: int
@@ -94,7 +94,7 @@ def may_hold_one(view: str) -> bool:
     return "\n" in view or "\r" in view or (("[" in view or "(" in view) and ('"' in view or "'" in view))
 
 
-def cells(text: str, view: str, kind_of: KindOf) -> Iterator[Cell]:
+def cells(text: str, view: str, kind_of: KindOf) -> Iterator[TableField]:
     """The cells whose column has a kind."""
     if "\n" in view or "\r" in view:
         yield from _in_lines(text, view, kind_of)
@@ -102,7 +102,7 @@ def cells(text: str, view: str, kind_of: KindOf) -> Iterator[Cell]:
         yield from _in_lists(view, kind_of)
 
 
-def _in_lines(text: str, view: str, kind_of: KindOf) -> Iterator[Cell]:
+def _in_lines(text: str, view: str, kind_of: KindOf) -> Iterator[TableField]:
     """CSV, TSV, Markdown, and what database shells print."""
     done = alike = 0
     last = ("", 0)
@@ -145,7 +145,7 @@ def _in_lines(text: str, view: str, kind_of: KindOf) -> Iterator[Cell]:
         while len(row) > 1:
             for kind, span in zip(kinds, row, strict=False):
                 if kind:
-                    yield Cell(kind, *span, header, len(row) == len(kinds))
+                    yield TableField(kind, *span, header, len(row) == len(kinds))
             if not (rule := _RULE.match(view, done)):
                 break
             above = row
@@ -173,7 +173,7 @@ def _is_column(name: str, kind_of: KindOf) -> bool:
     return name.lower() in _COMMON_COLUMNS or bool(_COLUMN_NAME.fullmatch(name) and kind_of(name))
 
 
-def _without_delimiters(text: str, view: str, header: str, end: int, kind_of: KindOf) -> list[Cell]:
+def _without_delimiters(text: str, view: str, header: str, end: int, kind_of: KindOf) -> list[TableField]:
     """The cells of a data frame, or of a table with one column, under the `header` that ends at `end`."""
     if not _ONLY_NAMES.fullmatch(header):
         return []
@@ -183,7 +183,7 @@ def _without_delimiters(text: str, view: str, header: str, end: int, kind_of: Ki
     start = (end - len(header), first[0][1])
     found = _in_frame(view, header, first, _lines_below(text, view, end), kind_of)
     found = found or _in_one_column(view, header, _lines_below(text, view, end), kind_of)
-    return [Cell(kind, *span, start) for kind, span in found]
+    return [TableField(kind, *span, start) for kind, span in found]
 
 
 def _lines_below(text: str, view: str, position: int) -> Iterator[Span]:
@@ -292,7 +292,7 @@ def _row(view: str, position: int, pattern: re.Pattern[str], delimiter: str) -> 
     return row[:-1] if (has_border or delimiter == "  ") and row[-1][0] == row[-1][1] else row, position
 
 
-def _in_lists(view: str, kind_of: KindOf) -> Iterator[Cell]:
+def _in_lists(view: str, kind_of: KindOf) -> Iterator[TableField]:
     """Lists and tuples as JSON, Python and SQL write them."""
     kinds: list[str] = []
     header, position = (0, 0), 0
@@ -301,7 +301,7 @@ def _in_lists(view: str, kind_of: KindOf) -> Iterator[Cell]:
         if len(row) < 2:
             continue
         if len(row) == len(kinds):
-            yield from (Cell(kind, *span, header) for kind, span in zip(kinds, row, strict=True) if kind)
+            yield from (TableField(kind, *span, header) for kind, span in zip(kinds, row, strict=True) if kind)
             is_last = view[position - 1] in "])" and not _BETWEEN_ROWS.match(view, position)
             kinds = [] if is_last else kinds
             if len(row) > 2:
@@ -310,7 +310,7 @@ def _in_lists(view: str, kind_of: KindOf) -> Iterator[Cell]:
         if table := header_in(view[slice(*row[0])].replace("\t\t", "\t"), kind_of):
             yield from _in_list_of_lines(view, row[1:], *table)
         elif len(row) == 2 and (kind := pair_kind(names[0], names[1], kind_of)):
-            yield Cell(kind, *row[1])
+            yield TableField(kind, *row[1])
         elif len(row) != len(kinds) and (gap := _BEFORE_ROWS.match(view, position)):
             found = column_kinds(names, kind_of)
             first, end = _items(view, gap.end() + 1) if found else ([], 0)
@@ -318,13 +318,13 @@ def _in_lists(view: str, kind_of: KindOf) -> Iterator[Cell]:
                 kinds, header = found, (opening.start(), end)
 
 
-def _in_list_of_lines(view: str, lines: list[Span], delimiter: str, kinds: list[str]) -> Iterator[Cell]:
+def _in_list_of_lines(view: str, lines: list[Span], delimiter: str, kinds: list[str]) -> Iterator[TableField]:
     for start, end in lines:
         line = view[start:end]
         row, _ = _row(line, 0, _cell_pattern(delimiter, "\t\t" in line or '\\"' in line), delimiter)
         for kind, (left, right) in zip(kinds, row if len(row) > 1 else (), strict=False):
             if kind:
-                yield Cell(kind, start + left, start + right, is_certain=len(row) == len(kinds))
+                yield TableField(kind, start + left, start + right, is_certain=len(row) == len(kinds))
 
 
 def _items(view: str, position: int) -> tuple[list[Span], int]:

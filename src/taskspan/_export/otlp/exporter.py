@@ -15,7 +15,7 @@ from taskspan._base import clock
 from taskspan._base.environment import DAY_SECONDS, folder_argument
 from taskspan._base.guard import guarded, is_interruption, warn_once
 from taskspan._export import drops, encoding, lifecycle
-from taskspan._export.drops import Drops, Reason
+from taskspan._export.drops import DropReason, Drops
 from taskspan._export.otlp import spool
 from taskspan._export.otlp.config import Endpoint, resolve
 from taskspan._export.otlp.http_transport import Result
@@ -131,9 +131,9 @@ class OTLPExporter(LocalExporter):
         # Batches are small beside the cap, so that reaching it costs few spans.
         for payload, count in _payloads(spans, int(min(_BATCH_BYTES, max_bytes / 16)), delivery.drops):
             if len(payload) > encoding.MAX_REQUEST_BYTES:
-                delivery.drops.count(Reason.TOO_LARGE, count)
+                delivery.drops.count(DropReason.TOO_LARGE, count)
             elif len(payload) > max_bytes:
-                delivery.drops.count(Reason.SPOOL_FULL, count)
+                delivery.drops.count(DropReason.SPOOL_FULL, count)
             else:
                 delivery.add(new_batch(payload, count, self._serve(spans[0].resource)))
                 stored += count
@@ -202,7 +202,7 @@ class _SpanDelivery(Delivery):
         """The last chance for what is in memory."""
         self._retry_disk_at, self._memory.in_flight, self._memory.is_sending = 0, (), False
         self.move_to_disk()
-        self.drops.count(Reason.EXIT, self._memory.trim(0))
+        self.drops.count(DropReason.EXIT, self._memory.trim(0))
         if not lifecycle.task_deadline.get():
             self._report()
 
@@ -276,15 +276,15 @@ class _SpanDelivery(Delivery):
     def trim(self) -> None:
         if self._memory:
             oldest_id = (clock.now() - self._max_seconds) * 1e9
-            self.drops.count(Reason.EXPIRED, self._memory.trim(float("inf"), oldest_id))
-            self.drops.count(Reason.MEMORY_FULL, self._memory.trim(min(self._max_bytes, _MAX_MEMORY_BYTES)))
+            self.drops.count(DropReason.EXPIRED, self._memory.trim(float("inf"), oldest_id))
+            self.drops.count(DropReason.MEMORY_FULL, self._memory.trim(min(self._max_bytes, _MAX_MEMORY_BYTES)))
         try:
             self.spool.trim(self._max_bytes)
         except DISK_ERRORS as error:
             self._note(error)
 
     def _on_rejected(self, spans: int, result: Result) -> None:
-        self.drops.count(Reason.REJECTED, spans, result.summary)
+        self.drops.count(DropReason.REJECTED, spans, result.summary)
 
     def _report(self) -> None:
         drops.report()

@@ -75,7 +75,7 @@ class _MetricDelivery(Delivery):
             )
 
 
-class Metrics(MetricReader):
+class OtlpMetricReader(MetricReader):
     """A meter provider, and its periodic delivery to any number of endpoints."""
 
     def __init__(self, resource: Resource) -> None:

@@ -13,7 +13,7 @@ import platformdirs
 from taskspan._base import clock
 from taskspan._base.environment import DAY_SECONDS, folder_argument, positive_argument, positive_variable, variable
 from taskspan._base.guard import warn_once
-from taskspan._export.drops import Drops, Reason
+from taskspan._export.drops import DropReason, Drops
 from taskspan._export.otlp import spool_format
 from taskspan._export.otlp.config import Endpoint
 from taskspan._export.otlp.queues import Batch
@@ -218,7 +218,7 @@ class Spool:
             return _delete(connection, evicted, sum(evicted.values()))
 
         if self.path.exists() and self.path.stat().st_size > max_bytes:
-            self._drops.count(Reason.SPOOL_FULL, self._database.run(evict))
+            self._drops.count(DropReason.SPOOL_FULL, self._database.run(evict))
 
     def expire(self, max_seconds: float | None = None) -> None:
         """Drop what is past its writer's age cap, or older than `max_seconds`."""
@@ -232,7 +232,7 @@ class Spool:
             return _delete(connection, evicted, sum(evicted[id_] for id_ in evicted.keys() - self._undeleted))
 
         if self._query(f"SELECT 1 FROM (SELECT id, expires FROM parcels ORDER BY id LIMIT 1) WHERE {stale}", *limits):
-            self._drops.count(Reason.EXPIRED, self._database.run(evict))
+            self._drops.count(DropReason.EXPIRED, self._database.run(evict))
 
     def lost(self) -> int:
         """The spans that any process has ever dropped from this file."""
@@ -274,7 +274,7 @@ class Spool:
 
             lost = spool_format.salvage(aside, first_page, keep)
         warn_once(aside, "taskspan moved a damaged spool to %s, and copied its intact spans to a new one.", aside)
-        self._drops.count(Reason.DAMAGED, lost)
+        self._drops.count(DropReason.DAMAGED, lost)
         return lost
 
     def _on_replaced(self, old: sqlite3.Connection, created: bool) -> None:
@@ -285,7 +285,7 @@ class Spool:
         aside = self.path.with_suffix(DAMAGED_SUFFIX)
         self._drops.fails_flush |= spans > 0
         if created and not (aside.exists() and aside.stat().st_ino == self._database.inode):
-            self._drops.count(Reason.DAMAGED, int(spans), str(self.path))
+            self._drops.count(DropReason.DAMAGED, int(spans), str(self.path))
 
     def _add_row(self, row: Sequence[Any]) -> None:
         self._database.run(lambda connection: _insert(connection, row))

@@ -13,7 +13,7 @@ from taskspan._content import marks
 from taskspan._reading.tree import content
 from taskspan._reading.tree.content import Content, as_parts, part_text
 from taskspan._reading.tree.inputs import Inputs
-from taskspan._reading.tree.nodes import Step
+from taskspan._reading.tree.nodes import Node
 from taskspan._reading.tree.task_tree import TaskTree
 
 
@@ -26,10 +26,10 @@ class Change(Struct):
     """Changed lines of the prompt, or the tools that were added, removed or changed."""
 
 
-class Parting(Struct):
+class Divergence(Struct):
     what: str
-    step_a: Step | None
-    step_b: Step | None
+    step_a: Node | None
+    step_b: Node | None
     a: str | None = None
     b: str | None = None
 
@@ -50,11 +50,11 @@ def pseudonyms_of(task: TaskTree) -> set[str]:
 class Side:
     """One of the two runs. Unless both were masked with the `same_key`, pseudonyms are compared by kind alone."""
 
-    def __init__(self, task: TaskTree, steps: list[Step], same_key: bool) -> None:
+    def __init__(self, task: TaskTree, steps: list[Node], same_key: bool) -> None:
         self.task, self._same_key = task, same_key
         self._inputs = Inputs(task.trace)
-        self.inside: defaultdict[Step | None, list[Step]] = defaultdict(list)
-        self.turns: defaultdict[str | None, list[Step]] = defaultdict(list)
+        self.inside: defaultdict[Node | None, list[Node]] = defaultdict(list)
+        self.turns: defaultdict[str | None, list[Node]] = defaultdict(list)
         for step in sorted(steps, key=lambda step: step.span.start):
             if step.span.kind in ("agent", "model", "tool"):
                 self.inside[step.owner].append(step)
@@ -82,7 +82,7 @@ class Side:
     def _distinct(contents: list[Content | None]) -> list[Content]:
         return list({id(each): each for each in contents if each}.values())
 
-    def given(self, step: Step) -> dict[str, str | None]:
+    def given(self, step: Node) -> dict[str, str | None]:
         """What went into a step. `None` where it is not recorded."""
         if step.span.kind != "model":
             name = "brief" if step.span.kind == "agent" else "arguments"
@@ -91,7 +91,7 @@ class Side:
         last = (self._inputs.of(step.span).own or [])[-1:]
         return {"input": self._comparable("\n".join(map(part_text, last[0]["parts"]))) if last else None}
 
-    def outcome(self, step: Step) -> dict[str, str | None]:
+    def outcome(self, step: Node) -> dict[str, str | None]:
         span = step.span
         error = {"error": span.error_type or "none"}
         if span.kind != "model":
@@ -151,17 +151,17 @@ def _changed_tools(a: dict[str, str] | None, b: dict[str, str] | None) -> list[s
     return found or ([] if list(a) == list(b) else ["~ the order of the tools"])
 
 
-def first_parting(a: Side, b: Side) -> Parting | None:
+def first_parting(a: Side, b: Side) -> Divergence | None:
     """The earliest difference, by the first run's clock."""
-    found: list[tuple[int, int, Parting]] = []
-    pending: list[tuple[Step | None, Step | None]] = [(None, None)]
+    found: list[tuple[int, int, Divergence]] = []
+    pending: list[tuple[Node | None, Node | None]] = [(None, None)]
     while pending:
         owner_a, owner_b = pending.pop()
         pairs = _paired(a, a.inside[owner_a], b, b.inside[owner_b])
         time = owner_a.span.start if owner_a else a.task.start
         for right in b.inside[owner_b]:
             if (left := pairs.get(right)) is None:
-                found.append((time, 1, Parting("only in the second run", None, right)))
+                found.append((time, 1, Divergence("only in the second run", None, right)))
                 continue
             time = max(time, left.span.end)
             pending.append((left, right))
@@ -175,23 +175,23 @@ def first_parting(a: Side, b: Side) -> Parting | None:
             ]
         matched = set(pairs.values())
         found += [
-            (left.span.start, left.depth, Parting("only in the first run", left, None))
+            (left.span.start, left.depth, Divergence("only in the first run", left, None))
             for left in a.inside[owner_a]
             if left not in matched
         ]
     return min(found, key=lambda each: each[:2])[2] if found else None
 
 
-def _differing(left: Step, a: dict[str, str | None], right: Step, b: dict[str, str | None]) -> list[Parting]:
+def _differing(left: Node, a: dict[str, str | None], right: Node, b: dict[str, str | None]) -> list[Divergence]:
     known = (what for what in a if a[what] is not None and b[what] is not None)
-    return [Parting(what, left, right, a[what], b[what]) for what in known if a[what] != b[what]][:1]
+    return [Divergence(what, left, right, a[what], b[what]) for what in known if a[what] != b[what]][:1]
 
 
-def _paired(a: Side, lefts: list[Step], b: Side, rights: list[Step]) -> dict[Step, Step]:
+def _paired(a: Side, lefts: list[Node], b: Side, rights: list[Node]) -> dict[Node, Node]:
     """The left step for each right one. Parallel steps start in any order, so those given the same come first."""
-    pairs: dict[Step, Step] = {}
+    pairs: dict[Node, Node] = {}
     for by_input in (True, False):
-        waiting: defaultdict[object, deque[Step]] = defaultdict(deque)
+        waiting: defaultdict[object, deque[Node]] = defaultdict(deque)
         taken = set(pairs.values())
         for key, left in _keyed(a, lefts, by_input):
             if left not in taken:
@@ -202,7 +202,7 @@ def _paired(a: Side, lefts: list[Step], b: Side, rights: list[Step]) -> dict[Ste
     return pairs
 
 
-def _keyed(side: Side, steps: list[Step], by_input: bool) -> Iterator[tuple[object, Step]]:
+def _keyed(side: Side, steps: list[Node], by_input: bool) -> Iterator[tuple[object, Node]]:
     turn = 0
     for step in steps:
         kind = step.span.kind

@@ -15,7 +15,7 @@ from taskspan._reading.query.text_search import Excerpt, TextSearch
 from taskspan._reading.tree import content
 from taskspan._reading.tree.content import NOT_RECORDED, Content, Message, gap_in, part_text
 from taskspan._reading.tree.inputs import Input, Inputs
-from taskspan._reading.tree.nodes import Step
+from taskspan._reading.tree.nodes import Node
 from taskspan._reading.tree.task_tree import TaskTree
 
 Verdict = Literal["dropped", "answered", "never_returned", "unknown"]
@@ -25,14 +25,14 @@ _NOT_SAID = {"reasoning": "thinking", "server_tool_call_response": "server tool 
 
 
 class Sighting(Struct):
-    step: Step
+    step: Node
     where: str
     time: int
     excerpt: Excerpt
 
 
-class Gap(Struct):
-    step: Step
+class ContentGap(Struct):
+    step: Node
     where: str
     reason: str
 
@@ -40,13 +40,13 @@ class Gap(Struct):
 class FactTrace(Struct):
     verdict: Verdict
     sightings: list[Sighting]
-    drops: list[Step]
+    drops: list[Node]
     """The first is the one to blame. None of the others holds an earlier one."""
-    not_sent_to: Step | None
+    not_sent_to: Node | None
     """The same agent's next model call after the turn to blame. Its input no longer had the fact."""
-    uninformed: list[Step]
+    uninformed: list[Node]
     """Subagents that started after the fact appeared, with a brief that lacks it."""
-    gaps: list[Gap]
+    gaps: list[ContentGap]
     masks: list[str]
     may_be_masked: bool
 
@@ -60,22 +60,22 @@ class _Flow(Struct):
     in_brief: bool = False
 
 
-def trace_fact(task: TaskTree, steps: list[Step], wanted: TextSearch) -> FactTrace:
+def trace_fact(task: TaskTree, steps: list[Node], wanted: TextSearch) -> FactTrace:
     return _FactTracer(task, steps, wanted).run()
 
 
 class _FactTracer:
-    def __init__(self, task: TaskTree, steps: list[Step], wanted: TextSearch) -> None:
+    def __init__(self, task: TaskTree, steps: list[Node], wanted: TextSearch) -> None:
         self._task = task
         self._wanted = wanted
         self._steps = [step for step in steps if step.span.kind in ("agent", "model", "tool")]
-        self._inside: defaultdict[Step | None, list[Step]] = defaultdict(list)
+        self._inside: defaultdict[Node | None, list[Node]] = defaultdict(list)
         for step in sorted(self._steps, key=lambda step: (step.span.end, -step.depth)):
             self._inside[step.owner].append(step)
         self._sightings: list[Sighting] = []
-        self._gaps: list[Gap] = []
-        self._flows: dict[Step, _Flow] = {}
-        self._uninformed: list[Step] = []
+        self._gaps: list[ContentGap] = []
+        self._flows: dict[Node, _Flow] = {}
+        self._uninformed: list[Node] = []
         self._first_hit: dict[Input, tuple[int, Excerpt]] = {}
         self._prompts: dict[int, Excerpt | None] = {}
 
@@ -107,7 +107,7 @@ class _FactTracer:
         masks = [*self._wanted.masks]
         return FactTrace(verdict, self._sightings, drops, not_sent_to, uninformed, self._gaps, masks, may_be_masked)
 
-    def _next_turn(self, step: Step) -> Step | None:
+    def _next_turn(self, step: Node) -> Node | None:
         turns = (each for each in self._inside[step.owner] if each.span.kind == step.span.kind == "model")
         return next((each for each in turns if each is not step and each.span.start >= step.span.end), None)
 
@@ -122,7 +122,7 @@ class _FactTracer:
                 self._first_hit[each] = position, excerpt
                 return
 
-    def _model(self, step: Step, seen: Input) -> _Flow:
+    def _model(self, step: Node, seen: Input) -> _Flow:
         span, flow = step.span, _Flow()
         for where, prompt in (("system prompt", seen.system), ("tool definitions", seen.tools)):
             if prompt and id(prompt) not in self._prompts:
@@ -133,18 +133,18 @@ class _FactTracer:
         flow.received = bool(hit) or flow.only_in_prompt
         lost = (seen.skipped and not seen.previous) or seen.lacks_system or seen.lacks_start
         if reason := NOT_RECORDED if seen.own is None else "missing" if lost else gap_in(seen.own):
-            self._gaps.append(Gap(step, "model input", reason))
+            self._gaps.append(ContentGap(step, "model input", reason))
         output = content.messages(span, sc.GEN_AI_OUTPUT_MESSAGES)
         gap = gap_in(output) if output is not None else None if span.failed else NOT_RECORDED
         if gap:
-            self._gaps.append(Gap(step, "model output", gap))
+            self._gaps.append(ContentGap(step, "model output", gap))
         places = self._search_output(step, output or [])
         flow.received = flow.received or bool(places)
         flow.only_in_prompt = flow.only_in_prompt and not places
         flow.passed = "model output" in places or (None if gap else False)
         return flow
 
-    def _search_output(self, step: Step, output: list[Message]) -> set[str]:
+    def _search_output(self, step: Node, output: list[Message]) -> set[str]:
         """Thinking about a fact, or fetching it, is not passing it on."""
         texts = defaultdict(list)
         for part in (part for message in output for part in message["parts"]):
@@ -158,7 +158,7 @@ class _FactTracer:
                 places.add(where)
         return places
 
-    def _code(self, step: Step) -> _Flow:
+    def _code(self, step: Node) -> _Flow:
         span = step.span
         given, result = content.received(span), content.returned(span)
         into, out_of = _SIDES[span.kind]
@@ -178,22 +178,22 @@ class _FactTracer:
         elif span.kind == "agent":
             flow.passed = self._last_passed(step)
         else:
-            self._gaps.append(Gap(step, out_of, NOT_RECORDED))
+            self._gaps.append(ContentGap(step, out_of, NOT_RECORDED))
         return flow
 
-    def _last_passed(self, owner: Step | None) -> bool | None:
+    def _last_passed(self, owner: Node | None) -> bool | None:
         """Whether the last answer inside `owner` has the fact. A tool's result is no answer."""
         answers = [step for step in self._inside[owner] if step.span.kind != "tool"]
         return self._flows[answers[-1]].passed if answers else None
 
-    def _look(self, step: Step, where: str, time: int, found: Content) -> Excerpt | None:
+    def _look(self, step: Node, where: str, time: int, found: Content) -> Excerpt | None:
         if excerpt := self._wanted.search(found.text):
             self._sightings.append(Sighting(step, where, time, excerpt))
         if gap := found.gap:
-            self._gaps.append(Gap(step, where, gap))
+            self._gaps.append(ContentGap(step, where, gap))
         return excerpt
 
-    def _drops(self) -> list[Step]:
+    def _drops(self) -> list[Node]:
         found = []
         for owner, inside in self._inside.items():
             # The code around a step may pass on what the step itself left out.
@@ -209,12 +209,12 @@ class _FactTracer:
         found.sort(key=lambda step: (self._flows[step].only_in_prompt, step.span.end, -step.depth))
         return self._innermost(found)
 
-    def _is_waiting(self, turn: Step) -> bool:
+    def _is_waiting(self, turn: Node) -> bool:
         """Whether the turn asked for tools in an agent that has not ended, and so has yet to answer."""
         unfinished = turn.owner is None and not self._task.complete
         return unfinished and turn.span.stop_reason in ("tool_use", "tool_call", "tool_calls")
 
-    def _innermost(self, drops: list[Step]) -> list[Step]:
+    def _innermost(self, drops: list[Node]) -> list[Node]:
         """An agent whose last turn dropped the fact is no second culprit, nor is one whose turn cannot be judged."""
         explained = {step for step in self._steps if self._flows[step].received and self._flows[step].passed is None}
         explained |= {step for step in drops if not self._flows[step].only_in_prompt}

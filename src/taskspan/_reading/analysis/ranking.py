@@ -20,7 +20,7 @@ class Ranked(NamedTuple):
     reasons: list[str]
 
 
-class _Reason(NamedTuple):
+class _RankingReason(NamedTuple):
     category: str
     kind: str
     """Such as the type of the error, or the name of the symptom."""
@@ -36,7 +36,7 @@ def worst(tasks: Sequence[TaskTree], count: int) -> list[Ranked]:
     tasks = [task for task in tasks if not task.played_back]
     usual = _Usual(tasks)
     # Tasks with the same kinds of reason differ only in their size and age, so only the worst of each is a candidate.
-    alike: defaultdict[frozenset[tuple[str, str]], list[tuple[TaskTree, list[_Reason]]]] = defaultdict(list)
+    alike: defaultdict[frozenset[tuple[str, str]], list[tuple[TaskTree, list[_RankingReason]]]] = defaultdict(list)
     for task in tasks:
         if reasons := list(usual.reasons(task)):
             alike[frozenset(reason[:2] for reason in reasons)].append((task, reasons))
@@ -79,22 +79,22 @@ class _Usual:
         }
         self._ranges = {name: (min(values), max(values)) for name, values in numbers.items()}
 
-    def reasons(self, task: TaskTree) -> Iterator[_Reason]:
+    def reasons(self, task: TaskTree) -> Iterator[_RankingReason]:
         if task.status == "failed":
-            yield _Reason("failure", str(task.error_type), f"failed: {task.error_type}")
+            yield _RankingReason("failure", str(task.error_type), f"failed: {task.error_type}")
         elif task.status == "unfinished":
-            yield _Reason("failure", "unfinished", "unfinished")
+            yield _RankingReason("failure", "unfinished", "unfinished")
         for score in task.scores:
             if badness := self._badness(score):
-                yield _Reason("score", score.name, str(score), badness)
+                yield _RankingReason("score", score.name, str(score), badness)
         for name in task.symptoms:
-            yield _Reason("symptom", name, name)
+            yield _RankingReason("symptom", name, name)
         totals = self._totals[task]
         cost, turns = self._medians.get(task.agent, (0, 0))
         if cost and totals.cost_usd >= cost * _COST_TIMES:
-            yield _Reason("cost", "", f"{totals.cost_usd / cost:.1f}× the usual cost", totals.cost_usd / cost)
+            yield _RankingReason("cost", "", f"{totals.cost_usd / cost:.1f}× the usual cost", totals.cost_usd / cost)
         if turns and totals.turns >= max(turns * _TURNS_TIMES, turns + _TURNS_MORE):
-            yield _Reason("turns", "", f"{totals.turns / turns:.1f}× the usual turns", totals.turns / turns)
+            yield _RankingReason("turns", "", f"{totals.turns / turns:.1f}× the usual turns", totals.turns / turns)
 
     def _badness(self, score: Score) -> float:
         """From 0, for a score that is not bad, to 1. A number has no stated scale, so it counts for less."""

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-from taskspan._reading.diagnostics import ReadError, Report
+from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.query.score_join import join_scores
 from taskspan._reading.stores.files import Files
-from taskspan._reading.stores.store import Source
+from taskspan._reading.stores.store import Store
 from taskspan._reading.tree.dialogue import short_question
 from taskspan._reading.tree.duplicates import drop_repeated_results
 from taskspan._reading.tree.span import Span
@@ -24,7 +24,7 @@ def is_url(text: str) -> bool:
     return bool(_URL.match(text))
 
 
-def open_source(where: str, report: Report, headers: Sequence[str] = (), service: str | None = None) -> Source:
+def open_source(where: str, report: Diagnostics, headers: Sequence[str] = (), service: str | None = None) -> Store:
     if not is_url(where):
         if service:
             report.note("--service applies only to a back end's search; all the files were read")
@@ -34,7 +34,7 @@ def open_source(where: str, report: Report, headers: Sequence[str] = (), service
     return BackEnd(where, headers, service, report)
 
 
-def read_run(source: Source, name: str, report: Report) -> TaskTree:
+def read_run(source: Store, name: str, report: Diagnostics) -> TaskTree:
     """The run with its content. `name` is a task id, a prefix of a trace id, a link to a trace, or `last`."""
     (trace_id, task_ids), *earlier = traces_named(source, name := name.strip()).items()
     if earlier:
@@ -46,7 +46,7 @@ def read_run(source: Source, name: str, report: Report) -> TaskTree:
     return task
 
 
-def with_content(source: Source, tasks: Sequence[TaskTree]) -> Iterator[TaskTree | ReadError]:
+def with_content(source: Store, tasks: Sequence[TaskTree]) -> Iterator[TaskTree | ReadError]:
     """Read again, with their content and in one pass, tasks that a search gave. An error stands for each that fails."""
     spans: dict[str, list[Span]] = {task.trace.id: [] for task in tasks}
     failure = None
@@ -69,14 +69,14 @@ def with_content(source: Source, tasks: Sequence[TaskTree]) -> Iterator[TaskTree
         yield whole or failure or _gone(source, task.trace.id)
 
 
-def _whole_trace(source: Source, trace_id: str) -> Trace:
+def _whole_trace(source: Store, trace_id: str) -> Trace:
     trace = Trace(trace_id, (span for span in chain.from_iterable(source.trace(trace_id)) if span.trace_id == trace_id))
     if not trace.spans:
         raise _gone(source, trace_id)
     return trace
 
 
-def _run_in(trace: Trace, name: str, is_task_id: bool, report: Report) -> TaskTree:
+def _run_in(trace: Trace, name: str, is_task_id: bool, report: Diagnostics) -> TaskTree:
     tasks, outside = tasks_of(trace)
     if name == "last" and tasks:
         return max(tasks, key=lambda task: task.start)
@@ -93,7 +93,7 @@ def _run_in(trace: Trace, name: str, is_task_id: bool, report: Report) -> TaskTr
     return TaskTree(trace, tops, None, members=tasks)
 
 
-def traces_named(source: Source, name: str) -> dict[str, set[str]]:
+def traces_named(source: Store, name: str) -> dict[str, set[str]]:
     """The traces that a run's name stands for, newest first, each with its task ids. Only a task id has several."""
     if link := _LINK.fullmatch(name):
         name = link[1].zfill(32)
@@ -108,7 +108,7 @@ def traces_named(source: Source, name: str) -> dict[str, set[str]]:
     return {each: {span.task_id for span in traces[each].values() if span.task_id} for each in found}
 
 
-def _newest(source: Source, traces: _Traces) -> str:
+def _newest(source: Store, traces: _Traces) -> str:
     starts = [
         (task.start, each)
         for each, spans in traces.items()
@@ -128,7 +128,7 @@ def _of_task(task_id: str, traces: _Traces) -> list[str]:
     return [trace_id for _, trace_id in sorted(starts, reverse=True)]
 
 
-def _by_prefix(source: Source, name: str, traces: _Traces) -> str:
+def _by_prefix(source: Store, name: str, traces: _Traces) -> str:
     prefix = name.lower()
     matches = sorted(each for each in traces if each.startswith(prefix))
     if len(matches) > 1:
@@ -153,7 +153,7 @@ def _outlines(batches: Iterable[list[Span]]) -> _Traces:
     return traces
 
 
-def _gone(source: Source, trace_id: str) -> ReadError:
+def _gone(source: Store, trace_id: str) -> ReadError:
     return ReadError(f"trace {trace_id} went from {source.name} while it was being read")
 
 

@@ -7,7 +7,7 @@ run of that id that had started by then, whether or not that run is among the ta
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from taskspan._reading.stores.store import Source
+from taskspan._reading.stores.store import Store
 from taskspan._reading.tree.score import Score, latest
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree, tasks_of
@@ -16,7 +16,7 @@ _Run = tuple[int, str]
 """A run's start and its trace id."""
 
 
-def join_scores(tasks: Sequence[TaskTree], source: Source) -> None:
+def join_scores(tasks: Sequence[TaskTree], source: Store) -> None:
     """Give each task its scores."""
     members = [member for task in tasks for member in task.members or [task]]
     task_ids = {member.task_id for member in members if member.task_id}
@@ -33,13 +33,13 @@ def join_scores(tasks: Sequence[TaskTree], source: Source) -> None:
             task.scores = latest(found)
 
 
-def scores_of_traces(source: Source, task_ids: Collection[str], trace_ids: Collection[str]) -> list[Span]:
+def scores_of_traces(source: Store, task_ids: Collection[str], trace_ids: Collection[str]) -> list[Span]:
     """The scores given by these ids to runs in these traces, and those that are left from a run that is gone."""
     return [span for span, run in _with_runs(source, task_ids, 0, ()) if run is None or run[1] in trace_ids]
 
 
 def _with_runs(
-    source: Source, task_ids: Collection[str], since: int, known: Iterable[TaskTree]
+    source: Store, task_ids: Collection[str], since: int, known: Iterable[TaskTree]
 ) -> list[tuple[Span, _Run | None]]:
     """Each score that was given by one of these ids, with its run."""
     scores = list(source.scores(task_ids, since)) if task_ids else []

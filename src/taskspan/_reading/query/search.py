@@ -6,12 +6,12 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from taskspan._reading.diagnostics import ReadError, Report
+from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.query.filters import Filter
 from taskspan._reading.query.score_join import join_scores
 from taskspan._reading.query.text_search import TextSearch
 from taskspan._reading.stores.stash import Stash
-from taskspan._reading.stores.store import Query, Source
+from taskspan._reading.stores.store import Query, Store
 from taskspan._reading.tree import dialogue
 from taskspan._reading.tree.content import is_recorded
 from taskspan._reading.tree.duplicates import drop_repeated_results, drop_same_responses
@@ -30,7 +30,7 @@ _NOTES = {
 }
 
 
-def find_tasks(source: Source, wanted: Filter, report: Report, *, questions: bool = False) -> list[TaskTree]:
+def find_tasks(source: Store, wanted: Filter, report: Diagnostics, *, questions: bool = False) -> list[TaskTree]:
     """The tasks that pass, oldest first, with their scores and without their content."""
 
     def keep_question(task: TaskTree) -> None:
@@ -39,7 +39,7 @@ def find_tasks(source: Source, wanted: Filter, report: Report, *, questions: boo
     return _Search(source, wanted, report, keep_question if questions else None).run()
 
 
-def find_whole_tasks(source: Source, wanted: Filter, report: Report) -> Iterator[TaskTree]:
+def find_whole_tasks(source: Store, wanted: Filter, report: Diagnostics) -> Iterator[TaskTree]:
     """Like `find_tasks`, but each task has its content until the next one is asked for."""
     stash, positions = Stash(), {}
 
@@ -60,7 +60,7 @@ class _Search:
     """
 
     def __init__(
-        self, source: Source, wanted: Filter, report: Report, on_content: Callable[[TaskTree], None] | None
+        self, source: Store, wanted: Filter, report: Diagnostics, on_content: Callable[[TaskTree], None] | None
     ) -> None:
         self._source = source
         self._wanted = wanted

@@ -61,11 +61,11 @@ def _masked_forms(text: str) -> set[str]:
     """The text under the default rules, and as one of an agent's `sensitive` values."""
     if not (text := text.strip()) or not variable("TASKSPAN_MASK_KEY"):
         return set()
-    from taskspan._content.encoder import Content
+    from taskspan._content.encoder import ContentEncoder
     from taskspan._content.masker import Masker
 
     masker = Masker()
-    return {masker(text), Content(masker, 10_000, (text,)).text(text)} - {text, marks.WITHHELD}
+    return {masker(text), ContentEncoder(masker, 10_000, (text,)).text(text)} - {text, marks.WITHHELD}
 
 
 def folded(text: str) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 
 from taskspan import semconv as sc
-from taskspan._reading.diagnostics import ReadError, Report
-from taskspan._reading.stores.http import Client, Response, Window
+from taskspan._reading.diagnostics import Diagnostics, ReadError
+from taskspan._reading.stores.http import Client, HttpResponse, Window
 from taskspan._reading.stores.jaeger import Jaeger
 from taskspan._reading.stores.store import Query, Starts, Term, add_starts
 from taskspan._reading.stores.tempo import Tempo
@@ -25,7 +25,7 @@ _PREFIX = re.compile(r"[0-9a-f]{1,32}")
 
 
 class BackEnd:
-    def __init__(self, url: str, headers: Sequence[str], service: str | None, report: Report) -> None:
+    def __init__(self, url: str, headers: Sequence[str], service: str | None, report: Diagnostics) -> None:
         self._client = Client(url, headers, report)
         self.name = self._client.base
         self._service = service
@@ -34,7 +34,7 @@ class BackEnd:
         # Tempo's newer path comes before the one that both have, since only it tells that a trace is partial.
         self._trace_paths = ["/api/v3/traces/", "/api/v2/traces/", "/api/traces/"]
         # A run is read twice. The response is cached rather than its spans, since the first reading strips those.
-        self._latest: tuple[str, Response | None] = ("", None)
+        self._latest: tuple[str, HttpResponse | None] = ("", None)
         self._starts: Starts = {}
         self._has_searched_all = False
 
@@ -132,7 +132,7 @@ class BackEnd:
             self._latest = trace_id, self._fetch(trace_id)
         return self._client.spans_in(response) if (response := self._latest[1]) else []
 
-    def _fetch(self, trace_id: str) -> Response | None:
+    def _fetch(self, trace_id: str) -> HttpResponse | None:
         failure = None
         for path in self._trace_paths:
             response = self._client.get(path + trace_id)

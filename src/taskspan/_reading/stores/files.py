@@ -13,7 +13,7 @@ from typing import IO
 
 from taskspan import semconv as sc
 from taskspan._files import copies
-from taskspan._reading.diagnostics import ReadError, Report
+from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.stores import prefilter
 from taskspan._reading.stores.formats import NoTraceError, read_spans
 from taskspan._reading.stores.store import Query, Starts, add_starts, by_trace
@@ -37,7 +37,7 @@ class Files:
 
     reach = ""
 
-    def __init__(self, path: str, report: Report) -> None:
+    def __init__(self, path: str, report: Diagnostics) -> None:
         self.name = "standard input" if path == "-" else path
         self._path = os.path.expanduser(path)
         self._report = report

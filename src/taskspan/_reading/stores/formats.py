@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Meta, Struct, convert
 
 from taskspan._files.json_documents import DocumentTooLargeError, read_documents
-from taskspan._reading.diagnostics import ReadError, Report
+from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.tree.span import Event, Span
 
 _Nanoseconds = Annotated[int, Meta(ge=0, le=2**63 - 1)]
@@ -45,12 +45,12 @@ class _Pairs(Struct, gc=False):
     values: list[_Pair] | None = None
 
 
-class _Event(Struct, gc=False):
+class _OtlpEvent(Struct, gc=False):
     name: str = ""
     attributes: list[_Pair] | None = None
 
 
-class _Status(Struct, gc=False):
+class _OtlpStatus(Struct, gc=False):
     code: int | str = 0
     message: str = ""
 
@@ -64,17 +64,17 @@ class _OtlpSpan(Struct, gc=False):
     startTimeUnixNano: _Nanoseconds = 0
     endTimeUnixNano: _Nanoseconds = 0
     attributes: list[_Pair] | None = None
-    events: list[_Event] | None = None
-    status: _Status | None = None
+    events: list[_OtlpEvent] | None = None
+    status: _OtlpStatus | None = None
 
 
-class _Scope(Struct, gc=False):
+class _OtlpScopeSpans(Struct, gc=False):
     spans: list[_OtlpSpan] | None = None
 
 
 class _Resource(Struct, gc=False):
-    scopeSpans: list[_Scope] | None = None
-    instrumentationLibrarySpans: list[_Scope] | None = None
+    scopeSpans: list[_OtlpScopeSpans] | None = None
+    instrumentationLibrarySpans: list[_OtlpScopeSpans] | None = None
 
 
 class _Tag(Struct, gc=False):
@@ -277,7 +277,7 @@ class NoTraceError(ReadError):
     """Nothing in the file is a trace."""
 
 
-def read_spans(file: io.BufferedReader | io.BufferedRandom, name: str, report: Report) -> Iterator[list[Span]]:
+def read_spans(file: io.BufferedReader | io.BufferedRandom, name: str, report: Diagnostics) -> Iterator[list[Span]]:
     """The spans of each document in the file. `name` is what messages call the file."""
     faults: list[str] = []
     found = False

@@ -13,7 +13,7 @@ import requests
 from msgspec import Struct
 
 from taskspan._files.json_documents import MAX_DOCUMENT_CHARACTERS
-from taskspan._reading.diagnostics import ReadError, Report
+from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.stores.formats import NoTraceError, read_spans
 from taskspan._reading.tree.span import Span
 
@@ -29,7 +29,7 @@ _HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*[:=]\s*([ -~]*?)\s*", re.ASCII
 _PAGE = re.compile(r"(/search|/trace/[^/]+|/api(/v[23])?(/traces(/[^/]+)?|/search)?)?/*$")
 
 
-class Response(Struct):
+class HttpResponse(Struct):
     status: int
     body: bytes
 
@@ -45,7 +45,7 @@ class Response(Struct):
             return {}
 
 
-class _Session(requests.Session):
+class _HttpSession(requests.Session):
     def __init__(self) -> None:
         super().__init__()
         # Without an `auth`, an entry in ~/.netrc would replace the Authorization header that the user gave.
@@ -59,7 +59,7 @@ class _Session(requests.Session):
 
 
 class Client:
-    def __init__(self, url: str, headers: Sequence[str], report: Report) -> None:
+    def __init__(self, url: str, headers: Sequence[str], report: Diagnostics) -> None:
         self._report = report
         try:
             parts = urlsplit(url)
@@ -74,15 +74,15 @@ class Client:
             if not (found := _HEADER.fullmatch(header)):
                 raise ReadError("--header takes 'Name: value', in ASCII and on one line")
             self._headers[found[1]] = found[2]
-        self._session = _Session()
+        self._session = _HttpSession()
 
-    def get(self, path: str, parameters: Mapping[str, str | int] | None = None) -> Response:
+    def get(self, path: str, parameters: Mapping[str, str | int] | None = None) -> HttpResponse:
         """Raises `ReadError` where asking for another path would not help."""
         try:
             with self._session.get(
                 self.base + quote(path), params=parameters, headers=self._headers, timeout=_TIMEOUT_SECONDS, stream=True
             ) as received:
-                response = Response(received.status_code, self._body(received))
+                response = HttpResponse(received.status_code, self._body(received))
         except (OSError, ValueError) as error:
             raise ReadError(f"cannot reach {self.base}: {_cause(error)}") from None
         if response.status in (401, 403, 407):
@@ -101,13 +101,13 @@ class Client:
                 raise ReadError(f"the response of {self.base} passes the limit of {limit} MB of JSON")
         return bytes(body)
 
-    def has_path(self, response: Response) -> bool:
+    def has_path(self, response: HttpResponse) -> bool:
         """Whether the back end knows the path that was asked for. Raises `ReadError` for any other failure."""
         if response.status not in (200, 404, 405, 501):
             raise self.failure(response)
         return response.status == 200 and response.is_json
 
-    def spans_in(self, response: Response) -> list[Span]:
+    def spans_in(self, response: HttpResponse) -> list[Span]:
         try:
             batches = read_spans(io.BufferedReader(io.BytesIO(response.body)), self.base, self._report)
             return [span for spans in batches for span in spans]
@@ -124,7 +124,7 @@ class Client:
             "narrow it with --service, or in list and stats with --since, --until, --user or --where"
         )
 
-    def failure(self, response: Response) -> ReadError:
+    def failure(self, response: HttpResponse) -> ReadError:
         said = " ".join(response.body[:200].decode(errors="replace").split())
         return ReadError(f"{self.base} answered {response.status}{f': {said}' if said and said[0] != '<' else ''}")
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import product
 
 from taskspan import semconv as sc
-from taskspan._reading.diagnostics import ReadError, Report
+from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.stores.http import SEARCH_LIMIT, Client, Window
 from taskspan._reading.stores.store import Term, by_trace
 from taskspan._reading.tree.score import as_number, value_text
@@ -21,14 +21,14 @@ class Jaeger:
 
     reach = ""
 
-    def __init__(self, client: Client, version: int, only: str | None, report: Report) -> None:
+    def __init__(self, client: Client, version: int, only: str | None, report: Diagnostics) -> None:
         self._client = client
         self._version = version
         self._only = only
         self._report = report
 
     @classmethod
-    def detect(cls, client: Client, service: str | None, report: Report) -> "Jaeger | None":
+    def detect(cls, client: Client, service: str | None, report: Diagnostics) -> "Jaeger | None":
         # The older API goes first: where it is still there, the newer one may be an early dialect.
         for version in (1, 2):
             jaeger = cls(client, version, service, report)

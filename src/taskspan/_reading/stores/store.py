@@ -33,7 +33,7 @@ Starts = dict[tuple[str, str], int]
 """For a task id and a trace id, when the first span of that task in that trace started."""
 
 
-class Source(Protocol):
+class Store(Protocol):
     @property
     def name(self) -> str:
         """For messages. It holds no credential."""

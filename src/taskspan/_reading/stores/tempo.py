@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from taskspan import semconv as sc
-from taskspan._reading.diagnostics import ReadError, Report
+from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.stores.http import SEARCH_LIMIT, Client, Window
 from taskspan._reading.stores.store import Term
 from taskspan._reading.tree.dialects import OPENINFERENCE_KIND
@@ -22,7 +22,9 @@ class Tempo:
 
     reach = f"; {_CUTOFF}"
 
-    def __init__(self, client: Client, fetch: Callable[[str], list[Span]], only: str | None, report: Report) -> None:
+    def __init__(
+        self, client: Client, fetch: Callable[[str], list[Span]], only: str | None, report: Diagnostics
+    ) -> None:
         self._client = client
         self._fetch = fetch
         self._service = only

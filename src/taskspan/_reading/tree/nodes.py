@@ -12,13 +12,13 @@ from taskspan._records.task import Totals
 _SHORT = 6
 
 
-class Step(Struct, eq=False):
+class Node(Struct, eq=False):
     span: Span
     id: str
     """Short, and unique in the run."""
     depth: int
-    parent: "Step | None"
-    owner: "Step | None"
+    parent: "Node | None"
+    owner: "Node | None"
     """The nearest agent or tool above it: the code that was given its output."""
     agent: str | None
     is_last: bool
@@ -41,17 +41,17 @@ class Step(Struct, eq=False):
         return {"span_id": self.span.id, "kind": self.span.kind, "name": self.span.name, "agent": self.agent}
 
 
-def steps_of(task: TaskTree) -> list[Step]:
+def steps_of(task: TaskTree) -> list[Node]:
     """In the order of the tree."""
     short = _short_ids([span.id for span in task.spans])
-    steps: dict[str, Step] = {}
+    steps: dict[str, Node] = {}
     for span in task.spans:
         parent = steps.get(span.parent_id or "")
         owner = parent and (parent if parent.span.kind in ("agent", "tool") else parent.owner)
         agent = span.agent or (parent.agent if parent else None)
         is_last = parent is None or span is task.trace.children[parent.span.id][-1]
         depth = parent.depth + 1 if parent else 0
-        steps[span.id] = Step(span, short[span.id], depth, parent, owner, agent, is_last, totals_of([span]))
+        steps[span.id] = Node(span, short[span.id], depth, parent, owner, agent, is_last, totals_of([span]))
     for step in reversed(steps.values()):
         spend = step.span.spend
         step.lacks_output = spend.is_input_only if spend else step.lacks_output and not step.span.unattributed
@@ -61,7 +61,7 @@ def steps_of(task: TaskTree) -> list[Step]:
     return list(steps.values())
 
 
-def find_step(steps: list[Step], name: str) -> Step:
+def find_step(steps: list[Node], name: str) -> Node:
     wanted = name.strip().lower()
     found = [step for step in steps if step.id == wanted] or [step for step in steps if step.span.id.startswith(wanted)]
     if not found:

@@ -25,7 +25,7 @@ _USAGE = frozenset(_INPUT + _OUTPUT)
 _UNATTRIBUTED = frozenset(UNATTRIBUTED_NAMES.values())
 
 
-class _Bill(Struct, gc=False):
+class _PricingInputs(Struct, gc=False):
     """What pricing needs, besides the tokens."""
 
     model: str
@@ -50,7 +50,7 @@ class Spend(Struct, gc=False):
     has_input: bool = True
     has_output: bool = True
     """False where the span gives no such count. It is then 0 here, so that it can be summed."""
-    bill: _Bill | None = None
+    bill: _PricingInputs | None = None
     """Set until the call is priced. That waits until it is needed, since the catalogue is slow to load."""
 
 
@@ -88,7 +88,7 @@ def read_spend(attributes: Mapping[str, Any], *, expects_usage: bool) -> Spend:
         spend.input += read_count(attributes, ("anthropic.usage.compaction.input_tokens",))
         spend.output += read_count(attributes, ("anthropic.usage.compaction.output_tokens",))
         requested = get(sc.GEN_AI_REQUEST_MODEL) or ""
-        spend.bill = _Bill(
+        spend.bill = _PricingInputs(
             intern(str(get(sc.GEN_AI_RESPONSE_MODEL) or requested)),
             intern(str(requested)),
             intern(str(get(sc.GEN_AI_PROVIDER_NAME) or "anthropic").lower()),

@@ -1,6 +1,6 @@
 """The lines of a tape. `docs/replay.md` describes the format.
 
-Values of the application are in the form that `values.encode` gives. `agent` is the `id` of an `Agent`, or `None`
+Values of the application are in the form that `values.encode` gives. `agent` is the `id` of an `AgentLine`, or `None`
 outside any agent.
 """
 
@@ -15,7 +15,12 @@ OPENING = b'{"taskspan_tape":'
 SpanId = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{32}-[0-9a-f]{16}$")]
 
 
-class Line(msgspec.Struct, tag_field="type", tag=str.lower, omit_defaults=True, kw_only=True):
+def _type_of(class_name: str) -> str:
+    """Gives a line's `type` on the tape, such as `agent` for `AgentLine`."""
+    return class_name.removesuffix("Line").lower()
+
+
+class Line(msgspec.Struct, tag_field="type", tag=_type_of, omit_defaults=True, kw_only=True):
     pass
 
 
@@ -29,7 +34,7 @@ class Raised(msgspec.Struct, omit_defaults=True):
     attributes: dict[str, Any] = {}
 
 
-class Agent(Line):
+class AgentLine(Line):
     id: int
     name: str
     parent: int | None = None
@@ -41,13 +46,13 @@ class Agent(Line):
     """The values that the application named for masking. A masked copy of the tape needs them."""
 
 
-class Result(Line):
+class ResultLine(Line):
     agent: int
     result: Any = None
     raised: Raised | None = None
 
 
-class Tool(Line):
+class ToolLine(Line):
     id: int
     """Given when the call began, so it orders calls that ran at the same time."""
 
@@ -68,19 +73,19 @@ class Tool(Line):
     """Whether the application ran it with `call_tool`."""
 
 
-class Inferred(Line):
+class InferredLine(Line):
     name: str
     agent: int | None = None
 
 
-class Part(Line):
+class PartLine(Line):
     """A message, a system prompt or a list of tools, written once however many requests hold it."""
 
     id: int
     value: Any
 
 
-class Request(Line):
+class RequestLine(Line):
     """Its messages are the first `shared` of the request `after`, and then its own."""
 
     id: int
@@ -95,7 +100,7 @@ class Request(Line):
     tools_hash: str | None = None
 
 
-class Attempt(msgspec.Struct, omit_defaults=True):
+class RecordedAttempt(msgspec.Struct, omit_defaults=True):
     """A response that was not the last of its call, as when middleware fell back to another model."""
 
     status: int = 200
@@ -106,7 +111,7 @@ class Attempt(msgspec.Struct, omit_defaults=True):
     """Whether the SDK then started the call over."""
 
 
-class Response(Line):
+class ResponseLine(Line):
     request: int
     status: int = 200
     body: str | None = None
@@ -121,7 +126,7 @@ class Response(Line):
     """Of all attempts."""
 
     span: SpanId | None = None
-    earlier: list[Attempt] = []
+    earlier: list[RecordedAttempt] = []
 
 
-Entry = Agent | Result | Tool | Inferred | Part | Request | Response
+Entry = AgentLine | ResultLine | ToolLine | InferredLine | PartLine | RequestLine | ResponseLine

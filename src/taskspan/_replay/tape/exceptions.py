@@ -4,7 +4,7 @@ from typing import Any
 
 from taskspan._base.guard import ignoring_errors
 from taskspan._replay.tape.entries import Raised
-from taskspan._replay.tape.values import NotStored, bare, decode, defined_class, encode, name_of
+from taskspan._replay.tape.values import NotStored, decode, defined_class, encode, name_of, untagged
 
 
 def describe(error: Exception) -> Raised:
@@ -43,7 +43,7 @@ def _value(data: Any) -> Any:
     try:
         return decode(data)
     except NotStored:
-        return bare(data)
+        return untagged(data)
 
 
 def _builtin_base(kind: type) -> Any:

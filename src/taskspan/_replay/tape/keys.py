@@ -5,9 +5,9 @@ import re
 from typing import Any, NamedTuple
 
 from taskspan._content.marks import PSEUDONYM
-from taskspan._messages.hashes import canonical, essence, message_essence
+from taskspan._messages.hashes import canonical, message_essence, normalized
 from taskspan._replay.tape.secrets import without_keys, without_tokens
-from taskspan._replay.tape.values import bare
+from taskspan._replay.tape.values import untagged
 
 # None of these changes what the model sees.
 _IGNORED = ("stream", "metadata", "cache_control")
@@ -21,7 +21,7 @@ class RequestKey(NamedTuple):
 
 
 def value_key(encoded: Any) -> str:
-    return without_keys(canonical(bare(encoded)))
+    return without_keys(canonical(untagged(encoded)))
 
 
 def message_key(message: Any) -> str:
@@ -36,7 +36,7 @@ def request_key(path: str, body: dict[str, Any], messages: tuple[str, ...] | Non
 
 def compared_fields(body: dict[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in without_tokens(body).items() if name not in (*_IGNORED, "messages")}
-    return {name: essence(value) if name in ("system", "tools") else value for name, value in fields.items()}
+    return {name: normalized(value) if name in ("system", "tools") else value for name, value in fields.items()}
 
 
 def compared_request(body: dict[str, Any]) -> dict[str, Any]:

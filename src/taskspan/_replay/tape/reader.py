@@ -13,7 +13,7 @@ from taskspan._base.guard import log
 from taskspan._messages.reply import RawResponse
 from taskspan._replay.tape import entries
 from taskspan._replay.tape.keys import message_key, request_key, value_key
-from taskspan._replay.tape.values import bare
+from taskspan._replay.tape.values import untagged
 
 MAX_BYTES = 512 * 2**20
 
@@ -23,53 +23,53 @@ class TapeError(ValueError):
 
 
 @dataclass(eq=False)
-class Exchange:
-    request: entries.Request
+class RecordedExchange:
+    request: entries.RequestLine
     body: dict[str, Any]
     message_keys: tuple[str, ...]
-    response: entries.Response | None = None
+    response: entries.ResponseLine | None = None
 
 
-Call = entries.Tool | Exchange
+Call = entries.ToolLine | RecordedExchange
 
 
 @dataclass(eq=False)
-class Node:
+class RecordedAgent:
     """One recorded run of an agent."""
 
-    entry: entries.Agent
-    parent: "Node | None" = None
+    entry: entries.AgentLine
+    parent: "RecordedAgent | None" = None
     label: str = ""
     """Its name, with `#2` if it is the second of several."""
 
     brief_key: str = "null"
-    result: entries.Result | None = None
-    children: list["Node"] = field(default_factory=list)
+    result: entries.ResultLine | None = None
+    children: list["RecordedAgent"] = field(default_factory=list)
     calls: dict[Hashable, list[Call]] = field(default_factory=dict)
     """The repeats of each call, in order."""
 
     @property
-    def tools(self) -> list[entries.Tool]:
-        found = (call for calls in self.calls.values() for call in calls if isinstance(call, entries.Tool))
+    def tools(self) -> list[entries.ToolLine]:
+        found = (call for calls in self.calls.values() for call in calls if isinstance(call, entries.ToolLine))
         return sorted(found, key=lambda call: call.id)
 
     @property
-    def exchanges(self) -> list[Exchange]:
-        found = (call for calls in self.calls.values() for call in calls if isinstance(call, Exchange))
+    def exchanges(self) -> list[RecordedExchange]:
+        found = (call for calls in self.calls.values() for call in calls if isinstance(call, RecordedExchange))
         return sorted(found, key=lambda call: call.request.id)
 
     def asked_for(self, tool: str) -> bool:
         replies = (raw.reply() for each in self.exchanges if each.response for raw in responses_of(each.response))
         return any(block.get("name") == tool for reply in replies for block in reply.outline)
 
-    def and_below(self) -> Iterator["Node"]:
+    def and_below(self) -> Iterator["RecordedAgent"]:
         waiting = [self]
         while waiting:
             yield (node := waiting.pop())
             waiting += reversed(node.children)
 
 
-def responses_of(recorded: entries.Response) -> list[RawResponse]:
+def responses_of(recorded: entries.ResponseLine) -> list[RawResponse]:
     """One for each attempt of the call, in order."""
     earlier = [
         RawResponse(each.status, each.body, each.events or [], each.broken, is_retried=each.retried)
@@ -85,8 +85,8 @@ def tool_key(name: str, arguments: Any, within: str | None) -> Hashable:
 class Tape:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.outside = Node(entries.Agent(0, ""), label="outside any agent")
-        self.agents: list[Node] = []
+        self.outside = RecordedAgent(entries.AgentLine(0, ""), label="outside any agent")
+        self.agents: list[RecordedAgent] = []
         self.inferred: set[tuple[str, str]] = set()
         """The names of an agent and of a tool that it ran with no layer of ours around it."""
 
@@ -95,9 +95,9 @@ class Tape:
 
         self.is_masked = False
         self.lines: list[entries.Entry] = []
-        self._by_id: dict[int | None, Node] = {None: self.outside}
+        self._by_id: dict[int | None, RecordedAgent] = {None: self.outside}
         self._parts: dict[int, tuple[Any, str]] = {}
-        self._exchanges: dict[int, Exchange] = {}
+        self._exchanges: dict[int, RecordedExchange] = {}
         self._read()
         totals, seen = Counter(node.entry.name for node in self.agents), Counter[str]()
         for node in self.agents:
@@ -105,9 +105,9 @@ class Tape:
             node.label = f"{name}#{seen[name]}" if totals[name] > 1 else name
         for node in self._by_id.values():
             for calls in node.calls.values():
-                calls.sort(key=lambda call: call.id if isinstance(call, entries.Tool) else call.request.id)
+                calls.sort(key=lambda call: call.id if isinstance(call, entries.ToolLine) else call.request.id)
 
-    def pick(self, name: str) -> list[Node]:
+    def pick(self, name: str) -> list[RecordedAgent]:
         """The agents of that name, or the one of that label."""
         found = [node for node in self.agents if node.entry.name == name]
         found = found or [node for node in self.agents if name in (node.label, f"{node.label}#1")]
@@ -159,33 +159,33 @@ class Tape:
     def _add(self, entry: entries.Entry) -> None:
         self.lines.append(entry)
         match entry:
-            case entries.Agent():
+            case entries.AgentLine():
                 parent = None if entry.parent is None else self._by_id[entry.parent]
-                node = self._by_id[entry.id] = Node(entry, parent, brief_key=value_key(entry.brief))
+                node = self._by_id[entry.id] = RecordedAgent(entry, parent, brief_key=value_key(entry.brief))
                 self.agents.append(node)
                 if parent:
                     parent.children.append(node)
-            case entries.Result():
-                bare(entry.result)
+            case entries.ResultLine():
+                untagged(entry.result)
                 self._by_id[entry.agent].result = entry
-            case entries.Tool():
-                bare([entry.result, entry.items])
+            case entries.ToolLine():
+                untagged([entry.result, entry.items])
                 key = tool_key(entry.name, entry.arguments, entry.within)
                 self._by_id[entry.agent].calls.setdefault(key, []).append(entry)
-            case entries.Inferred():
+            case entries.InferredLine():
                 self.inferred.add((self._by_id[entry.agent].entry.name, entry.name))
-            case entries.Part():
+            case entries.PartLine():
                 self._parts[entry.id] = (entry.value, message_key(entry.value))
-            case entries.Request():
+            case entries.RequestLine():
                 self._exchanges[entry.id] = self._whole(entry)
-            case entries.Response():
+            case entries.ResponseLine():
                 exchange = self._exchanges[entry.request]
                 exchange.response = entry
                 self.has_retries = self.has_retries or any(each.retried for each in entry.earlier)
                 key = request_key(exchange.request.path, exchange.body, exchange.message_keys)
                 self._by_id[exchange.request.agent].calls.setdefault(key, []).append(exchange)
 
-    def _whole(self, request: entries.Request) -> Exchange:
+    def _whole(self, request: entries.RequestLine) -> RecordedExchange:
         own = [self._parts[number] for number in request.messages]
         messages, keys = [message for message, _ in own], tuple(key for _, key in own)
         if request.after is not None:
@@ -193,9 +193,9 @@ class Tape:
             messages = earlier.body["messages"][: request.shared] + messages
             keys = earlier.message_keys[: request.shared] + keys
         parts = {name: self._parts[number][0] for name, number in request.parts.items()}
-        return Exchange(request, {**request.fields, **parts, "messages": messages}, keys)
+        return RecordedExchange(request, {**request.fields, **parts, "messages": messages}, keys)
 
 
-def listed(nodes: list[Node]) -> str:
+def listed(nodes: list[RecordedAgent]) -> str:
     labels = [node.label for node in nodes]
     return ", ".join(labels[:10]) + (f" and {len(labels) - 10} more" if labels[10:] else "") or "none"

@@ -18,5 +18,5 @@ def task_ids_on(tape: Path) -> set[str]:
     with suppress(OSError), tape.open("rb") as lines:
         for line in lines:
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                found.add(msgspec.json.decode(line, type=entries.Agent).task_id)
+                found.add(msgspec.json.decode(line, type=entries.AgentLine).task_id)
     return set(filter(None, found))

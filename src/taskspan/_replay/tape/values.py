@@ -120,31 +120,31 @@ def states_in(data: Any) -> list[str]:
     return [state for item in items for state in states_in(item)]
 
 
-def bare(data: Any) -> Any:
+def untagged(data: Any) -> Any:
     """Encoded data without its types, to compare and to show. Equal calls give equal data."""
     if isinstance(data, list):
-        return [bare(item) for item in data]
+        return [untagged(item) for item in data]
     if not isinstance(data, dict):
         return int(data) if isinstance(data, float) and data.is_integer() else data
     match data.get(TAG):
         case None:
-            return {key: bare(item) for key, item in data.items()}
+            return {key: untagged(item) for key, item in data.items()}
         case "opaque":
             return f"<{data['class'].rpartition(':')[2]} {data['digest']}>"
         case "dict":
-            return {str(bare(key)): bare(item) for key, item in data["value"]}
+            return {str(untagged(key)): untagged(item) for key, item in data["value"]}
         case "set" | "frozenset":
-            return sorted(bare(data["value"]), key=repr)
-    return bare(data["value"])
+            return sorted(untagged(data["value"]), key=repr)
+    return untagged(data["value"])
 
 
 def decode(data: Any, declared: Any = Any) -> Any:
     """Raises `NotStored`. A value that is not of the `declared` classes is converted to them where it can be."""
-    reader = _Reader(declared)
+    reader = _ValueDecoder(declared)
     value = reader.read(data)
     if reader.is_loose or (reader.declared and not reader.used_declared):
         with suppress(ValueError):
-            return fit(_Reader(Any, as_dicts=True).read(data), declared)
+            return fit(_ValueDecoder(Any, as_dicts=True).read(data), declared)
     return value
 
 
@@ -175,7 +175,7 @@ def defined_class(name: str, base: type = object) -> type | None:
     return next(reversed(exact or [kind for kind in named if "__main__" in (module, kind.__module__)]), None)
 
 
-class _Reader:
+class _ValueDecoder:
     def __init__(self, declared: Any, as_dicts: bool = False) -> None:
         self.declared = {kind.__name__: kind for kind in _classes_in(declared, [])}
         self.is_loose = self.used_declared = False

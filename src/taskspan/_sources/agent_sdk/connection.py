@@ -13,8 +13,8 @@ from taskspan._content.snapshot import snapshot
 from taskspan._messages.request import Block, blocks, field
 from taskspan._messages.usage import iterations, read_usage
 from taskspan._records.steps import TOOL_ERROR, Failure
-from taskspan._sources.agent_sdk.prompts import Prompt, Subagent, Tool
-from taskspan._sources.agent_sdk.running_total import Counts, Rest, model_name, read_total
+from taskspan._sources.agent_sdk.prompts import FrameToolCall, Prompt, Subagent
+from taskspan._sources.agent_sdk.running_total import Counts, Remainder, model_name, read_total
 from taskspan._sources.agent_sdk.transcript import Frame, Process, Transcript
 from taskspan._tracing import settings, symptoms
 from taskspan._tracing.spans import short_text
@@ -46,7 +46,7 @@ class Connection:
         self._follows: Prompt | Context = context.get_current()
         """Whose turn it is when the CLI starts one by itself."""
 
-        self._tools: dict[str, Tool] = {}
+        self._tools: dict[str, FrameToolCall] = {}
         self._subagents: dict[str, Subagent] = {}
         """By the id of the tool call that started each."""
 
@@ -78,7 +78,7 @@ class Connection:
             prompt, transcript = self._agent_of(frame)
             for block in transcript.read_assistant(frame):
                 if str(block.get("id")) not in self._tools:
-                    self._tools[str(block.get("id"))] = Tool(self._process, prompt, transcript, block)
+                    self._tools[str(block.get("id"))] = FrameToolCall(self._process, prompt, transcript, block)
         elif kind == "user":
             for block in blocks(frame.get("message")):
                 if block.get("type") == "tool_result":
@@ -91,7 +91,7 @@ class Connection:
             self._process.total.start_from_zero()
 
     @guarded
-    def in_process_tool(self, server: str, request: Frame) -> Tool | None:
+    def in_process_tool(self, server: str, request: Frame) -> FrameToolCall | None:
         """The call that a request to an in-process MCP server is for."""
         if request.get("method") != "tools/call":
             return None
@@ -100,7 +100,7 @@ class Connection:
         if call_id and call_id not in self._tools:
             # The request has overtaken the frame that asks for the tool.
             prompt = self._turn or (self._open[-1] if self._open else self._current())
-            self._tools[call_id] = Tool(self._process, prompt, prompt.transcript, block)
+            self._tools[call_id] = FrameToolCall(self._process, prompt, prompt.transcript, block)
         alike = (each for each in self._tools.values() if (each.name, each.input) == (block["name"], block["input"]))
         if tool := self._tools[call_id] if call_id else next(alike, None):
             tool.handler_name = name
@@ -262,7 +262,7 @@ class Connection:
             # Another subagent or tool call may belong to one that is in the background.
             ended = [each for each, tool in self._tools.items() if tool.transcript is prompt.transcript]
         else:
-            steps: dict[str, Subagent | Tool] = {**self._subagents, **self._tools}
+            steps: dict[str, Subagent | FrameToolCall] = {**self._subagents, **self._tools}
             ended = [each for each, step in steps.items() if step.prompt is prompt]
         for call_id in reversed(ended):
             if subagent := self._subagents.pop(call_id, None):
@@ -295,7 +295,7 @@ def _sum_in(result: Frame) -> Frame:
     return {**(result.get("usage") or {}), "iterations": None}
 
 
-def _add(prompt: Prompt, rests: list[Rest]) -> None:
+def _add(prompt: Prompt, rests: list[Remainder]) -> None:
     for rest in rests:
         prompt.usage.add_sum(*rest)
 

@@ -23,8 +23,8 @@ from taskspan._sources.agent_sdk.transcript import Process
 from taskspan._tracing import hooks, settings
 from taskspan._tracing.context import current_agent
 from taskspan._tracing.models.unattributed import Unattributed
-from taskspan._tracing.spans import Output
-from taskspan._tracing.wrapping import Arguments, Begin, Keywords, Step, async_generator_step, traced
+from taskspan._tracing.spans import Destination
+from taskspan._tracing.wrapping import Arguments, Begin, CallWrapper, Keywords, async_generator_step, traced
 
 _Method = Callable[..., Any]
 
@@ -33,7 +33,7 @@ _STARTING = context.create_key("taskspan.agent_sdk")
 _CLOUDS = {"CLAUDE_CODE_USE_BEDROCK": "aws.bedrock", "CLAUDE_CODE_USE_VERTEX": VERTEX}
 
 
-class _Sending(Step):
+class _PromptSender(CallWrapper):
     """A call that takes a prompt: a string, or messages that the application yields as they come."""
 
     def __init__(self, connection: Connection, prompt: Any, *, ends_connection: bool) -> None:
@@ -66,7 +66,7 @@ class _Sending(Step):
             yield message
 
 
-class _Transport:
+class _WatchedTransport:
     """Stands in for the transport in the SDK's reader, and sees each frame just before that does."""
 
     def __init__(self, transport: Any, connection: Connection) -> None:
@@ -90,10 +90,10 @@ class _Transport:
         await self._transport.close()
 
 
-def _with_prompt(begin: Callable[[Any, Keywords], Step | None], *names: str) -> Begin:
+def _with_prompt(begin: Callable[[Any, Keywords], CallWrapper | None], *names: str) -> Begin:
     """`names` are the method's first parameters after `self`, which another library's wrapper may not show."""
 
-    def checked(args: Arguments, kwargs: Keywords) -> Step | None:
+    def checked(args: Arguments, kwargs: Keywords) -> CallWrapper | None:
         if hooks.installed:
             hooks.installed.cannot_tape(_SOURCE, current_agent())
         given = dict(zip(names, args[1:], strict=False)) | kwargs
@@ -115,21 +115,21 @@ def _wrap_query(query: _Method) -> _Method:
     return traced(query, _with_prompt(_begin_prompt, "prompt"))
 
 
-def _begin_query(_: Any, given: Keywords) -> Step:
-    return _Sending(_connect(given["options"]), given["prompt"], ends_connection=True)
+def _begin_query(_: Any, given: Keywords) -> CallWrapper:
+    return _PromptSender(_connect(given["options"]), given["prompt"], ends_connection=True)
 
 
-def _begin_connect(client: Any, given: Keywords) -> Step:
-    return _Sending(_connect(client.options), given.get("prompt"), ends_connection=False)
+def _begin_connect(client: Any, given: Keywords) -> CallWrapper:
+    return _PromptSender(_connect(client.options), given.get("prompt"), ends_connection=False)
 
 
-def _begin_prompt(client: Any, given: Keywords) -> Step | None:
+def _begin_prompt(client: Any, given: Keywords) -> CallWrapper | None:
     if connection := _connection_of(client._query):
-        return _Sending(connection, given.get("prompt"), ends_connection=False)
+        return _PromptSender(connection, given.get("prompt"), ends_connection=False)
     if client._query and settings.active:
         warn_once("connected early", "A ClaudeSDKClient that connected before taskspan was set up is not traced.")
         # This is never settled, so that the agent's cost stays a lower bound.
-        Unattributed(Output.of(settings.active), context.get_current(), "anthropic")
+        Unattributed(Destination.of(settings.active), context.get_current(), "anthropic")
     return None
 
 
@@ -151,26 +151,26 @@ def _connect(options: Any) -> Connection:
     has_one_region = provider == VERTEX and not any(name.startswith("VERTEX_REGION_") for name in environment)
     region = (has_one_region and environment.get("CLOUD_ML_REGION")) or None
     resumes = options.resume or options.continue_conversation or {"resume", "continue"} & set(options.extra_args)
-    return Connection(Process(Output.of(settings.active), provider, RunningTotal(is_known=not resumes), region))
+    return Connection(Process(Destination.of(settings.active), provider, RunningTotal(is_known=not resumes), region))
 
 
 def _connection_of(query: Any) -> Connection | None:
     transport = getattr(query, "transport", None)
-    return transport.connection if isinstance(transport, _Transport) else None
+    return transport.connection if isinstance(transport, _WatchedTransport) else None
 
 
 def _wrap_start(start: _Method) -> _Method:
     @guarded
     def begin(args: Arguments, _: Keywords) -> None:
         if isinstance(connection := context.get_value(_STARTING), Connection) and not _connection_of(args[0]):
-            args[0].transport = _Transport(args[0].transport, connection)
+            args[0].transport = _WatchedTransport(args[0].transport, connection)
 
     return traced(start, begin)
 
 
 def _wrap_mcp_request(handle: _Method) -> _Method:
     @guarded
-    def begin(args: Arguments, kwargs: Keywords) -> Step | None:
+    def begin(args: Arguments, kwargs: Keywords) -> CallWrapper | None:
         query, server, request = (*args, *kwargs.values())[:3]
         return connection.in_process_tool(server, request) if (connection := _connection_of(query)) else None
 

@@ -14,14 +14,14 @@ from taskspan._messages.request import Block, field
 from taskspan._records.steps import NOTHING, TOOL_ERROR, AgentRecord, Failure, ToolRecord
 from taskspan._sources.agent_sdk.transcript import Frame, Process, Transcript
 from taskspan._tracing import symptoms
-from taskspan._tracing.agents.agent_span import AgentCall
+from taskspan._tracing.agents.agent_span import AgentSpan
 from taskspan._tracing.context import scope_of
 from taskspan._tracing.hooks import Invocation
 from taskspan._tracing.models.unattributed import Unattributed
 from taskspan._tracing.spans import short_text
 from taskspan._tracing.tools import pending
 from taskspan._tracing.tools.decorators import ToolStep
-from taskspan._tracing.tools.tool_span import ToolCall
+from taskspan._tracing.tools.tool_span import ToolSpan
 
 NAME = "claude_agent"
 VERTEX = "gcp.vertex_ai"
@@ -36,9 +36,9 @@ class Prompt:
     def __init__(self, process: Process, within: Context, text: Any, sent_at: int) -> None:
         self._process = process
         scope = scope_of(within)
-        self._own: AgentCall | None = None
+        self._own: AgentSpan | None = None
         if scope.run is None or scope.run.has_ended or scope.tool is not None:
-            self._own = AgentCall(AgentRecord(NAME, brief=text, started_at=sent_at), process.output, within)
+            self._own = AgentSpan(AgentRecord(NAME, brief=text, started_at=sent_at), process.output, within)
             within = self._own.context
         self.transcript = Transcript(process, within, text, sent_at)
         self.usage = Unattributed(process.output, within, process.provider, process.region)
@@ -64,7 +64,7 @@ class Prompt:
             own.end()
 
 
-class Tool(ToolStep):
+class FrameToolCall(ToolStep):
     """A tool call, from the frame that asks for it to the frame with its result.
 
     As a step it is the context of a subagent or of an in-process tool. Its span ends with `end`, and not with them.
@@ -79,7 +79,7 @@ class Tool(ToolStep):
         run = scope_of(transcript.within).run
         asked = pending.find_by_id(run, self._id)
         record = ToolRecord(self.name, semconv.TASKSPAN_TOOL_SOURCE_INFERRED, self._id, self.input)
-        call = ToolCall(record, process.output, run, transcript.within, asked)
+        call = ToolSpan(record, process.output, run, transcript.within, asked)
         # No request is seen, so nothing says which names are those of real tools.
         call.metric_name = self.name
         if asked:
@@ -117,7 +117,7 @@ class Tool(ToolStep):
 
 
 class Subagent:
-    def __init__(self, process: Process, prompt: Prompt, tool: Tool | None, frame: Frame) -> None:
+    def __init__(self, process: Process, prompt: Prompt, tool: FrameToolCall | None, frame: Frame) -> None:
         """`tool` is the call that started it, if that is still open, and `frame` is the first that tells of it."""
         self.prompt = prompt
         asked = tool.input if tool else None
@@ -126,7 +126,7 @@ class Subagent:
         record = AgentRecord(short_text(name), brief=brief)
         if tool:
             record.started_at = tool.call.record.started_at
-        self._call = AgentCall(record, process.output, tool.context if tool else prompt.transcript.within)
+        self._call = AgentSpan(record, process.output, tool.context if tool else prompt.transcript.within)
         self.transcript = Transcript(process, self._call.context, brief, record.started_at)
         self.task_id: str | None = None
         self.is_in_background = False

@@ -37,7 +37,7 @@ class Counts(NamedTuple):
         return Counts._make(map(combine, self, other))
 
 
-class Rest(NamedTuple):
+class Remainder(NamedTuple):
     """Usage of one model that is on no span, as `Unattributed.add_sum` takes it."""
 
     model: str
@@ -82,7 +82,7 @@ class RunningTotal:
         if reported:
             self._last, self._seen = reported, {}
 
-    def advance_to(self, reported: dict[str, Counts], is_busy: bool) -> tuple[list[Rest], bool]:
+    def advance_to(self, reported: dict[str, Counts], is_busy: bool) -> tuple[list[Remainder], bool]:
         """Gives the growth that no call has shown, and whether that can be priced exactly.
 
         While a background subagent `is_busy`, it may have shown a call that only the next total will include.
@@ -107,7 +107,7 @@ class RunningTotal:
             rests.append(_rest(name, counts, seen))
         return rests, is_exact
 
-    def rest_of(self, model: str, counts: Counts) -> Rest:
+    def rest_of(self, model: str, counts: Counts) -> Remainder:
         """Take `counts` out of the next growth, to count them now."""
         self.saw(model, counts)
         return _rest(model, counts, self._seen[model])
@@ -145,8 +145,8 @@ def _name_in(growth: dict[str, Counts], model: str, counts: Counts) -> str | Non
     return next(alike, None) or next(large_enough, None)
 
 
-def _rest(model: str, counts: Counts, seen: _Seen) -> Rest:
+def _rest(model: str, counts: Counts, seen: _Seen) -> Remainder:
     tokens = Tokens(sum(counts.prompt), counts.output, counts.cache_read, counts.cache_write)
     fast, us_only = min(seen.modes, default=(False, False))
     usage = Usage(((None, tokens),), tokens, tokens, counts.web_searches, fast=fast, us_only=us_only)
-    return Rest(model, usage, seen.longest_prompt)
+    return Remainder(model, usage, seen.longest_prompt)

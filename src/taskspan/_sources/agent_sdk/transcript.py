@@ -16,11 +16,11 @@ from taskspan._messages.request import Block, Request, blocks, field
 from taskspan._messages.usage import read_usage
 from taskspan._records.steps import Attempt, Attributes, Failure, ModelRecord
 from taskspan._sources.agent_sdk.running_total import Counts, RunningTotal
-from taskspan._tracing.models.model_span import ModelCall
-from taskspan._tracing.spans import Output, short_text
+from taskspan._tracing.models.model_span import ModelSpan
+from taskspan._tracing.spans import Destination, short_text
 
 if TYPE_CHECKING:
-    from taskspan._content.encoder import Content
+    from taskspan._content.encoder import ContentEncoder
 
 Frame = dict[str, Any]
 
@@ -31,7 +31,7 @@ _NOT_FROM_A_MODEL = "<synthetic>"
 class Process:
     """What the agents of one CLI process share."""
 
-    output: Output
+    output: Destination
     provider: str
     total: RunningTotal
     region: str | None = None
@@ -43,7 +43,7 @@ class Process:
     session_id: str | None = None
 
 
-class _PromptedCall(ModelCall):
+class _PromptedCall(ModelSpan):
     """No request is seen, so the input of an agent's first call is its prompt."""
 
     def __init__(self, record: ModelRecord, process: Process, within: Context, prompt: Any) -> None:
@@ -53,14 +53,14 @@ class _PromptedCall(ModelCall):
         session = None if has_conversation else process.session_id
         self.start({semconv.GEN_AI_CONVERSATION_ID: session} if session else {})
 
-    def describe(self, content: "Content | None") -> Attributes:
+    def describe(self, content: "ContentEncoder | None") -> Attributes:
         attributes: Attributes = {}
         if content and self._prompt is not None:
             attributes[semconv.GEN_AI_INPUT_MESSAGES] = content.messages([{"role": "user", "content": self._prompt}])
         return attributes | super().describe(content)
 
 
-class Call(_PromptedCall):
+class FrameModelCall(_PromptedCall):
     """A call whose output tokens are known only if a later frame gives them."""
 
     def __init__(self, process: Process, within: Context, message: Frame, started_at: int, prompt: Any) -> None:
@@ -108,7 +108,7 @@ class Call(_PromptedCall):
             self.record.attributes[semconv.TASKSPAN_COST_STATUS] = semconv.TASKSPAN_COST_STATUS_INPUT_ONLY
         self.end(self.last_frame_at)
 
-    def describe(self, content: "Content | None") -> Attributes:
+    def describe(self, content: "ContentEncoder | None") -> Attributes:
         attributes = super().describe(content)
         if not self.has_output_tokens:
             attributes.pop(semconv.GEN_AI_USAGE_OUTPUT_TOKENS, None)
@@ -125,7 +125,7 @@ class Call(_PromptedCall):
 class Transcript:
     def __init__(self, process: Process, within: Context, prompt: Any, started_at: int) -> None:
         self._process, self.within, self._prompt = process, within, prompt
-        self.call: Call | None = None
+        self.call: FrameModelCall | None = None
         self.ready_at = started_at
         """When the agent last had all that it needed for a call, which is taken for that call's start."""
 
@@ -179,10 +179,13 @@ class Transcript:
             self.counted[call.model] = call.counts.plus(self.counted.get(call.model, Counts()))
             call.finish(stop_reason, is_last_turn)
 
-    def _call_for(self, message: Frame) -> Call:
+    def _call_for(self, message: Frame) -> FrameModelCall:
         if self.call is None or self.call.reply.message.get("id") != message.get("id"):
             self.end_call()
-            self.call, self._prompt = Call(self._process, self.within, message, self.ready_at, self._prompt), None
+            self.call, self._prompt = (
+                FrameModelCall(self._process, self.within, message, self.ready_at, self._prompt),
+                None,
+            )
         self.call.last_frame_at = time.time_ns()
         return self.call
 

@@ -21,7 +21,7 @@ from taskspan._sources.anthropic import clients
 from taskspan._sources.anthropic.sdk_values import message_data
 from taskspan._tracing import settings
 from taskspan._tracing.context import current_scope
-from taskspan._tracing.models.model_span import ModelCall
+from taskspan._tracing.models.model_span import ModelSpan
 from taskspan._tracing.spans import short_text
 
 _READER = "_taskspan_batch_reader"
@@ -30,7 +30,7 @@ _RESULTS_LAST_SECONDS = 30 * 24 * 3600
 _Method = Callable[..., Any]
 
 
-class _Batch:
+class _BatchState:
     """What this process knows of one batch."""
 
     def __init__(self) -> None:
@@ -64,24 +64,24 @@ class _Batch:
             self.is_read_whole, self.counted = True, None
 
 
-_batches = Recent[_Batch](10_000, _RESULTS_LAST_SECONDS)
+_batches = Recent[_BatchState](10_000, _RESULTS_LAST_SECONDS)
 
 
-def _batch(batch_id: str) -> _Batch:
+def _batch(batch_id: str) -> _BatchState:
     with lock:
-        batch = _batches.get(batch_id) or _Batch()
+        batch = _batches.get(batch_id) or _BatchState()
         _batches.put(batch_id, batch)
     return batch
 
 
-class _ResultCall(ModelCall):
+class _ResultCall(ModelSpan):
     """A result is no turn of a conversation that is going on: no tool is run for it, and nobody waited for it."""
 
     def _follow_conversation(self) -> None:
         pass
 
 
-class _Reader:
+class _ResultsReader:
     """One download of a batch's results."""
 
     def __init__(self, client: Any, batch_id: str) -> None:
@@ -136,7 +136,7 @@ def _submitted(response: Any) -> None:
 def _opened(batches: Any, results: Any, message_batch_id: str, **_: Any) -> None:
     """`results` is a decoder, or a raw response that can be parsed into one. Both have the HTTP response."""
     if settings.active:
-        setattr(results.http_response, _READER, _Reader(batches._client, str(message_batch_id)))
+        setattr(results.http_response, _READER, _ResultsReader(batches._client, str(message_batch_id)))
 
 
 def wrap_create(create: _Method) -> _Method:

@@ -26,7 +26,7 @@ from taskspan._sources.anthropic.runner import Loop
 from taskspan._sources.anthropic.sdk_values import failure_in, failure_of, is_lost, message_data, request_data
 from taskspan._tracing import hooks, settings
 from taskspan._tracing.context import current_agent, scope_of
-from taskspan._tracing.models.model_span import ModelCall
+from taskspan._tracing.models.model_span import ModelSpan
 from taskspan._tracing.wrapping import enter, leave
 
 patched: set[str] = set()
@@ -51,7 +51,7 @@ class Call:
 
     def __init__(self, client: Any, options: Any, in_force: settings.Settings) -> None:
         self.client, self.options, self._settings = client, options, in_force
-        self.traced: ModelCall | None = None
+        self.traced: ModelSpan | None = None
         self._has_middleware = bool(getattr(client, "_middleware", None))
         if self._has_middleware:
             # The SDK would make this key itself a moment later. Every request of the call carries it.
@@ -92,7 +92,7 @@ class Call:
         record.region = getattr(self.client, "region", None)
         loop = scope_of(within).loop
         output = clients.output_of(self.client, self._settings)
-        self.traced = ModelCall(record, output, within, is_last_turn=isinstance(loop, Loop) and loop.is_last_turn())
+        self.traced = ModelSpan(record, output, within, is_last_turn=isinstance(loop, Loop) and loop.is_last_turn())
         if self._tracer:
             name = chat_span.SDK_NAME if self._settings.span_names == "sdk" else None
             self.traced.start(chat_span.start_attributes(self.client, self.options, self.traced), name, self._tracer)
@@ -247,7 +247,7 @@ def wrap_async_prepare(prepare: _Method) -> _Method:
     return traced
 
 
-class _Sending:
+class _HttpAttempt:
     """One HTTP request, before and after it is sent."""
 
     def __init__(self, client: Any, options: Any, keywords: dict[str, Any]) -> None:
@@ -284,7 +284,7 @@ class _Sending:
 def wrap_attempt(send: _Method) -> _Method:
     @functools.wraps(send)
     def traced(client: Any, options: Any, *args: Any, **kwargs: Any) -> Any:
-        sending = _Sending(client, options, kwargs)
+        sending = _HttpAttempt(client, options, kwargs)
         if (response := sending.given_response()) is None:
             try:
                 response, options = send(client, options, *args, **kwargs)
@@ -302,7 +302,7 @@ def wrap_attempt(send: _Method) -> _Method:
 def wrap_async_attempt(send: _Method) -> _Method:
     @functools.wraps(send)
     async def traced(client: Any, options: Any, *args: Any, **kwargs: Any) -> Any:
-        sending = _Sending(client, options, kwargs)
+        sending = _HttpAttempt(client, options, kwargs)
         if (response := sending.given_response()) is None:
             try:
                 response, options = await send(client, options, *args, **kwargs)

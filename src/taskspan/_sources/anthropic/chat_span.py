@@ -17,7 +17,7 @@ from taskspan._base.guard import guarded, ignoring_errors
 from taskspan._records.steps import Attributes
 from taskspan._sources.anthropic import clients
 from taskspan._tracing.models import attributes as chat_attributes
-from taskspan._tracing.models.model_span import ModelCall
+from taskspan._tracing.models.model_span import ModelSpan
 
 SDK_NAME = "anthropic.messages.create"
 SDK_HAS_TRACING = hasattr(anthropic.Anthropic, "open_telemetry")
@@ -25,7 +25,7 @@ SDK_HAS_TRACING = hasattr(anthropic.Anthropic, "open_telemetry")
 _CACHE = "_taskspan_attributes"
 
 
-def start_attributes(client: Any, options: Any, call: ModelCall) -> Attributes:
+def start_attributes(client: Any, options: Any, call: ModelSpan) -> Attributes:
     base_url, attributes = vars(client).get(_CACHE) or (None, {})
     if base_url is not client.base_url:
         attributes = _of_client(client)
@@ -55,7 +55,7 @@ def _betas(headers: Mapping[str, object]) -> list[str] | None:
     return None
 
 
-def listener(call: ModelCall, within: Context, propagates: bool) -> Any:
+def listener(call: ModelSpan, within: Context, propagates: bool) -> Any:
     """An object of the SDK's that it tells of each HTTP request, after signing it and just before sending it."""
     made = _sdk_call_class()(call.span, call.record.started_at, propagation=False)
     made.sending = lambda request, options: _sending(call, within if propagates else None, request, options)
@@ -69,7 +69,7 @@ def _sdk_call_class() -> Any:
 
 
 @guarded
-def _sending(call: ModelCall, within: Context | None, request: Any, options: Any) -> None:
+def _sending(call: ModelSpan, within: Context | None, request: Any, options: Any) -> None:
     record = call.record
     if len(record.attempts) > 1:
         record.attributes["http.request.resend_count"] = len(record.attempts) - 1

@@ -7,7 +7,7 @@ from opentelemetry import trace
 
 from taskspan._records.steps import Attributes
 from taskspan._tracing.settings import Settings
-from taskspan._tracing.spans import Output
+from taskspan._tracing.spans import Destination
 
 _CACHE = "_taskspan_output"
 _NO_SPANS = trace.NoOpTracer()
@@ -18,15 +18,15 @@ def options_of(client: Any) -> dict[str, Any]:
     return getattr(client, "open_telemetry", None) or {}
 
 
-def output_of(client: Any, settings: Settings) -> Output:
-    output: Output | None = vars(client).get(_CACHE)
+def output_of(client: Any, settings: Settings) -> Destination:
+    output: Destination | None = vars(client).get(_CACHE)
     if output is None or output.settings is not settings:
         options = options_of(client)
         traces = options.get("traces") or {}
         if traces.get("enabled") is False:
-            output = Output(settings, _NO_SPANS, "off")
+            output = Destination(settings, _NO_SPANS, "off")
         else:
-            output = Output.of(settings, options.get("tracer_provider"), traces.get("content_mode") == "content")
+            output = Destination.of(settings, options.get("tracer_provider"), traces.get("content_mode") == "content")
         vars(client)[_CACHE] = output
     return output
 

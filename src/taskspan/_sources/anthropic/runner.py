@@ -14,12 +14,12 @@ from taskspan._base.guard import guarded
 from taskspan._records.steps import AgentRecord, Attributes
 from taskspan._sources.anthropic import clients
 from taskspan._tracing import settings
-from taskspan._tracing.agents.agent_span import AgentCall
+from taskspan._tracing.agents.agent_span import AgentSpan
 from taskspan._tracing.context import Scope, current_scope, scope_of, with_scope
 from taskspan._tracing.hooks import Invocation
 from taskspan._tracing.spans import short_text
 from taskspan._tracing.tools.decorators import begin_function
-from taskspan._tracing.wrapping import Arguments, Keywords, Step, async_generator_step, generator_step, traced
+from taskspan._tracing.wrapping import Arguments, CallWrapper, Keywords, async_generator_step, generator_step, traced
 
 
 class StandIn(NonRecordingSpan):
@@ -67,18 +67,18 @@ SDK_SPAN_NAME = "anthropic.messages.tool_runner"
 _LOOP = "_taskspan_loop"
 
 
-class Loop(Step):
+class Loop(CallWrapper):
     """Directly inside an agent a runner is that agent's loop. Anywhere else it is an agent of its own."""
 
     def __init__(self, runner: Any, in_force: settings.Settings) -> None:
         within = context.get_current()
         run, tool, _ = scope_of(within)
-        self.own: AgentCall | None = None
+        self.own: AgentSpan | None = None
         if run is None or tool is not None:
             conversation_id = clients.options_of(runner._client).get("conversation_id")
             record = AgentRecord(NAME, conversation_id=conversation_id and short_text(conversation_id))
             span_name = SDK_SPAN_NAME if in_force.span_names == "sdk" else None
-            self.own = AgentCall(record, clients.output_of(runner._client, in_force), span_name=span_name)
+            self.own = AgentSpan(record, clients.output_of(runner._client, in_force), span_name=span_name)
             run, within = self.own.run, self.own.context
         self._runner = runner
         self.start = with_scope(Scope(run, None, self), within)
@@ -117,7 +117,7 @@ def runner_stand_in(attributes: Attributes) -> Span | None:
 
 
 @guarded
-def _begin_loop(args: Arguments, _: Keywords) -> Step | None:
+def _begin_loop(args: Arguments, _: Keywords) -> CallWrapper | None:
     if settings.active is None:
         return None
     loop = Loop(args[0], settings.active)
@@ -136,16 +136,16 @@ def wrap_async_run(run: Callable[..., Any]) -> Callable[..., Any]:
 
 def wrap_tool_turn(generate: Callable[..., Any]) -> Callable[..., Any]:
     @guarded
-    def begin(args: Arguments, _: Keywords) -> Step | None:
+    def begin(args: Arguments, _: Keywords) -> CallWrapper | None:
         loop = vars(args[0]).get(_LOOP)
-        return Step(loop.start) if loop and loop.own and current_scope().run is not loop.own.run else None
+        return CallWrapper(loop.start) if loop and loop.own and current_scope().run is not loop.own.run else None
 
     return traced(generate, begin)
 
 
 def wrap_tool_call(call: Callable[..., Any]) -> Callable[..., Any]:
     @guarded
-    def begin(args: Arguments, kwargs: Keywords) -> Step | None:
+    def begin(args: Arguments, kwargs: Keywords) -> CallWrapper | None:
         tool, arguments = (*args, *kwargs.values())[:2]
         return begin_function(tool.name, Invocation(tool.func, arguments), is_dispatcher=True)
 

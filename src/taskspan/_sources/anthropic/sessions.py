@@ -22,7 +22,7 @@ from taskspan._messages.usage import Tokens, Usage, read_usage
 from taskspan._tracing import settings
 from taskspan._tracing.context import current_scope
 from taskspan._tracing.models.unattributed import Unattributed
-from taskspan._tracing.spans import Output
+from taskspan._tracing.spans import Destination
 
 USD_PER_RUNNING_HOUR = 0.08
 
@@ -68,7 +68,7 @@ class _Total(NamedTuple):
         return _Total._make(max(0, mine - theirs) for mine, theirs in zip(self, other, strict=True))
 
 
-class _Session:
+class _ManagedSession:
     """What this process knows of one session. Its methods are called with the lock held."""
 
     def __init__(self) -> None:
@@ -123,7 +123,7 @@ class _Session:
             turn, self._counted = None, None
         if turn is None:
             assert settings.active
-            turn = self._turn = Unattributed(Output.of(settings.active), context.get_current(), "anthropic")
+            turn = self._turn = Unattributed(Destination.of(settings.active), context.get_current(), "anthropic")
             self._turn_began, self._first_event_at = time.monotonic(), None
         return turn
 
@@ -200,16 +200,16 @@ class _Session:
         return usage._replace(fast=is_fast, us_only=self._model.get("inference_geo") == "us")
 
 
-_sessions = Recent[_Session](4096, _WEEK)
+_sessions = Recent[_ManagedSession](4096, _WEEK)
 
 
 def forget() -> None:
     _sessions.clear()
 
 
-def _session(session_id: str) -> _Session:
+def _session(session_id: str) -> _ManagedSession:
     with lock:
-        _sessions.put(session_id, session := _sessions.get(session_id) or _Session())
+        _sessions.put(session_id, session := _sessions.get(session_id) or _ManagedSession())
     return session
 
 

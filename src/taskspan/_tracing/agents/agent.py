@@ -16,12 +16,12 @@ from opentelemetry.context import Context
 from taskspan._base.guard import guarded, warn_once
 from taskspan._records.steps import AgentRecord
 from taskspan._tracing import settings
-from taskspan._tracing.agents.agent_span import AgentCall
+from taskspan._tracing.agents.agent_span import AgentSpan
 from taskspan._tracing.carrier import Carrier, read_carrier
 from taskspan._tracing.context import current_scope
 from taskspan._tracing.labels import checked
 from taskspan._tracing.run import Run, RunState
-from taskspan._tracing.spans import Output, short_text
+from taskspan._tracing.spans import Destination, short_text
 from taskspan._tracing.wrapping import Arguments, F, Keywords, arguments_by_name, decorate, enter, leave, traced
 
 
@@ -54,7 +54,7 @@ def agent(
     values = tuple(sensitive) if isinstance(sensitive, Iterable) and not isinstance(sensitive, str) else (sensitive,)
 
     @guarded
-    def begin(arguments: Keywords | None) -> AgentCall | None:
+    def begin(arguments: Keywords | None) -> AgentSpan | None:
         if settings.active is None:
             return None
         record = AgentRecord(
@@ -73,23 +73,23 @@ def agent(
             from taskspan._tracing import pause_state
 
             if state := pause_state.read(resume):
-                return AgentCall(record, Output.of(settings.active), sensitive=values, resumed=state)
+                return AgentSpan(record, Destination.of(settings.active), sensitive=values, resumed=state)
         remote = read_carrier(parent, context.get_current()) if parent else None
-        return AgentCall(record, Output.of(settings.active), remote=remote, sensitive=values)
+        return AgentSpan(record, Destination.of(settings.active), remote=remote, sensitive=values)
 
     return Agent(begin, task_id)
 
 
 class Agent:
-    def __init__(self, begin: Callable[[Keywords | None], AgentCall | None], task_id: object) -> None:
+    def __init__(self, begin: Callable[[Keywords | None], AgentSpan | None], task_id: object) -> None:
         self._begin, self._task_id = begin, task_id
-        self._entered: dict[RunState, tuple[AgentCall, Token[Context]]] = {}
+        self._entered: dict[RunState, tuple[AgentSpan, Token[Context]]] = {}
 
     def __call__(self, function: F) -> F:
         def as_agent(inner: Callable[..., Any]) -> Callable[..., Any]:
             by_name = arguments_by_name(inner)
 
-            def begin(args: Arguments, kwargs: Keywords) -> AgentCall | None:
+            def begin(args: Arguments, kwargs: Keywords) -> AgentSpan | None:
                 return self._begin(by_name(args, kwargs) or None)
 
             return traced(inner, begin)

@@ -22,13 +22,13 @@ from taskspan._tracing.carrier import Remote
 from taskspan._tracing.context import Scope, scope_of, with_scope
 from taskspan._tracing.models.unattributed import Unattributed
 from taskspan._tracing.run import RunState, TaskState
-from taskspan._tracing.spans import Operation, Output
+from taskspan._tracing.spans import Destination, LiveSpan
 from taskspan._tracing.tools import pending
 from taskspan._tracing.tools.decorators import ToolStep
-from taskspan._tracing.wrapping import Step
+from taskspan._tracing.wrapping import CallWrapper
 
 if TYPE_CHECKING:
-    from taskspan._content.encoder import Content
+    from taskspan._content.encoder import ContentEncoder
     from taskspan._content.streamed_text import StreamedText
     from taskspan._tracing.pause_state import State
 
@@ -40,7 +40,7 @@ _TOTAL_NAMES = {
 }
 
 
-class AgentCall(Operation[AgentRecord], Step):
+class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
     """Its `context` is the one in which the agent's own steps begin."""
 
     run: RunState
@@ -48,7 +48,7 @@ class AgentCall(Operation[AgentRecord], Step):
     def __init__(
         self,
         record: AgentRecord,
-        output: Output,
+        output: Destination,
         within: Context | None = None,
         *,
         remote: Remote | None = None,
@@ -85,7 +85,7 @@ class AgentCall(Operation[AgentRecord], Step):
         run = _new_run(record, None if remote else parent, remote)
         run.task.add_sensitive(sensitive)
         record.sensitive = run.task.sensitive
-        Operation.__init__(self, record, output, run, within)
+        LiveSpan.__init__(self, record, output, run, within)
         attributes = {semconv.GEN_AI_OPERATION_NAME: semconv.SPAN_INVOKE_AGENT, semconv.TASKSPAN_AGENT_DEPTH: run.depth}
         if record.prompt_version:
             attributes[semconv.GEN_AI_PROMPT_VERSION] = record.prompt_version
@@ -96,7 +96,7 @@ class AgentCall(Operation[AgentRecord], Step):
         if run.parent is None:
             run.task.root, run.task.span = record, self.span.get_span_context()
         run.public.trace_id = f"{self.span.get_span_context().trace_id:032x}"
-        Step.__init__(self, with_scope(Scope(run), within, self.span))
+        CallWrapper.__init__(self, with_scope(Scope(run), within, self.span))
         if hooks.installed:
             hooks.installed.started(record)
         self._record_brief()
@@ -204,7 +204,7 @@ class AgentCall(Operation[AgentRecord], Step):
             record.brief = record.result = None
             record.failure = record.failure and Failure(record.failure.type)
 
-    def describe(self, content: "Content | None") -> Attributes:
+    def describe(self, content: "ContentEncoder | None") -> Attributes:
         record, run = self.record, self.run
         totals = record.totals or run.public.totals
         attributes: Attributes = {key: getattr(totals, name) for name, key in _TOTAL_NAMES.items()}
@@ -229,7 +229,7 @@ class AgentCall(Operation[AgentRecord], Step):
         """It has no totals, which would soon be out of date. Readers add up the steps below."""
         return Progress(super().progress().attributes | self._brief_again(self.content()))
 
-    def _brief_again(self, content: "Content | None") -> Attributes:
+    def _brief_again(self, content: "ContentEncoder | None") -> Attributes:
         """The brief is masked again if more values to mask have become known since it was written."""
         if content and (brief := self.record.brief) is not None and self._known_at_start != self._known():
             return {semconv.TASKSPAN_AGENT_BRIEF: content.value(brief)}

@@ -12,7 +12,7 @@ from taskspan._records.steps import NOTHING, AgentRecord
 from taskspan._tracing import labels
 from taskspan._tracing.pause_state import VERSION, AskedTool, State
 from taskspan._tracing.run import RunState
-from taskspan._tracing.spans import Output, short_text
+from taskspan._tracing.spans import Destination, short_text
 from taskspan._tracing.tools import pending
 from taskspan._tracing.tools.pending import PendingCall
 
@@ -59,7 +59,7 @@ def inherit(record: AgentRecord, state: State) -> None:
     record.labels = labels.checked(state.labels) | record.labels
 
 
-def restore(run: RunState, state: State, span: SpanContext, output: Output) -> None:
+def restore(run: RunState, state: State, span: SpanContext, output: Destination) -> None:
     """The totals are not added to the agents above, which have them in their own states."""
     run.turns, run.is_resumed = state.turns, True
     run.public._counts.update(state.totals)

@@ -10,10 +10,10 @@ from contextlib import suppress
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any, cast
 
-from taskspan._tracing.wrapping import Step, async_generator_step, generator_step
+from taskspan._tracing.wrapping import CallWrapper, async_generator_step, generator_step
 
 
-def follow(step: Step, result: Any) -> Any:
+def follow(step: CallWrapper, result: Any) -> Any:
     """What to return in place of `result`, of the same type, or `None` if it is no stream."""
     if type(result) is GeneratorType:
         # A generator that `types.coroutine` made is there to be awaited.
@@ -29,7 +29,7 @@ def follow(step: Step, result: Any) -> Any:
     return None
 
 
-def _end_with_sending(step: Step, response: Any) -> None:
+def _end_with_sending(step: CallWrapper, response: Any) -> None:
     """Starlette does not close the body when a client disconnects, and it may be long before that is collected."""
     # Weak, so that a response which is never sent is freed at once. A subagent may have put a function here already.
     sender = response.stream_response
@@ -48,14 +48,14 @@ def _itself(value: Any) -> Any:
     return value
 
 
-def _follow_generator(step: Step, inner: Any) -> Any:
+def _follow_generator(step: CallWrapper, inner: Any) -> Any:
     outer = _wrap(generator_step, step, inner, inner.gi_suspended)
     if inner.gi_suspended:
         next(outer)
     return outer
 
 
-def _follow_async_generator(step: Step, inner: Any) -> Any:
+def _follow_async_generator(step: CallWrapper, inner: Any) -> Any:
     # Python 3.11 has no `ag_suspended`.
     frame = inner.ag_frame
     at_yield = frame is not None and frame.f_code.co_code[frame.f_lasti] == dis.opmap["YIELD_VALUE"]
@@ -67,7 +67,7 @@ def _follow_async_generator(step: Step, inner: Any) -> Any:
     return outer
 
 
-def _wrap(as_step: Callable[..., Any], step: Step, inner: Any, has_started: bool) -> Any:
+def _wrap(as_step: Callable[..., Any], step: CallWrapper, inner: Any, has_started: bool) -> Any:
     source = _Source(inner, has_started)
     # A generator that never started runs no code when it is closed or dropped, but it lets go of its arguments.
     weakref.finalize(source, step.finish, None, GeneratorExit())

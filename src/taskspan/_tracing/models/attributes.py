@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from opentelemetry.trace import SpanContext
 
 from taskspan import semconv
-from taskspan._messages.history import Recorded
+from taskspan._messages.history import RecordedInput
 from taskspan._messages.reply import Reply
 from taskspan._messages.request import Request, field
 from taskspan._messages.usage import REPORTED_ITERATIONS, Tokens, iterations, read_usage
@@ -16,7 +16,7 @@ from taskspan._tracing.settings import Settings
 from taskspan._tracing.spans import short_text
 
 if TYPE_CHECKING:
-    from taskspan._content.encoder import Content
+    from taskspan._content.encoder import ContentEncoder
 
 _Table = tuple[tuple[str, type, tuple[str, ...]], ...]
 
@@ -81,7 +81,11 @@ def of_outcome(record: ModelRecord, bill: Bill) -> Attributes:
 
 
 def of_content(
-    record: ModelRecord, content: "Content", span: SpanContext, digests: Callable[[], list[int]], settings: Settings
+    record: ModelRecord,
+    content: "ContentEncoder",
+    span: SpanContext,
+    digests: Callable[[], list[int]],
+    settings: Settings,
 ) -> Attributes:
     """The output, and as much of the input as no earlier span of the trace holds."""
     request, reply = record.request, record.reply
@@ -90,7 +94,7 @@ def of_content(
     if not request.whole:
         attributes[semconv.TASKSPAN_INPUT_PREVIOUS_MESSAGE_ID] = short_text(request.previous_message_id)
     if span.trace_flags.sampled and not settings.full_history:
-        new = Recorded(span.span_id, digests(), request.prompt_hash, request.tools_hash)
+        new = RecordedInput(span.span_id, digests(), request.prompt_hash, request.tools_hash)
         earlier, skipped = settings.inputs.add(span.trace_id, new) or (None, 0)
     if earlier:
         attributes[semconv.TASKSPAN_INPUT_PREVIOUS_SPAN_ID] = f"{earlier.span_id:016x}"

@@ -17,21 +17,21 @@ from taskspan._records.steps import Attributes, ModelRecord
 from taskspan._tracing import hooks, symptoms
 from taskspan._tracing.context import scope_of
 from taskspan._tracing.models import attributes as chat_attributes
-from taskspan._tracing.spans import Operation, Output, short_text
+from taskspan._tracing.spans import Destination, LiveSpan, short_text
 from taskspan._tracing.tools import observed
 from taskspan._tracing.tools.pending import PendingCall
 
 if TYPE_CHECKING:
-    from taskspan._content.encoder import Content
+    from taskspan._content.encoder import ContentEncoder
 
 _digests_outside = Digests()
 
 
-class ModelCall(Operation[ModelRecord]):
+class ModelSpan(LiveSpan[ModelRecord]):
     """A source makes one, calls `start`, fills in the record's attempts and reply, and calls `end`."""
 
     def __init__(
-        self, record: ModelRecord, output: Output, within: Context | None = None, *, is_last_turn: bool = False
+        self, record: ModelRecord, output: Destination, within: Context | None = None, *, is_last_turn: bool = False
     ) -> None:
         within = context.get_current() if within is None else within
         run = scope_of(within).run
@@ -95,7 +95,7 @@ class ModelCall(Operation[ModelRecord]):
         finally:
             self.end_span()
 
-    def describe(self, content: "Content | None") -> Attributes:
+    def describe(self, content: "ContentEncoder | None") -> Attributes:
         attributes = chat_attributes.of_outcome(self.record, self._bill) if self._bill else {}
         if content:
             span = self.span.get_span_context()

@@ -15,19 +15,19 @@ from taskspan._records.steps import Attributes, Record
 from taskspan._records.task import UNATTRIBUTED_NAMES
 from taskspan._tracing import symptoms
 from taskspan._tracing.context import scope_of
-from taskspan._tracing.spans import Operation, Output
+from taskspan._tracing.spans import Destination, LiveSpan
 
 _SHORT_PROMPT = 1000
 """A length at which no model charges its rates for long prompts."""
 
 
-class Unattributed(Operation[Record]):
+class Unattributed(LiveSpan[Record]):
     """What one piece of work, such as a prompt, adds to the agent of `within`. Outside any agent it is in metrics only.
 
     The agent's cost is a lower bound from now until `settle()`, since the source has yet to report its sum.
     """
 
-    def __init__(self, output: Output, within: Context, provider: str, region: str | None = None) -> None:
+    def __init__(self, output: Destination, within: Context, provider: str, region: str | None = None) -> None:
         run = scope_of(within).run
         runs = run.and_above() if run else ()
         super().__init__(Record(), output, next((each for each in runs if not each.has_ended), None), within)

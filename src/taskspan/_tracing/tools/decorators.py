@@ -17,12 +17,12 @@ from taskspan._tracing import control_flow, hooks, settings, symptoms
 from taskspan._tracing.context import Scope, current_agent, scope_of, with_scope
 from taskspan._tracing.hooks import Invocation
 from taskspan._tracing.run import RunState
-from taskspan._tracing.spans import Output
+from taskspan._tracing.spans import Destination
 from taskspan._tracing.tools import pending
 from taskspan._tracing.tools.arguments import fingerprint_if_small
 from taskspan._tracing.tools.pending import PendingCall
-from taskspan._tracing.tools.tool_span import ToolCall
-from taskspan._tracing.wrapping import Arguments, F, Keywords, Step, arguments_by_name, decorate, traced
+from taskspan._tracing.tools.tool_span import ToolSpan
+from taskspan._tracing.wrapping import Arguments, CallWrapper, F, Keywords, arguments_by_name, decorate, traced
 
 R = TypeVar("R")
 
@@ -50,7 +50,7 @@ def _as_tool(function: Callable[..., Any], name: str | None) -> Callable[..., An
     by_name = arguments_by_name(function)
     hooks.decorated_tools.add(own_name)
 
-    def begin(args: Arguments, kwargs: Keywords) -> Step | None:
+    def begin(args: Arguments, kwargs: Keywords) -> CallWrapper | None:
         return begin_function(own_name, Invocation(wrapper, by_name(args, kwargs)))
 
     wrapper = traced(function, begin)
@@ -62,16 +62,16 @@ def call_tool(block: Any, function: Callable[..., R]) -> R:
     fields = block if isinstance(block, Mapping) else {name: getattr(block, name) for name in ("id", "name", "input")}
     arguments = fields["input"] or {}
 
-    def begin(_: Arguments, __: Keywords) -> Step | None:
+    def begin(_: Arguments, __: Keywords) -> CallWrapper | None:
         return begin_function(fields["name"], Invocation(function, arguments), fields["id"], is_dispatcher=True)
 
     return traced(function, begin)(**arguments)
 
 
-class ToolStep(Step):
+class ToolStep(CallWrapper):
     """One layer around a running tool. Several layers may wrap one call, and the outermost owns its span."""
 
-    def __init__(self, call: ToolCall, invocation: Invocation, *, is_owner: bool, is_dispatcher: bool) -> None:
+    def __init__(self, call: ToolSpan, invocation: Invocation, *, is_owner: bool, is_dispatcher: bool) -> None:
         self.call, self._invocation, self._is_owner, self._is_dispatcher = call, invocation, is_owner, is_dispatcher
         self._first_items: list[Any] = []
         self._last_items: deque[Any] = deque(maxlen=_ITEMS_AT_EACH_END)
@@ -123,7 +123,7 @@ class ToolStep(Step):
         return NOTHING if result is NOTHING or issubclass(type(result), Iterator) else self.call.copy(result)
 
 
-class _Untraced(Step):
+class _Untraced(CallWrapper):
     """After a fault in tracing the hooks are still asked, so that a replay does not run the real tool."""
 
     def __init__(self, record: ToolRecord, invocation: Invocation) -> None:
@@ -145,7 +145,7 @@ def _substitute(record: ToolRecord, invocation: Invocation, function: Callable[.
 
 def begin_function(
     name: str, invocation: Invocation, call_id: str | None = None, *, is_dispatcher: bool = False
-) -> Step | None:
+) -> CallWrapper | None:
     """`begin_tool` for a layer that calls the tool itself."""
     record = ToolRecord(name, semconv.TASKSPAN_TOOL_SOURCE_MEASURED, call_id)
     step = begin_tool(record, invocation, is_dispatcher=is_dispatcher)
@@ -158,7 +158,7 @@ def begin_tool(
     invocation: Invocation,
     *,
     is_dispatcher: bool,
-    output: Output | None = None,
+    output: Destination | None = None,
     span_name: str | None = None,
 ) -> ToolStep | None:
     """Start measuring a call, or join the one that an outer layer has started for it.
@@ -181,8 +181,8 @@ def begin_tool(
     if asked and not here.is_valid:
         # With no parent the call would be a trace of its own, away from the response that asked for it.
         within = trace.set_span_in_context(trace.NonRecordingSpan(asked.parent), within)
-    output = output or Output.of(settings.active, wants_content=bool(asked and asked.output.content != "off"))
-    call = ToolCall(record, output, run, within, asked, span_name)
+    output = output or Destination.of(settings.active, wants_content=bool(asked and asked.output.content != "off"))
+    call = ToolSpan(record, output, run, within, asked, span_name)
     if asked:
         asked.call = call
     if replaced:
@@ -212,7 +212,7 @@ def _claim(
         if asked is None:
             return None, None
         replaced = asked.call
-        if isinstance(replaced, ToolCall) and replaced.is_guess:
+        if isinstance(replaced, ToolSpan) and replaced.is_guess:
             replaced.asked = replaced.record.call_id = None
         # It is claimed at once, so that a call in another thread takes the next block.
         asked.is_guessed, asked.is_claimed, asked.call = asked.is_guessed and not record.call_id, True, None

@@ -12,16 +12,16 @@ from taskspan._messages.request import Block, blocks, field
 from taskspan._records.steps import NOTHING, TOOL_ERROR, Failure, ModelRecord, ToolRecord
 from taskspan._tracing import symptoms
 from taskspan._tracing.metrics import OTHER
-from taskspan._tracing.spans import Operation
+from taskspan._tracing.spans import LiveSpan
 from taskspan._tracing.tools import pending
 from taskspan._tracing.tools.arguments import fingerprint_if_small
 from taskspan._tracing.tools.pending import PendingCall
-from taskspan._tracing.tools.tool_span import ToolCall
+from taskspan._tracing.tools.tool_span import ToolSpan
 
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 _MAX_UNDECLARED_NAMES = 20
 
-_ModelCall = Operation[ModelRecord]
+_ModelCall = LiveSpan[ModelRecord]
 
 
 def close_answered(call: _ModelCall) -> None:
@@ -41,7 +41,7 @@ def close_answered(call: _ModelCall) -> None:
                 return
 
 
-def _recall_arguments(call: _ModelCall, places: list[pending.Place], task_id: str) -> None:
+def _recall_arguments(call: _ModelCall, places: list[pending.PendingCalls], task_id: str) -> None:
     """A paused task's state has no arguments, so its tools were matched by name. The history tells them apart."""
     bare = [each for place in places for each in place.of_task(task_id) if each.arguments is NOTHING]
     if not bare:
@@ -131,12 +131,12 @@ def _pending_call(call: _ModelCall, block: Block, parent: trace.SpanContext, at:
     )
 
 
-def _pop(places: list[pending.Place], result: Block) -> PendingCall | None:
+def _pop(places: list[pending.PendingCalls], result: Block) -> PendingCall | None:
     call_id = str(result.get("tool_use_id"))
     return next(filter(None, (place.pop(call_id) for place in places)), None)
 
 
-def _infer(call: _ModelCall, asked: PendingCall) -> ToolCall:
+def _infer(call: _ModelCall, asked: PendingCall) -> ToolSpan:
     if asked.run is None and call.run is not None:
         # It was asked for in a task that has ended, so the call belongs to the task that answers it.
         asked.parent = trace.get_current_span(call.within).get_span_context()
@@ -147,10 +147,10 @@ def _infer(call: _ModelCall, asked: PendingCall) -> ToolCall:
     return tool
 
 
-def _start(call: _ModelCall, asked: PendingCall, source: str) -> ToolCall:
+def _start(call: _ModelCall, asked: PendingCall, source: str) -> ToolSpan:
     within = trace.set_span_in_context(trace.NonRecordingSpan(asked.parent), call.within)
     record = ToolRecord(asked.name, source, started_at=asked.at)
-    return ToolCall(record, asked.output, asked.run or call.run, within, asked)
+    return ToolSpan(record, asked.output, asked.run or call.run, within, asked)
 
 
 def _server_failure(result: Block) -> Failure | None:

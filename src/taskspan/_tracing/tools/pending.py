@@ -14,7 +14,7 @@ from taskspan._base.index import Index
 from taskspan._base.recent import Recent, lock
 from taskspan._records.steps import NOTHING, Failure, ToolRecord
 from taskspan._tracing.run import RunState
-from taskspan._tracing.spans import Output
+from taskspan._tracing.spans import Destination
 from taskspan._tracing.tools.arguments import is_same, passes_on, value_hashes
 
 MAX_PENDING = 2048
@@ -44,7 +44,7 @@ class PendingCall:
     """`NOTHING` for a block from before a pause, until a request shows them again."""
 
     metric_name: str
-    output: Output
+    output: Destination
     chat: SpanContext
     parent: SpanContext
     """Where its span goes if it is inferred."""
@@ -66,7 +66,7 @@ class PendingCall:
     """Whether `call` has the right name but other arguments, so that a better match may still replace it."""
 
 
-class Place:
+class PendingCalls:
     """Pending calls by id. Some gateways give several calls of one response the same id, and those queue up."""
 
     def __init__(self) -> None:
@@ -110,7 +110,7 @@ class Place:
         return _flat(self._by_id.clear())
 
 
-class _SharedPlace(Place):
+class _SharedPlace(PendingCalls):
     """Holds what all tasks have left unanswered. It is indexed, so that no task has to read the blocks of the others.
 
     A block is found by its task, its trace, all its values together, or the rarest of them. The last serves a call
@@ -189,7 +189,7 @@ def _flat(queues: list[list[PendingCall]]) -> list[PendingCall]:
     return [pending for queue in queues for pending in queue]
 
 
-_outside: Place = _SharedPlace()
+_outside: PendingCalls = _SharedPlace()
 """For calls outside any agent, and for those that outlast theirs."""
 
 _tracers_with_exit_handler: WeakSet[Tracer] = WeakSet()
@@ -199,20 +199,20 @@ def add(pending: PendingCall) -> None:
     with lock:
         run = next((each for each in pending.run.and_above() if not each.has_ended), None) if pending.run else None
         if run and run.pending is None:
-            place = run.pending = Place()
+            place = run.pending = PendingCalls()
             # The result may still come in a later task, as when a person has to approve the call.
             run.at_end(lambda: _move_outside(place))
         gone = (_outside if run is None or run.pending is None else run.pending).put(pending)
     _end_calls(gone)
 
 
-def places(run: RunState | None) -> list[Place]:
+def places(run: RunState | None) -> list[PendingCalls]:
     """Where a call in `run` may be pending, nearest first. Only those that hold any are given."""
     found = [each.pending for each in run.and_above() if each.pending] if run else []
     return [*found, _outside] if _outside else found
 
 
-def expire(some_places: Iterable[Place]) -> None:
+def expire(some_places: Iterable[PendingCalls]) -> None:
     for place in some_places:
         _end_calls(place.expire())
 
@@ -279,7 +279,7 @@ def _is_related(pending: PendingCall, run: RunState | None, trace_id: int) -> bo
     return trace_id in (0, pending.chat.trace_id)
 
 
-def _move_outside(place: Place) -> None:
+def _move_outside(place: PendingCalls) -> None:
     for pending in place.clear():
         if not pending.is_claimed:
             pending.sensitive, pending.run = pending.run.task.sensitive if pending.run else (), None

@@ -12,21 +12,21 @@ from taskspan._records.open_steps import Progress
 from taskspan._records.steps import NOTHING, Attributes, Failure, ToolRecord
 from taskspan._tracing import hooks
 from taskspan._tracing.run import RunState
-from taskspan._tracing.spans import Operation, Output, short_text
+from taskspan._tracing.spans import Destination, LiveSpan, short_text
 from taskspan._tracing.tools import pending
 from taskspan._tracing.tools.pending import PendingCall
 
 if TYPE_CHECKING:
-    from taskspan._content.encoder import Content
+    from taskspan._content.encoder import ContentEncoder
 
 
-class ToolCall(Operation[ToolRecord]):
+class ToolSpan(LiveSpan[ToolRecord]):
     """`stop()` fixes its end time and counts it. `end()` ends the span, which may wait for the `tool_result`."""
 
     def __init__(
         self,
         record: ToolRecord,
-        output: Output,
+        output: Destination,
         run: RunState | None,
         within: Context,
         asked: PendingCall | None = None,
@@ -127,7 +127,7 @@ class ToolCall(Operation[ToolRecord]):
             del attributes[semconv.TASKSPAN_TOOL_IS_ERROR]
         return Progress(attributes, ended_at)
 
-    def describe(self, content: "Content | None") -> Attributes:
+    def describe(self, content: "ContentEncoder | None") -> Attributes:
         record = self.record
         attributes: Attributes = {semconv.TASKSPAN_TOOL_IS_ERROR: record.failure is not None}
         if record.call_id:

@@ -11,7 +11,7 @@ from taskspan import semconv as sc
 from taskspan._content import marks
 from taskspan._reading.tree import content
 from taskspan._reading.tree.inputs import Input, Inputs, numbered
-from taskspan._reading.tree.nodes import Step
+from taskspan._reading.tree.nodes import Node
 from taskspan._views import wording
 
 _ONE_LINE = 100
@@ -24,7 +24,7 @@ class Field(NamedTuple):
     is_json: bool = False
 
 
-class Block(NamedTuple):
+class MessageBlock(NamedTuple):
     """One part of a message. `kind` is `text`, `thinking`, `call`, `result`, `error` or `other`."""
 
     kind: str
@@ -36,8 +36,8 @@ class Message(NamedTuple):
     """`role` is the recorded one, except that a user's message made only of tool results has `tool`."""
 
     role: str
-    blocks: list[Block]
-    step: Step
+    blocks: list[MessageBlock]
+    step: Node
     is_output: bool = False
 
 
@@ -45,7 +45,7 @@ class Message(NamedTuple):
 class Thread:
     """Messages of one agent that follow each other with no other agent's between them."""
 
-    agent: Step | None
+    agent: Node | None
     depth: int
     remark: str
     messages: list[Message] = field(default_factory=list)
@@ -94,7 +94,7 @@ class _History:
     """What the conversation has shown of one agent so far."""
 
     def __init__(self) -> None:
-        self.blocks: dict[int, list[Block]] = {}
+        self.blocks: dict[int, list[MessageBlock]] = {}
         """By the message's number. The system prompt is 0."""
         self.latest: Input | None = None
 
@@ -107,17 +107,17 @@ class Conversation:
         self._inputs = inputs
         self._has_gap = False
         self._tool_names: dict[str, str] = {}
-        self._agents: dict[Step | None, tuple[Step | None, int]] = {}
-        self._histories: defaultdict[Step | None, _History] = defaultdict(_History)
+        self._agents: dict[Node | None, tuple[Node | None, int]] = {}
+        self._histories: defaultdict[Node | None, _History] = defaultdict(_History)
 
-    def skip(self, step: Step) -> None:
+    def skip(self, step: Node) -> None:
         """Leave a step out, so that later turns do not bring its messages back as their history."""
         agent, _ = self._place(step)
         self._has_gap = True
         if step.span.kind == "model":
             self._histories[agent].latest = self._inputs.of(step.span)
 
-    def add(self, step: Step) -> list[Message]:
+    def add(self, step: Node) -> list[Message]:
         """Gives what the step's own span holds. The threads get only what its agent has not shown before."""
         agent, depth = self._place(step)
         if step.span.kind != "model":
@@ -133,7 +133,9 @@ class Conversation:
         output = [self._message(each, step)._replace(is_output=True) for each in produced]
         new = [message for number, message in given.items() if history.blocks.get(number) != message.blocks] + output
         if step.span.failed and given:
-            new.append(Message("assistant", [Block("error", "failed", [Field("", wording.error_line(step))])], step))
+            new.append(
+                Message("assistant", [MessageBlock("error", "failed", [Field("", wording.error_line(step))])], step)
+            )
         if new:
             if self._has_gap or not self.threads or self.threads[-1].agent is not agent:
                 remark = "after the steps that are left out" if self._has_gap else "continues" if history.blocks else ""
@@ -146,36 +148,38 @@ class Conversation:
         has_system = sc.GEN_AI_SYSTEM_INSTRUCTIONS in step.span.attributes
         return [each for number, each in given.items() if number > seen.skipped or (has_system and not number)] + output
 
-    def _place(self, step: Step) -> tuple[Step | None, int]:
+    def _place(self, step: Node) -> tuple[Node | None, int]:
         """The agent around a step, and how many agents are around that one."""
         agent, depth = self._agents.get(step.parent, (None, -1))
         self._agents[step] = (step, depth + 1) if step.span.kind == "agent" else (agent, depth)
         return agent, depth
 
-    def _message(self, message: content.Message, step: Step) -> Message:
+    def _message(self, message: content.Message, step: Node) -> Message:
         parts = message["parts"]
         is_results = parts and all(part.get("type") == "tool_call_response" for part in parts)
         role = "tool" if is_results and message["role"] != "assistant" else message["role"]
         return Message(role, [self._block(part) for part in _joined(parts)], step)
 
-    def _block(self, part: content.Part) -> Block:
+    def _block(self, part: content.Part) -> MessageBlock:
         match part:
             case {"type": "text"}:
-                return Block("text", "", [_field("", part.get("content", part.get("text", "")))])
+                return MessageBlock("text", "", [_field("", part.get("content", part.get("text", "")))])
             case {"type": "reasoning"}:
-                return Block("thinking", "thinking", [_field("", part.get("content") or content.part_text(part))])
+                return MessageBlock(
+                    "thinking", "thinking", [_field("", part.get("content") or content.part_text(part))]
+                )
             case {"type": "server_tool_call", "server_tool_call": {"arguments": arguments}}:
                 return self._block({**part, "type": "tool_call", "arguments": arguments})
             case {"type": "server_tool_call_response", "server_tool_call_response": {"content": response}}:
                 return self._block({**part, "type": "tool_call_response", "response": response})
             case {"type": "tool_call"}:
                 self._tool_names[str(part.get("id"))] = str(part.get("name"))
-                return Block("call", f"calls {part.get('name')}", fields_of(part.get("arguments")))
+                return MessageBlock("call", f"calls {part.get('name')}", fields_of(part.get("arguments")))
             case {"type": "tool_call_response"}:
                 name = self._tool_names.get(str(part.get("id")), "tool")
                 kind, verb = ("error", "failed") if part.get("is_error") else ("result", "returned")
-                return Block(kind, f"{name} {verb}", fields_of(part.get("response", part.get("result"))))
+                return MessageBlock(kind, f"{name} {verb}", fields_of(part.get("response", part.get("result"))))
         kind = part.get("type", "part")
         title = "cut" if kind == marks.CUT_PART else "missing from the trace" if kind == content.MISSING_PART else kind
         rest = {key: value for key, value in part.items() if key != "type"}
-        return Block("other", str(title), fields_of(rest) if rest else [])
+        return MessageBlock("other", str(title), fields_of(rest) if rest else [])

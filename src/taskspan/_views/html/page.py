@@ -8,7 +8,7 @@ from typing import NamedTuple
 from taskspan import semconv as sc
 from taskspan._reading.tree import content, dialogue
 from taskspan._reading.tree.inputs import UNKNOWN_START, Inputs
-from taskspan._reading.tree.nodes import Step
+from taskspan._reading.tree.nodes import Node
 from taskspan._reading.tree.score import value_text
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
@@ -37,14 +37,14 @@ class Fact(NamedTuple):
 class Row(NamedTuple):
     """One step of the time line, and what it opens into."""
 
-    step: Step
+    step: Node
     columns: wording.Columns
     extent: tuple[float, float]
     error: str
     values: list[tuple[str, list[Field]]]
     messages: list[Message]
     notes: list[str]
-    previous: Step | None
+    previous: Node | None
     """The model call whose input this one continues."""
     gaps_before: list[str]
     """What the time line leaves out just before this step."""
@@ -81,11 +81,11 @@ class _Scale:
         return time - self._start - sum(max(0, min(time, each.stop) - each.start) for each in self.pauses.values())
 
 
-def write_page(path: Path, task: TaskTree, steps: list[Step], warnings: list[str]) -> None:
+def write_page(path: Path, task: TaskTree, steps: list[Node], warnings: list[str]) -> None:
     write_html(path, "page.html", view=task_view(task, steps), warnings=warnings)
 
 
-def task_view(task: TaskTree, steps: list[Step], max_steps: int | None = None) -> TaskView:
+def task_view(task: TaskTree, steps: list[Node], max_steps: int | None = None) -> TaskView:
     """Past `max_steps`, the steps in the middle are left out: a task's start and its end explain the most."""
     cautions = [*wording.cautions(task), *([] if wording.has_content(task) else [wording.CONTENT_OFF])]
     omitted = range(max_steps // 2, len(steps) - max_steps // 2) if max_steps else range(0)
@@ -93,7 +93,7 @@ def task_view(task: TaskTree, steps: list[Step], max_steps: int | None = None) -
         cautions.append(f"The time line and the conversation leave out {units.counted(len(omitted), 'step')}.")
     scale, inputs = _Scale(task), Inputs(task.trace)
     conversation = Conversation(inputs)
-    shown: dict[Span, Step] = {}
+    shown: dict[Span, Node] = {}
     rows = []
     for index, step in enumerate(steps):
         if index in omitted:
@@ -165,7 +165,7 @@ def _tiles(task: TaskTree) -> list[Tile]:
     ]
 
 
-def _values(step: Step) -> list[tuple[str, list[Field]]]:
+def _values(step: Node) -> list[tuple[str, list[Field]]]:
     span = step.span
     if span.kind == "model":
         tools = content.recorded(span, sc.GEN_AI_TOOL_DEFINITIONS)
@@ -177,7 +177,7 @@ def _values(step: Step) -> list[tuple[str, list[Field]]]:
     return [(name, fields_of(side.value)) for name, side in sides.items() if side]
 
 
-def _notes(step: Step, inputs: Inputs) -> list[str]:
+def _notes(step: Node, inputs: Inputs) -> list[str]:
     """What the step's content lacks, where the content itself shows no mark of it."""
     span = step.span
     if span.kind in ("agent", "tool"):

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from taskspan._reading.analysis.ranking import Ranked, worst
 from taskspan._reading.analysis.statistics import IN_ORDER_OF_TIME, measure
-from taskspan._reading.diagnostics import ReadError, Report
+from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.query.lookup import with_content
-from taskspan._reading.stores.store import Source
+from taskspan._reading.stores.store import Store
 from taskspan._reading.times import iso
 from taskspan._reading.tree.nodes import steps_of
 from taskspan._reading.tree.task_tree import TaskTree
@@ -141,7 +141,7 @@ class _Entry(NamedTuple):
 
 
 def write_report(
-    path: Path, tasks: Sequence[TaskTree], by: str | None, *, source: Source, report: Report, selection: str = ""
+    path: Path, tasks: Sequence[TaskTree], by: str | None, *, source: Store, report: Diagnostics, selection: str = ""
 ) -> Figures:
     """Write the page, and return the figures on it.
 

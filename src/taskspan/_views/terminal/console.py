@@ -14,7 +14,7 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.text import Text
 
-from taskspan._reading.diagnostics import Report
+from taskspan._reading.diagnostics import Diagnostics
 from taskspan._views.units import escaped
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ class Terminal(Console):
             self.on_broken_pipe()
 
 
-class TerminalReport(Report):
+class TerminalReport(Diagnostics):
     """Shows a long read's progress on standard error, and at the end what the read had to say."""
 
     def __init__(self) -> None:

@@ -19,7 +19,7 @@ _ID_WIDTH = 16
 _GENERATED_ID = re.compile("[0-9a-f]{32}")
 
 
-class Exchange(NamedTuple):
+class QuestionAndAnswer(NamedTuple):
     task: TaskTree
     question: str | None
     answer: str | None
@@ -58,7 +58,7 @@ def print_tasks(out: Terminal, tasks: Sequence[TaskTree], reasons: Mapping[TaskT
     out.table(headings, ([row[each] for each in headings] for row in rows), remarks=remarks)
 
 
-def print_conversation(out: Terminal, conversation_id: str, exchanges: Sequence[Exchange]) -> None:
+def print_conversation(out: Terminal, conversation_id: str, exchanges: Sequence[QuestionAndAnswer]) -> None:
     totals = reduce(added, (each.task.totals() for each in exchanges), Totals())
     users = ", ".join(dict.fromkeys(each.task.user_id for each in exchanges if each.task.user_id))
     out.say((f"conversation {conversation_id}", "bold"), f" of user {users}" if users else "")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from rich.cells import cell_len
 
 from taskspan._reading.tree.inputs import Inputs
-from taskspan._reading.tree.nodes import Step
+from taskspan._reading.tree.nodes import Node
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._views import wording
 from taskspan._views.as_json import describe_content
@@ -31,7 +31,7 @@ def print_heading(out: Terminal, task: TaskTree) -> None:
         out.say((caution, "yellow"))
 
 
-def print_steps(out: Terminal, task: TaskTree, steps: list[Step], *, full: bool) -> None:
+def print_steps(out: Terminal, task: TaskTree, steps: list[Node], *, full: bool) -> None:
     rows = [wording.columns(step) for step in steps]
     names = wording.Columns("time", "in→out", "cost", "stop")
     widths = [max(map(len, column)) for column in zip(names, *rows, strict=True)]
@@ -94,9 +94,9 @@ def _figures(row: wording.Columns, widths: list[int]) -> tuple[str, str]:
     return figures, f" {fitted(escaped(row.stop), widths[-1])}".rstrip()
 
 
-def _guides(steps: list[Step]) -> Iterator[tuple[str, str]]:
+def _guides(steps: list[Node]) -> Iterator[tuple[str, str]]:
     """The lines before each step's label, and before whatever is printed below it."""
-    above: dict[Step | None, str] = {None: ""}
+    above: dict[Node | None, str] = {None: ""}
     for index, step in enumerate(steps):
         stem = above.get(step.parent, "")
         if step.depth > _MAX_INDENT:
