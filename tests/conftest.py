@@ -12,6 +12,7 @@ from support.telemetry import Telemetry
 
 import taskspan
 from taskspan._base import guard
+from taskspan._tracing import hooks
 
 
 @pytest.fixture(scope="session")
@@ -83,3 +84,9 @@ def user_shell(monkeypatch, tmp_path):
         monkeypatch.setenv("ANTHROPIC_BASE_URL", url)
         monkeypatch.setenv("ANTHROPIC_API_KEY", "test-key")
         yield tmp_path
+
+
+@pytest.fixture(autouse=True)
+def no_hooks(monkeypatch):
+    """Hooks stay installed once a process has used a tape, and most services never do."""
+    monkeypatch.setattr(hooks, "installed", None)

@@ -11,6 +11,7 @@ from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
+from support import ROOT
 from support.model_server import model_server
 from support.receiver import Receiver
 from support.servers import wait_until
@@ -82,7 +83,7 @@ def api(monkeypatch):
 
 @pytest.fixture(scope="session")
 def fork_server():
-    command = [sys.executable, Path(__file__).with_name("fork_server.py")]
+    command = [sys.executable, ROOT / "tests/support/fork_server.py"]
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("OTEL_", "ANTHROPIC_"))}
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment) as server:
         yield server

@@ -15,7 +15,7 @@ _ALSO_IMPORTED = "genai_prices.data, msgspec, phonenumbers, pytest, requests, ri
 
 @contextmanager
 def forking():
-    server = str(ROOT / "tests/export/fork_server.py")
+    server = str(ROOT / "tests/support/fork_server.py")
     command = [sys.executable, "-c", f"import runpy, {_ALSO_IMPORTED}; runpy.run_path({server!r})"]
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("OTEL_", "ANTHROPIC_"))}
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment) as server:

@@ -1,7 +1,9 @@
 """`taskspan push` and `taskspan doctor`."""
 
+# ruff: noqa: F811
 from pathlib import Path
 
+from export.conftest import api, doctor, either, folder, fork_server, process, receiver, start  # noqa: F401
 from support import cli
 from support.api import Api, ask
 

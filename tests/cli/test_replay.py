@@ -1,6 +1,8 @@
+# ruff: noqa: F811
 import json
 
 import pytest
+from replay.conftest import cli, tape  # noqa: F401
 
 APP = """
 import itertools, taskspan

@@ -1,3 +1,4 @@
+# ruff: noqa: F811
 import ast
 import dataclasses
 import datetime
@@ -7,6 +8,7 @@ from pathlib import Path
 import anthropic
 import pydantic
 import pytest
+from evals.conftest import folder, forked, tape  # noqa: F401
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from support import data_files, traffic
 from support.api import Api, ask, events, message, request, sse, tool_result, tool_use

@@ -1,0 +1,1 @@
+from reading.conftest import cli, folder, trace  # noqa: F401

@@ -1,0 +1,1 @@
+from evals.conftest import folder, forked, tape  # noqa: F401
