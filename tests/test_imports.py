@@ -47,7 +47,8 @@ def test_every_imported_package_is_declared():
     of_the_host = {"pytest", "_pytest", "pluggy", "claude_agent_sdk"}
     providers = metadata.packages_distributions()
 
-    others = imported - sys.stdlib_module_names - of_the_host - {"taskspan"}
+    standard = sys.stdlib_module_names | {"annotationlib"}  # That one came with Python 3.14.
+    others = imported - standard - of_the_host - {"taskspan"}
     assert sorted(name for name in others if not declared & set(map(normal, providers.get(name, ())))) == []
 
 

@@ -1,19 +1,13 @@
 """Memory between calls, bounded in count and age."""
 
-import os
-import threading
 import time
 from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
+from taskspan._base.locks import state_lock
+
 V = TypeVar("V")
-
-lock = threading.RLock()
-"""Held for a few operations at a time. Re-entrant, since a finalizer may end a call at any allocation."""
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class Recent(Generic[V]):
@@ -33,13 +27,13 @@ class Recent(Generic[V]):
         return entry[1] if entry else None
 
     def pop(self, key: Hashable) -> V | None:
-        with lock:
+        with state_lock:
             entry = self._entries.pop(key, None)
         return entry[1] if entry else None
 
     def put(self, key: Hashable, value: V) -> list[V]:
         """Gives the values that this replaced or pushed out."""
-        with lock:
+        with state_lock:
             replaced = self._entries.pop(key, None)
             self._entries[key] = (now := time.monotonic(), value)
             gone = self.expire() if len(self._entries) > self._max_entries or now >= self._next_expiry else []
@@ -48,7 +42,7 @@ class Recent(Generic[V]):
     def expire(self) -> list[V]:
         now, gone = time.monotonic(), []
         oldest_kept = now - self._max_seconds
-        with lock:
+        with state_lock:
             entries = self._entries
             while entries and (len(entries) > self._max_entries or next(iter(entries.values()))[0] < oldest_kept):
                 gone.append(entries.popitem(last=False)[1][1])
@@ -56,11 +50,11 @@ class Recent(Generic[V]):
         return gone
 
     def values(self) -> list[V]:
-        with lock:
+        with state_lock:
             return [value for _, value in self._entries.values()]
 
     def clear(self) -> list[V]:
-        with lock:
+        with state_lock:
             gone = self.values()
             self._entries.clear()
         return gone

@@ -9,7 +9,7 @@ from opentelemetry import context
 
 from taskspan import semconv
 from taskspan._base.guard import guarded
-from taskspan._base.recent import lock
+from taskspan._base.locks import state_lock
 from taskspan._content.snapshot import snapshot
 from taskspan._messages.usage import Tokens
 from taskspan._pricing.billing import Bill, bill
@@ -76,7 +76,7 @@ class Capture(Observer):
         if isinstance(record, ScoreRecord):
             return self._add_score(record)
         step = CapturedStep(record, _copy(record.brief) if isinstance(record, AgentRecord) else _NOT_SEEN)
-        with lock:
+        with state_lock:
             parent = self.steps.get(record.agent) if record.agent else None
             (parent.children if parent else self.tops).append(step)
             self.steps[record] = step
@@ -101,7 +101,7 @@ class Capture(Observer):
             _add_what_the_model_saw(step, record)
         elif isinstance(record, AgentRecord):
             step.returned = _copy(record.result)
-            with lock:
+            with state_lock:
                 if record.agent not in self.steps:
                     self._add_task(step, record)
 
@@ -116,7 +116,7 @@ class Capture(Observer):
         tasks.append(dataclasses.replace(task, scores={**scores, **self._scores.pop(task.task_id, {})}))
 
     def _add_score(self, score: ScoreRecord) -> None:
-        with lock:
+        with state_lock:
             # Tasks may share an id, as the trials of one case do, and then the score is for the latest.
             tasks, agents = self.public.tasks, [each for each in self.tops if isinstance(each.record, AgentRecord)]
             is_running = any(not each.has_ended and _id_of(each) == score.task_id for each in agents)

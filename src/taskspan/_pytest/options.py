@@ -17,7 +17,7 @@ _OPTIONS = {
 
 
 def add(parser: pytest.Parser) -> None:
-    taken = set()
+    taken: set[str] = set()
     for group in [parser._anonymous, *parser._groups]:
         for option in group.options:
             taken.update(option.names(), [option.dest])

@@ -7,8 +7,8 @@ from itertools import islice
 
 from taskspan import semconv
 from taskspan._base.guard import guarded, warn_once
+from taskspan._base.locks import state_lock
 from taskspan._base.numbers import builtin_number
-from taskspan._base.recent import lock
 from taskspan._content.objects import Container, class_name, read
 from taskspan._content.plain import well_formed
 from taskspan._records.steps import Labels
@@ -33,7 +33,7 @@ def _label(user_id: object, labels: Mapping[str, object]) -> None:
             warn_once("label outside", "taskspan.label() was called outside any task, so it labels nothing.")
         return
     user, new = None if user_id is None else short_text(user_id), checked(labels)
-    with lock:
+    with state_lock:
         runs = list(dict.fromkeys((*here.and_above(), *here.task.open_runs)))
     for run in runs:
         add(run, user, new)
@@ -44,7 +44,7 @@ def add(run: RunState, user_id: str | None, labels: Labels) -> None:
     merged = {**record.labels, **labels}
     for name in list(merged)[MAX_LABELS:]:
         _leave_out(name, f"a task can have {MAX_LABELS} labels")
-    with lock:
+    with state_lock:
         record.user_id = user_id or record.user_id
         record.labels = dict(islice({**record.labels, **labels}.items(), MAX_LABELS))
         own = {f"{semconv.TASKSPAN_LABEL}.{name}": value for name, value in record.labels.items()}

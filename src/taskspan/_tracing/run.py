@@ -10,7 +10,7 @@ from opentelemetry.trace import INVALID_SPAN_CONTEXT
 
 from taskspan import semconv
 from taskspan._base.guard import warn_once
-from taskspan._base.recent import lock
+from taskspan._base.locks import state_lock
 from taskspan._content.rules.learned import LearnedValues
 from taskspan._messages.history import Digests
 from taskspan._records.steps import AgentRecord, Attributes
@@ -50,7 +50,7 @@ class Run:
     @property
     def totals(self) -> Totals:
         """What the agent and its subagents in this process have used so far."""
-        with lock:
+        with state_lock:
             counts = dict(self._counts)
         # The last digits of a long sum of floats are noise.
         counts["cost_usd"] = round(float(f"{counts['cost_usd']:.11g}"), 12)
@@ -89,7 +89,7 @@ class TaskState:
 
     def add_sensitive(self, values: Iterable[object]) -> None:
         if texts := [str(value) for value in values if value is not None and str(value).strip()]:
-            with lock:
+            with state_lock:
                 self.sensitive = tuple(dict.fromkeys((*self.sensitive, *texts)))
 
 
@@ -130,7 +130,7 @@ class RunState:
 
     def at_end(self, callback: Callable[[], object]) -> bool:
         """Have `callback` called when the run ends. Gives `False`, and does not, if it has already ended."""
-        with lock:
+        with state_lock:
             if not self.has_ended:
                 self._at_end[callback] = None
             return not self.has_ended
@@ -139,7 +139,7 @@ class RunState:
         self._at_end.pop(callback, None)
 
     def end(self) -> None:
-        with lock:
+        with state_lock:
             self.has_ended = True
             self.task.open_runs.pop(self, None)
             callbacks = [*self.open_calls.values(), *self._at_end]
@@ -150,13 +150,13 @@ class RunState:
         self.digests = Digests()
 
     def next_turn(self) -> int:
-        with lock:
+        with state_lock:
             self.turns += 1
             self.count({"turns": 1})
             return self.turns
 
     def count(self, amounts: dict[str, Any]) -> None:
-        with lock:
+        with state_lock:
             for run in self.and_above():
                 counts = run.public._counts
                 for name, amount in amounts.items():
@@ -168,7 +168,7 @@ class RunState:
                 run.first_output_at = at
 
     def saw_symptom(self, name: str) -> None:
-        with lock:
+        with state_lock:
             for run in self.and_above():
                 if name not in run.public._symptoms:
                     run.public._symptoms.append(name)
@@ -178,7 +178,7 @@ class RunState:
         passed = []
         for run in self.and_above():
             if (limit := run.record.max_cost_usd) is not None:
-                with lock:
+                with state_lock:
                     if not run.is_over_budget and run.public.totals.cost_usd > limit:
                         run.is_over_budget = True
                         passed.append(run)

@@ -7,7 +7,7 @@ from opentelemetry import trace
 
 from taskspan import semconv
 from taskspan._base.guard import warn_once
-from taskspan._base.recent import lock
+from taskspan._base.locks import state_lock
 from taskspan._messages.reply import Reply
 from taskspan._records.steps import ModelRecord, ToolRecord
 from taskspan._tracing.run import RunState
@@ -76,7 +76,7 @@ def check_for_loop(call: LiveSpan[ToolRecord], fingerprint: int | None) -> None:
     if (run := call.run) is None:
         return
     this = None if fingerprint is None else (call.record.name, fingerprint)
-    with lock:
+    with state_lock:
         last, times = run.streak
         times = times + 1 if this and last == this else 1
         run.streak = (this, times)

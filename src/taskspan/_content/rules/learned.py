@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
-from taskspan._base.recent import lock
+from taskspan._base.locks import state_lock
 from taskspan._content.rules.key_words import word_set
 from taskspan._content.rules.text import Hit, view_of
 
@@ -79,7 +79,7 @@ class LearnedValues:
         known = self._labels.get(whole)
         if len(whole) < 2 or whole in _NO_NAMES or (known and (known != _PART_OF_NAME or label == known)):
             return
-        with lock:
+        with state_lock:
             if self._bounded and len(self._labels) >= _MOST_ENTRIES:
                 self._older, self._labels = self._labels, {}
             self._labels[whole] = label

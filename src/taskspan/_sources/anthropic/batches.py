@@ -13,7 +13,8 @@ from opentelemetry import trace
 
 from taskspan import semconv
 from taskspan._base.guard import guarded
-from taskspan._base.recent import Recent, lock
+from taskspan._base.locks import state_lock
+from taskspan._base.recent import Recent
 from taskspan._messages.reply import Reply
 from taskspan._messages.request import Request, field
 from taskspan._records.steps import Attempt, ModelRecord, SpanIds
@@ -43,13 +44,13 @@ class _BatchState:
         """
 
     def add_reader(self) -> None:
-        with lock:
+        with state_lock:
             self.counted = array("q") if self.counted is None else set(self.counted)
 
     def is_new(self, custom_id: str) -> bool:
         """True only the first time that a line is read."""
         key = hash(custom_id)
-        with lock:
+        with state_lock:
             if self.is_read_whole or self.counted is None:
                 return False
             if isinstance(self.counted, array):
@@ -60,7 +61,7 @@ class _BatchState:
             return is_new
 
     def finish(self) -> None:
-        with lock:
+        with state_lock:
             self.is_read_whole, self.counted = True, None
 
 
@@ -68,7 +69,7 @@ _batches = Recent[_BatchState](10_000, _RESULTS_LAST_SECONDS)
 
 
 def _batch(batch_id: str) -> _BatchState:
-    with lock:
+    with state_lock:
         batch = _batches.get(batch_id) or _BatchState()
         _batches.put(batch_id, batch)
     return batch
@@ -99,7 +100,7 @@ class _ResultsReader:
         if outcome == "succeeded":
             self._report(custom_id, field(result, "message"), in_force)
         elif run := current_scope().run:
-            with lock:
+            with state_lock:
                 for attributes in (each.record.attributes for each in run.and_above()):
                     failed = attributes.get(semconv.TASKSPAN_BATCH_FAILED_RESULTS, 0)
                     attributes[semconv.TASKSPAN_BATCH_FAILED_RESULTS] = failed + 1

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 from opentelemetry import context
 
 from taskspan._base.guard import guarded, warn_once
-from taskspan._base.recent import Recent, lock
+from taskspan._base.locks import state_lock
+from taskspan._base.recent import Recent
 from taskspan._messages.request import field
 from taskspan._messages.usage import Tokens, Usage, read_usage
 from taskspan._tracing import settings
@@ -208,7 +209,7 @@ def forget() -> None:
 
 
 def _session(session_id: str) -> _ManagedSession:
-    with lock:
+    with state_lock:
         _sessions.put(session_id, session := _sessions.get(session_id) or _ManagedSession())
     return session
 
@@ -224,12 +225,12 @@ def _read_response(options: Any, response: Any) -> None:
         return
     (session_id, below), is_post = path.groups(), options.method.lower() == "post"
     if below == "/events" and is_post:
-        with lock:
+        with state_lock:
             _session(session_id).begin_turn()
     # The body is not read here if the application reads it itself.
     elif response.is_closed and below != "/events/stream" and (session_id or is_post):
         body = response.json()
-        with lock:
+        with state_lock:
             if below:
                 _session(session_id).listed(body.get("data") or [])
             elif session_id and "agent" in body:
@@ -277,7 +278,7 @@ class _Decoder:
     def _read(self, event: Any) -> None:
         if settings.active and event.event not in (None, "ping", "error") and event.data:
             data = json.loads(event.data)
-            with lock:
+            with state_lock:
                 _session(self._session_id).read_event(data, self._identity)
 
 

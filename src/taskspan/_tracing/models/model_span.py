@@ -9,7 +9,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from taskspan import semconv
 from taskspan._base.guard import warn_once
-from taskspan._base.recent import lock
+from taskspan._base.locks import state_lock
 from taskspan._messages.history import Digests
 from taskspan._messages.request import Block
 from taskspan._pricing.billing import Bill, bill
@@ -77,7 +77,7 @@ class ModelSpan(LiveSpan[ModelRecord]):
     def end(self, at: int | None = None) -> None:
         """Conclude from the record. Only the first call counts."""
         record = self.record
-        with lock:
+        with state_lock:
             if record.ended_at is not None or self.is_inherited:
                 return
             record.ended_at = at or time.time_ns()
@@ -142,7 +142,7 @@ class ModelSpan(LiveSpan[ModelRecord]):
             "cache_read_tokens": tokens[2],
             "cache_write_tokens": tokens[3],
         }
-        with lock:
+        with state_lock:
             # Another thread may have ended the call since `billed` was worked out, and its figures stand.
             if not is_final and record.ended_at is not None and self._counted is not None:
                 return

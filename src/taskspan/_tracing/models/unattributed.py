@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from opentelemetry import trace
 from opentelemetry.context import Context
 
-from taskspan._base.recent import lock
+from taskspan._base.locks import state_lock
 from taskspan._messages.usage import Tokens, Usage
 from taskspan._records.steps import Attributes, Record
 from taskspan._records.task import UNATTRIBUTED_NAMES
@@ -63,14 +63,14 @@ class Unattributed(LiveSpan[Record]):
 
     def settle(self) -> None:
         """Say that the source has reported all of this work. It is too late for an agent that has ended."""
-        with lock:
+        with state_lock:
             if not (self._is_settled or self.is_lower_bound or (self.run and self.run.record.ended_at)):
                 self.count({"partial_calls": -1})
             self._is_settled = True
 
     def count(self, amounts: Mapping[str, float]) -> None:
         """Add to the fields of `Totals`, on the nearest agent whose span is still open."""
-        with lock:
+        with state_lock:
             runs = self.run.and_above() if self.run else ()
             if (run := next((each for each in runs if each.record.ended_at is None), None)) is None:
                 return

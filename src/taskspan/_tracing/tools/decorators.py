@@ -9,7 +9,7 @@ from opentelemetry import context, trace
 
 from taskspan import semconv
 from taskspan._base.guard import guarded
-from taskspan._base.recent import lock
+from taskspan._base.locks import state_lock
 from taskspan._content.snapshot import cut_items
 from taskspan._messages.hashes import fingerprint
 from taskspan._records.steps import NOTHING, ToolRecord
@@ -204,7 +204,7 @@ def _claim(
     record: ToolRecord, arguments: Any, run: RunState | None, trace_id: int, may_guess: bool
 ) -> tuple[PendingCall | None, pending.StartedCall | None]:
     """Gives the block that the call answers, and the earlier call that had been taken to answer it."""
-    with lock:
+    with state_lock:
         if record.call_id:
             asked = pending.find_by_id(run, record.call_id)
         else:

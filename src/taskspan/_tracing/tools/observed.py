@@ -5,7 +5,7 @@ import weakref
 from opentelemetry import trace
 
 from taskspan import semconv
-from taskspan._base.recent import lock
+from taskspan._base.locks import state_lock
 from taskspan._messages.hashes import fingerprint
 from taskspan._messages.reply import Reply
 from taskspan._messages.request import Block, blocks, field
@@ -48,7 +48,7 @@ def _recall_arguments(call: _ModelCall, places: list[pending.PendingCalls], task
         return
     history = (block for message in call.record.request.messages for block in blocks(message))
     inputs = {str(block.get("id")): block.get("input") for block in history if block.get("type") == "tool_use"}
-    with lock:
+    with state_lock:
         for asked in bare:
             asked.arguments = inputs.get(asked.id, NOTHING)
         for asked in (each for each in bare if each.arguments is not NOTHING):

@@ -11,7 +11,8 @@ from opentelemetry.trace import SpanContext, Tracer
 
 from taskspan._base.guard import guarded
 from taskspan._base.index import Index
-from taskspan._base.recent import Recent, lock
+from taskspan._base.locks import state_lock
+from taskspan._base.recent import Recent
 from taskspan._records.steps import NOTHING, Failure, ToolRecord
 from taskspan._tracing.run import RunState
 from taskspan._tracing.spans import Destination
@@ -77,7 +78,7 @@ class PendingCalls:
 
     def put(self, pending: PendingCall) -> list[PendingCall]:
         """Gives the calls that this replaced or pushed out."""
-        with lock:
+        with state_lock:
             if (queue := self._by_id.get(pending.id)) and queue[0].response == pending.response:
                 queue.append(pending)
                 return []
@@ -87,7 +88,7 @@ class PendingCalls:
         return self._by_id.get(call_id) or []
 
     def pop(self, call_id: str) -> PendingCall | None:
-        with lock:
+        with state_lock:
             queue = self.with_id(call_id)
             if len(queue) == 1:
                 self._by_id.pop(call_id)
@@ -125,7 +126,7 @@ class _SharedPlace(PendingCalls):
         name, hashes = pending.name, value_hashes(pending.arguments)
         keys: set[Hashable] = {("trace", name, pending.chat.trace_id)}
         keys.add(("task", pending.task_id) if pending.task_id else ("no task", name))
-        with lock:
+        with state_lock:
             if pending.arguments:
                 keys.add(("values", name, hash(frozenset(hashes))))
             if hashes:
@@ -134,13 +135,13 @@ class _SharedPlace(PendingCalls):
             return self._removed(super().put(pending))
 
     def pop(self, call_id: str) -> PendingCall | None:
-        with lock:
+        with state_lock:
             if pending := super().pop(call_id):
                 self._index.discard([pending])
             return pending
 
     def of_task(self, task_id: str) -> list[PendingCall]:
-        with lock:
+        with state_lock:
             return list(self._index.newest_first(("task", task_id)))[::-1]
 
     def candidates(self, run: RunState | None, name: str, arguments: Any, trace_id: int) -> list[PendingCall]:
@@ -173,11 +174,11 @@ class _SharedPlace(PendingCalls):
         return free
 
     def expire(self) -> list[PendingCall]:
-        with lock:
+        with state_lock:
             return self._removed(super().expire())
 
     def clear(self) -> list[PendingCall]:
-        with lock:
+        with state_lock:
             return self._removed(super().clear())
 
     def _removed(self, gone: list[PendingCall]) -> list[PendingCall]:
@@ -196,7 +197,7 @@ _tracers_with_exit_handler: WeakSet[Tracer] = WeakSet()
 
 
 def add(pending: PendingCall) -> None:
-    with lock:
+    with state_lock:
         run = next((each for each in pending.run.and_above() if not each.has_ended), None) if pending.run else None
         if run and run.pending is None:
             place = run.pending = PendingCalls()
@@ -228,7 +229,7 @@ def is_pending(run: RunState | None, pending: PendingCall) -> bool:
 
 def unclaimed(run: RunState, trace_id: int) -> list[PendingCall]:
     """The calls that `run` and its subagents were asked for, and that nothing has run yet."""
-    with lock:
+    with state_lock:
         below = [each.pending for each in {run: None, **run.task.open_runs} if each.pending and run in each.and_above()]
         found = [each for place in below for each in place.values()]
         found += [each for each in _outside.of_task(run.task.id) if each.chat.trace_id == trace_id]
@@ -237,7 +238,7 @@ def unclaimed(run: RunState, trace_id: int) -> list[PendingCall]:
 
 def discard(run: RunState, call_ids: set[str]) -> None:
     """Forget these calls of `run`'s task, unless they are running: a paused task's state holds them."""
-    with lock:
+    with state_lock:
         for place in places(run):
             for each in place.of_task(run.task.id):
                 if each.id in call_ids and not each.is_claimed:
@@ -250,7 +251,7 @@ def find_by_arguments(
     """The block that a call of `name` answers. A match by name alone is marked as guessed."""
     open_run = next((each for each in run.and_above() if not each.has_ended), None) if run else None
     nearest = open_run.pending if open_run else _outside
-    with lock:
+    with state_lock:
         for place in places(run):
             free = place.candidates(run, name, arguments, trace_id)
             # The latest response first, since an earlier one may have been abandoned; within it, in order.

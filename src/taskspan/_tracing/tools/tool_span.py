@@ -7,7 +7,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Link
 
 from taskspan import semconv
-from taskspan._base.recent import lock
+from taskspan._base.locks import state_lock
 from taskspan._records.open_steps import Progress
 from taskspan._records.steps import NOTHING, Attributes, Failure, ToolRecord
 from taskspan._tracing import hooks
@@ -61,7 +61,7 @@ class ToolSpan(LiveSpan[ToolRecord]):
             hooks.installed.started(record)
 
     def fail(self, failure: Failure) -> None:
-        with lock:
+        with state_lock:
             if self.record.failure is None and not self._has_ended:
                 self.record.failure = failure
                 if self.run and self.record.ended_at:
@@ -70,12 +70,12 @@ class ToolSpan(LiveSpan[ToolRecord]):
     def pause(self) -> None:
         """The tool waits for a person. Its block is free again, to be run or denied later."""
         self.record.attributes[semconv.TASKSPAN_TOOL_PAUSED] = True
-        with lock:
+        with state_lock:
             if (asked := self.asked) and asked.call is self:
                 asked.is_claimed, asked.is_guessed, asked.call, self.asked = False, False, None, None
 
     def stop(self, at: int | None = None) -> None:
-        with lock:
+        with state_lock:
             if self.record.ended_at is None:
                 self.record.ended_at = at or time.time_ns()
                 if self.run:
@@ -101,7 +101,7 @@ class ToolSpan(LiveSpan[ToolRecord]):
 
     def end(self) -> None:
         record = self.record
-        with lock:
+        with state_lock:
             # A call that is still running ends its own span when it stops.
             if self._has_ended or record.ended_at is None or self.is_inherited:
                 return
