@@ -14,7 +14,8 @@ from taskspan._content.snapshot import snapshot
 from taskspan._messages.usage import Tokens
 from taskspan._pricing.billing import Bill, bill
 from taskspan._records.steps import NOTHING, AgentRecord, Failure, ModelRecord, Record, ScoreRecord, ToolRecord
-from taskspan._records.task import ModelCall, NotRecorded, Status, Task, ToolCall, Totals, Value
+from taskspan._records.task import ModelCall, NotRecorded, Status, Task, ToolCall, Value
+from taskspan._records.totals import Totals
 from taskspan._replay.observer import Observer
 from taskspan._tracing import settings
 from taskspan._tracing.hooks import Invocation

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from taskspan._messages.reply import RawResponse, Reply
 from taskspan._messages.request import Request
-from taskspan._records.task import Totals
+from taskspan._records.totals import Totals
 
 Attributes = dict[str, Any]
 Labels = dict[str, str | int | float | bool]

@@ -1,40 +1,10 @@
-"""A finished or running task as plain values, whether it was read from traces or captured in memory.
-
-What an agent has used.
-
-The attributes in which an agent's span holds the usage that no span below it has.
-"""
+"""A finished or running task as plain values, whether it was read from traces or captured in memory."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-
-@dataclass(frozen=True, slots=True)
-class Totals:
-    """Tokens are the billed ones.
-
-    `cost_usd` leaves out the `unpriced_calls`, and has only what was seen of the `partial_calls`. With either, it is
-    a lower bound.
-    """
-
-    turns: int = 0
-    cost_usd: float = 0.0
-    unpriced_calls: int = 0
-    tool_calls: int = 0
-    tool_errors: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-    partial_calls: int = 0
-
-
-UNATTRIBUTED_NAMES = {
-    each.name: f"taskspan.unattributed.{each.name.replace('_usd', '.usd')}" for each in fields(Totals)
-}
-"""By the field of `Totals`."""
-
+from taskspan._records.totals import Totals
 
 Status = Literal["ok", "failed", "paused", "unfinished"]
 Value = str | int | float | bool

@@ -33,7 +33,7 @@ from taskspan._records.steps import (
     ScoreRecord,
     ToolRecord,
 )
-from taskspan._records.task import Totals
+from taskspan._records.totals import Totals
 from taskspan.semconv._instruments import INSTRUMENTS
 
 OTHER = "_OTHER"
@@ -160,7 +160,7 @@ class Metrics:
         outcome = self._with_error(labels, task.failure)
         self._record(semconv.METRIC_TASKSPAN_TASK_DURATION, _seconds(task, task.ended_at), outcome, span)
         self._record(semconv.METRIC_TASKSPAN_TASK_TURNS, totals.turns, labels, span)
-        if not (totals.unpriced_calls or totals.partial_calls):
+        if not totals.is_lower_bound:
             self._record(semconv.METRIC_TASKSPAN_TASK_COST, totals.cost_usd, labels, span)
         record_queued()
 

@@ -9,7 +9,7 @@ import msgspec
 
 from taskspan._base.guard import warn_once
 from taskspan._base.numbers import builtin_number
-from taskspan._records.task import Totals
+from taskspan._records.totals import Totals
 
 VERSION = 1
 

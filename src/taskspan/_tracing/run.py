@@ -14,7 +14,7 @@ from taskspan._base.locks import state_lock
 from taskspan._content.rules.learned import LearnedValues
 from taskspan._messages.history import Digests
 from taskspan._records.steps import AgentRecord, Attributes
-from taskspan._records.task import Totals
+from taskspan._records.totals import Totals
 
 _serials = itertools.count(1)
 _NO_COUNTS: dict[str, Any] = {each.name: 0 for each in fields(Totals)}

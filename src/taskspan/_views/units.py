@@ -5,8 +5,8 @@ Untrusted text, made harmless for a terminal.
 
 import re
 
-from taskspan._reading.tree.totals import is_lower_bound, known_cost
-from taskspan._records.task import Totals
+from taskspan._reading.tree.totals import known_cost
+from taskspan._records.totals import Totals
 
 
 def dollars(usd: float | None) -> str:
@@ -21,7 +21,7 @@ def cost(totals: Totals) -> str:
     """With a plus where some calls have no price, or ended early."""
     if known_cost(totals) is None:
         return "unpriced" if totals.unpriced_calls else "unknown"
-    return dollars(totals.cost_usd) + ("+" if is_lower_bound(totals) else "")
+    return dollars(totals.cost_usd) + ("+" if totals.is_lower_bound else "")
 
 
 def tokens(count: int) -> str:

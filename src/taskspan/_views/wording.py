@@ -16,7 +16,7 @@ from taskspan._reading.tree.nodes import Node
 from taskspan._reading.tree.score import Score, value_text
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
-from taskspan._reading.tree.totals import is_lower_bound, totals_of
+from taskspan._reading.tree.totals import totals_of
 from taskspan._views import units
 
 _MOST_STEPS = 5
@@ -158,11 +158,11 @@ def columns(step: Node) -> Columns:
     output, cost = units.tokens(totals.output_tokens), units.cost(totals)
     if step.lacks_output:
         output = f"{output}+" if totals.output_tokens else "?"
-        cost += "" if is_lower_bound(totals) else "+"
+        cost += "" if totals.is_lower_bound else "+"
     return Columns(
         units.duration(span.seconds),
         f"{units.tokens(totals.input_tokens)}→{output}" if used else "",
-        cost if used or is_lower_bound(totals) or totals.cost_usd else "",
+        cost if used or totals.is_lower_bound or totals.cost_usd else "",
         "ERROR" if span.failed else stop,
     )
 

@@ -9,7 +9,6 @@ from taskspan._cli import options
 from taskspan._reading.analysis.compare import Change, Divergence, Side, changes, first_parting, narrowed, pseudonyms_of
 from taskspan._reading.tree.nodes import steps_of
 from taskspan._reading.tree.task_tree import TaskTree
-from taskspan._reading.tree.totals import is_lower_bound
 from taskspan._views import units, wording
 from taskspan._views.as_json import describe_task
 from taskspan._views.terminal.console import Terminal, TerminalReport
@@ -119,7 +118,7 @@ def _print_parting(out: Terminal, parting: Divergence | None) -> None:
 
 def _print_totals(out: Terminal, a: TaskTree, b: TaskTree) -> None:
     left, right = a.totals(), b.totals()
-    priced = not (is_lower_bound(left) or is_lower_bound(right))
+    priced = not (left.is_lower_bound or right.is_lower_bound)
     rows = [
         ("cost", units.cost(left), units.cost(right), _change(left.cost_usd, right.cost_usd) if priced else ""),
         ("duration", units.duration(a.seconds), units.duration(b.seconds), _change(a.seconds, b.seconds)),

@@ -14,8 +14,8 @@ from taskspan._reading.times import iso
 from taskspan._reading.tree.score import Score, value_text
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
-from taskspan._reading.tree.totals import added, is_lower_bound, totals_as_json, totals_of
-from taskspan._records.task import Totals
+from taskspan._reading.tree.totals import totals_as_json, totals_of
+from taskspan._records.totals import Totals
 
 _THRESHOLD = re.compile(r"\bot(?:=|, value=)(?:[^,;]*;)*th:([0-9a-f]{1,14})")
 _FALSE_ALARMS = 1e-4
@@ -64,11 +64,11 @@ class Figures:
         self.scores: defaultdict[str, list[Score]] = defaultdict(list)
 
     def add(self, task: TaskTree, totals: Totals) -> None:
-        self.totals = added(self.totals, totals)
+        self.totals += totals
         self.turns.append(totals.turns)
         self.seconds.append(task.seconds)
         # A lower bound among the costs would pull their mean down unseen.
-        if not is_lower_bound(totals):
+        if not totals.is_lower_bound:
             self.costs.append(totals.cost_usd)
         self.first, self.last = min(self.first, task.start), max(self.last, task.start)
         self.counts[task.status] += 1
@@ -97,7 +97,7 @@ class Figures:
             "failed_tasks": self.counts["failed"],
             "unfinished_tasks": self.counts["unfinished"],
             "unpriced_tasks": self.counts["unpriced"],
-            "cost_is_lower_bound": is_lower_bound(totals),
+            "cost_is_lower_bound": totals.is_lower_bound,
             "inexact_cost_tasks": len(self.turns) - len(self.costs),
             "incomplete_tasks": self.counts["incomplete"],
             "partial_tasks": self.counts["partial"],
@@ -147,7 +147,7 @@ def measure(tasks: Iterable[TaskTree], by: str | None) -> dict[str, Any]:
                 totals = totals_of(share)
                 # The output of such calls is in the group of unattributed usage.
                 lacking = sum(span.spend.is_input_only for span in share if span.spend)
-                groups[key].add(task, added(totals, Totals(partial_calls=lacking)) if lacking else totals)
+                groups[key].add(task, totals + Totals(partial_calls=lacking) if lacking else totals)
                 groups[key].agents |= names
     tools = [
         {"name": name, "calls": len(each), "errors": tool_errors[name], "duration_s": _spread(each)}

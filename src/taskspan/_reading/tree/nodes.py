@@ -6,8 +6,8 @@ from taskspan import semconv as sc
 from taskspan._reading.diagnostics import ReadError
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
-from taskspan._reading.tree.totals import added, totals_of
-from taskspan._records.task import Totals
+from taskspan._reading.tree.totals import totals_of
+from taskspan._records.totals import Totals
 
 _SHORT = 6
 
@@ -56,7 +56,7 @@ def steps_of(task: TaskTree) -> list[Node]:
         spend = step.span.spend
         step.lacks_output = spend.is_input_only if spend else step.lacks_output and not step.span.unattributed
         if step.parent:
-            step.parent.totals = added(step.parent.totals, step.totals)
+            step.parent.totals += step.totals
             step.parent.lacks_output |= step.lacks_output
     return list(steps.values())
 

@@ -13,7 +13,8 @@ from taskspan import semconv as sc
 from taskspan._reading.tree.dialects import TOOL_EXECUTION, translated
 from taskspan._reading.tree.score import Score, read_score
 from taskspan._reading.tree.spend import Spend, has_usage, read_count, read_spend, read_unattributed
-from taskspan._records.task import Totals, Value
+from taskspan._records.task import Value
+from taskspan._records.totals import Totals
 
 Kind = Literal["agent", "model", "tool", "score", "gen_ai", "other"]
 """`gen_ai` is any further GenAI operation, such as a retrieval. `other` is the application's own span."""

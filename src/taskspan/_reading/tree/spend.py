@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from taskspan import semconv as sc
 from taskspan._reading.diagnostics import ReadError
-from taskspan._records.task import UNATTRIBUTED_NAMES, Totals
+from taskspan._records.totals import UNATTRIBUTED_NAMES, Totals
 
 if TYPE_CHECKING:
     from taskspan._pricing.prices import Prices

@@ -7,7 +7,8 @@ from taskspan._reading.tree.score import Score
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.totals import totals_of
 from taskspan._reading.tree.trace import IN_ORDER, Trace
-from taskspan._records.task import Status, Totals, Value
+from taskspan._records.task import Status, Value
+from taskspan._records.totals import Totals
 
 _Group = tuple[Span | None, list[Span]]
 """A task's own span, if it is there, and the spans of the task that have no parent in it."""

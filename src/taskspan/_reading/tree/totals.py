@@ -1,17 +1,11 @@
 """Totals of spans that were read."""
 
 from collections.abc import Iterable
-from dataclasses import fields
-from functools import reduce
-from operator import add, attrgetter
 from typing import Any
 
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.spend import price
-from taskspan._records.task import Totals
-
-_FIELDS = [field.name for field in fields(Totals)]
-_values = attrgetter(*_FIELDS)
+from taskspan._records.totals import Totals, by_field
 
 
 def totals_of(spans: Iterable[Span]) -> Totals:
@@ -47,21 +41,13 @@ def totals_of(spans: Iterable[Span]) -> Totals:
         cache_read_tokens=cache_read,
         cache_write_tokens=cache_write,
     )
-    return reduce(added, unattributed, totals)
-
-
-def added(first: Totals, second: Totals) -> Totals:
-    return Totals(*map(add, _values(first), _values(second)))
-
-
-def is_lower_bound(totals: Totals) -> bool:
-    return bool(totals.unpriced_calls or totals.partial_calls)
+    return sum(unattributed, totals)
 
 
 def known_cost(totals: Totals) -> float | None:
     """The cost, or `None` rather than 0 when nothing could be priced."""
-    return None if is_lower_bound(totals) and not totals.cost_usd else round(totals.cost_usd, 12)
+    return None if totals.is_lower_bound and not totals.cost_usd else round(totals.cost_usd, 12)
 
 
 def totals_as_json(totals: Totals) -> dict[str, Any]:
-    return dict(zip(_FIELDS, _values(totals), strict=True)) | {"cost_usd": known_cost(totals)}
+    return by_field(totals) | {"cost_usd": known_cost(totals)}

@@ -14,8 +14,9 @@ from taskspan._messages.request import Block, blocks, field
 from taskspan._messages.usage import iterations, read_usage
 from taskspan._records.steps import TOOL_ERROR, Failure
 from taskspan._sources.agent_sdk.prompts import FrameToolCall, Prompt, Subagent
-from taskspan._sources.agent_sdk.running_total import Counts, Remainder, model_name, read_total
+from taskspan._sources.agent_sdk.running_total import Remainder, model_name, read_total
 from taskspan._sources.agent_sdk.transcript import Frame, Process, Transcript
+from taskspan._sources.counts import Counts
 from taskspan._tracing import settings, symptoms
 from taskspan._tracing.spans import short_text
 

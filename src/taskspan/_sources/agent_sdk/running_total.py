@@ -1,40 +1,9 @@
 """The CLI's running total for each model, and the part of its growth that no model call has shown."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from taskspan._messages.usage import Tokens, Usage, read_usage
-
-
-class Counts(NamedTuple):
-    """Unlike those of `Tokens`, these counts do not overlap, so that each can be compared by itself."""
-
-    uncached: int = 0
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-    web_searches: int = 0
-
-    @classmethod
-    def of(cls, usage: Usage | None) -> "Counts":
-        if usage is None:
-            return cls()
-        tokens = usage.billed
-        uncached = tokens.input - tokens.cache_read - tokens.cache_write
-        return cls(uncached, tokens.output, tokens.cache_read, tokens.cache_write, usage.web_searches)
-
-    @property
-    def prompt(self) -> tuple[int, int, int]:
-        return self.uncached, self.cache_read, self.cache_write
-
-    def plus(self, other: "Counts") -> "Counts":
-        return self._combine(other, lambda mine, theirs: mine + theirs)
-
-    def beyond(self, other: "Counts") -> "Counts":
-        return self._combine(other, lambda mine, theirs: max(0, mine - theirs))
-
-    def _combine(self, other: "Counts", combine: Callable[[int, int], int]) -> "Counts":
-        return Counts._make(map(combine, self, other))
+from taskspan._messages.usage import Usage, read_usage
+from taskspan._sources.counts import Counts
 
 
 class Remainder(NamedTuple):
@@ -146,7 +115,6 @@ def _name_in(growth: dict[str, Counts], model: str, counts: Counts) -> str | Non
 
 
 def _rest(model: str, counts: Counts, seen: _Seen) -> Remainder:
-    tokens = Tokens(sum(counts.prompt), counts.output, counts.cache_read, counts.cache_write)
     fast, us_only = min(seen.modes, default=(False, False))
-    usage = Usage(((None, tokens),), tokens, tokens, counts.web_searches, fast=fast, us_only=us_only)
+    usage = counts.as_usage()._replace(fast=fast, us_only=us_only)
     return Remainder(model, usage, seen.longest_prompt)

@@ -15,7 +15,8 @@ from taskspan._messages.reply import Reply
 from taskspan._messages.request import Block, Request, blocks, field
 from taskspan._messages.usage import read_usage
 from taskspan._records.steps import Attempt, Attributes, Failure, ModelRecord
-from taskspan._sources.agent_sdk.running_total import Counts, RunningTotal
+from taskspan._sources.agent_sdk.running_total import RunningTotal
+from taskspan._sources.counts import Counts
 from taskspan._tracing.models.model_span import ModelSpan
 from taskspan._tracing.spans import Destination, short_text
 

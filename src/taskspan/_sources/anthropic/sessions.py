@@ -11,7 +11,7 @@ import time
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from opentelemetry import context
 
@@ -19,7 +19,8 @@ from taskspan._base.guard import guarded, warn_once
 from taskspan._base.locks import state_lock
 from taskspan._base.recent import Recent
 from taskspan._messages.request import field
-from taskspan._messages.usage import Tokens, Usage, read_usage
+from taskspan._messages.usage import Usage, read_usage
+from taskspan._sources.counts import Counts
 from taskspan._tracing import settings
 from taskspan._tracing.context import current_scope
 from taskspan._tracing.models.unattributed import Unattributed
@@ -38,35 +39,20 @@ _TOOLS_RUN_BY_THE_API = ("agent.tool_result", "agent.mcp_tool_result")
 _SIGNS_OF_WORK = ("session.status_running", "span.model_request_start", "span.model_request_end")
 
 
-class _Total(NamedTuple):
-    uncached: int = 0
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-    cache_write_1h: int = 0
-    web_searches: int = 0
-    seconds: float = 0.0
-
-    @classmethod
-    def read(cls, usage: Any) -> "_Total":
-        """From a session's running total, or from the usage of one request."""
-        writes = field(usage, "cache_creation") or {}
-        long_writes = writes.get("ephemeral_1h_input_tokens") or 0
-        return cls(
-            field(usage, "input_tokens") or 0,
-            field(usage, "output_tokens") or 0,
-            field(usage, "cache_read_input_tokens") or 0,
-            field(usage, "cache_creation_input_tokens") or (writes.get("ephemeral_5m_input_tokens") or 0) + long_writes,
-            long_writes,
-            field(usage, "server_tool_use", "web_search_requests") or 0,
-            field(usage, "active_seconds") or 0.0,
-        )
-
-    def plus(self, other: "_Total") -> "_Total":
-        return _Total._make(mine + theirs for mine, theirs in zip(self, other, strict=True))
-
-    def beyond(self, other: "_Total") -> "_Total":
-        return _Total._make(max(0, mine - theirs) for mine, theirs in zip(self, other, strict=True))
+def _read_counts(usage: Any) -> Counts:
+    """Read a session's running total, or the usage of one request."""
+    writes = field(usage, "cache_creation") or {}
+    short_writes = writes.get("ephemeral_5m_input_tokens") or 0
+    long_writes = writes.get("ephemeral_1h_input_tokens") or 0
+    return Counts(
+        uncached=field(usage, "input_tokens") or 0,
+        output=field(usage, "output_tokens") or 0,
+        cache_read=field(usage, "cache_read_input_tokens") or 0,
+        cache_write=field(usage, "cache_creation_input_tokens") or short_writes + long_writes,
+        cache_write_1h=long_writes,
+        web_searches=field(usage, "server_tool_use", "web_search_requests") or 0,
+        seconds=field(usage, "active_seconds") or 0.0,
+    )
 
 
 class _ManagedSession:
@@ -78,7 +64,7 @@ class _ManagedSession:
 
         self._model: _Data = {}
         self._has_other_models = False
-        self._counted: _Total | None = None
+        self._counted: Counts | None = None
         """The running total that is accounted for, by this process or another. `None` if that is not known."""
 
         self._counted_until = 0.0
@@ -95,7 +81,7 @@ class _ManagedSession:
 
     def created(self, session: _Data, is_started: bool) -> None:
         self._read_agent(session.get("agent"))
-        self._counted, self._is_new = _Total(), True
+        self._counted, self._is_new = Counts(), True
         if is_started:
             self.begin_turn()
 
@@ -104,7 +90,7 @@ class _ManagedSession:
         self._has_other_models |= bool(session.get("outcome_evaluations"))
         if not isinstance(usage := session.get("usage"), dict):
             return
-        total, is_at_rest = _Total.read(usage), session.get("status") in ("idle", "terminated")
+        total, is_at_rest = _read_counts(usage), session.get("status") in ("idle", "terminated")
         if self._counted is None and self._turn is None:
             self._counted = total
         elif is_at_rest and total != self._counted and all(response.is_closed for response in self.streams):
@@ -150,7 +136,7 @@ class _ManagedSession:
             self._first_event_at = self._first_event_at or at
             if usage := read_usage(event.get("model_usage")):
                 turn.add_call(self._model_name(), self._as_configured(usage, event["model_usage"].get("speed")))
-                self._counted = self._counted and self._counted.plus(_Total.read(event["model_usage"]))
+                self._counted = self._counted and self._counted.plus(_read_counts(event["model_usage"]))
 
     def _read_agent(self, agent: Any) -> None:
         if isinstance(model := field(agent, "model"), dict):
@@ -158,7 +144,7 @@ class _ManagedSession:
             self._model = model
 
     def _read_total(self, usage: Any, at: float | None, stream: object) -> None:
-        total, counted = _Total.read(usage), self._counted
+        total, counted = _read_counts(usage), self._counted
         # A total that is read with no turn under way may still be this process's, if it comes on a stream.
         if turn := self._turn or (self.begin_turn() if at is not None and total != counted else None):
             worked = at - self._first_event_at if at and self._first_event_at else 0.0
@@ -166,7 +152,7 @@ class _ManagedSession:
             rest = total.beyond(counted) if counted else None
             # If it ran for longer than this turn has lasted, the total includes a turn that was read elsewhere.
             saw_every_turn = self._is_new or (stream is not None and stream is self._stream_of_last_total)
-            if rest is None or (any(rest[:4]) and rest.seconds > elapsed and not saw_every_turn):
+            if rest is None or (rest.has_tokens and rest.seconds > elapsed and not saw_every_turn):
                 turn.is_lower_bound = True
             else:
                 self._add_rest(turn, rest)
@@ -178,12 +164,11 @@ class _ManagedSession:
         self._stream_of_last_total = stream
         self._event_ids = {key: when for key, when in self._event_ids.items() if not 0 < when < self._counted_until}
 
-    def _add_rest(self, turn: Unattributed, rest: _Total) -> None:
+    def _add_rest(self, turn: Unattributed, rest: Counts) -> None:
         # An event does not say how long its cache writes last, so they were priced as five-minute ones. One-hour
         # writes beyond `cache_write` here add the difference.
-        tokens = Tokens(rest.uncached + rest.cache_read + rest.cache_write, *rest[1:5])
-        usage = self._as_configured(Usage(((None, tokens),), tokens, tokens, rest.web_searches), None)
-        is_of_any_model = self._has_other_models and any(rest[:4])
+        usage = self._as_configured(rest.as_usage(), None)
+        is_of_any_model = self._has_other_models and rest.has_tokens
         turn.add_sum(None if is_of_any_model else self._model_name(), usage)
         turn.add_fee(self._model.get("id"), rest.seconds / 3600 * USD_PER_RUNNING_HOUR)
 

@@ -15,7 +15,7 @@ from taskspan import semconv
 from taskspan._base.guard import guarded, warn_once
 from taskspan._records.open_steps import Progress
 from taskspan._records.steps import AgentRecord, Attributes, Failure
-from taskspan._records.task import Totals
+from taskspan._records.totals import Totals
 from taskspan._tracing import control_flow, hooks, labels
 from taskspan._tracing.agents import returned_streams
 from taskspan._tracing.carrier import Remote

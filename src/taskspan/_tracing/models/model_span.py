@@ -14,6 +14,7 @@ from taskspan._messages.history import Digests
 from taskspan._messages.request import Block
 from taskspan._pricing.billing import Bill, bill
 from taskspan._records.steps import Attributes, ModelRecord
+from taskspan._records.totals import Totals, by_field
 from taskspan._tracing import hooks, symptoms
 from taskspan._tracing.context import scope_of
 from taskspan._tracing.models import attributes as chat_attributes
@@ -132,16 +133,7 @@ class ModelSpan(LiveSpan[ModelRecord]):
         record, run = self.record, self.run
         if run is None:
             return
-        tokens = billed.tokens or (0, 0, 0, 0)
-        amounts = {
-            "cost_usd": billed.usd or 0.0,
-            "unpriced_calls": int(billed.status == semconv.TASKSPAN_COST_STATUS_UNPRICED),
-            "partial_calls": int(billed.status == semconv.TASKSPAN_COST_STATUS_PARTIAL),
-            "input_tokens": tokens[0],
-            "output_tokens": tokens[1],
-            "cache_read_tokens": tokens[2],
-            "cache_write_tokens": tokens[3],
-        }
+        amounts = by_field(Totals.of(billed))
         with state_lock:
             # Another thread may have ended the call since `billed` was worked out, and its figures stand.
             if not is_final and record.ended_at is not None and self._counted is not None:

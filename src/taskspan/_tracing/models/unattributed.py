@@ -9,10 +9,12 @@ from collections.abc import Mapping
 from opentelemetry import trace
 from opentelemetry.context import Context
 
+from taskspan import semconv
 from taskspan._base.locks import state_lock
 from taskspan._messages.usage import Tokens, Usage
+from taskspan._pricing.billing import Bill
 from taskspan._records.steps import Attributes, Record
-from taskspan._records.task import UNATTRIBUTED_NAMES
+from taskspan._records.totals import UNATTRIBUTED_NAMES, Totals, by_field
 from taskspan._tracing import symptoms
 from taskspan._tracing.context import scope_of
 from taskspan._tracing.spans import Destination, LiveSpan
@@ -82,17 +84,9 @@ class Unattributed(LiveSpan[Record]):
                     attributes[name] = total
 
     def _add(self, model: str | None, tokens: Tokens, usd: float | None, turns: int) -> None:
-        self.count(
-            {
-                "turns": turns,
-                "cost_usd": usd or 0.0,
-                "unpriced_calls": int(usd is None),
-                "input_tokens": tokens.input,
-                "output_tokens": tokens.output,
-                "cache_read_tokens": tokens.cache_read,
-                "cache_write_tokens": tokens.cache_write,
-            }
-        )
+        status = semconv.TASKSPAN_COST_STATUS_UNPRICED if usd is None else semconv.TASKSPAN_COST_STATUS_COMPLETE
+        bill = Bill(passes=[], tokens=tokens, by_model={}, usd=usd, status=status, models_without_price=[])
+        self.count(by_field(Totals(turns=turns) + Totals.of(bill)))
         agent = self.run.record if self.run else None
         span = self.span.get_span_context()
         self.settings.metrics.unattributed(self._provider, model or "unknown", tokens, usd, agent, span)

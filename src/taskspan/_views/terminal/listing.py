@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import reduce
 from typing import Any, NamedTuple
 
 from rich.cells import cell_len
 
 from taskspan._reading.times import iso
 from taskspan._reading.tree.task_tree import TaskTree
-from taskspan._reading.tree.totals import added
-from taskspan._records.task import Totals
+from taskspan._records.totals import Totals
 from taskspan._views import units, wording
 from taskspan._views.terminal.console import Piece, Terminal, fitted
 from taskspan._views.units import escaped
@@ -59,7 +57,7 @@ def print_tasks(out: Terminal, tasks: Sequence[TaskTree], reasons: Mapping[TaskT
 
 
 def print_conversation(out: Terminal, conversation_id: str, exchanges: Sequence[QuestionAndAnswer]) -> None:
-    totals = reduce(added, (each.task.totals() for each in exchanges), Totals())
+    totals = sum((each.task.totals() for each in exchanges), Totals())
     users = ", ".join(dict.fromkeys(each.task.user_id for each in exchanges if each.task.user_id))
     out.say((f"conversation {conversation_id}", "bold"), f" of user {users}" if users else "")
     out.say(f"{units.counted(len(exchanges), 'task')}, {units.counted(totals.turns, 'turn')}, {units.cost(totals)}")
