@@ -1,9 +1,14 @@
-"""The options with which `list` and `stats` choose their tasks."""
+"""The options with which a command chooses its tasks."""
 
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
+from msgspec.structs import replace
 
 from taskspan._reading.query.filters import Filter, ScoreTest, parse_label, with_labels
 from taskspan._reading.times import time_range
@@ -18,59 +23,81 @@ class StatusChoice(StrEnum):
     unfinished = "unfinished"
 
 
-def option(names: str, metavar: str | None, words: str) -> Any:
+def _option(names: str, metavar: str | None, words: str) -> Any:
     return typer.Option(*names.split(), metavar=metavar, help=words, rich_help_panel=_PANEL)
 
 
-Since = Annotated[str | None, option("--since", "WHEN", "From this age (2h, 7d), UTC time (14:05) or date on.")]
-Until = Annotated[str | None, option("--until", "WHEN", "Before this age, UTC time or date.")]
-User = Annotated[str | None, option("--user", "ID", "Of this user.")]
-Conversation = Annotated[str | None, option("--conversation", "ID", "In this conversation.")]
-Labels = Annotated[list[str] | None, option("--where", "NAME=VALUE", "With this label. Repeatable.")]
-Text = Annotated[str | None, option("--text", "TEXT", "With this text in a brief, a message or a result.")]
-Scores = Annotated[
-    list[str] | None, option("--score", "NAME=VALUE", "With this score; or 'NAME<0.5', 'NAME>3'. Repeatable.")
-]
-TaskStatus = Annotated[StatusChoice | None, option("--status", "STATUS", "ok, failed, paused or unfinished.")]
-Symptom = Annotated[str | None, option("--symptom", "NAME", "With this symptom, or 'any'.")]
-Error = Annotated[bool, option("--error --errors", None, "With a failed agent, model call or tool.")]
-Prompt = Annotated[
-    str | None, option("--prompt --prompt-hash", "HASH", "With this prompt hash, or prefix, or version.")
-]
+@dataclass(frozen=True, kw_only=True)
+class FilterOptions:
+    """The options as they were typed, in the order of `--help`. A command takes them through `with_filter_options`."""
+
+    since: Annotated[
+        str | None,
+        _option("--since", "WHEN", "From this age (2h, 7d), UTC time (14:05) or date on."),
+    ] = None
+    until: Annotated[str | None, _option("--until", "WHEN", "Before this age, UTC time or date.")] = None
+    user: Annotated[str | None, _option("--user", "ID", "Of this user.")] = None
+    conversation: Annotated[str | None, _option("--conversation", "ID", "In this conversation.")] = None
+    labels: Annotated[list[str] | None, _option("--where", "NAME=VALUE", "With this label. Repeatable.")] = None
+    text: Annotated[str | None, _option("--text", "TEXT", "With this text in a brief, a message or a result.")] = None
+    scores: Annotated[
+        list[str] | None, _option("--score", "NAME=VALUE", "With this score; or 'NAME<0.5', 'NAME>3'. Repeatable.")
+    ] = None
+    status: Annotated[StatusChoice | None, _option("--status", "STATUS", "ok, failed, paused or unfinished.")] = None
+    agent: Annotated[str | None, _option("--agent", "NAME", "Only the tasks of this agent.")] = None
+    symptom: Annotated[str | None, _option("--symptom", "NAME", "With this symptom, or 'any'.")] = None
+    error: Annotated[bool, _option("--error --errors", None, "With a failed agent, model call or tool.")] = False
+    prompt: Annotated[
+        str | None, _option("--prompt --prompt-hash", "HASH", "With this prompt hash, or prefix, or version.")
+    ] = None
+
+    def as_filter(self) -> Filter:
+        start, end = time_range(self.since, self.until)
+        wanted = Filter(
+            since=start,
+            until=end,
+            user=self.user and self.user.strip(),
+            conversation=self.conversation and self.conversation.strip(),
+            status=self.status and self.status.value,
+            agent=self.agent,
+            symptom=self.symptom,
+            error=self.error,
+            prompt=self.prompt,
+            text=self.text,
+            scores=tuple(map(ScoreTest.parse, self.scores or ())),
+        )
+        return with_labels(wanted, map(parse_label, self.labels or ()))
 
 
-def build(
-    since: str | None,
-    until: str | None,
-    user: str | None,
-    conversation: str | None,
-    labels: list[str] | None,
-    text: str | None,
-    scores: list[str] | None,
-    status: StatusChoice | None,
-    symptom: str | None,
-    error: bool,
-    prompt: str | None,
-    *,
-    agent: str | None = None,
-    any_agent: str | None = None,
-) -> Filter:
-    start, end = time_range(since, until)
-    wanted = Filter(
-        since=start,
-        until=end,
-        user=user and user.strip(),
-        conversation=conversation and conversation.strip(),
-        status=status and status.value,
-        agent=agent,
-        any_agent=any_agent,
-        symptom=symptom,
-        error=error,
-        prompt=prompt,
-        text=text,
-        scores=tuple(map(ScoreTest.parse, scores or ())),
-    )
-    return with_labels(wanted, map(parse_label, labels or ()))
+@dataclass(frozen=True, kw_only=True)
+class AnyAgentFilterOptions(FilterOptions):
+    """The same options, but `--agent` matches a subagent too."""
+
+    agent: Annotated[str | None, _option("--agent", "NAME", "With this agent or subagent.")] = None
+
+    def as_filter(self) -> Filter:
+        return replace(super().as_filter(), agent=None, any_agent=self.agent)
+
+
+def with_filter_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give `command` an option for each field of its keyword-only parameter `filters`, which gets them as one object.
+
+    typer makes one option of each parameter, so it is shown a signature with the fields in place of `filters`.
+    """
+    signature = inspect.signature(command)
+    options_class = signature.parameters["filters"].annotation
+    fields = inspect.signature(options_class).parameters
+
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        values = {name: arguments.pop(name) for name in fields}
+        command(filters=options_class(**values), **arguments)
+
+    parameters = list(signature.parameters.values())
+    position = list(signature.parameters).index("filters")
+    parameters[position : position + 1] = fields.values()
+    wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return wrapper
 
 
 def nothing_found(wanted: Filter) -> str:

@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from taskspan._cli import filter_options, options
+from taskspan._cli import options
 from taskspan._cli.errors import CommandError
+from taskspan._cli.filter_options import AnyAgentFilterOptions, nothing_found, with_filter_options
 from taskspan._reading.analysis.ranking import worst as worst_of
 from taskspan._reading.query.search import find_tasks
 from taskspan._reading.tree.task_tree import TaskTree
@@ -32,7 +33,9 @@ _KEYS: dict[Sort | None, Callable[[TaskTree], float]] = {
 }
 
 
+@with_filter_options
 def command(
+    *,
     worst: Annotated[
         int | None, typer.Option("--worst", min=1, metavar="N", help="The tasks most worth reading, with reasons.")
     ] = None,
@@ -42,18 +45,7 @@ def command(
     sample: Annotated[int | None, typer.Option("--sample", min=1, metavar="N", help="Pick so many at random.")] = None,
     limit: Annotated[int | None, typer.Option("--limit", min=1, metavar="N", help="Only the first so many.")] = None,
     as_json: options.Json = False,
-    since: filter_options.Since = None,
-    until: filter_options.Until = None,
-    user: filter_options.User = None,
-    conversation: filter_options.Conversation = None,
-    labels: filter_options.Labels = None,
-    text: filter_options.Text = None,
-    scores: filter_options.Scores = None,
-    status: filter_options.TaskStatus = None,
-    agent: Annotated[str | None, filter_options.option("--agent", "NAME", "With this agent or subagent.")] = None,
-    symptom: filter_options.Symptom = None,
-    error: filter_options.Error = False,
-    prompt: filter_options.Prompt = None,
+    filters: AnyAgentFilterOptions,
     where: options.From = None,
     headers: options.Headers = None,
     service: options.Service = None,
@@ -61,9 +53,7 @@ def command(
     """List tasks, newest first."""
     if worst and sample:
         raise CommandError("--worst and --sample each choose the tasks: give one of them")
-    wanted = filter_options.build(
-        since, until, user, conversation, labels, text, scores, status, symptom, error, prompt, any_agent=agent
-    )
+    wanted = filters.as_filter()
     reasons: dict[TaskTree, list[str]] = {}
     with TerminalReport() as report:
         found = find_tasks(options.source_of(where, headers, service, report), wanted, report, questions=True)
@@ -84,4 +74,4 @@ def command(
     elif found:
         out.say(f"Nothing stands out among {units.counted(len(found), 'task')}.")
     else:
-        out.say(filter_options.nothing_found(wanted))
+        out.say(nothing_found(wanted))

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from taskspan._cli import filter_options, options
+from taskspan._cli import options
 from taskspan._cli.errors import writing
+from taskspan._cli.filter_options import FilterOptions, nothing_found, with_filter_options
 from taskspan._reading.analysis.statistics import group_key, measure
 from taskspan._reading.query.search import find_tasks
 from taskspan._views import units
@@ -14,7 +15,9 @@ from taskspan._views.terminal import figures as view
 from taskspan._views.terminal.console import Terminal, TerminalReport
 
 
+@with_filter_options
 def command(
+    *,
     by: Annotated[
         str | None,
         typer.Option(
@@ -26,26 +29,13 @@ def command(
         typer.Option("--html", metavar="FILE", help="Write a report with charts and the worst tasks, as one page."),
     ] = None,
     as_json: options.Json = False,
-    since: filter_options.Since = None,
-    until: filter_options.Until = None,
-    user: filter_options.User = None,
-    conversation: filter_options.Conversation = None,
-    labels: filter_options.Labels = None,
-    text: filter_options.Text = None,
-    scores: filter_options.Scores = None,
-    status: filter_options.TaskStatus = None,
-    agent: Annotated[str | None, filter_options.option("--agent", "NAME", "Only the tasks of this agent.")] = None,
-    symptom: filter_options.Symptom = None,
-    error: filter_options.Error = False,
-    prompt: filter_options.Prompt = None,
+    filters: FilterOptions,
     where: options.From = None,
     headers: options.Headers = None,
     service: options.Service = None,
 ) -> None:
     """Show cost per task, turns per task, the tool error rate and the scores."""
-    wanted = filter_options.build(
-        since, until, user, conversation, labels, text, scores, status, symptom, error, prompt, agent=agent
-    )
+    wanted = filters.as_filter()
     if by is not None:
         # Refuse a wrong name before a long read.
         group_key(by)
@@ -68,5 +58,5 @@ def command(
     elif figures["tasks"]:
         view.print_figures(out, figures, is_partial=bool(report.warnings))
     else:
-        out.say(filter_options.nothing_found(wanted))
+        out.say(nothing_found(wanted))
         view.print_cautions(out, figures)
