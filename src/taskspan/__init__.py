@@ -3,7 +3,6 @@
 The names load on first use, so that the command line starts without importing `anthropic`.
 """
 
-import gc
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -67,14 +66,7 @@ if not TYPE_CHECKING:
             return import_module("taskspan.semconv")
         if name not in _MODULES:
             raise AttributeError(f"module 'taskspan' has no attribute {name!r}")
-        # Importing makes no garbage, but its allocations could set off a full collection of the host's heap.
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
-            value = globals()[name] = getattr(import_module(f"taskspan.{_MODULES[name]}"), name)
-        finally:
-            if was_collecting:
-                gc.enable()
+        value = globals()[name] = getattr(import_module(f"taskspan.{_MODULES[name]}"), name)
         return value
 
     def __dir__() -> list[str]:

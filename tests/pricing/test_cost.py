@@ -1,4 +1,3 @@
-import gc
 from decimal import Decimal
 
 import anthropic
@@ -10,7 +9,6 @@ from support.api import MODEL, Api, ask, message
 from support.telemetry import Telemetry
 
 import taskspan
-from taskspan._pricing import catalogue
 from taskspan._pricing.prices import Prices
 from taskspan._sources.anthropic.clients import sdk_models
 
@@ -191,17 +189,6 @@ def test_the_sdks_models_that_have_no_price():
     lacking = Prices({"mine": RATES}).lacking(models)
 
     assert MODEL in models and "claude-opus-9" in lacking and not {MODEL, "mine"} & set(lacking)
-
-
-@pytest.mark.parametrize("is_on", [True, False])
-def test_loading_the_list_prices_leaves_the_collector_as_it_was(is_on):
-    catalogue._library.cache_clear()
-    (gc.enable if is_on else gc.disable)()
-    try:
-        catalogue.load()
-        assert gc.isenabled() is is_on
-    finally:
-        gc.enable()
 
 
 def test_a_limit_that_cannot_be_watched_warns_once(otel, caplog):

@@ -1,6 +1,5 @@
 """List prices, from the `genai-prices` library, and the ids under which it knows a model."""
 
-import gc
 import re
 from datetime import UTC, datetime
 from functools import cache
@@ -32,17 +31,9 @@ def snapshot() -> Any:
 
 @cache
 def _library() -> Any:
-    # Imported on use, since the command line seldom needs it. The import makes some 25,000 objects and no garbage.
-    # Left on, the collector would take that as a reason to walk the host's whole heap, at several times the cost.
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        from genai_prices import data_snapshot
+    # Imported on use, since the command line seldom needs it.
+    from genai_prices import data_snapshot
 
-        data_snapshot.get_snapshot()
-    finally:
-        if was_enabled:
-            gc.enable()
     return data_snapshot
 
 
