@@ -2,6 +2,7 @@
 
 import re
 import reprlib
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
@@ -77,9 +78,12 @@ class _TooLargeError(Exception):
 
 
 class Snapshot:
-    __slots__ = ("_above", "_left", "data", "excess", "size")
+    """A copy of `value`, and its size. `reader` opens each object in it, and by default runs none of its code."""
 
-    def __init__(self, value: object, limit: int) -> None:
+    __slots__ = ("_above", "_left", "_read", "data", "excess", "size")
+
+    def __init__(self, value: object, limit: int, reader: Callable[[Any], Any] = read) -> None:
+        self._read = reader
         budget = limit if limit > _SMALLEST_BUDGET else _SMALLEST_BUDGET
         # A quarter more is read whole, so that a snapshot of a snapshot is not cut again.
         self._left = allowed = budget + budget // 4
@@ -103,7 +107,7 @@ class Snapshot:
         elif kind is list:
             length, is_mapping = len(value), False
         else:
-            opened = value if kind is str else read(value)
+            opened = value if kind is str else self._read(value)
             if type(opened) is not Container:
                 return self._scalar(opened)
             length, is_mapping = opened.length, opened.is_mapping
@@ -145,7 +149,7 @@ class Snapshot:
         return value
 
     def _key(self, key: object) -> str:
-        opened = read(key)
+        opened = self._read(key)
         if type(opened) is not Container:
             return str(opened)
         left, excess = self._left, self.excess
@@ -154,7 +158,7 @@ class Snapshot:
 
     def _part(self, value: Any, reserve: int) -> Any:
         """As much of `value` as leaves `reserve` of the budget for what comes after it."""
-        opened = read(value)
+        opened = self._read(value)
         if type(opened) is not Container:
             return self._scalar(opened)
         if id(value) in self._above or len(self._above) >= _MAX_DEPTH:
@@ -176,7 +180,7 @@ class Snapshot:
         first = list(islice(container.forwards(), most - len(last)))
         if container.length <= _SMALL_CONTAINER:
             items = first + last[::-1]
-            opened = [read(item[1] if container.is_mapping else item) for item in items]
+            opened = [self._read(item[1] if container.is_mapping else item) for item in items]
             lengths = [each.length if type(each) is Container else -1 for each in opened]
             # A record or a row keeps all its items, since one of them may say that another is a secret.
             if container.is_mapping or -1 in lengths:
