@@ -1,12 +1,12 @@
-"""A stub is the user's function that answers the calls of one tool which a tape lacks.
+"""Functions that run in a tool's place during a replay, and are sync, async or generators as the tool is.
 
-A function of the same kind as a tool, which gives what the tool gave.
+`stand_in` gives what the tape recorded. `stubbed` calls a stub: the user's function for the calls that a tape lacks.
 """
 
 import asyncio
 import contextvars
 import inspect
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator, Iterator, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -63,11 +63,7 @@ def stubbed(function: Any, stub: Callable[..., Any], arguments: Any, is_awaited:
         for item in await _listed(items) if isinstance(items, AsyncIterable) else items:
             yield item
 
-    if inspect.isasyncgenfunction(function):
-        return async_generator
-    if inspect.isgeneratorfunction(function):
-        return generator
-    return coroutine if is_awaited or inspect.iscoroutinefunction(function) else plain
+    return _of_same_kind(function, is_awaited, plain, coroutine, generator, async_generator)
 
 
 def _run(coroutine: Any) -> Any:
@@ -108,8 +104,22 @@ def stand_in(
             yield item
         plain()
 
+    return _of_same_kind(function, entry.deferred, plain, coroutine, generator, async_generator)
+
+
+def _of_same_kind(
+    function: Any,
+    is_awaited: bool,
+    plain: Callable[..., Any],
+    coroutine: Callable[..., Awaitable[Any]],
+    generator: Callable[..., Iterator[Any]],
+    async_generator: Callable[..., AsyncIterator[Any]],
+) -> Callable[..., Any]:
+    """Choose the version of `function`'s kind. `is_awaited` marks a sync function whose result is awaited."""
     if inspect.isasyncgenfunction(function):
         return async_generator
     if inspect.isgeneratorfunction(function):
         return generator
-    return coroutine if entry.deferred or inspect.iscoroutinefunction(function) else plain
+    if is_awaited or inspect.iscoroutinefunction(function):
+        return coroutine
+    return plain
