@@ -10,6 +10,7 @@ from typing import Any, Unpack
 from taskspan._base.environment import variable
 from taskspan._base.guard import forget_warnings, guarded
 from taskspan._base.patching import Patches
+from taskspan._content.masker import text_masker_of
 from taskspan._export import foreign_content
 from taskspan._pricing import catalogue
 from taskspan._sources import agent_sdk
@@ -158,7 +159,7 @@ def _apply() -> None:
         # Now, so that no call waits for it.
         importlib.import_module("taskspan._content.encoder")
     if chosen.content == "masked":
-        chosen.masker._prepare()
+        text_masker_of(chosen.masker).load_rules()
     patch_table.apply(_patches)
     agent_sdk.instrument(_patches)
     if chosen.propagate_threads:

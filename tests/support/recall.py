@@ -5,6 +5,7 @@ from collections import Counter
 
 from support import data_path
 from taskspan import Masker
+from taskspan._content.masker import text_masker_of
 
 REGIONS = ["US", "GB", "DE", "FR", "IL", "IN", "CA", "BR", "JP", "CN"]
 
@@ -15,7 +16,7 @@ def rows():
 
 
 def hidden_places(masker, text):
-    return {at for hit in masker._prepare().hits(text, ()) for at in range(hit.start, hit.end)}
+    return {at for hit in text_masker_of(masker).load_rules().hits(text, ()) for at in range(hit.start, hit.end)}
 
 
 def measure(masker=None):

@@ -9,7 +9,7 @@ from typing import Any
 from taskspan._content.blobs import without_base64
 from taskspan._content.long_text import NO_CUTS, ReadLimits, masked_ends
 from taskspan._content.marks import WITHHELD
-from taskspan._content.masker import Masker
+from taskspan._content.masker import Masker, text_masker_of
 from taskspan._content.parts import is_opaque, size_of, unique
 from taskspan._content.rules.key_names import NAMING_KEYS, VALUE_KEYS
 from taskspan._content.rules.learned import LearnedValues
@@ -68,14 +68,15 @@ class DataFilter:
     def __init__(
         self, masker: Masker | None, sensitive: tuple[str, ...], found: LearnedValues, plan: ReadLimits | None
     ) -> None:
-        self._masker = masker
-        self._keys = (masker._rules or masker._prepare()).keys if masker else None
+        text_masker = text_masker_of(masker) if masker else None
+        self._masker = text_masker
+        self._keys = (text_masker.rules or text_masker.load_rules()).keys if text_masker else None
         self._sensitive = sensitive
         self._found = found
         self._plan = plan
         self._is_unfinished = False
         is_usual = plan is not None and not sensitive
-        self._cache = masker._cache if masker and is_usual and masker._function is None else {}
+        self._cache = text_masker.cache if text_masker and is_usual and text_masker.function is None else {}
 
     def for_unfinished_text(self) -> "DataFilter":
         """A filter for a block that was cut short, where half a card number passes no checksum."""
@@ -92,7 +93,7 @@ class DataFilter:
         if plan is not None and len(text) > plan.longest_whole:
             whole = copy.copy(self)
             whole._plan = NO_CUTS
-            rules = self._masker._prepare() if self._masker else None
+            rules = self._masker.load_rules() if self._masker else None
             return masked_ends(text, plan, partial(whole.text, kind=kind, is_part=is_part), rules)
         # Most texts are keys, or were masked a moment ago as an output or a result.
         known = self._cache.get(text)
@@ -103,9 +104,9 @@ class DataFilter:
         masker = self._masker
         if masker is None:
             return without_base64(text)
-        text = masker._mask(text, self._sensitive, self._found, kind, is_part, keeps_base64=plan is None)
-        if self._is_unfinished and (hit := masker._prepare().unfinished(text)):
-            return masker._replace(text, [hit])
+        text = masker.mask(text, self._sensitive, self._found, kind, is_part, keeps_base64=plan is None)
+        if self._is_unfinished and (hit := masker.load_rules().unfinished(text)):
+            return masker.replace(text, [hit])
         return text
 
     def data(self, value: Any, key: str = "") -> Any:
@@ -128,7 +129,7 @@ class DataFilter:
         if value is None or value is True or value is False:
             return value
         if kind == "SECRET":
-            return self._secret(value)
+            return self.secret(value)
         if type(value) is str:
             return self.text(value, kind, is_part)
         if type(value) is dict:
@@ -222,7 +223,7 @@ class DataFilter:
         if type(value) is dict:
             return self._value(value, "")
         masked = self._value(value, kind)
-        return self._secret(value) if masked == value else masked
+        return self.secret(value) if masked == value else masked
 
     def _kinds_by_header(self, value: dict[str, Any], key: str) -> list[str]:
         """For the rows of `{"columns": [...], "rows": [[...], ...]}`."""
@@ -230,20 +231,20 @@ class DataFilter:
             return []
         return next((kinds for each in _HEADER_KEYS if (kinds := self._column_kinds(value.get(each)))), [])
 
-    def _secret(self, value: Any) -> Any:
+    def secret(self, value: Any) -> Any:
         if self._masker is None:
             return self._value(value, "")
         if value is None or isinstance(value, bool) or value in ("", [], {}):
             return value
         start = _start_of(value)
-        return self._masker._secret(start if type(start) is str else json.dumps(start, sort_keys=True), self._sensitive)
+        return self._masker.secret(start if type(start) is str else json.dumps(start, sort_keys=True), self._sensitive)
 
     def schema(self, schema: Any, secret: bool = False) -> Any:
         """A JSON Schema, still valid. Of a property such as `password` only the sample values are secret."""
         if isinstance(schema, list):
             return [{"description": each} if items_in(each) else self.schema(each, secret) for each in schema]
         if not isinstance(schema, dict):
-            return self._secret(schema) if secret else self.data(schema)
+            return self.secret(schema) if secret else self.data(schema)
         masked: dict[str, Any] = {}
         for key, value in schema.items():
             name = key if key in _KEYWORDS else unique(self.text(key), masked)
@@ -269,7 +270,7 @@ class DataFilter:
             return list(dict.fromkeys(self.text(str(name)) for name in value))
         if not secret:
             return self.data(value, key)
-        return [self._secret(each) for each in value] if isinstance(value, list) else self._secret(value)
+        return [self.secret(each) for each in value] if isinstance(value, list) else self.secret(value)
 
 
 def _start_of(value: Any) -> Any:

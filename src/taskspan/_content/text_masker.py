@@ -1,0 +1,167 @@
+"""Replaces personal data and credentials in text with keyed pseudonyms."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from taskspan._base.guard import is_interruption, warn_once
+from taskspan._content.blobs import without_base64
+from taskspan._content.marks import PSEUDONYM, WITHHELD
+from taskspan._content.rules.learned import LearnedValues
+from taskspan._content.rules.text import Decoded, Hit, disjoint, has_escapes
+
+if TYPE_CHECKING:
+    from taskspan._content.rules.scanner import Rules
+
+_CACHE_BYTES = 4_000_000
+_CACHE_ENTRY_BYTES = 220
+_STRING_OR_BARE_PSEUDONYM = re.compile(
+    rf'"[^"\\]*(?:\\.[^"\\]*)*"|(?P<bare>[^\s",:\[\]{{}}<]*(?:{PSEUDONYM.pattern}[-+.\d]*)+)|[-+.\w]+'
+)
+
+_Masked = tuple[str, tuple[tuple[str, str], ...]]
+"""A masked text, and the label and spelling of each value in it that the task should remember."""
+
+_in_function: ContextVar[bool] = ContextVar("taskspan_in_masker_function", default=False)
+
+
+class TextMasker:
+    """The rules, the key and the cache behind a `Masker`, which checks the arguments and documents them."""
+
+    def __init__(
+        self,
+        *,
+        regions: tuple[str, ...],
+        numbers: tuple[str, ...],
+        patterns: dict[str, re.Pattern[str]],
+        keys: tuple[str, ...],
+        function: Callable[[str], str] | None,
+        hash_key: bytes,
+    ) -> None:
+        self._regions = regions
+        self._numbers = numbers
+        self._patterns = patterns
+        self._keys = keys
+        self._key = hashlib.blake2s(hash_key).digest()
+        self.function = function
+        self.rules: Rules | None = None
+        """`None` until `load_rules` is called."""
+        self.cache: dict[object, _Masked] = {}
+        """What the rules made of recent texts. A text that was masked with no further argument is its own key."""
+        self._cached_bytes = 0
+
+    def load_rules(self) -> "Rules":
+        """Load the rules and their libraries, which takes a tenth of a second that no request should wait for."""
+        if self.rules is None:
+            from taskspan._content.rules.scanner import Rules
+
+            self.rules = Rules(self._regions, self._numbers, self._patterns, self._keys)
+        return self.rules
+
+    def mask(
+        self,
+        text: str,
+        sensitive: tuple[str, ...],
+        found: LearnedValues,
+        kind: str = "",
+        is_part: bool = False,
+        *,
+        keeps_base64: bool,
+    ) -> str:
+        """`kind` is that of the key that `text` stands under, or with `is_part`, of a key further out."""
+        entry = (text, sensitive, kind, is_part, keeps_base64) if sensitive or kind or keeps_base64 else text
+        result = self.cache.get(entry)
+        if result is None:
+            shorter = text if keeps_base64 or len(text) < 24 else without_base64(text)
+            result = shorter, ()
+            if hits := (self.rules or self.load_rules()).hits(shorter, sensitive, kind, is_part):
+                result = self.replace(shorter, hits), tuple([(hit.label, hit.written) for hit in hits if hit.written])
+            self._remember(entry, text, result)
+        masked, values = result
+        if values:
+            found.add(values)
+        # The next two steps are not cached: what they know may change from one call to the next.
+        if found.additions:
+            hits = found.hits(masked)
+            if has_escapes(masked):
+                decoded = Decoded(masked)
+                hits += map(decoded.locate, found.hits(decoded.text))
+            masked = self.replace(masked, disjoint(masked, hits)) if hits else masked
+        if self.function is None or not masked or (kind and PSEUDONYM.fullmatch(masked)):
+            return masked
+        return _apply_function(self.function, masked)
+
+    def replace(self, text: str, hits: list[Hit]) -> str:
+        """`text` with a pseudonym for each of `hits`, which are in order and do not overlap."""
+        pieces: list[str] = []
+        done = 0
+        for hit in hits:
+            pieces += text[done : hit.start], self._pseudonym(hit.label, hit.value)
+            done = hit.end
+        masked = "".join(pieces) + text[done:]
+        return _STRING_OR_BARE_PSEUDONYM.sub(_as_json_string, masked) if _is_json(text) else masked
+
+    def _pseudonym(self, label: str, value: str) -> str:
+        keyed = hashlib.blake2s(value.encode("utf-8", "surrogatepass"), key=self._key, digest_size=3)
+        return f"<{label}:{keyed.hexdigest()}>"
+
+    def secret(self, text: str, sensitive: tuple[str, ...]) -> str:
+        """One pseudonym for all of `text`. A value that a rule knows keeps the one that it has everywhere else."""
+        masked = self.replace(text, self.load_rules().hits(text, sensitive))
+        return masked if PSEUDONYM.fullmatch(masked) else self._pseudonym("SECRET", text)
+
+    def _remember(self, entry: object, text: str, result: _Masked) -> None:
+        """A text is usually masked twice in quick succession: as a result, then as part of the next request.
+
+        So forgetting everything when full loses little, and needs no lock that a fork could leave held.
+        """
+        masked, values = result
+        size = (
+            _CACHE_ENTRY_BYTES * (1 + len(values)) + text.__sizeof__() + (0 if masked is text else masked.__sizeof__())
+        )
+        if size > _CACHE_BYTES // 4:
+            return
+        if self._cached_bytes + size > _CACHE_BYTES:
+            self.cache = {}
+            self._cached_bytes = 0
+        self._cached_bytes += size
+        self.cache[entry] = result
+
+
+def _apply_function(function: Callable[[str], str], text: str) -> str:
+    if _in_function.get():
+        # The function is asking a model, and masking that call's content would call the function again without end.
+        return WITHHELD
+    token = _in_function.set(True)
+    try:
+        masked: object = function(text)
+        if isinstance(masked, str):
+            return masked
+        fault = f"returned {type(masked).__name__}, not str"
+    except Exception as error:
+        if is_interruption(error):
+            raise
+        # Its class only: the exception's text may quote the data.
+        fault = f"raised {type(error).__name__}"
+    finally:
+        _in_function.reset(token)
+    warn_once("masker function", "The masker's function %s. Each text that it fails on is withheld.", fault)
+    return WITHHELD
+
+
+def _is_json(text: str) -> bool:
+    if not text.lstrip().startswith(("{", "[")):
+        return False
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _as_json_string(match: re.Match[str]) -> str:
+    """A pseudonym in the place of a number needs quotes, if the JSON around it is to stay valid."""
+    return f'"{match[0]}"' if match["bare"] else match[0]
