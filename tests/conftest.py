@@ -1,3 +1,4 @@
+import json
 import os
 import sys
 import tempfile
@@ -6,8 +7,11 @@ from pathlib import Path
 import pytest
 from opentelemetry.sdk.trace import Span
 from support import registry
+from support.cli import InProcessCli
 from support.jaeger import running_jaeger
 from support.model_server import model_server
+from support.receiver import Receiver
+from support.service import Service
 from support.telemetry import Telemetry
 
 import taskspan
@@ -25,6 +29,7 @@ def clean_environment(monkeypatch, spool_parent):
     for name in list(os.environ):
         if name.startswith(("OTEL_", "ANTHROPIC_", "TASKSPAN_")) and name != "TASKSPAN_TEST_DATA":
             monkeypatch.delenv(name)
+    monkeypatch.setenv("COLUMNS", "80")
     # pytest's own mktemp lists every earlier test's folder to number the next.
     monkeypatch.setenv("TASKSPAN_SPOOL_DIR", tempfile.mkdtemp(prefix="spool", dir=spool_parent))
 
@@ -75,18 +80,93 @@ def anyio_backend():
 
 
 @pytest.fixture
-def user_shell(monkeypatch, tmp_path):
+def user_shell(monkeypatch, workdir):
     """An empty folder, with this environment's programs on PATH and a stand-in for the API."""
-    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setenv("COLUMNS", "80")
     with model_server() as url:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", url)
         monkeypatch.setenv("ANTHROPIC_API_KEY", "test-key")
-        yield tmp_path
+        yield workdir
 
 
 @pytest.fixture(autouse=True)
 def no_hooks(monkeypatch):
     """Hooks stay installed once a process has used a tape, and most services never do."""
     monkeypatch.setattr(hooks, "installed", None)
+
+
+@pytest.fixture
+def cli(capsys):
+    """The command line: `cli(...)`, `cli.json(...)` and `cli.fails(...)`. `cli.forked` has the same three."""
+    return InProcessCli(capsys)
+
+
+@pytest.fixture
+def doctor(cli):
+    """Gives the report of `taskspan doctor`, which also sees the packages in the working directory."""
+
+    def run(status=0):
+        variables = {"PYTHONPATH": ".", "ANTHROPIC_API_KEY": "test-key"}
+        printed = cli.forked("doctor", "--json", status=status, variables=variables)
+        assert "lost some telemetry" not in printed.err
+        return json.loads(printed.out)
+
+    return run
+
+
+@pytest.fixture
+def workdir(tmp_path, monkeypatch):
+    """An empty working directory."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def folder(workdir):
+    """An empty folder for trace files, where the commands look by default."""
+    (workdir / "traces").mkdir()
+    return workdir / "traces"
+
+
+@pytest.fixture
+def tape(tmp_path):
+    return tmp_path / "run.tape.jsonl"
+
+
+@pytest.fixture
+def trace(folder):
+    """Runs a function under tracing, and writes its trace files."""
+
+    def trace(work, *args, content="masked", **settings):
+        otel = Telemetry().instrument(content=content, **settings)
+        result = work(*args)
+        taskspan.JSONLExporter(folder).export(otel.spans())
+        taskspan.uninstrument()
+        return result
+
+    return trace
+
+
+@pytest.fixture
+def receiver(monkeypatch):
+    receiver = Receiver()
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url)
+    return receiver
+
+
+@pytest.fixture(params=["http/protobuf", "grpc"])
+def either(request, receiver, monkeypatch):
+    """The receiver, over each protocol in turn."""
+    receiver.protocol = request.param
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", request.param)
+    return receiver
+
+
+@pytest.fixture
+def start(monkeypatch):
+    """Starts a `Service`. Its shutdown waits for no endpoint, so that a restart during an outage is quick."""
+    started = []
+    monkeypatch.setattr("taskspan._export.lifecycle.EXIT_SECONDS", 0.3)
+    yield lambda *args, **options: started.append(Service(*args, **options)) or started[-1]
+    for service in started:
+        service.stop()

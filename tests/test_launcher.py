@@ -46,7 +46,7 @@ def shop(monkeypatch, tmp_path):
                 "OTEL_LOGS_EXPORTER": "console",
                 "TASKSPAN_SPOOL_DIR": str(tmp_path / "spool"),
             }
-            return stack.enter_context(launched("support.shop_service:app", defaults | variables)), receiver
+            return stack.enter_context(launched("support.programs.shop_service:app", defaults | variables)), receiver
 
         yield start
 

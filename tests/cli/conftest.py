@@ -1,1 +1,6 @@
-from reading.conftest import cli, folder, trace  # noqa: F401
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def in_folder(folder):
+    """Every test here uses the `folder` fixture."""

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from google.protobuf.json_format import Parse
 from google.protobuf.struct_pb2 import Struct
-from support import cli
 from support.receiver import Receiver
 
 import taskspan
@@ -19,19 +18,19 @@ from taskspan._files.folder import TRACES, own_files
 SAMPLES = Path(__file__).with_name("samples")
 
 
-def test_a_trace_file_of_format_1(tmp_path):
+def test_a_trace_file_of_format_1(cli, tmp_path):
     shutil.copy(SAMPLES / "trace-1.jsonl", tmp_path / f"{'a' * 32}.jsonl")
-    run = cli.run_json("show", "last", "--from", tmp_path)
+    run = cli.json("show", "last", "--from", tmp_path)
 
     assert (len(run["steps"]), run["cost_usd"], run["warnings"]) == (16, pytest.approx(0.0305203), [])
-    assert "Dropped by turn 1 of synthesis" in cli.run("find", "last", "customs", "--from", tmp_path).stdout
+    assert "Dropped by turn 1 of synthesis" in cli("find", "last", "customs", "--from", tmp_path).out
     assert len(own_files(tmp_path, TRACES)) == 1
 
 
-def test_a_spool_of_format_1(tmp_path):
+def test_a_spool_of_format_1(cli, tmp_path):
     copy = shutil.copy(SAMPLES / "spool-1.spool", tmp_path)
     with Receiver().up() as receiver:
-        cli.run("push", copy, "--endpoint", receiver.url)
+        cli("push", copy, "--endpoint", receiver.url)
 
     assert len(receiver.spans) == 16 and "invoke_agent support" in receiver.names
 
@@ -43,9 +42,9 @@ def test_an_endpoint_still_finds_the_spool_that_it_left():
     )
 
 
-def test_a_tape_of_format_1(tmp_path):
+def test_a_tape_of_format_1(cli, tmp_path):
     entry = ["--entry", "taskspan._demo.agents:support", "--offline"]
-    (run,) = cli.run_json("replay", SAMPLES / "tape-1.tape.jsonl", *entry, cwd=tmp_path)["runs"]
+    (run,) = cli.forked.json("replay", SAMPLES / "tape-1.tape.jsonl", *entry, cwd=tmp_path)["runs"]
 
     assert (run["turns"], len(run["tool_path"]), run["error"]) == (8, 4, None)
     assert run["result"].startswith("Your order is on its way")

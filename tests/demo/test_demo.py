@@ -5,24 +5,24 @@ from statistics import median
 from types import SimpleNamespace
 
 import pytest
-from support import cli
+from support.cli import ForkedCli
 from support.jaeger import running_jaeger
 from support.servers import wait_until
 
 
-def test_it_needs_no_key_and_prints_the_tree_of_what_it_wrote(tmp_path, monkeypatch):
+def test_it_needs_no_key_and_prints_the_tree_of_what_it_wrote(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    printed = cli.run("demo").stdout
-    run = cli.run_json("show", "last")
+    printed = cli.forked("demo").out
+    run = cli.forked.json("show", "last")
 
-    assert "scripted" in printed.splitlines()[0] and cli.run("show", "last").stdout in printed
+    assert "scripted" in printed.splitlines()[0] and cli.forked("show", "last").out in printed
     assert len(re.findall(r"claude.*[█▌▐].*\d→\d+ \$0\.\d+ (?:end_turn|tool_use)", printed)) == run["turns"] == 8
     assert run["tool_errors"] == 1 and run["cache_read_tokens"] > 0
     assert "buyer@example.com" not in next((tmp_path / "traces").iterdir()).read_text()
 
 
-def test_live_without_a_key_says_so(tmp_path):
-    assert "ANTHROPIC_API_KEY" in cli.failure("demo", "--live", cwd=tmp_path)
+def test_live_without_a_key_says_so(cli, tmp_path):
+    assert "ANTHROPIC_API_KEY" in cli.forked.fails("demo", "--live", cwd=tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -30,10 +30,10 @@ def day(tmp_path_factory):
     """The folder of a day of 80 tasks, when it began, and the tasks as `list` gives them."""
     folder = tmp_path_factory.mktemp("day")
     began = datetime.now(UTC)
-    printed = cli.run("demo", "--tasks", 80, cwd=folder)
-    assert not printed.stderr
-    tasks = cli.run_json("list", "--limit", 1000, cwd=folder)
-    return SimpleNamespace(folder=folder, began=began, printed=printed.stdout, tasks=tasks)
+    printed = ForkedCli()("demo", "--tasks", 80, cwd=folder)
+    assert not printed.err
+    tasks = ForkedCli().json("list", "--limit", 1000, cwd=folder)
+    return SimpleNamespace(folder=folder, began=began, printed=printed.out, tasks=tasks)
 
 
 def test_a_day_has_varied_tasks_spread_over_the_past_24_hours(day):
@@ -53,8 +53,8 @@ def test_a_day_has_varied_tasks_spread_over_the_past_24_hours(day):
 
 
 @pytest.mark.any_version
-def test_the_days_second_prompt_is_the_better_one(day):
-    groups = {group["key"]: group for group in cli.run_json("stats", "--by", "version", cwd=day.folder)["groups"]}
+def test_the_days_second_prompt_is_the_better_one(cli, day):
+    groups = {group["key"]: group for group in cli.forked.json("stats", "--by", "version", cwd=day.folder)["groups"]}
     old, new = groups.pop("v1"), groups.pop("v2")
 
     assert not groups and new["tool_error_rate"] < old["tool_error_rate"]
@@ -63,32 +63,32 @@ def test_the_days_second_prompt_is_the_better_one(day):
 
 
 @pytest.mark.any_version
-def test_the_commands_that_a_day_suggests_work(day):
+def test_the_commands_that_a_day_suggests_work(cli, day):
     commands = re.findall(r"^  taskspan (.*)", day.printed, re.MULTILINE)
 
-    assert len(commands) == 3 and all(cli.run(*each.split(), cwd=day.folder).stdout for each in commands)
+    assert len(commands) == 3 and all(cli.forked(*each.split(), cwd=day.folder).out for each in commands)
     assert "ticket-" in (day.folder / "report.html").read_text()
 
 
 @pytest.mark.any_version
-def test_a_day_is_the_same_each_time(day, tmp_path):
+def test_a_day_is_the_same_each_time(cli, day, tmp_path):
     def essence(tasks):
         return {(task["task_id"], task["user_id"], task["turns"], task["cost_usd"]) for task in tasks}
 
-    cli.run("demo", "--tasks", 10, cwd=tmp_path)
-    again = essence(cli.run_json("list", cwd=tmp_path))
+    cli.forked("demo", "--tasks", 10, cwd=tmp_path)
+    again = essence(cli.forked.json("list", cwd=tmp_path))
 
     assert len(again) == 10 and again <= essence(day.tasks)
 
 
 @pytest.mark.any_version
-def test_a_day_sent_to_jaeger_gives_the_report_that_its_files_give(tmp_path):
+def test_a_day_sent_to_jaeger_gives_the_report_that_its_files_give(cli, tmp_path):
     def figures(source, *flags):
-        found = cli.run_json("stats", "--since", "25h", "--from", source, *flags, cwd=tmp_path)
+        found = cli.forked.json("stats", "--since", "25h", "--from", source, *flags, cwd=tmp_path)
         return [found[name] for name in ("tasks", "totals", "symptoms", "scores")]
 
     with running_jaeger() as jaeger:
-        cli.run("demo", "--tasks", 12, "--endpoint", jaeger.otlp_endpoint, cwd=tmp_path)
+        cli.forked("demo", "--tasks", 12, "--endpoint", jaeger.otlp_endpoint, cwd=tmp_path)
         wait_until(lambda: len(jaeger.search("taskspan-demo", {})) == 12, "the traces")
 
         assert figures(jaeger.url, "--html", "report.html") == figures("traces")
@@ -96,10 +96,10 @@ def test_a_day_sent_to_jaeger_gives_the_report_that_its_files_give(tmp_path):
 
 
 @pytest.mark.any_version
-def test_a_day_that_cannot_be_made_says_why(tmp_path):
+def test_a_day_that_cannot_be_made_says_why(cli, tmp_path):
     (tmp_path / "file").touch()
 
-    assert "--live" in cli.failure("demo", "--tasks", 5, "--live", cwd=tmp_path)
-    assert "100000" in cli.run("demo", "--tasks", 100_001, status=2, cwd=tmp_path).stderr
-    unwritable = cli.run("demo", "--tasks", 100_000, "--directory", "file/traces", status=1, cwd=tmp_path)
-    assert "no trace was written to file/traces" in unwritable.stderr
+    assert "--live" in cli.forked.fails("demo", "--tasks", 5, "--live", cwd=tmp_path)
+    assert "100000" in cli.forked("demo", "--tasks", 100_001, status=2, cwd=tmp_path).err
+    unwritable = cli.forked("demo", "--tasks", 100_000, "--directory", "file/traces", status=1, cwd=tmp_path)
+    assert "no trace was written to file/traces" in unwritable.err

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from support import ROOT
+from support import ROOT, processes
 
 pytestmark = pytest.mark.any_version
 
@@ -58,8 +58,8 @@ def test_the_whole_way(user_shell, monkeypatch):
     assert [(value in clear, value in written) for value in PLANTED] == [(True, False)] * len(PLANTED)
 
 
-def test_the_example_passes_on_its_committed_tape(forked, monkeypatch):
+def test_the_example_passes_on_its_committed_tape(monkeypatch):
     shutil.copytree(EXAMPLE, "shop")
     monkeypatch.setenv("SHOP_PROMPT", "new")
 
-    assert "10 of 10" in forked.pytest("shop/test_refund.py", "-p", "no:asyncio").stdout
+    assert "10 of 10" in processes.run_pytest("shop/test_refund.py", "-p", "no:asyncio").stdout

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import pytest
-from support import cli
 
 import taskspan
 
@@ -19,11 +18,11 @@ def set_own():
 """
 
 
-def test_with_no_endpoint_it_writes_masked_trace_files(process):
+def test_with_no_endpoint_it_writes_masked_trace_files(cli, process):
     process("task(), task()")
 
     files = list(Path("traces").iterdir())
-    assert [task["turns"] for task in cli.run_json("list")] == [1] * len(files) == [1, 1]
+    assert [task["turns"] for task in cli.json("list")] == [1] * len(files) == [1, 1]
     assert "Hello" in files[0].read_text()
 
 
@@ -67,7 +66,7 @@ def test_a_provider_that_the_user_builds(process, receiver):
     assert (done.stdout, len(receiver.spans)) == ("True\n", 2)
 
 
-def test_both_exporters_are_entry_points(process, receiver, monkeypatch):
+def test_both_exporters_are_entry_points(cli, process, receiver, monkeypatch):
     monkeypatch.setenv("OTEL_TRACES_EXPORTER", "taskspan_otlp,taskspan_jsonl")
     monkeypatch.setenv("OTEL_METRICS_EXPORTER", "none")
     monkeypatch.setenv("OTEL_LOGS_EXPORTER", "none")
@@ -78,7 +77,7 @@ def test_both_exporters_are_entry_points(process, receiver, monkeypatch):
             set_up="from opentelemetry.instrumentation.auto_instrumentation import initialize\ninitialize()",
         )
 
-    assert (len(receiver.spans), cli.run_json("list")[0]["turns"]) == (2, 1)
+    assert (len(receiver.spans), cli.json("list")[0]["turns"]) == (2, 1)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Stuck, killed and resumed tasks in processes of their own, as files and a back end show them."""
 
-import json
 import os
 import stat
 import threading
@@ -18,7 +17,6 @@ from support.servers import serving, wait_until
 
 import taskspan
 from taskspan._base import processes
-from taskspan._cli.app import main
 from taskspan._cli.commands import show
 
 pytestmark = pytest.mark.any_version
@@ -71,19 +69,9 @@ with trace.get_tracer("app").start_as_current_span("POST /chat"):
 NAMES = ["POST /chat", "chat claude-sonnet-4-6", "execute_tool refund", "execute_tool report", "invoke_agent support"]
 
 
-@pytest.fixture
-def cli(capsys, monkeypatch):
+@pytest.fixture(autouse=True)
+def wide_terminal(monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
-
-    def run(*args):
-        try:
-            main(list(args))
-        except SystemExit as exit:
-            assert not exit.code, capsys.readouterr().err
-        out = capsys.readouterr().out
-        return json.loads(out) if "--json" in args else out
-
-    return run
 
 
 def written():
@@ -129,21 +117,21 @@ def stuck(process):
 def test_a_stuck_task_shows_what_it_waits_on_and_then_ends_as_ever(stuck, cli, receiver, monkeypatch):
     with receiver.up():
         stuck.start()
-        (task,) = cli("list", "--status", "unfinished", "--json")
+        (task,) = cli.json("list", "--status", "unfinished")
         assert (task["agent"], task["running"], task["labels"]) == ("support", True, {"tenant": "acme"})
         assert (task["tool_calls"], task["cost_usd"]) == (2, 0.0045)
-        assert "unfinished: running" in cli("list")
-        shown = cli("show", "--full")
+        assert "unfinished: running" in cli("list").out
+        shown = cli("show", "--full").out
         assert "It has been waiting on tool report for" in shown and "refunded" in shown
         assert "Refund " in shown and "ada@example.com" not in written()
-        assert cli("push", "--spool", "--json")["refused"] == 0
+        assert cli.json("push", "--spool")["refused"] == 0
         assert set(receiver.names) <= {"chat claude-sonnet-4-6"}
 
         monkeypatch.setattr(show, "time", SimpleNamespace(sleep=lambda _: stuck.go()))
-        running, _, ended = cli("show", "--follow").rpartition("support task T1")
+        running, _, ended = cli("show", "--follow").out.rpartition("support task T1")
         assert "still running" in running and "unfinished" not in ended and "2 tool calls (1 failed)" in ended
         assert sorted(receiver.names) == sorted([*NAMES, NAMES[1]])
-        assert cli("push", "traces", "--json")["sent"] == 6
+        assert cli.json("push", "traces")["sent"] == 6
     assert not [*Path().glob("*/*.open")]
     (file,) = Path("traces").iterdir()
     assert sorted(span["name"] for span in spans_in(file)) == sorted([*NAMES, NAMES[1]])
@@ -183,10 +171,10 @@ def test_a_task_with_no_ended_span_is_read_from_its_folder_its_file_or_a_link(fi
     assert spans_in(first_step) == []
     for where in ("traces", str(first_step), "latest"):
         for run in ("last", "T1", first_step.stem[:8]):
-            task = cli("show", run, "--from", where, "--json")
+            task = cli.json("show", run, "--from", where)
             assert (task["running"], task["tool_calls"], task["warnings"]) == (True, 1, [])
-        assert [task["task_id"] for task in cli("list", "--user", "ada", "--from", where, "--json")] == ["T1"]
-        assert "1 task" in cli("stats", "--from", where)
+        assert [task["task_id"] for task in cli.json("list", "--user", "ada", "--from", where)] == ["T1"]
+        assert "1 task" in cli("stats", "--from", where).out
         assert [task.status for task in taskspan.read(where)] == ["unfinished"]
 
 
@@ -206,7 +194,7 @@ def killed(first_step, stuck, request):
 @pytest.mark.parametrize("option", [("--user", "ada"), ("--task", "T1"), ("--older-than", "2999-01-01")])
 def test_prune_deletes_the_copies(killed, cli, option):
     size = sum(path.stat().st_size for path in Path("traces").glob("*.open/*"))
-    assert cli("prune", *option, "--dry-run", "--json")["bytes"] == size
+    assert cli.json("prune", *option, "--dry-run")["bytes"] == size
     assert len(copies_on_disk()) == 2
     cli("prune", *option)
     assert os.listdir("traces") == []
@@ -215,7 +203,7 @@ def test_prune_deletes_the_copies(killed, cli, option):
 def test_push_sends_the_copies_once_however_they_are_named(killed, cli, receiver):
     with receiver.up():
         for paths in (["traces"], glob("traces/*")):
-            assert cli("push", *paths, "--json")["sent"] == 2
+            assert cli.json("push", *paths)["sent"] == 2
 
 
 @pytest.mark.parametrize("limit", [{"max_days": 2}, {"max_bytes": 1000}])
@@ -236,39 +224,39 @@ def test_a_damaged_copy_costs_only_itself(killed, cli):
     (tool,) = [copy for copy in copies_on_disk() if "execute_tool" in copy.read_text()]
     tool.write_bytes(tool.read_bytes()[:200])
 
-    task = cli("show", "--json")
+    task = cli.json("show")
     assert (task["agent"], task["tool_calls"], len(task["warnings"])) == ("support", 0, 1)
 
 
 def test_pushing_files_leaves_out_what_still_runs(stuck, cli, receiver):
     with receiver.up():
         stuck.start(-9)
-        assert cli("push", "traces", "--json")["sent"] == 1
+        assert cli.json("push", "traces")["sent"] == 1
         stuck.go("kill")
-        assert cli("push", "traces", "--json")["sent"] == 5
+        assert cli.json("push", "traces")["sent"] == 5
 
 
 def test_a_killed_task_is_in_its_file_and_the_next_process_sends_it_once(stuck, process, cli, receiver):
     with receiver.up():
         stuck.start(-9)
-        wait_until(lambda: receiver.names and not cli("push", "--spool", "--json")["sent"], "the model call")
+        wait_until(lambda: receiver.names and not cli.json("push", "--spool")["sent"], "the model call")
         stuck.go("kill")
         process("")
         process("")
     assert sorted(receiver.names) == NAMES
-    assert "unfinished: process died" in cli("list")
-    shown = cli("show", "--follow")
+    assert "unfinished: process died" in cli("list").out
+    shown = cli("show", "--follow").out
     assert "process died" in shown and "waiting on tool report" in shown
-    steps = {step["name"]: step["unfinished"] for step in cli("show", "--json")["steps"]}
+    steps = {step["name"]: step["unfinished"] for step in cli.json("show")["steps"]}
     assert steps == {NAMES[4]: True, NAMES[1]: False, NAMES[2]: False, NAMES[3]: True}
 
 
 def test_a_model_call_that_never_ended_has_an_unknown_cost(stuck, cli):
     stuck.start(-9, "with taskspan.agent('support'): ask(meanwhile=wait)", until="chat claude", copies=0)
     stuck.go("kill")
-    (task,) = cli("list", "--json")
+    (task,) = cli.json("list")
     assert (task["turns"], task["partial_calls"], task["cost_usd"]) == (1, 1, None)
-    assert "waiting on a call to claude-sonnet-4-6" in cli("show")
+    assert "waiting on a call to claude-sonnet-4-6" in cli("show").out
 
 
 def test_a_forked_worker_that_dies_in_its_first_step_is_sent_by_its_living_parent(process, receiver):
@@ -294,12 +282,12 @@ def test_jaeger_shows_a_killed_task_with_its_root(stuck, cli, jaeger, monkeypatc
     stuck.start(-9)
     stuck.go("kill")
     cli("push", "--spool")
-    trace_id = cli("show", "--json")["trace_id"]
+    trace_id = cli.json("show")["trace_id"]
     spans = {span["operationName"]: span for span in jaeger.wait_for(trace_id, 5)["spans"]}
     assert [name for name in NAMES if tags_of(spans[name]).get("taskspan.unfinished")] == [NAMES[0], *NAMES[3:]]
     assert not spans["POST /chat"]["references"]
     assert tags_of(spans["execute_tool refund"])["gen_ai.tool.call.result"] == '"refunded"'
-    task = cli("show", trace_id, "--from", jaeger.url, "--json")
+    task = cli.json("show", trace_id, "--from", jaeger.url)
     assert (task["status"], task["running"], task["tool_calls"]) == ("unfinished", False, 2)
 
 
@@ -318,17 +306,17 @@ def test_a_task_resumed_twice_in_other_processes(process, cli, source, request, 
         flush()
         """
         state = process(script, set_up=SET_UP).stdout.splitlines()[0]
-        assert [task["status"] for task in cli("list", "--json")] == ["failed" if "/" in work else "paused"]
+        assert [task["status"] for task in cli.json("list")] == ["failed" if "/" in work else "paused"]
 
-    trace_id = cli("show", "--json")["trace_id"]
+    trace_id = cli.json("show")["trace_id"]
     where = ("--from", jaeger.url if jaeger and jaeger.wait_for(trace_id, 7) else "traces")
-    task = cli("show", trace_id, *where, "--json")
+    task = cli.json("show", trace_id, *where)
     assert [task[name] for name in ("status", "turns", "tool_calls", "tool_errors")] == ["failed", 3, 1, 1]
     assert (task["cost_usd"], task["missing_calls"]) == (0.0135, 0) and task["paused_s"] > 0
     assert task["duration_s"] == pytest.approx(
         sum(each["duration_s"] for each in task["steps"] if each["kind"] == "agent")
     )
-    assert " worked, " in cli("show", trace_id, *where)
+    assert " worked, " in cli("show", trace_id, *where).out
 
 
 def test_a_part_that_failed_can_be_tried_again_and_a_disconnect_is_listed(process, cli):
@@ -342,7 +330,7 @@ def test_a_part_that_failed_can_be_tried_again_and_a_disconnect_is_listed(proces
         next(taskspan.agent("support", resume=state)(lambda: (word for word in "ab"))())
     """
     process(script, set_up=SET_UP)
-    assert [task["status"] for task in cli("list", "--json")] == ["ok"] and "disconnected" in cli("list")
+    assert [task["status"] for task in cli.json("list")] == ["ok"] and "disconnected" in cli("list").out
 
 
 def test_only_a_process_of_this_machine_is_known_to_run_or_be_dead():

@@ -2,7 +2,6 @@
 
 import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceResponse
-from support import cli
 
 TASK = ["chat claude-sonnet-4-6", "invoke_agent a"]
 # On a busy machine a task's end may not get a lock in time, and a kill just then would lose it.
@@ -102,7 +101,7 @@ def test_after_kill_9_in_mid_write_the_spool_opens_with_each_finished_task(proce
     assert len(finished) > 20 and set(finished) <= set(receiver.names)
 
 
-def test_several_processes_share_one_spool(process, receiver):
+def test_several_processes_share_one_spool(cli, process, receiver):
     script = """
         for number in range(4):
             if os.fork() == 0:
@@ -115,7 +114,7 @@ def test_several_processes_share_one_spool(process, receiver):
         script, set_up="import taskspan._setup, taskspan._export.otlp.exporter, taskspan._export.otlp.metric_reader"
     )
     with receiver.up():
-        assert cli.run_json("push", "--spool")["sent"] == 1200
+        assert cli.json("push", "--spool")["sent"] == 1200
 
     assert receiver.names == sorted(name for number in range(4) for name in numbered(300, f"p{number}."))
 

@@ -1,1 +1,6 @@
-from evals.conftest import folder, forked, tape  # noqa: F401
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def in_workdir(workdir):
+    """Every test here uses the `workdir` fixture."""

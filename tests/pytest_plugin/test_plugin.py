@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from support import ROOT
+from support import ROOT, processes
 from support.api import Api, ask, message
 
 import taskspan
@@ -34,22 +34,22 @@ async def async_clerk(order):
 
 
 @pytest.fixture(autouse=True)
-def recorded(folder):
+def recorded(workdir):
     with taskspan.record("tape"), taskspan.agent("clerk", brief={"order": "A-1"}):
         taskspan.tool(name="find")(lambda order: "recorded")("A-1")
-    (folder / "app.py").write_text(APP)
+    (workdir / "app.py").write_text(APP)
     yield
-    assert not (folder / "ran").exists()
+    assert not (workdir / "ran").exists()
 
 
 @pytest.fixture
-def run(forked, folder):
+def run(workdir):
     """Gives the output, and each test's outcome and message."""
 
     def run(source, *args, status=0, plugin="no:asyncio"):
-        (folder / "test_it.py").write_text(f"from app import *\n{source}")
-        printed = forked.pytest("--junitxml=out.xml", "-p", plugin, *args, status=status).stdout
-        cases = ElementTree.parse(folder / "out.xml").iter("testcase")
+        (workdir / "test_it.py").write_text(f"from app import *\n{source}")
+        printed = processes.run_pytest("--junitxml=out.xml", "-p", plugin, *args, status=status).stdout
+        cases = ElementTree.parse(workdir / "out.xml").iter("testcase")
         return printed, {each.get("name"): (each[0].tag, each[0].text) if len(each) else "passed" for each in cases}
 
     return run
@@ -113,8 +113,8 @@ def test_skipped(shared):
 
 
 @pytest.mark.parametrize("plugin", ["anyio", "asyncio"])
-def test_async_tests_with_async_fixtures(run, folder, plugin):
-    (folder / "pytest.ini").write_text("[pytest]\nasyncio_mode = auto\nasyncio_default_fixture_loop_scope = function")
+def test_async_tests_with_async_fixtures(run, workdir, plugin):
+    (workdir / "pytest.ini").write_text("[pytest]\nasyncio_mode = auto\nasyncio_default_fixture_loop_scope = function")
     source = f"""
 @pytest.fixture
 def anyio_backend():
@@ -246,10 +246,12 @@ def test_it(trial):
     assert "Spent: $0.0000 on 2 trials" in run(source)[0]
 
 
-def test_a_saved_file_of_version_1_is_a_baseline(forked, folder):
+def test_a_saved_file_of_version_1_is_a_baseline(workdir):
     source = "import pytest\n@pytest.mark.trials(times=10)\ndef test_it_looks_before_it_refunds(): pass"
-    (folder / "test_refund.py").write_text(source)
-    printed = forked.pytest("-p", "no:asyncio", f"--trials-baseline={ROOT}/tests/compat/samples/trials-1.json").stdout
+    (workdir / "test_refund.py").write_text(source)
+    printed = processes.run_pytest(
+        "-p", "no:asyncio", f"--trials-baseline={ROOT}/tests/compat/samples/trials-1.json"
+    ).stdout
 
     assert "0 of 10  10 of 10  <0.001  better" in printed and "Left out: 1 case" in printed
 
@@ -270,7 +272,7 @@ def test_it(trial):
 
 
 @pytest.mark.any_version
-def test_a_wrong_option_is_refused_before_anything_runs(forked):
+def test_a_wrong_option_is_refused_before_anything_runs():
     for flag, words in [
         ("--trials-times=0", "1 or more"),
         ("--trials-max-cost=nan", "0 or more"),
@@ -278,15 +280,15 @@ def test_a_wrong_option_is_refused_before_anything_runs(forked):
         ("--trials-baseline=tape", "not a file of saved trials"),
         ("--trials-save=app.py", "will not replace it"),
     ]:
-        assert words in forked.pytest(flag, "-p", "no:asyncio", status=4).stderr
+        assert words in processes.run_pytest(flag, "-p", "no:asyncio", status=4).stderr
     assert Path("app.py").read_text() == APP
 
 
 @pytest.mark.any_version
-def test_it_imports_no_sdk_until_it_is_used(folder, monkeypatch):
+def test_it_imports_no_sdk_until_it_is_used(workdir, monkeypatch):
     # Other plugins, such as LangSmith's, import OpenTelemetry themselves.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    (folder / "test_it.py").write_text(
+    (workdir / "test_it.py").write_text(
         "import sys\ndef test_it():\n    assert 'taskspan._pytest.plugin' in sys.modules\n"
         "    assert not {'anthropic', 'opentelemetry'} & set(sys.modules)"
     )

@@ -1,11 +1,9 @@
-import json
 from dataclasses import asdict
 
 import pytest
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
-from taskspan._cli.app import main
-from taskspan._export.jsonl import JSONLExporter
+from taskspan import JSONLExporter
 
 
 @pytest.fixture
@@ -16,28 +14,14 @@ def traces(otel, tmp_path):
 
 
 @pytest.fixture
-def cli(traces, capsys):
-    """Runs a command on those files, in this process, and gives what it printed."""
-
-    def run(*args):
-        try:
-            main([*args, "--from", str(traces)])
-        except SystemExit as exit:
-            assert not exit.code, capsys.readouterr()
-        return capsys.readouterr().out
-
-    return run
-
-
-@pytest.fixture
-def agrees(otel, cli):
+def agrees(otel, traces, cli):
     """Checks that the metrics, `show`, `list` and `stats` all give the totals of a run that is the only task."""
 
     def check(run):
         totals = asdict(run.totals)
-        shown = json.loads(cli("show", run.task_id, "--json"))
-        (listed,) = json.loads(cli("list", "--json"))
-        stats = json.loads(cli("stats", "--by", "model", "--json"))
+        shown = cli.json("show", run.task_id, "--from", traces)
+        (listed,) = cli.json("list", "--from", traces)
+        stats = cli.json("stats", "--by", "model", "--from", traces)
         for found in (shown, listed, stats["totals"]):
             assert {name: found[name] or 0 for name in totals} == pytest.approx(totals)
         assert shown["missing_calls"] == 0

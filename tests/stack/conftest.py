@@ -1,6 +1,5 @@
 """Each module gets a real Collector and Jaeger on the project's files, and can have real processes send to them."""
 
-import subprocess
 import sys
 import uuid
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from opentelemetry.sdk.resources import Resource
-from support import ROOT
+from support import ROOT, processes
 from support.jaeger import Jaeger
 from support.servers import clean_environment
 from support.stack import Stack
@@ -62,9 +61,7 @@ def python(tmp_path_factory):
     def run(*arguments, **variables):
         folder = tmp_path_factory.mktemp("process")
         variables |= {"TASKSPAN_SPOOL_DIR": str(folder / "spool"), "PYTHONPATH": str(ROOT / "tests")}
-        options = {"cwd": folder, "env": clean_environment() | variables, "capture_output": True, "text": True}
-        done = subprocess.run([sys.executable, *arguments], **options)
-        assert done.returncode == 0, done.stdout + done.stderr
+        done = processes.run(sys.executable, *arguments, cwd=folder, env=clean_environment() | variables)
         return folder, done.stdout
 
     return run
@@ -87,4 +84,4 @@ def demo(run_demo, stack, jaeger):
 
 @pytest.fixture(scope="module")
 def troubled(python, stack):
-    python(ROOT / "tests/stack/troubled_agents.py", stack.url("COLLECTOR_HTTP_PORT"))
+    python(ROOT / "tests/support/programs/troubled_agents.py", stack.url("COLLECTOR_HTTP_PORT"))

@@ -5,9 +5,9 @@ import re
 
 import pytest
 from support import ROOT
-from support.prometheus import running_prometheus
 from support.servers import wait_until
 from support.stack import filled_in, panel_queries
+from support.stack.prometheus import running_prometheus
 
 pytestmark = pytest.mark.any_version
 

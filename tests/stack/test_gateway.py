@@ -9,9 +9,9 @@ import time
 import pytest
 import yaml
 from support.api import Api, ask, message
-from support.prometheus import running_prometheus
 from support.servers import fetch, wait_until
 from support.stack import CONFIG, Stack, filled_in, panel_queries
+from support.stack.prometheus import running_prometheus
 
 import taskspan
 

@@ -2,8 +2,8 @@
 
 import pytest
 from playwright.sync_api import sync_playwright
-from support.jaeger_1 import running_jaeger_1
 from support.servers import program
+from support.stack.jaeger_1 import running_jaeger_1
 
 pytestmark = pytest.mark.any_version
 

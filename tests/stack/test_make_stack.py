@@ -10,11 +10,10 @@ from pathlib import Path
 
 import pytest
 from support import ROOT
-from support.cli import run_json
 from support.jaeger import Jaeger
-from support.prometheus import Prometheus
 from support.servers import accepts_connections, clean_environment, program
 from support.stack import free_ports
+from support.stack.prometheus import Prometheus
 
 pytestmark = pytest.mark.any_version
 
@@ -53,7 +52,7 @@ def assert_all_stopped(ports):
             accepts_connections(port)
 
 
-def test_the_demos_trace_reaches_jaeger_and_its_cost_prometheus_and_ctrl_c_stops_all(make_stack, ports, run_demo):
+def test_the_demos_trace_reaches_jaeger_and_its_cost_prometheus_and_ctrl_c_stops_all(cli, make_stack, ports, run_demo):
     collector, query, metrics = (
         f"http://127.0.0.1:{ports[name]}" for name in ["COLLECTOR_HTTP_PORT", "JAEGER_QUERY_PORT", "PROMETHEUS_PORT"]
     )
@@ -64,7 +63,7 @@ def test_the_demos_trace_reaches_jaeger_and_its_cost_prometheus_and_ctrl_c_stops
             socket.create_server(("127.0.0.2", port)).close()
         demo = run_demo(collector, query)
         Jaeger(query, None, None).wait_for(demo.trace_id, 16)
-        (task,) = run_json("list", "--from", query)
+        (task,) = cli.json("list", "--from", query)
         assert task["turns"] == 8
         assert Prometheus(metrics).wait_for("sum(taskspan_cost_total)") == [({}, pytest.approx(task["cost_usd"]))]
 

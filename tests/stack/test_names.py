@@ -6,8 +6,8 @@ import runpy
 import pytest
 import yaml
 from support import ROOT
-from support.prometheus import prometheus_name
 from support.stack import CONFIG, config, dashboard, panel_queries, rules
+from support.stack.prometheus import prometheus_name
 
 from taskspan import semconv
 

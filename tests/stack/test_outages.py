@@ -4,10 +4,10 @@ import threading
 
 import pytest
 from support.jaeger import Jaeger
-from support.prometheus import running_prometheus
 from support.runs import support
 from support.servers import wait_until
 from support.stack import CONFIG, Stack
+from support.stack.prometheus import running_prometheus
 
 pytestmark = pytest.mark.any_version
 

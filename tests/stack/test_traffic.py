@@ -9,19 +9,13 @@ from support.jaeger import tags_of
 from support.traffic import exchanges, play
 
 import taskspan
-from taskspan._cli.app import main
 
 PORTS = {"http/protobuf": "COLLECTOR_HTTP_PORT", "grpc": "COLLECTOR_GRPC_PORT"}
 
 
 @pytest.fixture
-def command(capsys):
-    def run(*arguments):
-        with pytest.raises(SystemExit, match="0"):
-            main([*map(str, arguments), "--json"])
-        return without_times(json.loads(capsys.readouterr().out))
-
-    return run
+def command(cli):
+    return lambda *arguments: without_times(cli.json(*arguments))
 
 
 def without_times(value):

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.trace import TracerProvider
-from support import cli
 from support.receiver import Receiver
 from support.servers import program, wait_until
 
@@ -222,15 +221,15 @@ def test_a_receiver_that_recovers_just_after_a_refusal_loses_nothing(start, rece
     assert receiver.names == names
 
 
-def test_push_keeps_a_spool_that_is_refused_whole(start, receiver, patient):
+def test_push_keeps_a_spool_that_is_refused_whole(cli, start, receiver, patient):
     down = start()
     names = down.tasks(5)
     down.stop()
     receiver.answer = lambda spans: 422
     with receiver.up():
-        refused = cli.run_json("push", "--spool", status=1)
+        refused = cli.forked.json("push", "--spool", status=1)
         receiver.answer = lambda spans: 200
-        cli.run("push", "--spool")
+        cli.forked("push", "--spool")
 
     assert (refused["refused"], receiver.names) == (0, names)
     assert "OTEL_EXPORTER_OTLP_HEADERS" in refused["error"]

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support import ROOT, cli
+from support import ROOT
 from support.servers import wait_until
 
 import taskspan
@@ -103,7 +103,7 @@ def test_a_backlog_waits_for_its_own_project_whatever_the_key(start, receiver, h
 
 
 @pytest.mark.parametrize("sender", ["service", "push"])
-def test_each_project_takes_its_own_from_a_spool_that_they_shared(start, receiver, monkeypatch, sender):
+def test_each_project_takes_its_own_from_a_spool_that_they_shared(cli, start, receiver, monkeypatch, sender):
     with monkeypatch.context() as older_release:
         older_release.setattr(Endpoint, "identity", Endpoint.older_identity)
         services = {project: start(taskspan.OTLPExporter(headers={"x-project-name": project})) for project in "ab"}
@@ -115,7 +115,7 @@ def test_each_project_takes_its_own_from_a_spool_that_they_shared(start, receive
             receiver.spans.clear()
             monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", f"x-project-name={project}")
             if sender == "push":
-                cli.run("push", "--spool")
+                cli.forked("push", "--spool")
             else:
                 assert start().flush()
             assert receiver.names == [f"{project}0", f"{project}1"]
@@ -208,7 +208,7 @@ def test_harm_to_a_spool_in_use_is_counted_and_fails_one_flush(start, receiver, 
     assert "new0" in receiver.names and dropped() == {"damaged": 41 - len(receiver.spans)}
 
 
-def test_doctor_shows_damage_and_push_saves_the_rest(doctor, start, receiver, spool_file, patient):
+def test_doctor_shows_damage_and_push_saves_the_rest(cli, doctor, start, receiver, spool_file, patient):
     def spool_checks(status):
         checks = doctor(status)["checks"]
         return [(check["status"], "damaged" in check["finding"]) for check in checks if check["topic"] == "spool"]
@@ -219,7 +219,7 @@ def test_doctor_shows_damage_and_push_saves_the_rest(doctor, start, receiver, sp
     spool_file().write_bytes(content[:at] + bytes(SECTOR) + content[at + SECTOR :])
     with receiver.up():
         assert spool_checks(1) == [("fault", True)]
-        pushed = cli.run_json("push", "--spool", status=1)
+        pushed = cli.forked.json("push", "--spool", status=1)
         assert spool_checks(0) == [("note", True)]
 
     assert pushed["sent"] == 39 and "1 span lost" in pushed["warnings"][0]

@@ -8,11 +8,10 @@ import time
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from support import cli as process
 from support.jaeger import running_jaeger
-from support.jaeger_1 import running_jaeger_1
 from support.runs import chat, otlp, spans_in, support
 from support.servers import free_addresses, serving
+from support.stack.jaeger_1 import running_jaeger_1
 
 from taskspan._reading.stores.http import SEARCH_LIMIT
 
@@ -24,7 +23,7 @@ TIMES = ("start", "duration_s")
 @pytest.mark.parametrize("running", [running_jaeger, running_jaeger_1])
 def test_a_real_jaeger_gives_the_same_run_as_the_files(cli, running):
     with running() as jaeger:
-        link = process.run("demo", "--endpoint", jaeger.otlp_endpoint, "--jaeger", jaeger.url).stdout.split()[-1]
+        link = cli.forked("demo", "--endpoint", jaeger.otlp_endpoint, "--jaeger", jaeger.url).out.split()[-1]
         from_files = cli.json("show", "last", "--full")
         jaeger.wait_for(from_files["trace_id"], 16)
         names = ("last", from_files["task_id"], from_files["trace_id"][:8])

@@ -4,7 +4,6 @@ import gzip
 import json
 
 import pytest
-from support import cli as process
 from support import data_path
 from support.runs import chat, otlp, span, spans_in, support, write
 
@@ -48,10 +47,10 @@ def test_the_way_it_was_saved_changes_nothing(saved, cli, folder, name, save):
     assert cli.json("show", "last", "--full") == clean
 
 
-def test_standard_input(saved):
+def test_standard_input(cli, saved):
     spans, clean = saved
 
-    assert process.run_json("show", "last", "--full", "--from", "-", input=lines_of(spans)) == clean
+    assert cli.forked.json("show", "last", "--full", "--from", "-", input=lines_of(spans)) == clean
 
 
 def test_a_run_in_the_files_of_two_processes(saved, cli, folder):

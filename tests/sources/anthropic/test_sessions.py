@@ -76,7 +76,7 @@ def spent(run):
     return totals.input_tokens, totals.output_tokens, round(totals.cost_usd * 1e6), is_exact
 
 
-def test_the_recording_gives_its_totals_and_no_spans(otel, agrees, cli):
+def test_the_recording_gives_its_totals_and_no_spans(otel, agrees, traces, cli):
     events = list(map(json.loads, data_path("other-sources/sessions/one-bash-call.jsonl").read_text().splitlines()))
     with taskspan.agent("helper") as run:
         assert [each.id for each in converse(created(Sessions(events)))] == [each["id"] for each in events]
@@ -85,7 +85,7 @@ def test_the_recording_gives_its_totals_and_no_spans(otel, agrees, cli):
     assert (spent(run), run.totals.turns, run.totals.tool_calls) == ((4172, 138, 4862, False), 2, 1)
     assert not otel.chats and not otel.tools
     agrees(run)
-    assert "$0.0049+" in cli("show", run.task_id)
+    assert "$0.0049+" in cli("show", run.task_id, "--from", traces).out
 
 
 def test_the_example_in_the_docs(otel, capsys):

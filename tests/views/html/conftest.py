@@ -1,6 +1,5 @@
 import pytest
 from playwright.sync_api import sync_playwright
-from reading.conftest import cli, folder, trace  # noqa: F401
 from support.servers import program
 
 FLAGS = [
@@ -23,7 +22,7 @@ def browser():
 
 
 @pytest.fixture
-def visit(browser, cli, tmp_path):  # noqa: F811
+def visit(browser, cli, tmp_path):
     """Runs a command with `--html` and opens its page. Any request, dialog or script error fails the test."""
     pages, problems = [], []
 

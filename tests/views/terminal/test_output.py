@@ -7,8 +7,8 @@ import sys
 
 import pytest
 from rich.cells import cell_len
-from support import cli as process
 from support.api import Api, ask, message
+from support.cli import PROGRAM
 from support.runs import chat, otlp, support, write
 
 import taskspan
@@ -43,19 +43,19 @@ def test_in_the_terminal_it_is_inert_and_fits(trace, cli, command):
     assert "[bold]x[/bold]" in shown or command[0] in ("list", "stats")
 
 
-def test_colour_on_a_terminal_unless_no_color_is_set(trace):
+def test_colour_on_a_terminal_unless_no_color_is_set(cli, trace):
     trace(support)
 
-    assert "\x1b[" in process.run("show", "last", env={"FORCE_COLOR": "1", "NO_COLOR": "", "TERM": "xterm"}).stdout
-    assert "\x1b[" not in process.run("show", "last", env={"FORCE_COLOR": "1", "NO_COLOR": "1", "TERM": "xterm"}).stdout
+    assert "\x1b[" in cli.forked("show", "last", variables={"FORCE_COLOR": "1", "NO_COLOR": "", "TERM": "xterm"}).out
+    assert (
+        "\x1b[" not in cli.forked("show", "last", variables={"FORCE_COLOR": "1", "NO_COLOR": "1", "TERM": "xterm"}).out
+    )
 
 
 @pytest.mark.parametrize("flags", [[], ["--json"]])
 def test_a_closed_pipe_ends_it_quietly(folder, flags):
     write(folder / "a.jsonl", otlp(*(chat(number + 1) for number in range(5000))))
-    with subprocess.Popen(
-        [process.PROGRAM, "show", "last", *flags], stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as shown:
+    with subprocess.Popen([PROGRAM, "show", "last", *flags], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as shown:
         shown.stdout.readline()
         shown.stdout.close()
 
@@ -75,8 +75,8 @@ def test_reading_loads_neither_sdk(trace, command):
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_a_long_read_shows_progress_only_on_a_terminal(trace, is_terminal):
     trace(support)
-    script = "from taskspan._cli import app; from taskspan._views import terminal\n"
-    script += "terminal._PROGRESS_AFTER_SECONDS = 0; app.main(['stats'])"
+    script = "from taskspan._cli import app; from taskspan._views.terminal import console\n"
+    script += "console._PROGRESS_AFTER_SECONDS = 0; app.main(['stats'])"
     screen, stderr = os.openpty() if is_terminal else os.pipe()
     environment = {**os.environ, "TERM": "xterm"}
     subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=stderr, env=environment, check=True)

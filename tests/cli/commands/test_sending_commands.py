@@ -1,10 +1,7 @@
 """`taskspan push` and `taskspan doctor`."""
 
-# ruff: noqa: F811
 from pathlib import Path
 
-from export.conftest import api, doctor, either, folder, fork_server, process, receiver, start  # noqa: F401
-from support import cli
 from support.api import Api, ask
 
 import taskspan
@@ -24,38 +21,38 @@ def write_traces(start):
     return sorted(Path("traces").iterdir())
 
 
-def test_push_sends_trace_files_and_leaves_them(start, either):
+def test_push_sends_trace_files_and_leaves_them(cli, start, either):
     files = write_traces(start)
     with either.up():
-        assert "Sent 4 spans" in cli.run("push").stdout
+        assert "Sent 4 spans" in cli("push").out
 
     assert {span.trace_id.hex() for span in either.spans} == {file.stem for file in files if file.exists()}
 
 
-def test_push_names_a_damaged_line_and_sends_the_rest(start, receiver):
+def test_push_names_a_damaged_line_and_sends_the_rest(cli, start, receiver):
     file, _ = write_traces(start)
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n\r\n") + b'{"resourceSp\n')
     with receiver.up():
-        done = cli.run("push", status=1)
+        done = cli("push", status=1)
 
-    assert len(receiver.spans) == 4 and file.name in done.stderr and "line 3" in done.stderr
+    assert len(receiver.spans) == 4 and file.name in done.err and "line 3" in done.err
 
 
-def test_push_sends_no_tape(receiver):
+def test_push_sends_no_tape(cli, receiver):
     with taskspan.record("tapes/a.tape.jsonl"):
         ask(Api().client())
     with receiver.up():
-        cli.run("push", "tapes", status=1)
+        cli("push", "tapes", status=1)
 
     assert receiver.bodies == []
 
 
-def test_push_to_a_dead_endpoint_says_so_and_keeps_the_spool(start, receiver):
+def test_push_to_a_dead_endpoint_says_so_and_keeps_the_spool(cli, start, receiver):
     two_spans(start())
 
-    assert receiver.address in cli.failure("push", "--spool")
+    assert receiver.address in cli.fails("push", "--spool")
     with receiver.up():
-        assert [cli.run_json("push", "--spool")["sent"] for _ in range(2)] == [2, 0]
+        assert [cli.json("push", "--spool")["sent"] for _ in range(2)] == [2, 0]
 
 
 def test_doctor_on_a_sound_set_up(doctor, either, monkeypatch):

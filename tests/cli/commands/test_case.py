@@ -1,4 +1,3 @@
-# ruff: noqa: F811
 import ast
 import dataclasses
 import datetime
@@ -8,14 +7,12 @@ from pathlib import Path
 import anthropic
 import pydantic
 import pytest
-from evals.conftest import folder, forked, tape  # noqa: F401
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from support import data_files, traffic
 from support.api import Api, ask, events, message, request, sse, tool_result, tool_use
 
 import taskspan
 from taskspan import ReplayMiss, record, replay
-from taskspan._cli.app import main
 from taskspan._content.marks import PSEUDONYM
 from taskspan._evals.briefs import arguments_for
 from taskspan._replay.tape.reader import Tape
@@ -103,12 +100,9 @@ def service(otel, monkeypatch):
 
 
 @pytest.fixture
-def case(capsys):
+def case(cli):
     def run(*args, status=0):
-        with pytest.raises(SystemExit) as ending:
-            main(["case", *map(str, args)])
-        printed = capsys.readouterr()
-        assert ending.value.code == status, printed
+        printed = cli("case", *args, status=status)
         return " ".join((printed.out + printed.err).split())
 
     return run
@@ -139,9 +133,9 @@ def test_a_masked_tape_has_no_personal_value_and_plays_with_the_model_recorded(s
             clerk(unplugged(), changed)
 
 
-def test_one_agent_raw_and_the_services_masker(service, case, folder):
+def test_one_agent_raw_and_the_services_masker(service, case, workdir):
     service()
-    (folder / "rules.py").write_text("import taskspan\nmasker = taskspan.Masker(patterns={'WORD': 'two'})")
+    (workdir / "rules.py").write_text("import taskspan\nmasker = taskspan.Masker(patterns={'WORD': 'two'})")
     case("ticket-2", "--tapes", "recorded", "--agent", "writer#2", "--masker", "rules:masker")
     assert "do not commit" in case("ticket/1", "--tapes", "recorded", "--raw", "--out", "raw")
 

@@ -1,1 +1,0 @@
-from reading.conftest import cli, folder, trace  # noqa: F401
