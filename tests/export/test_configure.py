@@ -77,7 +77,9 @@ def test_both_exporters_are_entry_points(cli, process, receiver, monkeypatch):
             set_up="from opentelemetry.instrumentation.auto_instrumentation import initialize\ninitialize()",
         )
 
-    assert (len(receiver.spans), cli.json("list")[0]["turns"]) == (2, 1)
+    # The launcher also starts the instrumentation of httpx.
+    assert receiver.names == ["POST", "chat claude-sonnet-4-6", "invoke_agent a"]
+    assert cli.json("list")[0]["turns"] == 1
 
 
 @pytest.mark.parametrize(
