@@ -15,10 +15,10 @@ from taskspan._content.plain import plain
 from taskspan._evals.capture import Capture, CapturedStep
 from taskspan._records.steps import AgentRecord, ModelRecord, Record, ToolRecord
 from taskspan._records.task import Task
+from taskspan._records.values import MAX_LENGTH, label_attributes
 from taskspan._replay.misses import ReplayMiss
 from taskspan._replay.player import Player
 from taskspan._replay.session import observing
-from taskspan._tracing.labels import MAX_LENGTH
 from taskspan._tracing.scores import score
 
 _LABEL = "test"
@@ -64,7 +64,7 @@ class Trial(Capture):
     def ended(self, record: Record) -> None:
         # On the spans only: the application's own labels stay as they would be in production.
         if self.is_open and record in self.steps:
-            record.attributes |= {f"{semconv.TASKSPAN_LABEL}.{name}": text for name, text in self._labels.items()}
+            record.attributes |= label_attributes(self._labels)
         agents = (step.record for step in self.tops if isinstance(step.record, AgentRecord))
         if (first := next(agents, None)) and record is first:
             self.first_result = first.result

@@ -15,10 +15,10 @@ from taskspan._reading.times import time_range
 from taskspan._reading.tree import content
 from taskspan._reading.tree.content import Content
 from taskspan._reading.tree.nodes import Node, steps_of
-from taskspan._reading.tree.score import value_text
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._records.task import ModelCall, NotRecorded, Task, ToolCall, Value
+from taskspan._records.values import value_text
 
 _CONTENT_OFF = NotRecorded("is not in the trace. If content was off, TASKSPAN_CONTENT=masked records it")
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from taskspan._messages.reply import RawResponse, Reply
 from taskspan._messages.request import Request
 from taskspan._records.totals import Totals
+from taskspan._records.values import score_number, score_word
 
 Attributes = dict[str, Any]
 Labels = dict[str, str | int | float | bool]
@@ -145,10 +146,8 @@ class ScoreRecord(Record):
 
     @property
     def number(self) -> float | None:
-        return None if isinstance(self.value, str) else float(self.value)
+        return score_number(self.value)
 
     @property
     def word(self) -> str | None:
-        if isinstance(self.value, bool):
-            return "pass" if self.value else "fail"
-        return self.value if isinstance(self.value, str) else None
+        return score_word(self.value)

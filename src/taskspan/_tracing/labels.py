@@ -8,17 +8,16 @@ from itertools import islice
 from taskspan import semconv
 from taskspan._base.guard import guarded, warn_once
 from taskspan._base.locks import state_lock
-from taskspan._base.numbers import builtin_number
 from taskspan._content.objects import Container, class_name, read
 from taskspan._content.plain import well_formed
 from taskspan._records.steps import Labels
+from taskspan._records.values import MAX_LENGTH, NAME_RULE, builtin_number, is_name, label_attributes
 from taskspan._tracing import settings
 from taskspan._tracing.context import current_scope
 from taskspan._tracing.run import RunState
 from taskspan._tracing.spans import short_text
 
 MAX_LABELS = 32
-MAX_LENGTH = 200
 
 
 def label(*, user_id: object = None, **labels: object) -> None:
@@ -47,7 +46,7 @@ def add(run: RunState, user_id: str | None, labels: Labels) -> None:
     with state_lock:
         record.user_id = user_id or record.user_id
         record.labels = dict(islice({**record.labels, **labels}.items(), MAX_LABELS))
-        own = {f"{semconv.TASKSPAN_LABEL}.{name}": value for name, value in record.labels.items()}
+        own = label_attributes(record.labels)
         # A new dict, by which an open span can tell at its end that it started with other values.
         run.attributes = run.attributes | own | ({semconv.USER_ID: record.user_id} if record.user_id else {})
 
@@ -64,16 +63,12 @@ def checked(given: object) -> Labels:
     for key, item in islice(given.items(), 2 * MAX_LABELS):
         name, value = read(key), scalar(item)
         if not is_name(name):
-            _leave_out(str(name) if type(name) is str else class_name(key), "its name must be short text with no '='")
+            _leave_out(str(name) if type(name) is str else class_name(key), NAME_RULE)
         elif value is not None:
             labels[name] = value
         elif item is not None:
             _leave_out(name, f"its value must be a number, a boolean or text of up to {MAX_LENGTH} characters")
     return labels
-
-
-def is_name(name: object) -> bool:
-    return type(name) is str and 0 < len(name) <= MAX_LENGTH and name.isprintable() and "=" not in name
 
 
 def scalar(given: object) -> str | int | float | bool | None:

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import msgspec
 
 from taskspan._base.guard import warn_once
-from taskspan._base.numbers import builtin_number
 from taskspan._records.totals import Totals
+from taskspan._records.values import builtin_number
 
 VERSION = 1
 

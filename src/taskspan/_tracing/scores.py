@@ -1,7 +1,6 @@
 """`score()`: a verdict on a task, as a short span that is complete in itself."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, SupportsFloat
 
 from opentelemetry import trace
@@ -9,7 +8,9 @@ from opentelemetry.context import Context
 
 from taskspan import semconv
 from taskspan._base.guard import guarded, warn_once
+from taskspan._records import values
 from taskspan._records.steps import AgentRecord, Attributes, Labels, ScoreRecord
+from taskspan._records.task import Value
 from taskspan._tracing import hooks, labels, settings
 from taskspan._tracing.carrier import Carrier, read_carrier
 from taskspan._tracing.context import current_agent, current_scope
@@ -18,8 +19,6 @@ from taskspan._tracing.spans import Destination, LiveSpan, short_text
 
 if TYPE_CHECKING:
     from taskspan._content.encoder import ContentEncoder
-
-_BOOLEANS = {"true": True, "false": False}
 
 
 def score(
@@ -55,9 +54,9 @@ class _ScoreSpan(LiveSpan[ScoreRecord]):
 @guarded
 def _score(name: str, given: object, task: object, comment: object, scorer: object) -> None:
     value, target = _value(given), _target(task)
-    if not labels.is_name(name):
-        return _leave_out(short_text(name), "its name must be short text with no '='")
-    if value is None or value == "":
+    if not values.is_name(name):
+        return _leave_out(short_text(name), values.NAME_RULE)
+    if value is None:
         return _leave_out(name, "its value must be a boolean, a number or a word")
     if target is None:
         return _leave_out(name, "there is no current task, so name one with task=")
@@ -69,7 +68,10 @@ def _score(name: str, given: object, task: object, comment: object, scorer: obje
     record.scorer = None if scorer is None else short_text(scorer)
     step = _ScoreSpan(record, Destination.of(settings.active), None, target.within)
     step.task = target.task
-    step.start_span(f"{semconv.SPAN_SCORE} {name}", _attributes(record, target))
+    attributes = values.score_attributes(
+        name, value, scorer=record.scorer, task_id=record.task_id, user_id=target.user_id, labels=target.labels
+    )
+    step.start_span(f"{semconv.SPAN_SCORE} {name}", attributes)
     if hooks.installed:
         hooks.installed.started(record)
     try:
@@ -78,27 +80,12 @@ def _score(name: str, given: object, task: object, comment: object, scorer: obje
         step.end_span()
 
 
-def _value(given: object) -> bool | int | float | str | None:
+def _value(given: object) -> Value | None:
     """A form or a CSV file gives numbers and booleans as text, and a `Decimal` is read as text too."""
     value = labels.scalar(given)
-    if not isinstance(value, str):
-        return value
-    with suppress(ValueError):
-        return labels.scalar(float(value))
-    return _BOOLEANS.get(value.strip().lower(), value.strip())
-
-
-def _attributes(record: ScoreRecord, target: _Target) -> Attributes:
-    attributes = {
-        semconv.GEN_AI_EVALUATION_NAME: record.name,
-        semconv.GEN_AI_EVALUATION_SCORE_VALUE: record.number,
-        semconv.GEN_AI_EVALUATION_SCORE_LABEL: record.word,
-        semconv.TASKSPAN_SCORE_SCORER: record.scorer,
-        semconv.TASKSPAN_TASK_ID: record.task_id,
-        semconv.USER_ID: target.user_id,
-        **{f"{semconv.TASKSPAN_LABEL}.{name}": value for name, value in target.labels.items()},
-    }
-    return {name: value for name, value in attributes.items() if value is not None}
+    if isinstance(value, str):
+        return labels.scalar(values.score_from_text(value))
+    return value
 
 
 def _target(task: object) -> _Target | None:

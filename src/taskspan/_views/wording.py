@@ -13,10 +13,11 @@ from taskspan._reading.times import iso
 from taskspan._reading.tree.content import MISSING_PART, Message, Part, as_parts, as_text, is_recorded, part_text
 from taskspan._reading.tree.inputs import numbered
 from taskspan._reading.tree.nodes import Node
-from taskspan._reading.tree.score import Score, value_text
+from taskspan._reading.tree.score import Score
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._reading.tree.totals import totals_of
+from taskspan._records.values import value_text
 from taskspan._views import units
 
 _MOST_STEPS = 5

@@ -79,3 +79,20 @@ def test_a_filter_finds_yes_and_no_whether_stored_as_words_or_as_booleans(cli, t
     trace(lambda: [taskspan.score("thumbs", value, task=ticket(None)) for value in ("no", False, True)])
 
     assert len(cli.json("list", "--score", "thumbs=no")) == 2
+
+
+@pytest.mark.parametrize("name", ["k=5", "two\nlines"])
+def test_the_command_refuses_a_name_that_the_library_refuses(cli, trace, name):
+    trace(lambda: taskspan.score(name, True, task=ticket("t-1")))
+
+    assert "short text with no '='" in cli("score", "t-1", name, "true", status=1).err
+    assert cli.json("list")[0]["scores"] == {}
+
+
+@pytest.mark.parametrize(("text", "value"), [("TRUE", True), (" 0.5 ", 0.5), ("good", "good"), ("2024_01", "2024_01")])
+def test_the_command_and_the_library_read_a_value_alike(cli, trace, text, value):
+    trace(lambda: taskspan.score("library", text, task=ticket("t-1")))
+    cli("score", "t-1", "command", text)
+
+    (task,) = cli.json("list", "--score", f"library={text}")
+    assert task["scores"] == {"library": value, "command": value}

@@ -17,13 +17,14 @@ from taskspan._content.masker import mask
 from taskspan._export.jsonl import JSONLExporter
 from taskspan._export.otlp.exporter import OTLPExporter
 from taskspan._reading.query.lookup import is_url
-from taskspan._reading.tree.score import typed_score, value_text
+from taskspan._reading.tree.score import typed_score
 from taskspan._reading.tree.task_tree import TaskTree
+from taskspan._records import values
 from taskspan._records.task import Value
 from taskspan._views import wording
 from taskspan._views.terminal.console import Terminal, TerminalReport
 
-_MAX_WORD, _MAX_COMMENT = 200, 10_000
+_MAX_COMMENT = 10_000
 _SEND_MILLISECONDS = 10_000
 
 
@@ -47,10 +48,14 @@ def command(
     The score goes into the folder that the task was read from. For a task in a back end, it goes to --endpoint.
     """
     name, typed = name.strip(), typed_score(value)
-    if not name or max(len(name), len(value), len(scorer or "")) > _MAX_WORD or len(comment or "") > _MAX_COMMENT:
+    longest = max(len(name), len(value), len(scorer or ""))
+    if not name or longest > values.MAX_LENGTH or len(comment or "") > _MAX_COMMENT:
         raise CommandError(
-            f"a score's name, value and scorer take 1 to {_MAX_WORD} characters, and its comment {_MAX_COMMENT:,}"
+            f"a score's name, value and scorer take 1 to {values.MAX_LENGTH} characters, "
+            f"and its comment {_MAX_COMMENT:,}"
         )
+    if not values.is_name(name):
+        raise CommandError(f"the score {name!r} is not recorded: {values.NAME_RULE}")
     with TerminalReport() as report:
         (task,) = options.read_runs([run], where, headers, service, report)
     if len(task.members) > 1:
@@ -68,28 +73,22 @@ def command(
     if as_json:
         Terminal().json({"task_id": task.task_id, "trace_id": task.trace.id, "name": name, "value": typed, "to": place})
     else:
-        Terminal().say(f"Scored {wording.title(task)}: {name}={value_text(typed)}, in {place}.")
+        Terminal().say(f"Scored {wording.title(task)}: {name}={values.value_text(typed)}, in {place}.")
 
 
 def _span(task: TaskTree, name: str, value: Value, comment: str | None, scorer: str | None) -> ReadableSpan:
     """A child of the task's span, so that it names this run even where the task has several, or has no id."""
-    word = value if isinstance(value, str) else ("pass" if value else "fail") if isinstance(value, bool) else None
-    attributes = {
-        sc.GEN_AI_EVALUATION_NAME: name,
-        sc.GEN_AI_EVALUATION_SCORE_VALUE: None if isinstance(value, str) else float(value),
-        sc.GEN_AI_EVALUATION_SCORE_LABEL: word,
-        sc.GEN_AI_EVALUATION_EXPLANATION: comment and mask(comment),
-        sc.TASKSPAN_SCORE_SCORER: scorer,
-        sc.TASKSPAN_TASK_ID: task.task_id,
-        sc.USER_ID: task.user_id,
-        **{f"{sc.TASKSPAN_LABEL}.{label}": each for label, each in task.labels.items()},
-    }
+    attributes = values.score_attributes(
+        name, value, scorer=scorer, task_id=task.task_id, user_id=task.user_id, labels=task.labels
+    )
+    if comment is not None:
+        attributes[sc.GEN_AI_EVALUATION_EXPLANATION] = mask(comment)
     parent = trace.SpanContext(int(task.trace.id, 16), int((task.head or task.tops[0]).id, 16), is_remote=True)
     provider = TracerProvider(ALWAYS_ON, Resource({SERVICE_NAME: "taskspan"}), shutdown_on_exit=False)
     span = provider.get_tracer("taskspan").start_span(
         f"{sc.SPAN_SCORE} {name}",
         trace.set_span_in_context(trace.NonRecordingSpan(parent)),
-        attributes={key: each for key, each in attributes.items() if each is not None},
+        attributes=attributes,
     )
     span.end()
     if not isinstance(span, ReadableSpan):

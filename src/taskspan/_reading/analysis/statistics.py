@@ -11,11 +11,12 @@ from typing import Any
 
 from taskspan._reading.diagnostics import ReadError
 from taskspan._reading.times import iso
-from taskspan._reading.tree.score import Score, value_text
+from taskspan._reading.tree.score import Score
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._reading.tree.totals import totals_as_json, totals_of
 from taskspan._records.totals import Totals
+from taskspan._records.values import value_text
 
 _THRESHOLD = re.compile(r"\bot(?:=|, value=)(?:[^,;]*;)*th:([0-9a-f]{1,14})")
 _FALSE_ALARMS = 1e-4

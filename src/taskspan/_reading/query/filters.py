@@ -13,9 +13,10 @@ from taskspan._reading.diagnostics import ReadError
 from taskspan._reading.stores.store import Query, Term
 from taskspan._reading.times import iso
 from taskspan._reading.tree.dialects import SESSION_ID
-from taskspan._reading.tree.score import BOOLEANS, Score, as_number, typed_score, value_text
+from taskspan._reading.tree.score import Score, typed_score
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._records.task import Value
+from taskspan._records.values import TYPED_BOOLEANS, as_number, value_text
 
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt, "=": operator.eq}
 _SCORE_TEST = re.compile(r"\s*([^<>=!]*[^<>=!\s])\s*(<=|>=|<|>|==?)(.*)", re.DOTALL)
@@ -41,7 +42,7 @@ class ScoreTest(Struct, frozen=True):
         # The stored value may be a word that reads as a boolean or a number, such as "pass".
         value: Any = score.value
         if isinstance(value, str) and not isinstance(self.value, str):
-            value = BOOLEANS.get(value.lower(), as_number(value))
+            value = TYPED_BOOLEANS.get(value.lower(), as_number(value))
         if isinstance(self.value, str):
             return isinstance(value, str) and value.casefold() == self.value.casefold()
         return value is not None and bool(_COMPARISONS[self.comparison](value, self.value))

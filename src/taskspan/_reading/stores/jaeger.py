@@ -10,8 +10,8 @@ from taskspan import semconv as sc
 from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.stores.http import SEARCH_LIMIT, Client, Window
 from taskspan._reading.stores.store import Term, by_trace
-from taskspan._reading.tree.score import as_number, value_text
 from taskspan._reading.tree.span import Span
+from taskspan._records.values import as_number, value_text
 
 _Traces = dict[str, list[Span]]
 

@@ -9,7 +9,7 @@ from taskspan import semconv as sc
 from taskspan._files import copies, suffixes
 from taskspan._files.folder import TRACES
 from taskspan._reading.stores.store import Term
-from taskspan._reading.tree.score import as_number, value_text
+from taskspan._records.values import as_number, value_text
 
 _NAMED = re.compile(r"([0-9a-f]{32})\.jsonl", re.IGNORECASE)
 _AS_IS_IN_JSON = re.compile(r"[\w .:#@-]+", re.ASCII)

@@ -9,8 +9,8 @@ from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.stores.http import SEARCH_LIMIT, Client, Window
 from taskspan._reading.stores.store import Term
 from taskspan._reading.tree.dialects import OPENINFERENCE_KIND
-from taskspan._reading.tree.score import as_number, value_text
 from taskspan._reading.tree.span import Span
+from taskspan._records.values import as_number, value_text
 
 _LONGEST_RANGE_SECONDS = 168 * 3600
 _CUTOFF = "Tempo's search leaves out the last 30 seconds"

@@ -9,9 +9,9 @@ from taskspan import semconv as sc
 from taskspan._reading.tree import content, dialogue
 from taskspan._reading.tree.inputs import UNKNOWN_START, Inputs
 from taskspan._reading.tree.nodes import Node
-from taskspan._reading.tree.score import value_text
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
+from taskspan._records.values import value_text
 from taskspan._views import units, wording
 from taskspan._views.html.charts import Tick, time_ticks
 from taskspan._views.html.conversation import Conversation, Field, Message, Thread, fields_of

@@ -1,0 +1,138 @@
+"""The names and values of labels and scores: which are allowed, and how they are typed, stored and shown.
+
+`taskspan.score()`, `taskspan score` and the filters share these rules, so that a filter finds whatever was written.
+"""
+
+import math
+import re
+import sys
+from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+from taskspan import semconv
+from taskspan._records.task import Value
+
+MAX_LENGTH = 200
+"""The most characters in a name, or in a value that is text."""
+
+NAME_RULE = "its name must be short text with no '='"
+
+_BOOLEANS = {"true": True, "false": False}
+TYPED_BOOLEANS = {**_BOOLEANS, "pass": True, "fail": False, "yes": True, "no": False}
+"""On a command line, more words than `true` and `false` are booleans."""
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
+
+
+def is_name(name: object) -> bool:
+    """Whether a label or a score can have this name. A filter is written as `NAME=VALUE`."""
+    return type(name) is str and 0 < len(name) <= MAX_LENGTH and name.isprintable() and "=" not in name
+
+
+def score_from_text(text: str, booleans: Mapping[str, bool] = _BOOLEANS) -> Value | None:
+    """The boolean, number or word in `text`. Blank text, and a number that is not finite, give `None`."""
+    text = text.strip()
+    if not text:
+        return None
+    # `float()` would read a word such as "2024_01" as a number.
+    if "_" in text:
+        return text
+    try:
+        number = float(text)
+    except ValueError:
+        return booleans.get(text.lower(), text)
+    return number if math.isfinite(number) else None
+
+
+def score_number(value: Value) -> float | None:
+    """The number that is stored for a score. A word has none."""
+    return None if isinstance(value, str) else float(value)
+
+
+def score_word(value: Value) -> str | None:
+    """The word that is stored for a score. A number has none."""
+    if isinstance(value, bool):
+        return "pass" if value else "fail"
+    return value if isinstance(value, str) else None
+
+
+def stored_score(number: float | None, word: str | None) -> Value | None:
+    """The value that was stored as this number and word."""
+    if number is None:
+        return word
+    if number in (0, 1) and word == score_word(bool(number)):
+        return bool(number)
+    return number
+
+
+def score_attributes(
+    name: str,
+    value: Value,
+    *,
+    scorer: str | None,
+    task_id: str | None,
+    user_id: str | None,
+    labels: Mapping[str, Value],
+) -> dict[str, Value]:
+    """The attributes of a score's span, apart from its comment, which is content."""
+    attributes = {
+        semconv.GEN_AI_EVALUATION_NAME: name,
+        semconv.GEN_AI_EVALUATION_SCORE_VALUE: score_number(value),
+        semconv.GEN_AI_EVALUATION_SCORE_LABEL: score_word(value),
+        semconv.TASKSPAN_SCORE_SCORER: scorer,
+        semconv.TASKSPAN_TASK_ID: task_id,
+        semconv.USER_ID: user_id,
+        **label_attributes(labels),
+    }
+    return {key: each for key, each in attributes.items() if each is not None}
+
+
+def label_attributes(labels: Mapping[str, Value]) -> dict[str, Value]:
+    return {f"{semconv.TASKSPAN_LABEL}.{name}": value for name, value in labels.items()}
+
+
+def value_text(value: Value) -> str:
+    """A label or a score as it is shown, and as a filter accepts it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def as_number(value: object) -> float | None:
+    """A finite number, given as one or as its digits. A boolean is 1 or 0."""
+    if not (isinstance(value, int | float) or (isinstance(value, str) and _NUMBER.fullmatch(value))):
+        return None
+    try:
+        return number if math.isfinite(number := float(value)) else None
+    except OverflowError:
+        return None
+
+
+def builtin_number(value: Any) -> bool | int | float | None:
+    """Any real number or boolean as a built-in one. Anything else, or a number that does not convert, gives `None`."""
+    kind = type(value)
+    if kind is bool:
+        return bool(value)
+    # Whoever has one of numpy's values has imported it.
+    numpy = sys.modules.get("numpy")
+    try:
+        if numpy and issubclass(kind, numpy.generic | numpy.ndarray):
+            return _from_numpy(value)
+        if issubclass(kind, Integral):
+            return int(value)
+        if issubclass(kind, Real | Decimal):
+            return float(value)
+    except (TypeError, ValueError, ArithmeticError):
+        return None
+    return None
+
+
+def _from_numpy(value: Any) -> bool | int | float | None:
+    if value.ndim != 0:
+        return None
+    if value.dtype.kind == "f":
+        # By way of its digits a float32 of 0.1 stays 0.1, where `float()` gives 0.10000000149.
+        return float(str(value))
+    return builtin_number(value.item()) if value.dtype.kind in "biu" else None
