@@ -17,6 +17,7 @@ from msgspec import Meta, Struct, convert
 from taskspan._files.json_documents import DocumentTooLargeError, read_documents
 from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.tree.span import Event, Span
+from taskspan._reading.tree.span_parser import parsed
 
 _Nanoseconds = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 _Microseconds = Annotated[float, Meta(ge=0, le=2**52)]
@@ -165,7 +166,7 @@ def _otlp_spans(resources: list[_Resource]) -> Iterator[Span]:
         for scope in resource.scopeSpans or resource.instrumentationLibrarySpans or ():
             for span in scope.spans or ():
                 attributes, status = _attributes(span.attributes), span.status
-                yield Span(
+                unparsed = Span(
                     _shared_id(span.traceId, 32),
                     _hex_id(span.spanId, 16),
                     _parent_id(span.parentSpanId),
@@ -178,6 +179,7 @@ def _otlp_spans(resources: list[_Resource]) -> Iterator[Span]:
                     status.message if status else "",
                     span.traceState or "",
                 )
+                yield parsed(unparsed)
 
 
 def _attributes(pairs: list[_Pair] | None) -> dict[str, Any]:
@@ -207,7 +209,7 @@ def _jaeger_span(span: _JaegerSpan) -> Span:
     # Jaeger turns a link into a FOLLOWS_FROM reference, and a parent that is also linked to into one as well.
     references = sorted(span.references or (), key=lambda each: each.refType != "CHILD_OF")
     parents = (each.spanID for each in references if _shared_id(each.traceID or trace_id, 32) == trace_id)
-    return Span(
+    unparsed = Span(
         trace_id,
         _hex_id(span.spanID, 16),
         _parent_id(next(parents, span.parentSpanID)),
@@ -220,6 +222,7 @@ def _jaeger_span(span: _JaegerSpan) -> Span:
         str(tags.get("otel.status_description", "")),
         str(tags.get("w3c.tracestate", "")),
     )
+    return parsed(unparsed)
 
 
 def console_span(value: object) -> Span:
@@ -229,7 +232,7 @@ def console_span(value: object) -> Span:
         (each.replace(tzinfo=each.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1) * 1000
         for each in (span.start_time, span.end_time)
     )
-    return Span(
+    unparsed = Span(
         _shared_id(span.context.trace_id.removeprefix("0x"), 32),
         _hex_id(span.context.span_id.removeprefix("0x"), 16),
         _parent_id((span.parent_id or "").removeprefix("0x")),
@@ -242,6 +245,7 @@ def console_span(value: object) -> Span:
         str(span.status.get("description") or ""),
         span.context.trace_state,
     )
+    return parsed(unparsed)
 
 
 def _event(name: str, attributes: dict[str, Any]) -> Event:
