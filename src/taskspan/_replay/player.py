@@ -133,8 +133,8 @@ class Player(Observer):
                 arguments = encode_arguments(None, block.get("input"))
                 raise self.miss(
                     f"The model asks for {misses.shown(name, arguments)}, {_where(request.agent)}. {why}, so taskspan "
-                    f"cannot be sure of stopping it. {self._cure(request.agent, name)} To let it run for real, name it "
-                    "in live_tools.\n"
+                    f"cannot be sure of stopping it. {self._remedy(request.agent, name)} To let it run for real, "
+                    "name it in live_tools.\n"
                     f"{misses.nearest_tool(name, arguments, None, [], self._everyone)}"
                 )
             self._let_through.add(str(block.get("id")))
@@ -180,7 +180,7 @@ class Player(Observer):
         recorded = [tool for node in self._match(agent).candidates for tool in node.tools if not tool.within]
         return bool(recorded) and all(tool.dispatched for tool in recorded) and not self.tape.inferred
 
-    def _cure(self, agent: AgentRecord | None, name: str) -> str:
+    def _remedy(self, agent: AgentRecord | None, name: str) -> str:
         if self._can_stub(agent, name):
             return misses.stub_hint(name)
         needs = "Its stub can answer only if the tool is decorated with @taskspan.tool."
@@ -215,8 +215,8 @@ class Player(Observer):
             return self._stub(tool, invocation, function, this)
         if found is None:
             nearest = misses.nearest_tool(tool.name, arguments, tool.within, match.candidates, self._everyone)
-            cure = "A stub must not call the tool." if tool.name in self._stubs else misses.stub_hint(tool.name)
-            raise self.miss(f"{this} is not on the tape.\n{_too_often(times) or nearest}\n{cure}")
+            remedy = "A stub must not call the tool." if tool.name in self._stubs else misses.stub_hint(tool.name)
+            raise self.miss(f"{this} is not on the tape.\n{_too_often(times) or nearest}\n{remedy}")
         if states_in(found.arguments) != states_in(arguments):
             warn_once(
                 ("state", tool.name, self.tape.path),
@@ -231,8 +231,8 @@ class Player(Observer):
         except NotStored as kind:
             if has_stub:
                 return self._stub(tool, invocation, function, this)
-            cure = "Return data instead, give the tool a stub, or name it in live_tools."
-            raise self.miss(f"{this} returned a {kind}, which a tape cannot hold. {cure}") from None
+            remedy = "Return data instead, give the tool a stub, or name it in live_tools."
+            raise self.miss(f"{this} returned a {kind}, which a tape cannot hold. {remedy}") from None
         except (ValueError, TypeError, LookupError, ArithmeticError) as error:
             raise self.miss(f"The recorded result of {this} is damaged.") from error
 

@@ -6,7 +6,15 @@ from typing import Annotated, Any
 import typer
 
 from taskspan._cli import options
-from taskspan._reading.analysis.compare import Change, Divergence, Side, changes, first_parting, narrowed, pseudonyms_of
+from taskspan._reading.analysis.compare import (
+    Change,
+    Divergence,
+    Side,
+    changes,
+    first_divergence,
+    narrowed,
+    pseudonyms_of,
+)
 from taskspan._reading.tree.nodes import steps_of
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._views import units, wording
@@ -40,14 +48,14 @@ def command(
     # A span does not say which key masked it, but two keys give no pseudonym in common.
     same_key = bool(left & right) or not (left and right)
     sides = Side(a, steps_of(a), same_key), Side(b, steps_of(b), same_key)
-    changed, parting = list(changes(*sides)), first_parting(*sides)
+    changed, divergence = list(changes(*sides)), first_divergence(*sides)
     has_content = wording.has_content(a) and wording.has_content(b)
     out = Terminal()
     if as_json:
         out.json(
             {
                 "changes": [{field: getattr(each, field) for field in each.__struct_fields__} for each in changed],
-                "parting": parting and _parting_as_json(parting),
+                "parting": divergence and _divergence_as_json(divergence),
                 "content_compared": has_content,
                 "masked_values_compared": same_key,
                 "a": describe_task(a),
@@ -64,7 +72,7 @@ def command(
     out.row()
     _print_changes(out, changed)
     out.row()
-    _print_parting(out, parting)
+    _print_divergence(out, divergence)
     if not has_content:
         out.say(("Content was off, so only the order of steps, stop reasons and errors were compared.", "yellow"))
     if not same_key:
@@ -73,11 +81,11 @@ def command(
     _print_totals(out, a, b)
 
 
-def _parting_as_json(parting: Divergence) -> dict[str, Any]:
+def _divergence_as_json(divergence: Divergence) -> dict[str, Any]:
     return {
-        "what": parting.what,
-        "a": parting.step_a and parting.step_a.reference() | {"value": parting.a},
-        "b": parting.step_b and parting.step_b.reference() | {"value": parting.b},
+        "what": divergence.what,
+        "a": divergence.step_a and divergence.step_a.reference() | {"value": divergence.a},
+        "b": divergence.step_b and divergence.step_b.reference() | {"value": divergence.b},
     }
 
 
@@ -97,19 +105,19 @@ def _print_changes(out: Terminal, changed: list[Change]) -> None:
             out.say((f"{len(change.details) - _MAX_DETAILS:,} more lines; --json has them all", "dim"), indent="  ")
 
 
-def _print_parting(out: Terminal, parting: Divergence | None) -> None:
-    if not parting or not (step := parting.step_a or parting.step_b):
+def _print_divergence(out: Terminal, divergence: Divergence | None) -> None:
+    if not divergence or not (step := divergence.step_a or divergence.step_b):
         out.say("The runs take the same steps, with no difference in what is recorded of them.")
         return
-    if parting.a is None or parting.b is None:
-        out.say((f"The runs part at {step.label} ({step.id})", "bold"), f", which is {parting.what}.")
+    if divergence.a is None or divergence.b is None:
+        out.say((f"The runs part at {step.label} ({step.id})", "bold"), f", which is {divergence.what}.")
         return
-    out.say((f"The runs part at {step.label}", "bold"), f", in its {parting.what}:")
-    same = takewhile(lambda pair: pair[0] == pair[1], zip(parting.a, parting.b, strict=False))
+    out.say((f"The runs part at {step.label}", "bold"), f", in its {divergence.what}:")
+    same = takewhile(lambda pair: pair[0] == pair[1], zip(divergence.a, divergence.b, strict=False))
     start = max(0, sum(1 for _ in same) - _BEFORE)
     for name, each, value, style in (
-        ("A", parting.step_a, parting.a, "red"),
-        ("B", parting.step_b, parting.b, "green"),
+        ("A", divergence.step_a, divergence.a, "red"),
+        ("B", divergence.step_b, divergence.b, "green"),
     ):
         excerpt = "…" * (start > 0) + value[start : start + _LENGTH] + "…" * (len(value) > start + _LENGTH)
         out.say((name, f"bold {style}"), (f" {each.id if each else ''}", "dim"), indent="  ")

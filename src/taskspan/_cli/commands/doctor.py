@@ -42,7 +42,10 @@ class Check(NamedTuple):
     topic: str
     status: Literal["ok", "note", "fault"]
     finding: str
-    cure: str | None = None
+    remedy: str | None = None
+
+    def as_json(self) -> dict[str, str | None]:
+        return {"topic": self.topic, "status": self.status, "finding": self.finding, "cure": self.remedy}
 
 
 def command(
@@ -72,7 +75,7 @@ def command(
     ]
     faults = sum(check.status == "fault" for check in checks)
     if as_json:
-        found = [check._asdict() for check in checks]
+        found = [check.as_json() for check in checks]
         Terminal().json({"ok": not faults, "versions": versions, "settings": settings, "checks": found})
     else:
         _print({"Versions": versions, "Settings": settings}, checks)
@@ -169,10 +172,12 @@ def _spools(endpoint: Endpoint | None) -> list[Check]:
                 opened.verify()
                 backlog = opened.backlog()
         except DISK_ERRORS as error:
-            cure = "To give up its spans, delete the file."
+            remedy = "To give up its spans, delete the file."
             if is_damage(error):
-                cure = "Your program saves its intact spans when it meets the damage, and so does `taskspan push FILE`."
-            checks.append(Check("spool", "fault", f"{path} cannot be read: {cause(error)}.", cure))
+                remedy = (
+                    "Your program saves its intact spans when it meets the damage, and so does `taskspan push FILE`."
+                )
+            checks.append(Check("spool", "fault", f"{path} cannot be read: {cause(error)}.", remedy))
             continue
         if backlog.oldest:
             age = units.duration(max(time.time() - backlog.oldest, 0))
@@ -180,10 +185,10 @@ def _spools(endpoint: Endpoint | None) -> list[Check]:
                 f"{units.counted(backlog.spans, 'span')} ({backlog.size / 1e6:,.2f} MB, up to {age} old) in {path}"
             )
             if endpoint and path == spool.path_for(endpoint, directory):
-                cure = "They go when your program next reaches the endpoint, or now with `taskspan push --spool`."
+                remedy = "They go when your program next reaches the endpoint, or now with `taskspan push --spool`."
             else:
-                cure = "They wait for another endpoint or project. `taskspan push FILE --endpoint URL` sends them."
-            checks.append(Check("spool", "note", finding, cure))
+                remedy = "They wait for another endpoint or project. `taskspan push FILE --endpoint URL` sends them."
+            checks.append(Check("spool", "note", finding, remedy))
     for path in spool.files_in(directory, spool.DAMAGED_SUFFIX):
         finding = f"A spool was damaged, so spans may have been lost. What is left of it is {path}"
         checks.append(Check("spool", "note", finding, "Check the disk, then delete that file."))
@@ -193,11 +198,11 @@ def _spools(endpoint: Endpoint | None) -> list[Check]:
 def _trace_files() -> Iterator[Check]:
     folder = Path(options.DEFAULT_FOLDER).absolute()
     if _can_write(folder):
-        cure = "To check a collector, give --endpoint URL or set OTEL_EXPORTER_OTLP_ENDPOINT."
-        yield Check("endpoint", "note", f"None is set, so configure() writes trace files to {folder}", cure)
+        remedy = "To check a collector, give --endpoint URL or set OTEL_EXPORTER_OTLP_ENDPOINT."
+        yield Check("endpoint", "note", f"None is set, so configure() writes trace files to {folder}", remedy)
     else:
-        cure = "Set OTEL_EXPORTER_OTLP_ENDPOINT, or give configure() a directory."
-        yield Check("endpoint", "fault", f"None is set, and {folder} cannot be written.", cure)
+        remedy = "Set OTEL_EXPORTER_OTLP_ENDPOINT, or give configure() a directory."
+        yield Check("endpoint", "fault", f"None is set, and {folder} cannot be written.", remedy)
 
 
 def _can_write(folder: Path) -> bool:
@@ -212,8 +217,8 @@ def _endpoint(endpoint: Endpoint, for_metrics: Endpoint | None) -> Iterator[Chec
     result = connect(endpoint).send(encode_spans([span]).SerializeToString())
     if result.outcome is not Outcome.ACCEPTED or result.rejected:
         summary = "it was rejected" if result.outcome is Outcome.ACCEPTED else result.summary
-        cure = ADVICE.get(result.outcome, ADVICE[Outcome.REFUSED])
-        yield Check("endpoint", "fault", f"{endpoint.label} did not take a test span ({summary}).", cure)
+        remedy = ADVICE.get(result.outcome, ADVICE[Outcome.REFUSED])
+        yield Check("endpoint", "fault", f"{endpoint.label} did not take a test span ({summary}).", remedy)
         return
     yield Check(
         "endpoint", "ok", f"{endpoint.label} took a test span: service {SERVICE}, trace {context.trace_id:032x}"
@@ -224,8 +229,8 @@ def _endpoint(endpoint: Endpoint, for_metrics: Endpoint | None) -> Iterator[Chec
         if result.outcome is Outcome.ACCEPTED:
             yield Check("metrics", "ok", f"{for_metrics.label} takes metrics.")
         else:
-            cure = "Alerts and dashboards need a Collector that takes them. OTEL_METRICS_EXPORTER=none sends none."
-            yield Check("metrics", "note", f"{for_metrics.label} takes no metrics ({result.summary}).", cure)
+            remedy = "Alerts and dashboards need a Collector that takes them. OTEL_METRICS_EXPORTER=none sends none."
+            yield Check("metrics", "note", f"{for_metrics.label} takes no metrics ({result.summary}).", remedy)
 
 
 def _print(sections: dict[str, dict[str, str]], checks: list[Check]) -> None:
@@ -240,5 +245,5 @@ def _print(sections: dict[str, dict[str, str]], checks: list[Check]) -> None:
     for check in checks:
         # Not wrapped, so that a path or an id can be copied whole.
         out.row((f"  {check.status:5}  ", _STYLES[check.status]), (f"{check.topic:9}  ", "dim"), check.finding)
-        if check.cure:
-            out.say(check.cure, indent=" " * 20)
+        if check.remedy:
+            out.say(check.remedy, indent=" " * 20)

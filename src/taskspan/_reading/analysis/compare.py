@@ -151,7 +151,7 @@ def _changed_tools(a: dict[str, str] | None, b: dict[str, str] | None) -> list[s
     return found or ([] if list(a) == list(b) else ["~ the order of the tools"])
 
 
-def first_parting(a: Side, b: Side) -> Divergence | None:
+def first_divergence(a: Side, b: Side) -> Divergence | None:
     """The earliest difference, by the first run's clock."""
     found: list[tuple[int, int, Divergence]] = []
     pending: list[tuple[Node | None, Node | None]] = [(None, None)]
