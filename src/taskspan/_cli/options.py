@@ -40,8 +40,8 @@ Service = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def source_of(where: str | None, headers: list[str] | None, service: str | None, report: Diagnostics) -> Store:
-    return open_source(where or DEFAULT_FOLDER, report, headers or (), service)
+def source_of(where: str | None, headers: list[str] | None, service: str | None, diagnostics: Diagnostics) -> Store:
+    return open_source(where or DEFAULT_FOLDER, diagnostics, headers or (), service)
 
 
 def place_of(run: str, where: str | None) -> str:
@@ -50,8 +50,8 @@ def place_of(run: str, where: str | None) -> str:
 
 
 def read_runs(
-    names: list[str], where: str | None, headers: list[str] | None, service: str | None, report: Diagnostics
+    names: list[str], where: str | None, headers: list[str] | None, service: str | None, diagnostics: Diagnostics
 ) -> list[TaskTree]:
     places = [place_of(name, where) for name in names]
-    sources = {place: open_source(place, report, headers or (), service) for place in dict.fromkeys(places)}
-    return [read_run(sources[place], name, report) for name, place in zip(names, places, strict=True)]
+    stores = {place: open_source(place, diagnostics, headers or (), service) for place in dict.fromkeys(places)}
+    return [read_run(stores[place], name, diagnostics) for name, place in zip(names, places, strict=True)]

@@ -60,22 +60,22 @@ class DataFilter:
     """The `Filter` that content passes through. Without a masker it only takes out base64, and shortens long strings.
 
     Args:
-        plan: How much to read of long strings. With `None`, they and base64 are left whole.
+        read_limits: How much to read of long strings. With `None`, they and base64 are left whole.
     """
 
-    __slots__ = ("_cache", "_found", "_is_unfinished", "_keys", "_masker", "_plan", "_sensitive")
+    __slots__ = ("_cache", "_is_unfinished", "_keys", "_learned", "_masker", "_read_limits", "_sensitive")
 
     def __init__(
-        self, masker: Masker | None, sensitive: tuple[str, ...], found: LearnedValues, plan: ReadLimits | None
+        self, masker: Masker | None, sensitive: tuple[str, ...], learned: LearnedValues, read_limits: ReadLimits | None
     ) -> None:
         text_masker = text_masker_of(masker) if masker else None
         self._masker = text_masker
         self._keys = (text_masker.rules or text_masker.load_rules()).keys if text_masker else None
         self._sensitive = sensitive
-        self._found = found
-        self._plan = plan
+        self._learned = learned
+        self._read_limits = read_limits
         self._is_unfinished = False
-        is_usual = plan is not None and not sensitive
+        is_usual = read_limits is not None and not sensitive
         self._cache = text_masker.cache if text_masker and is_usual and text_masker.function is None else {}
 
     def for_unfinished_text(self) -> "DataFilter":
@@ -89,22 +89,22 @@ class DataFilter:
         return self._keys.kind_of(key) if self._keys else ""
 
     def text(self, text: str, kind: str = "", is_part: bool = False) -> str:
-        plan = self._plan
-        if plan is not None and len(text) > plan.longest_whole:
+        read_limits = self._read_limits
+        if read_limits is not None and len(text) > read_limits.longest_whole:
             whole = copy.copy(self)
-            whole._plan = NO_CUTS
+            whole._read_limits = NO_CUTS
             rules = self._masker.load_rules() if self._masker else None
-            return masked_ends(text, plan, partial(whole.text, kind=kind, is_part=is_part), rules)
+            return masked_ends(text, read_limits, partial(whole.text, kind=kind, is_part=is_part), rules)
         # Most texts are keys, or were masked a moment ago as an output or a result.
         known = self._cache.get(text)
-        if known and not (known[1] or kind or self._found.additions):
+        if known and not (known[1] or kind or self._learned.additions):
             return known[0]
         if items_in(text):
             return text
         masker = self._masker
         if masker is None:
             return without_base64(text)
-        text = masker.mask(text, self._sensitive, self._found, kind, is_part, keeps_base64=plan is None)
+        text = masker.mask(text, self._sensitive, self._learned, kind, is_part, keeps_base64=read_limits is None)
         if self._is_unfinished and (hit := masker.load_rules().unfinished(text)):
             return masker.replace(text, [hit])
         return text
@@ -194,7 +194,7 @@ class DataFilter:
             if name in masked:
                 name = unique(name, masked)
             if is_typed and is_opaque(value, key):
-                masked[name] = size_of(item) if self._plan else item
+                masked[name] = size_of(item) if self._read_limits else item
             elif key in VALUE_KEYS and (kind := self._kind_by_name(value)):
                 masked[name] = self._value(item, kind)
             elif key == "input" and (kind := self._kind_by_location(value.get("loc"))):

@@ -9,7 +9,7 @@ from typing import Any
 
 from taskspan._content.caps import fit_json, fit_text
 from taskspan._content.data_masker import DataFilter
-from taskspan._content.long_text import NO_CUTS, plan_for
+from taskspan._content.long_text import NO_CUTS, read_limits_for
 from taskspan._content.masker import Masker
 from taskspan._content.parts import Parts
 from taskspan._content.rules.learned import LearnedValues
@@ -26,18 +26,18 @@ class ContentEncoder:
 
     Args:
         sensitive: Values to mask wherever they stand.
-        found: What the task has found under keys such as `last_name`. It is masked too, and added to.
+        learned: What the task has found under keys such as `last_name`. It is masked too, and added to.
     """
 
-    __slots__ = ("_found", "_limit", "_masker", "_sensitive")
+    __slots__ = ("_learned", "_limit", "_masker", "_sensitive")
 
     def __init__(
-        self, masker: Masker | None, limit: int, sensitive: tuple[str, ...] = (), found: LearnedValues | None = None
+        self, masker: Masker | None, limit: int, sensitive: tuple[str, ...] = (), learned: LearnedValues | None = None
     ) -> None:
         self._masker = masker
         self._limit = limit
         self._sensitive = sensitive
-        self._found = LearnedValues() if found is None else found
+        self._learned = LearnedValues() if learned is None else learned
 
     def system(self, system: Any) -> str:
         return fit_json(self._masked(system, lambda masks, data: Parts(masks).parts(data)), self._limit, "parts")
@@ -74,12 +74,12 @@ class ContentEncoder:
     def _masked(self, value: object, convert: Callable[[DataFilter, Any], Any], *, is_shared: bool = False) -> Any:
         """A value that `is_shared` with the application is always copied, since another thread may change it."""
         if not is_shared and is_small_json(value, self._limit):
-            plan = NO_CUTS
+            read_limits = NO_CUTS
         else:
             copy = Snapshot(value, self._limit)
-            value, plan = copy.data, plan_for(copy, self._limit)
-        masks = DataFilter(self._masker, self._sensitive, self._found, plan)
-        known = self._found.additions
+            value, read_limits = copy.data, read_limits_for(copy, self._limit)
+        masks = DataFilter(self._masker, self._sensitive, self._learned, read_limits)
+        known = self._learned.additions
         masked = convert(masks, value)
         # A name may stand in prose before the key that gives it away.
-        return masked if self._found.additions == known else convert(masks, value)
+        return masked if self._learned.additions == known else convert(masks, value)

@@ -53,7 +53,7 @@ class ReadLimits:
 NO_CUTS = ReadLimits(sys.maxsize, 0)
 
 
-def plan_for(copy: Snapshot, limit: int) -> ReadLimits:
+def read_limits_for(copy: Snapshot, limit: int) -> ReadLimits:
     """The long strings share what the rest of the value leaves of `limit`."""
     if copy.size + copy.excess <= limit:
         return NO_CUTS
@@ -81,15 +81,15 @@ def _long_strings(data: Any) -> Iterator[int]:
                 yield from _long_strings(item)
 
 
-def masked_ends(text: str, plan: ReadLimits, mask: Callable[[str], str], rules: "Rules | None") -> str:
+def masked_ends(text: str, read_limits: ReadLimits, mask: Callable[[str], str], rules: "Rules | None") -> str:
     """The masked head and tail of `text`, with a mark between them. Without `rules`, content is raw."""
-    tail_room = plan.room // 2 if plan.tail_margin else 0
-    window = text[: plan.room - tail_room + _HEAD_MARGIN]
+    tail_room = read_limits.room // 2 if read_limits.tail_margin else 0
+    window = text[: read_limits.room - tail_room + _HEAD_MARGIN]
     head = window[: len(window) - _encoded_length(window[::-1], with_last_line=False)]
     masked_head = mask(head)
     shown_head = masked_head[:-_HEAD_MARGIN] if head == window else masked_head
 
-    tail = text[-tail_room - plan.tail_margin :] if tail_room else ""
+    tail = text[-tail_room - read_limits.tail_margin :] if tail_room else ""
     if rules and _ENDS_IN_SECRET.search(masked_head[-200:]) and _is_secret_open(window, rules):
         tail = ""
     # A tail that continues a table is masked under that table's header.
@@ -100,7 +100,7 @@ def masked_ends(text: str, plan: ReadLimits, mask: Callable[[str], str], rules: 
     if WITHHELD in (masked_head, masked_tail):
         return WITHHELD
     masked_tail = masked_tail[len(mask(header)) :] if header else masked_tail
-    shown_tail = masked_tail[max(plan.tail_margin - skipped, 0) :]
+    shown_tail = masked_tail[max(read_limits.tail_margin - skipped, 0) :]
 
     is_exact = text.isascii() or len(text) <= _LONGEST_MEASURED
     size = size_in_bytes if is_exact else len

@@ -65,7 +65,7 @@ class TextMasker:
         self,
         text: str,
         sensitive: tuple[str, ...],
-        found: LearnedValues,
+        learned: LearnedValues,
         kind: str = "",
         is_part: bool = False,
         *,
@@ -82,13 +82,13 @@ class TextMasker:
             self._remember(entry, text, result)
         masked, values = result
         if values:
-            found.add(values)
+            learned.add(values)
         # The next two steps are not cached: what they know may change from one call to the next.
-        if found.additions:
-            hits = found.hits(masked)
+        if learned.additions:
+            hits = learned.hits(masked)
             if has_escapes(masked):
                 decoded = Decoded(masked)
-                hits += map(decoded.locate, found.hits(decoded.text))
+                hits += map(decoded.locate, learned.hits(decoded.text))
             masked = self.replace(masked, disjoint(masked, hits)) if hits else masked
         if self.function is None or not masked or (kind and PSEUDONYM.fullmatch(masked)):
             return masked

@@ -39,11 +39,11 @@ def command(
     service: options.Service = None,
 ) -> None:
     """Compare two runs: model, prompt and tools, the first step at which they part, and their totals."""
-    with TerminalReport() as report:
-        a, b = options.read_runs([first, second], where, headers, service, report)
+    with TerminalReport() as diagnostics:
+        a, b = options.read_runs([first, second], where, headers, service, diagnostics)
         whole, (a, b) = (a, b), (narrowed(a, b), narrowed(b, a))
         if (a, b) != whole:
-            report.note(f"only the agent {a.agent} is compared, since the other run is that agent alone")
+            diagnostics.note(f"only the agent {a.agent} is compared, since the other run is that agent alone")
     left, right = map(pseudonyms_of, whole)
     # A span does not say which key masked it, but two keys give no pseudonym in common.
     same_key = bool(left & right) or not (left and right)
@@ -60,7 +60,7 @@ def command(
                 "masked_values_compared": same_key,
                 "a": describe_task(a),
                 "b": describe_task(b),
-                "warnings": report.warnings,
+                "warnings": diagnostics.warnings,
             }
         )
         return

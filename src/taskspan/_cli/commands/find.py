@@ -35,13 +35,15 @@ def command(
     wanted = TextSearch(text)
     if not wanted.words:
         raise CommandError("give a text to look for")
-    with TerminalReport() as report:
-        (task,) = options.read_runs([run], where, headers, service, report)
+    with TerminalReport() as diagnostics:
+        (task,) = options.read_runs([run], where, headers, service, diagnostics)
     found = trace_fact(task, steps_of(task), wanted)
-    verdict, remarks = _verdict(task, found, text), _remarks(task, found, bool(report.warnings))
+    verdict, remarks = _verdict(task, found, text), _remarks(task, found, bool(diagnostics.warnings))
     out = Terminal()
     if as_json:
-        out.json(_as_json(task, found, text) | {"message": " ".join([verdict, *remarks]), "warnings": report.warnings})
+        out.json(
+            _as_json(task, found, text) | {"message": " ".join([verdict, *remarks]), "warnings": diagnostics.warnings}
+        )
         return
     if found.sightings:
         first = found.sightings[0]

@@ -55,8 +55,8 @@ def command(
         raise CommandError("--worst and --sample each choose the tasks: give one of them")
     wanted = filters.as_filter()
     reasons: dict[TaskTree, list[str]] = {}
-    with TerminalReport() as report:
-        found = find_tasks(options.source_of(where, headers, service, report), wanted, report, questions=True)
+    with TerminalReport() as diagnostics:
+        found = find_tasks(options.source_of(where, headers, service, diagnostics), wanted, diagnostics, questions=True)
         tasks = random.sample(found, min(sample, len(found))) if sample else found[::-1]
         if worst:
             reasons = dict(worst_of(found, worst))
@@ -65,7 +65,7 @@ def command(
             tasks.sort(key=_KEYS[sort], reverse=True)
         tasks = tasks[:limit]
         if 0 < len(tasks) < len(found):
-            report.note(f"these are {len(tasks):,} of {len(found):,} tasks")
+            diagnostics.note(f"these are {len(tasks):,} of {len(found):,} tasks")
     out = Terminal()
     if as_json:
         out.json([describe_task(task) | ({"reasons": reasons[task]} if worst else {}) for task in tasks])

@@ -56,8 +56,8 @@ def command(
         )
     if not values.is_name(name):
         raise CommandError(f"the score {name!r} is not recorded: {values.NAME_RULE}")
-    with TerminalReport() as report:
-        (task,) = options.read_runs([run], where, headers, service, report)
+    with TerminalReport() as diagnostics:
+        (task,) = options.read_runs([run], where, headers, service, diagnostics)
     if len(task.members) > 1:
         raise CommandError(f"{run} stands for {len(task.members)} tasks: name one by its task id")
     task = task.members[0] if task.members else task

@@ -51,16 +51,16 @@ def command(
         return _show_conversation(conversation.strip(), where, headers, service, as_json)
     if step is not None and html:
         raise CommandError("--html writes the whole run: leave out --step")
-    with TerminalReport() as report:
-        (task,) = options.read_runs([run], where, headers, service, report)
+    with TerminalReport() as diagnostics:
+        (task,) = options.read_runs([run], where, headers, service, diagnostics)
     out, steps = Terminal(), steps_of(task)
     if html:
         from taskspan._views.html.page import write_page
 
         with writing(html):
-            write_page(html, task, steps, report.warnings)
+            write_page(html, task, steps, diagnostics.warnings)
         if as_json:
-            out.json({"html": str(html), **describe_task(task), "warnings": report.warnings})
+            out.json({"html": str(html), **describe_task(task), "warnings": diagnostics.warnings})
         else:
             out.say(f"Wrote {html}")
     elif step is not None:
@@ -71,7 +71,7 @@ def command(
             describe_step(each) | (describe_content(each, inputs, whole=False) if full else {}) for each in steps
         ]
         scores = [describe_score(score) for score in task.scores]
-        out.json(describe_task(task) | {"score_details": scores, "warnings": report.warnings, "steps": described})
+        out.json(describe_task(task) | {"score_details": scores, "warnings": diagnostics.warnings, "steps": described})
     else:
         _print_task(out, task, steps, full)
 
@@ -86,8 +86,8 @@ def _print_task(out: Terminal, task: TaskTree, steps: list[Node], full: bool) ->
 
 def _follow(run: str, where: str | None, headers: list[str] | None, service: str | None, full: bool) -> None:
     """A terminal is redrawn each time. Anything else gets the tree again whenever a step has started or ended."""
-    with TerminalReport() as report:
-        (task,) = options.read_runs([run], where, headers, service, report)
+    with TerminalReport() as diagnostics:
+        (task,) = options.read_runs([run], where, headers, service, diagnostics)
     # `last` must go on meaning this task when newer ones start.
     run = (task.task_id or task.trace.id) if run.strip() == "last" else run
     out, shown = Terminal(), None
@@ -122,17 +122,17 @@ def _show_conversation(
     from taskspan._reading.query.search import find_whole_tasks
     from taskspan._views.terminal.listing import QuestionAndAnswer, print_conversation
 
-    with TerminalReport() as report:
-        source = options.source_of(where, headers, service, report)
-        tasks = find_whole_tasks(source, Filter(conversation=conversation_id), report)
+    with TerminalReport() as diagnostics:
+        store = options.source_of(where, headers, service, diagnostics)
+        tasks = find_whole_tasks(store, Filter(conversation=conversation_id), diagnostics)
         exchanges = [QuestionAndAnswer(task, dialogue.question(task), dialogue.answer(task)) for task in tasks]
     if not exchanges:
-        raise CommandError(f"{source.name} has no conversation {conversation_id!r}{source.reach}")
+        raise CommandError(f"{store.name} has no conversation {conversation_id!r}{store.reach}")
     if as_json:
         described = [
             describe_task(each.task) | {"question": each.question, "answer": each.answer} for each in exchanges
         ]
-        Terminal().json({"conversation_id": conversation_id, "tasks": described, "warnings": report.warnings})
+        Terminal().json({"conversation_id": conversation_id, "tasks": described, "warnings": diagnostics.warnings})
     else:
         print_conversation(Terminal(), conversation_id, exchanges)
 

@@ -1,4 +1,4 @@
-"""Opening a source, and finding one run in it by its name."""
+"""Opening a store, and finding one run in it by its name."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,34 +24,36 @@ def is_url(text: str) -> bool:
     return bool(_URL.match(text))
 
 
-def open_source(where: str, report: Diagnostics, headers: Sequence[str] = (), service: str | None = None) -> Store:
+def open_source(where: str, diagnostics: Diagnostics, headers: Sequence[str] = (), service: str | None = None) -> Store:
     if not is_url(where):
         if service:
-            report.note("--service applies only to a back end's search; all the files were read")
-        return Files(where, report)
+            diagnostics.note("--service applies only to a back end's search; all the files were read")
+        return Files(where, diagnostics)
     from taskspan._reading.stores.back_ends import BackEnd
 
-    return BackEnd(where, headers, service, report)
+    return BackEnd(where, headers, service, diagnostics)
 
 
-def read_run(source: Store, name: str, report: Diagnostics) -> TaskTree:
+def read_run(store: Store, name: str, diagnostics: Diagnostics) -> TaskTree:
     """The run with its content. `name` is a task id, a prefix of a trace id, a link to a trace, or `last`."""
-    (trace_id, task_ids), *earlier = traces_named(source, name := name.strip()).items()
+    (trace_id, task_ids), *earlier = traces_named(store, name := name.strip()).items()
     if earlier:
-        report.note(f"task {name} has {len(earlier) + 1} traces; this is the newest, after {_some([*dict(earlier)])}")
-    task = _run_in(_whole_trace(source, trace_id), name, name in task_ids, report)
+        diagnostics.note(
+            f"task {name} has {len(earlier) + 1} traces; this is the newest, after {_some([*dict(earlier)])}"
+        )
+    task = _run_in(_whole_trace(store, trace_id), name, name in task_ids, diagnostics)
     drop_repeated_results(task.spans)
-    join_scores([task], source)
+    join_scores([task], store)
     task.question = short_question(task)
     return task
 
 
-def with_content(source: Store, tasks: Sequence[TaskTree]) -> Iterator[TaskTree | ReadError]:
+def with_content(store: Store, tasks: Sequence[TaskTree]) -> Iterator[TaskTree | ReadError]:
     """Read again, with their content and in one pass, tasks that a search gave. An error stands for each that fails."""
     spans: dict[str, list[Span]] = {task.trace.id: [] for task in tasks}
     failure = None
     try:
-        for span in chain.from_iterable(source.trace(*spans)):
+        for span in chain.from_iterable(store.trace(*spans)):
             if span.trace_id in spans:
                 spans[span.trace_id].append(span)
     except ReadError as error:
@@ -66,17 +68,17 @@ def with_content(source: Store, tasks: Sequence[TaskTree]) -> Iterator[TaskTree 
         if whole := again.get((task.trace.id, task.tops[0].id)):
             drop_repeated_results(whole.spans)
             whole.scores, whole.question = task.scores, short_question(whole)
-        yield whole or failure or _gone(source, task.trace.id)
+        yield whole or failure or _gone(store, task.trace.id)
 
 
-def _whole_trace(source: Store, trace_id: str) -> Trace:
-    trace = Trace(trace_id, (span for span in chain.from_iterable(source.trace(trace_id)) if span.trace_id == trace_id))
+def _whole_trace(store: Store, trace_id: str) -> Trace:
+    trace = Trace(trace_id, (span for span in chain.from_iterable(store.trace(trace_id)) if span.trace_id == trace_id))
     if not trace.spans:
-        raise _gone(source, trace_id)
+        raise _gone(store, trace_id)
     return trace
 
 
-def _run_in(trace: Trace, name: str, is_task_id: bool, report: Diagnostics) -> TaskTree:
+def _run_in(trace: Trace, name: str, is_task_id: bool, diagnostics: Diagnostics) -> TaskTree:
     tasks, outside = tasks_of(trace)
     if name == "last" and tasks:
         return max(tasks, key=lambda task: task.start)
@@ -87,13 +89,13 @@ def _run_in(trace: Trace, name: str, is_task_id: bool, report: Diagnostics) -> T
     if len(tasks) == 1 and not outside:
         return tasks[0]
     if len(tasks) > 1:
-        report.note(f"these are {len(tasks)} tasks of one trace, taken together")
+        diagnostics.note(f"these are {len(tasks)} tasks of one trace, taken together")
     if outside:
-        report.note("this trace also has calls outside any agent, which count here but in no task")
+        diagnostics.note("this trace also has calls outside any agent, which count here but in no task")
     return TaskTree(trace, tops, None, members=tasks)
 
 
-def traces_named(source: Store, name: str) -> dict[str, set[str]]:
+def traces_named(store: Store, name: str) -> dict[str, set[str]]:
     """The traces that a run's name stands for, newest first, each with its task ids. Only a task id has several."""
     if link := _LINK.fullmatch(name):
         name = link[1].zfill(32)
@@ -101,21 +103,19 @@ def traces_named(source: Store, name: str) -> dict[str, set[str]]:
         raise ReadError("the link names no trace: it should end in /trace/ and an id")
     elif not name:
         raise ReadError("name a run by its task id, a prefix of its trace id, a Jaeger link, or 'last'")
-    traces = _outlines(source.look_up(None if name == "last" else name))
-    found = (
-        [_newest(source, traces)] if name == "last" else _of_task(name, traces) or [_by_prefix(source, name, traces)]
-    )
+    traces = _outlines(store.look_up(None if name == "last" else name))
+    found = [_newest(store, traces)] if name == "last" else _of_task(name, traces) or [_by_prefix(store, name, traces)]
     return {each: {span.task_id for span in traces[each].values() if span.task_id} for each in found}
 
 
-def _newest(source: Store, traces: _Traces) -> str:
+def _newest(store: Store, traces: _Traces) -> str:
     starts = [
         (task.start, each)
         for each, spans in traces.items()
         for task in tasks_of(Trace(each, list(spans.values())[:MAX_SPANS]))[0]
     ]
     if not starts:
-        raise ReadError(f"{source.name} has no trace with an agent, a model call or a tool call{source.reach}")
+        raise ReadError(f"{store.name} has no trace with an agent, a model call or a tool call{store.reach}")
     return max(starts)[1]
 
 
@@ -128,7 +128,7 @@ def _of_task(task_id: str, traces: _Traces) -> list[str]:
     return [trace_id for _, trace_id in sorted(starts, reverse=True)]
 
 
-def _by_prefix(source: Store, name: str, traces: _Traces) -> str:
+def _by_prefix(store: Store, name: str, traces: _Traces) -> str:
     prefix = name.lower()
     matches = sorted(each for each in traces if each.startswith(prefix))
     if len(matches) > 1:
@@ -137,7 +137,7 @@ def _by_prefix(source: Store, name: str, traces: _Traces) -> str:
         return matches[0]
     # Back ends print an id without its leading zeros.
     if prefix.zfill(32) not in traces:
-        raise ReadError(f"{source.name} has no task or trace {name!r}{source.reach}")
+        raise ReadError(f"{store.name} has no task or trace {name!r}{store.reach}")
     return prefix.zfill(32)
 
 
@@ -153,8 +153,8 @@ def _outlines(batches: Iterable[list[Span]]) -> _Traces:
     return traces
 
 
-def _gone(source: Store, trace_id: str) -> ReadError:
-    return ReadError(f"trace {trace_id} went from {source.name} while it was being read")
+def _gone(store: Store, trace_id: str) -> ReadError:
+    return ReadError(f"trace {trace_id} went from {store.name} while it was being read")
 
 
 def _some(trace_ids: list[str]) -> str:

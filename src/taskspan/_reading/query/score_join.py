@@ -16,13 +16,13 @@ _Run = tuple[int, str]
 """A run's start and its trace id."""
 
 
-def join_scores(tasks: Sequence[TaskTree], source: Store) -> None:
+def join_scores(tasks: Sequence[TaskTree], store: Store) -> None:
     """Give each task its scores."""
     members = [member for task in tasks for member in task.members or [task]]
     task_ids = {member.task_id for member in members if member.task_id}
     since = min((member.start for member in members), default=0)
     by_run: defaultdict[tuple[str | None, _Run | None], list[Score]] = defaultdict(list)
-    for span, run in _with_runs(source, task_ids, since, members):
+    for span, run in _with_runs(store, task_ids, since, members):
         if span.score:
             by_run[span.task_id, run].append(span.score)
     for task in tasks:
@@ -33,26 +33,26 @@ def join_scores(tasks: Sequence[TaskTree], source: Store) -> None:
             task.scores = latest(found)
 
 
-def scores_of_traces(source: Store, task_ids: Collection[str], trace_ids: Collection[str]) -> list[Span]:
+def scores_of_traces(store: Store, task_ids: Collection[str], trace_ids: Collection[str]) -> list[Span]:
     """The scores given by these ids to runs in these traces, and those that are left from a run that is gone."""
-    return [span for span, run in _with_runs(source, task_ids, 0, ()) if run is None or run[1] in trace_ids]
+    return [span for span, run in _with_runs(store, task_ids, 0, ()) if run is None or run[1] in trace_ids]
 
 
 def _with_runs(
-    source: Store, task_ids: Collection[str], since: int, known: Iterable[TaskTree]
+    store: Store, task_ids: Collection[str], since: int, known: Iterable[TaskTree]
 ) -> list[tuple[Span, _Run | None]]:
     """Each score that was given by one of these ids, with its run."""
-    scores = list(source.scores(task_ids, since)) if task_ids else []
+    scores = list(store.scores(task_ids, since)) if task_ids else []
     runs: dict[str | None, set[_Run]] = {span.task_id: set() for span in scores}
     if not runs:
         return []
-    # A source tells only when each trace began on a task id, but a trace that is at hand may hold several runs of it.
+    # A store tells only when each trace began on a task id, but a trace that is at hand may hold several runs of it.
     traces = {task.trace.id: task.trace for task in known if task.task_id in runs}
     for trace in traces.values():
         for task in tasks_of(trace)[0]:
             if task.task_id in runs:
                 runs[task.task_id].add((task.start, trace.id))
-    for (task_id, trace_id), start in source.starts({each for each in runs if each}, since).items():
+    for (task_id, trace_id), start in store.starts({each for each in runs if each}, since).items():
         if trace_id not in traces:
             runs[task_id].add((start, trace_id))
     return [(span, max((run for run in runs[span.task_id] if run[0] <= span.start), default=None)) for span in scores]

@@ -30,23 +30,23 @@ _NOTES = {
 }
 
 
-def find_tasks(source: Store, wanted: Filter, report: Diagnostics, *, questions: bool = False) -> list[TaskTree]:
+def find_tasks(store: Store, wanted: Filter, diagnostics: Diagnostics, *, questions: bool = False) -> list[TaskTree]:
     """The tasks that pass, oldest first, with their scores and without their content."""
 
     def keep_question(task: TaskTree) -> None:
         task.question = dialogue.short_question(task)
 
-    return _Search(source, wanted, report, keep_question if questions else None).run()
+    return _Search(store, wanted, diagnostics, keep_question if questions else None).run()
 
 
-def find_whole_tasks(source: Store, wanted: Filter, report: Diagnostics) -> Iterator[TaskTree]:
+def find_whole_tasks(store: Store, wanted: Filter, diagnostics: Diagnostics) -> Iterator[TaskTree]:
     """Like `find_tasks`, but each task has its content until the next one is asked for."""
     stash, positions = Stash(), {}
 
     def put_aside(task: TaskTree) -> None:
         positions[task] = stash.put(task.spans)
 
-    for task in _Search(source, wanted, report, put_aside).run():
+    for task in _Search(store, wanted, diagnostics, put_aside).run():
         stash.restore(task.spans, positions[task])
         yield task
         for span in task.spans:
@@ -60,11 +60,11 @@ class _Search:
     """
 
     def __init__(
-        self, source: Store, wanted: Filter, report: Diagnostics, on_content: Callable[[TaskTree], None] | None
+        self, store: Store, wanted: Filter, diagnostics: Diagnostics, on_content: Callable[[TaskTree], None] | None
     ) -> None:
-        self._source = source
+        self._store = store
         self._wanted = wanted
-        self._report = report
+        self._diagnostics = diagnostics
         self._on_content = on_content
         self._text = None if wanted.text is None else TextSearch(wanted.text)
         if self._text and not self._text.words:
@@ -78,11 +78,11 @@ class _Search:
     def run(self) -> list[TaskTree]:
         tasks = self._without_doubles(sorted(self._passing(), key=lambda task: (task.start, task.trace.id)))
         task_ids = {task.task_id for task in tasks if task.task_id}
-        join_scores(tasks, self._source)
+        join_scores(tasks, self._store)
         self._counts["unjoined"] = len(self._scores_seen - task_ids)
         names = sorted({score.name for task in tasks for score in task.scores})
         if any(test.name not in names for test in self._wanted.scores) and tasks:
-            self._report.note(f"the scores here are: {', '.join(names) or 'none'}")
+            self._diagnostics.note(f"the scores here are: {', '.join(names) or 'none'}")
         tasks = [task for task in tasks if self._wanted.accepts_scores(task)]
         self._counts["repeats"] = drop_repeated_results(span for task in tasks for span in task.spans)
         self._write_notes(found=bool(tasks))
@@ -99,7 +99,7 @@ class _Search:
         passing: dict[str, list[TaskTree]] = {}
         too_large: list[TraceTooLargeError] = []
         any_read = False
-        for spans in self._source.search(self._wanted.query(content=self._on_content is not None)):
+        for spans in self._store.search(self._wanted.query(content=self._on_content is not None)):
             try:
                 trace = Trace(spans[0].trace_id, spans)
             except TraceTooLargeError as error:
@@ -117,7 +117,7 @@ class _Search:
         if too_large and not any_read:
             raise too_large[0]
         for each in too_large:
-            self._report.warn(f"{each}, and was left out")
+            self._diagnostics.warn(f"{each}, and was left out")
         return [task for tasks in passing.values() for task in tasks]
 
     def _tasks_in(self, trace: Trace) -> list[TaskTree]:
@@ -150,18 +150,18 @@ class _Search:
     def _write_notes(self, *, found: bool) -> None:
         for key, words in _NOTES.items():
             if count := self._counts[key]:
-                self._report.note(f"{words}: {count:,}")
+                self._diagnostics.note(f"{words}: {count:,}")
         if self._counts["subagent"]:
-            self._report.note(
+            self._diagnostics.note(
                 f"tasks in which {self._wanted.agent} is only a subagent are left out, since these figures are of "
                 "whole tasks; `taskspan list --agent` finds them"
             )
         if self._wanted.labels and not found:
             self._note_labels()
         if self._wanted.symptom and not found:
-            self._report.note(f"the symptoms here are: {', '.join(sorted(self._symptoms)) or 'none'}")
+            self._diagnostics.note(f"the symptoms here are: {', '.join(sorted(self._symptoms)) or 'none'}")
         if self._text and not found and self._text.may_be_masked():
-            self._report.note("the text may be masked in these traces: set the TASKSPAN_MASK_KEY that masked them")
+            self._diagnostics.note("the text may be masked in these traces: set the TASKSPAN_MASK_KEY that masked them")
 
     def _add_label_names(self, task: TaskTree) -> None:
         self._counts["labelled"] += 1
@@ -172,17 +172,17 @@ class _Search:
 
     def _note_labels(self) -> None:
         if not self._counts["labelled"]:
-            # The source skipped every trace for lack of the label, so a sample has to tell which labels there are.
+            # The store skipped every trace for lack of the label, so a sample has to tell which labels there are.
             query = Query(since=self._wanted.since, until=self._wanted.until)
-            for spans in islice(self._source.search(query), _SAMPLE_TRACES):
+            for spans in islice(self._store.search(query), _SAMPLE_TRACES):
                 for task in tasks_of(Trace(spans[0].trace_id, spans[:MAX_SPANS]))[0]:
                     self._add_label_names(task)
         unknown = [name for name, _ in self._wanted.labels if name not in self._label_names]
         if unknown and (count := self._counts["labelled"]):
             names = ", ".join(sorted(self._label_names)) or "none"
-            self._report.note(f"no label {unknown[0]!r} in a sample of {count:,}; its tasks' labels are: {names}")
+            self._diagnostics.note(f"no label {unknown[0]!r} in a sample of {count:,}; its tasks' labels are: {names}")
             if unknown[0] in ("user", "conversation", "status", "agent"):
-                self._report.note(f"--where takes labels; try --{unknown[0]}")
+                self._diagnostics.note(f"--where takes labels; try --{unknown[0]}")
 
 
 def _is_guess(trace: Trace, tasks: list[TaskTree]) -> bool:

@@ -25,11 +25,11 @@ _PREFIX = re.compile(r"[0-9a-f]{1,32}")
 
 
 class BackEnd:
-    def __init__(self, url: str, headers: Sequence[str], service: str | None, report: Diagnostics) -> None:
-        self._client = Client(url, headers, report)
+    def __init__(self, url: str, headers: Sequence[str], service: str | None, diagnostics: Diagnostics) -> None:
+        self._client = Client(url, headers, diagnostics)
         self.name = self._client.base
         self._service = service
-        self._report = report
+        self._diagnostics = diagnostics
         self._only = found[1].lower().zfill(32) if (found := _ID_IN_URL.search(url)) else None
         # Tempo's newer path comes before the one that both have, since only it tells that a trace is partial.
         self._trace_paths = ["/api/v3/traces/", "/api/v2/traces/", "/api/traces/"]
@@ -40,8 +40,8 @@ class BackEnd:
 
     @cached_property
     def _api(self) -> Jaeger | Tempo:
-        jaeger = Jaeger.detect(self._client, self._service, self._report)
-        return jaeger or Tempo(self._client, self._spans_of, self._service, self._report)
+        jaeger = Jaeger.detect(self._client, self._service, self._diagnostics)
+        return jaeger or Tempo(self._client, self._spans_of, self._service, self._diagnostics)
 
     @property
     def reach(self) -> str:
@@ -69,7 +69,7 @@ class BackEnd:
                 yield spans
         self._has_searched_all = not (query.terms or query.failed or query.score or query.until)
         if query.since is None:
-            self._report.note(
+            self._diagnostics.note(
                 f"searched {SEARCH_DAYS} days of {self.name}; in list and stats, --since sets another start"
             )
 
@@ -104,7 +104,7 @@ class BackEnd:
                 yield from (span for span in spans if span.is_score_by_id and span.task_id in task_ids)
         except ReadError as error:
             # A gateway may allow a trace to be fetched and refuse a search.
-            self._report.warn(f"scores may be missing: {error}")
+            self._diagnostics.warn(f"scores may be missing: {error}")
 
     def starts(self, task_ids: Collection[str], since: int) -> Starts:
         try:
@@ -112,7 +112,7 @@ class BackEnd:
                 for spans in self._api.search(_window(since, None), [Term((sc.TASKSPAN_TASK_ID,), task_id)]):
                     add_starts(self._starts, spans)
         except ReadError as error:
-            self._report.warn(f"a score may belong to a later run of its task: {error}")
+            self._diagnostics.warn(f"a score may belong to a later run of its task: {error}")
         return {key: start for key, start in self._starts.items() if key[0] in task_ids}
 
     def _linked(self, trace_id: str) -> list[Span]:

@@ -281,7 +281,9 @@ class NoTraceError(ReadError):
     """Nothing in the file is a trace."""
 
 
-def read_spans(file: io.BufferedReader | io.BufferedRandom, name: str, report: Diagnostics) -> Iterator[list[Span]]:
+def read_spans(
+    file: io.BufferedReader | io.BufferedRandom, name: str, diagnostics: Diagnostics
+) -> Iterator[list[Span]]:
     """The spans of each document in the file. `name` is what messages call the file."""
     faults: list[str] = []
     found = False
@@ -289,7 +291,7 @@ def read_spans(file: io.BufferedReader | io.BufferedRandom, name: str, report: D
         for spans, is_partial in read_documents(file, _parse, faults.append):
             found = True
             if is_partial:
-                report.warn(f"{name}: the back end gave only part of the trace")
+                diagnostics.warn(f"{name}: the back end gave only part of the trace")
             yield spans
     except DocumentTooLargeError as error:
         raise ReadError(f"{name}: {error.strerror}") from None
@@ -299,7 +301,7 @@ def read_spans(file: io.BufferedReader | io.BufferedRandom, name: str, report: D
             f"{name} holds no trace in the JSON of OTLP, Jaeger, Tempo or the console exporter ({cause})"
         )
     for fault in faults:
-        report.warn(f"{name}: {fault}, and was skipped")
+        diagnostics.warn(f"{name}: {fault}, and was skipped")
 
 
 def _parse(text: str) -> tuple[list[Span], bool]:

@@ -59,8 +59,8 @@ class _HttpSession(requests.Session):
 
 
 class Client:
-    def __init__(self, url: str, headers: Sequence[str], report: Diagnostics) -> None:
-        self._report = report
+    def __init__(self, url: str, headers: Sequence[str], diagnostics: Diagnostics) -> None:
+        self._diagnostics = diagnostics
         try:
             parts = urlsplit(url)
         except ValueError:
@@ -109,7 +109,7 @@ class Client:
 
     def spans_in(self, response: HttpResponse) -> list[Span]:
         try:
-            batches = read_spans(io.BufferedReader(io.BytesIO(response.body)), self.base, self._report)
+            batches = read_spans(io.BufferedReader(io.BytesIO(response.body)), self.base, self._diagnostics)
             return [span for spans in batches for span in spans]
         except NoTraceError:
             # Protobuf's JSON leaves out an empty list, and Go writes one as null.
@@ -119,7 +119,7 @@ class Client:
             raise
 
     def warn_of_cap(self, search: str, count: int) -> None:
-        self._report.warn(
+        self._diagnostics.warn(
             f"{self.base} capped {search} at {count:,} traces, so this is only part of the data: "
             "narrow it with --service, or in list and stats with --since, --until, --user or --where"
         )

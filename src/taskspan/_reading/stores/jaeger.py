@@ -21,17 +21,17 @@ class Jaeger:
 
     reach = ""
 
-    def __init__(self, client: Client, version: int, only: str | None, report: Diagnostics) -> None:
+    def __init__(self, client: Client, version: int, only: str | None, diagnostics: Diagnostics) -> None:
         self._client = client
         self._version = version
         self._only = only
-        self._report = report
+        self._diagnostics = diagnostics
 
     @classmethod
-    def detect(cls, client: Client, service: str | None, report: Diagnostics) -> "Jaeger | None":
+    def detect(cls, client: Client, service: str | None, diagnostics: Diagnostics) -> "Jaeger | None":
         # The older API goes first: where it is still there, the newer one may be an early dialect.
         for version in (1, 2):
-            jaeger = cls(client, version, service, report)
+            jaeger = cls(client, version, service, diagnostics)
             # With a service named, a search needs no list of them, which a gateway may refuse.
             if (jaeger._request(service, (1, 2), {}) if service else jaeger._services) is not None:
                 return jaeger
@@ -52,7 +52,7 @@ class Jaeger:
         choices = [[(name, term.value) for name in term.names] for term in terms]
         services = [self._only] if self._only else self._services or []
         for done, service in enumerate(services):
-            self._report.progress(done, len(services))
+            self._diagnostics.progress(done, len(services))
             for pairs in product(*choices):
                 tags = dict(pairs) | ({"error": "true"} if failed else {})
                 traces = self._find(service, window, tags)
@@ -65,7 +65,7 @@ class Jaeger:
         """Traces with a score, in every service, since scores often come from another one than the agent's."""
         services = self._services or ([self._only] if self._only else [])
         for done, service in enumerate(services):
-            self._report.progress(done, len(services))
+            self._diagnostics.progress(done, len(services))
             if task_ids and len(task_ids) == 1:
                 yield from self._find(service, window, {sc.TASKSPAN_TASK_ID: min(task_ids)}).values()
                 continue

@@ -17,7 +17,7 @@ class Term(Struct, frozen=True):
 
 
 class Query(Struct, frozen=True, kw_only=True):
-    """Lets a source skip what cannot match. The source may give more than was asked for."""
+    """Lets a store skip what cannot match. The store may give more than was asked for."""
 
     since: int | None = None
     until: int | None = None

@@ -23,12 +23,12 @@ class Tempo:
     reach = f"; {_CUTOFF}"
 
     def __init__(
-        self, client: Client, fetch: Callable[[str], list[Span]], only: str | None, report: Diagnostics
+        self, client: Client, fetch: Callable[[str], list[Span]], only: str | None, diagnostics: Diagnostics
     ) -> None:
         self._client = client
         self._fetch = fetch
         self._service = only
-        self._report = report
+        self._diagnostics = diagnostics
 
     def search(self, window: Window, terms: Sequence[Term], *, failed: bool = False) -> Iterator[list[Span]]:
         conditions = [*map(_condition, terms), *(["status = error"] if failed else [])]
@@ -37,7 +37,7 @@ class Tempo:
             conditions.append(f"resource.service.name = {_quoted(self._service)}")
         yield from self._traces(window, conditions)
         if not any(sc.TASKSPAN_TASK_ID in term.names for term in terms):
-            self._report.note(_CUTOFF)
+            self._diagnostics.note(_CUTOFF)
 
     def scores(self, window: Window, task_ids: Collection[str] | None) -> Iterator[list[Span]]:
         conditions = [f"span.{sc.GEN_AI_EVALUATION_NAME} != nil"]
@@ -51,14 +51,14 @@ class Tempo:
         ends = range(window[1], window[0], -_LONGEST_RANGE_SECONDS)
         found: dict[str, None] = {}
         for done, end in enumerate(ends):
-            self._report.progress(done, len(ends))
+            self._diagnostics.progress(done, len(ends))
             found |= dict.fromkeys(self._ids(query, max(window[0], end - _LONGEST_RANGE_SECONDS), end))
         for done, trace_id in enumerate(found):
-            self._report.progress(done, len(found))
+            self._diagnostics.progress(done, len(found))
             if spans := self._fetch(trace_id):
                 yield spans
             else:
-                self._report.warn(f"{self._client.base} listed trace {trace_id}, but did not give it")
+                self._diagnostics.warn(f"{self._client.base} listed trace {trace_id}, but did not give it")
 
     def _ids(self, query: str, start: int, end: int) -> list[str]:
         response = self._client.get("/api/search", {"q": query, "start": start, "end": end, "limit": SEARCH_LIMIT})
