@@ -113,6 +113,18 @@ class ModelRecord(Record):
     is_timed: bool = True
     """False when the source does not know how long the call took, as for a batch's result."""
 
+    prompt: Any = None
+    """What the user said, as the call's input where the request was not seen."""
+
+    has_output_tokens: bool = True
+    """False when the reply's usage counts only the input, so that the cost is that of the input alone."""
+
+    is_in_conversation: bool = True
+    """False when no tool is run for the reply and no request follows it, as for a batch's result."""
+
+    is_last_turn: bool = False
+    """Whether a limit on turns allows no call after this one."""
+
     cost_usd: float | None = None
     is_unpriced: bool = False
     keeps_raw: bool = False

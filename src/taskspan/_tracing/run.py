@@ -65,6 +65,11 @@ class Run:
         return f"Run(task_id={self.task_id!r}, totals={self.totals!r}, symptoms={self.symptoms!r})"
 
 
+def task_of(run: Run) -> "TaskState | None":
+    """The state of the run's task, or `None` if the run was not traced."""
+    return run._task
+
+
 class TaskState:
     """What the agents of one task share in this process. What one is told may come back in another's result."""
 
@@ -148,6 +153,20 @@ class RunState:
             callback()
         # The digests hold whole conversations, and the application may keep this run's context for long.
         self.digests = Digests()
+
+    def on_pause(self, save: Callable[[], dict[str, Any] | None] | None) -> None:
+        """Have `Run.pause()` get its state from `save`. With `None` it is too late to pause."""
+        self.public._pause = save
+
+    def resume(self, turns: int, totals: dict[str, Any], symptoms: list[str]) -> None:
+        """Carry on from the figures of a paused run. The runs above have them in their own states."""
+        self.turns = turns
+        self.is_resumed = True
+        self.public._counts.update(totals)
+        self.public._symptoms.extend(symptoms)
+        limit = self.record.max_cost_usd
+        was_reported = semconv.TASKSPAN_SYMPTOM_NAME_COST_LIMIT in symptoms
+        self.is_over_budget = was_reported and limit is not None and self.public.totals.cost_usd > limit
 
     def next_turn(self) -> int:
         with state_lock:

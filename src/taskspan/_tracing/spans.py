@@ -78,6 +78,10 @@ class LiveSpan(Generic[R]):
             if open_steps.is_watched and self.span.is_recording():
                 open_steps.by_span_id[ids.span_id] = self
 
+    def fail(self, failure: Failure) -> None:
+        """Mark the step as failed. It still has to be ended."""
+        self.record.failure = failure
+
     @property
     def records_content(self) -> bool:
         return self.output.content != "off" and self.span.is_recording()

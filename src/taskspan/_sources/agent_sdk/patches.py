@@ -172,7 +172,9 @@ def _wrap_mcp_request(handle: _Method) -> _Method:
     @guarded
     def begin(args: Arguments, kwargs: Keywords) -> CallWrapper | None:
         query, server, request = (*args, *kwargs.values())[:3]
-        return connection.in_process_tool(server, request) if (connection := _connection_of(query)) else None
+        connection = _connection_of(query)
+        tool = connection.in_process_tool(server, request) if connection else None
+        return tool.traced if tool else None
 
     return traced(handle, begin)
 

@@ -6,7 +6,7 @@ agent's next one begins, and its span then ends at the time of its last frame.
 
 import time
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opentelemetry.context import Context
 
@@ -17,11 +17,10 @@ from taskspan._messages.usage import read_usage
 from taskspan._records.steps import Attempt, Attributes, Failure, ModelRecord
 from taskspan._sources.agent_sdk.running_total import RunningTotal
 from taskspan._sources.counts import Counts
+from taskspan._tracing import reporting
+from taskspan._tracing.context import scope_of
 from taskspan._tracing.models.model_span import ModelSpan
 from taskspan._tracing.spans import Destination, short_text
-
-if TYPE_CHECKING:
-    from taskspan._content.encoder import ContentEncoder
 
 Frame = dict[str, Any]
 
@@ -44,24 +43,16 @@ class Process:
     session_id: str | None = None
 
 
-class _PromptedCall(ModelSpan):
-    """No request is seen, so the input of an agent's first call is its prompt."""
-
-    def __init__(self, record: ModelRecord, process: Process, within: Context, prompt: Any) -> None:
-        super().__init__(record, process.output, within)
-        self._prompt = prompt
-        has_conversation = self.run and self.run.record.conversation_id
-        session = None if has_conversation else process.session_id
-        self.start({semconv.GEN_AI_CONVERSATION_ID: session} if session else {})
-
-    def describe(self, content: "ContentEncoder | None") -> Attributes:
-        attributes: Attributes = {}
-        if content and self._prompt is not None:
-            attributes[semconv.GEN_AI_INPUT_MESSAGES] = content.messages([{"role": "user", "content": self._prompt}])
-        return attributes | super().describe(content)
+def _begin_call(record: ModelRecord, process: Process, within: Context) -> ModelSpan:
+    """The CLI's session is the call's conversation, unless its agent has one."""
+    run = scope_of(within).run
+    attributes: Attributes = {}
+    if process.session_id and not (run and run.record.conversation_id):
+        attributes[semconv.GEN_AI_CONVERSATION_ID] = process.session_id
+    return reporting.begin_model_call(record, process.output, within, attributes)
 
 
-class FrameModelCall(_PromptedCall):
+class FrameModelCall:
     """A call whose output tokens are known only if a later frame gives them."""
 
     def __init__(self, process: Process, within: Context, message: Frame, started_at: int, prompt: Any) -> None:
@@ -72,28 +63,30 @@ class FrameModelCall(_PromptedCall):
         self.reply.complete = False
         record = ModelRecord(process.provider, Request.unseen(self.model), started_at=started_at, region=process.region)
         record.attempts, record.reply = [Attempt(requested, reply=self.reply)], self.reply
+        record.prompt = prompt
+        record.has_output_tokens = False
+        self.record = record
         self._total = process.total
         self.counts = Counts()
-        self.has_output_tokens = False
         self.last_frame_at = time.time_ns()
-        super().__init__(record, process, within, prompt)
+        self._traced = _begin_call(record, process, within)
         if isinstance(usage := message.get("usage"), dict):
             # The count of output tokens here is a placeholder.
             self._set_usage({**usage, "output_tokens": 0, "output_tokens_details": None, "iterations": None})
 
     def add_block(self, block: Block) -> Block:
         """Gives the block as it is recorded. The application gets the original, and may change its input."""
-        block = {**block, "input": self.copy(block["input"])} if "input" in block else dict(block)
+        block = {**block, "input": self._traced.copy(block["input"])} if "input" in block else dict(block)
         self.reply.outline.append(block)
         if block.get("type") == "tool_use":
-            self.saw_tool_use(block)
+            self._traced.saw_tool_use(block)
         return block
 
     def set_final_usage(self, usage: Any) -> None:
         if isinstance(usage, dict) and usage.get("output_tokens") is not None:
             given = {name: value for name, value in usage.items() if value is not None}
             self._set_usage({**(self.reply.message["usage"] or {}), **given})
-            self.has_output_tokens = True
+            self.record.has_output_tokens = True
 
     def is_described_by(self, usage: Any) -> bool:
         return (read := read_usage(usage)) is not None and Counts.of(read).prompt == self.counts.prompt
@@ -104,18 +97,9 @@ class FrameModelCall(_PromptedCall):
         asks_for_tools = any(block.get("type") == "tool_use" for block in self.reply.outline)
         message["stop_reason"] = message.get("stop_reason") or ("tool_use" if asks_for_tools else stop_reason)
         self.reply.complete = message["stop_reason"] is not None
-        self._is_last_turn = self._is_last_turn or is_last_turn
-        if not self.has_output_tokens:
-            self.record.attributes[semconv.TASKSPAN_COST_STATUS] = semconv.TASKSPAN_COST_STATUS_INPUT_ONLY
-        self.end(self.last_frame_at)
-
-    def describe(self, content: "ContentEncoder | None") -> Attributes:
-        attributes = super().describe(content)
-        if not self.has_output_tokens:
-            attributes.pop(semconv.GEN_AI_USAGE_OUTPUT_TOKENS, None)
-            if attributes.get(semconv.TASKSPAN_COST_STATUS) == semconv.TASKSPAN_COST_STATUS_COMPLETE:
-                attributes[semconv.TASKSPAN_COST_STATUS] = semconv.TASKSPAN_COST_STATUS_INPUT_ONLY
-        return attributes
+        if is_last_turn:
+            self.record.is_last_turn = True
+        self._traced.end(self.last_frame_at)
 
     def _set_usage(self, usage: dict[str, Any]) -> None:
         self.reply.message["usage"] = usage
@@ -194,6 +178,8 @@ class Transcript:
         self.end_call()
         words = " ".join(str(block.get("text", "")) for block in blocks(message))
         record = ModelRecord(self._process.provider, Request.unseen(self._process.model), started_at=self.ready_at)
-        record.failure = Failure(kind, words)
-        _PromptedCall(record, self._process, self.within, self._prompt).end()
+        record.prompt = self._prompt
+        call = _begin_call(record, self._process, self.within)
+        call.fail(Failure(kind, words))
+        call.end()
         self.ready_at = time.time_ns()

@@ -9,7 +9,7 @@ from array import array
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from opentelemetry import trace
+from opentelemetry import context, trace
 
 from taskspan import semconv
 from taskspan._base.guard import guarded
@@ -18,11 +18,10 @@ from taskspan._base.recent import Recent
 from taskspan._messages.reply import Reply
 from taskspan._messages.request import Request, field
 from taskspan._records.steps import Attempt, ModelRecord, SpanIds
-from taskspan._sources.anthropic import clients
+from taskspan._sources.anthropic import clients, twins
 from taskspan._sources.anthropic.sdk_values import message_data
-from taskspan._tracing import settings
+from taskspan._tracing import reporting, settings
 from taskspan._tracing.context import current_scope
-from taskspan._tracing.models.model_span import ModelSpan
 from taskspan._tracing.spans import short_text
 
 _READER = "_taskspan_batch_reader"
@@ -75,13 +74,6 @@ def _batch(batch_id: str) -> _BatchState:
     return batch
 
 
-class _ResultCall(ModelSpan):
-    """A result is no turn of a conversation that is going on: no tool is run for it, and nobody waited for it."""
-
-    def _follow_conversation(self) -> None:
-        pass
-
-
 class _ResultsReader:
     """One download of a batch's results."""
 
@@ -117,63 +109,32 @@ class _ResultsReader:
             [Attempt(model, status=200, reply=reply)],
             reply,
             is_timed=False,
+            is_in_conversation=False,
             started_at=now,
             links=(self.batch.submitter,) if self.batch.submitter else (),
         )
-        call = _ResultCall(record, clients.output_of(self._client, in_force))
         ids = {semconv.ANTHROPIC_MESSAGE_BATCH_ID: self._id, semconv.TASKSPAN_BATCH_CUSTOM_ID: custom_id}
-        call.start({name: short_text(value) for name, value in ids.items()})
-        call.end(now)
+        attributes = {name: short_text(value) for name, value in ids.items()}
+        output = clients.output_of(self._client, in_force)
+        reporting.begin_model_call(record, output, context.get_current(), attributes).end(now)
 
 
 @guarded
-def _submitted(response: Any) -> None:
+def _submitted(response: Any, /, *_: Any, **__: Any) -> None:
     ids = trace.get_current_span().get_span_context()
     if settings.active and ids.is_valid and isinstance(batch_id := getattr(response, "id", None), str):
         _batch(batch_id).submitter = SpanIds(ids.trace_id, ids.span_id)
 
 
 @guarded
-def _opened(batches: Any, results: Any, message_batch_id: str, **_: Any) -> None:
+def _opened(results: Any, batches: Any, /, message_batch_id: str, **_: Any) -> None:
     """`results` is a decoder, or a raw response that can be parsed into one. Both have the HTTP response."""
     if settings.active:
         setattr(results.http_response, _READER, _ResultsReader(batches._client, str(message_batch_id)))
 
 
-def wrap_create(create: _Method) -> _Method:
-    @functools.wraps(create)
-    def traced(*args: Any, **kwargs: Any) -> Any:
-        _submitted(response := create(*args, **kwargs))
-        return response
-
-    return traced
-
-
-def wrap_async_create(create: _Method) -> _Method:
-    @functools.wraps(create)
-    async def traced(*args: Any, **kwargs: Any) -> Any:
-        _submitted(response := await create(*args, **kwargs))
-        return response
-
-    return traced
-
-
-def wrap_results(results: _Method) -> _Method:
-    @functools.wraps(results)
-    def traced(batches: Any, *args: Any, **kwargs: Any) -> Any:
-        _opened(batches, opened := results(batches, *args, **kwargs), *args, **kwargs)
-        return opened
-
-    return traced
-
-
-def wrap_async_results(results: _Method) -> _Method:
-    @functools.wraps(results)
-    async def traced(batches: Any, *args: Any, **kwargs: Any) -> Any:
-        _opened(batches, opened := await results(batches, *args, **kwargs), *args, **kwargs)
-        return opened
-
-    return traced
+wrap_create, wrap_async_create = twins.after(_submitted)
+wrap_results, wrap_async_results = twins.after(_opened)
 
 
 def wrap_decode(decode: _Method) -> _Method:

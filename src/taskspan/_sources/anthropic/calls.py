@@ -19,7 +19,7 @@ from taskspan._base.guard import guarded
 from taskspan._messages.reply import RawResponse, Reply
 from taskspan._messages.request import Request
 from taskspan._records.steps import Attempt, Failure, ModelRecord
-from taskspan._sources.anthropic import chat_span, clients, other_tracers, streams
+from taskspan._sources.anthropic import chat_span, clients, other_tracers, streams, twins
 from taskspan._sources.anthropic.chat_span import SDK_HAS_TRACING as SDK_HAS_TRACING
 from taskspan._sources.anthropic.interception import Interception
 from taskspan._sources.anthropic.runner import Loop
@@ -91,8 +91,9 @@ class Call:
         record, within = ModelRecord(clients.provider_of(self.client), Request.read(body)), self._within
         record.region = getattr(self.client, "region", None)
         loop = scope_of(within).loop
+        record.is_last_turn = isinstance(loop, Loop) and loop.is_last_turn()
         output = clients.output_of(self.client, self._settings)
-        self.traced = ModelSpan(record, output, within, is_last_turn=isinstance(loop, Loop) and loop.is_last_turn())
+        self.traced = ModelSpan(record, output, within)
         if self._tracer:
             name = chat_span.SDK_NAME if self._settings.span_names == "sdk" else None
             self.traced.start(chat_span.start_attributes(self.client, self.options, self.traced), name, self._tracer)
@@ -225,26 +226,12 @@ def wrap_async_request(request: _Method) -> _Method:
     return traced
 
 
-def _prepared(options: Any, prepared: Any) -> Any:
+def _prepared(prepared: Any, _client: Any, /, options: Any, *_: Any, **__: Any) -> None:
     if (call := current.get()) and call.options is options:
         call.begin(prepared)
-    return prepared
 
 
-def wrap_prepare(prepare: _Method) -> _Method:
-    @functools.wraps(prepare)
-    def traced(client: Any, options: Any, *args: Any, **kwargs: Any) -> Any:
-        return _prepared(options, prepare(client, options, *args, **kwargs))
-
-    return traced
-
-
-def wrap_async_prepare(prepare: _Method) -> _Method:
-    @functools.wraps(prepare)
-    async def traced(client: Any, options: Any, *args: Any, **kwargs: Any) -> Any:
-        return _prepared(options, await prepare(client, options, *args, **kwargs))
-
-    return traced
+wrap_prepare, wrap_async_prepare = twins.after(_prepared)
 
 
 class _HttpAttempt:

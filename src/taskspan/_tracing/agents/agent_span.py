@@ -14,7 +14,7 @@ from opentelemetry.trace import Link
 from taskspan import semconv
 from taskspan._base.guard import guarded, warn_once
 from taskspan._records.open_steps import Progress
-from taskspan._records.steps import AgentRecord, Attributes, Failure
+from taskspan._records.steps import NOTHING, AgentRecord, Attributes, Failure
 from taskspan._records.totals import Totals
 from taskspan._tracing import control_flow, hooks, labels
 from taskspan._tracing.agents import returned_streams
@@ -92,7 +92,7 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
         self.start_span(span_name or f"{semconv.SPAN_INVOKE_AGENT} {record.name}", attributes, links=links)
         if resumed:
             pausing.restore(run, resumed, self.span.get_span_context(), output)
-        run.public._pause = self._pause
+        run.on_pause(self._pause)
         if run.parent is None:
             run.task.root, run.task.span = record, self.span.get_span_context()
         run.public.trace_id = f"{self.span.get_span_context().trace_id:032x}"
@@ -175,13 +175,15 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
         self.record.attributes[semconv.TASKSPAN_AGENT_PAUSED] = True
         was_given_out = self._state is not None
         state = self._pause()
-        self.run.public._pause = lambda: state
+        self.run.on_pause(lambda: state)
         if state and was_given_out:
             # Another process may answer these calls, and this one must not infer them again from a later history.
             pending.discard(self.run, {call["id"] for call in state["tool_calls"]})
 
-    def end(self, at: int | None = None) -> None:
+    def end(self, at: int | None = None, *, result: Any = NOTHING) -> None:
         record, run = self.record, self.run
+        if result is not NOTHING:
+            run.public.result = result
         if self.is_inherited:
             # The span and the metrics are the parent's. Tool calls of this process may still wait for the run's end.
             run.end()
@@ -190,7 +192,7 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
             run.end()
             record.ended_at, record.result = at or time.time_ns(), run.public.result
             record.totals, record.symptoms = run.public.totals, tuple(run.public.symptoms)
-            run.public._pause = None
+            run.on_pause(None)
             if is_paused := self._is_paused and record.failure is None:
                 self._end_paused()
             if not record.played_back:

@@ -7,7 +7,6 @@ from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN, NonRecordingSpan, SpanContext
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from taskspan import semconv
 from taskspan._records.steps import NOTHING, AgentRecord
 from taskspan._tracing import labels
 from taskspan._tracing.pause_state import VERSION, AskedTool, State
@@ -60,13 +59,8 @@ def inherit(record: AgentRecord, state: State) -> None:
 
 
 def restore(run: RunState, state: State, span: SpanContext, output: Destination) -> None:
-    """The totals are not added to the agents above, which have them in their own states."""
-    run.turns, run.is_resumed = state.turns, True
-    run.public._counts.update(state.totals)
-    run.public._symptoms.extend(state.symptoms)
-    limit = run.record.max_cost_usd
-    was_reported = semconv.TASKSPAN_SYMPTOM_NAME_COST_LIMIT in state.symptoms
-    run.is_over_budget = was_reported and limit is not None and run.public.totals.cost_usd > limit
+    """Give a new run the figures and the unanswered tool calls of the part that paused."""
+    run.resume(state.turns, state.totals, state.symptoms)
     pending.discard(run, {tool.id for tool in state.tool_calls})
     for tool in state.tool_calls:
         chat = SpanContext(span.trace_id, int(tool.span_id, 16), is_remote=True, trace_flags=span.trace_flags)

@@ -77,6 +77,10 @@ def of_outcome(record: ModelRecord, bill: Bill) -> Attributes:
         attributes[semconv.TASKSPAN_COST_STATUS] = bill.status
     if bill.usd is not None:
         attributes[semconv.TASKSPAN_COST_USD] = bill.usd
+    if not record.has_output_tokens:
+        attributes.pop(semconv.GEN_AI_USAGE_OUTPUT_TOKENS, None)
+        if bill.status == semconv.TASKSPAN_COST_STATUS_COMPLETE:
+            attributes[semconv.TASKSPAN_COST_STATUS] = semconv.TASKSPAN_COST_STATUS_INPUT_ONLY
     return attributes
 
 
@@ -105,6 +109,8 @@ def of_content(
         attributes[semconv.GEN_AI_TOOL_DEFINITIONS] = content.tools(request.tools)
     if request.body:
         attributes[semconv.GEN_AI_INPUT_MESSAGES] = content.messages(request.messages[skipped:])
+    elif record.prompt is not None:
+        attributes[semconv.GEN_AI_INPUT_MESSAGES] = content.messages([{"role": "user", "content": record.prompt}])
     if reply and reply.message:
         output = [*reply.content(), *(reply.message.get("incomplete_content") or ())]
         attributes[semconv.GEN_AI_OUTPUT_MESSAGES] = content.output(output, reply.finish_reason)

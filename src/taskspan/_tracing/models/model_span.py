@@ -31,14 +31,11 @@ _digests_outside = Digests()
 class ModelSpan(LiveSpan[ModelRecord]):
     """A source makes one, calls `start`, fills in the record's attempts and reply, and calls `end`."""
 
-    def __init__(
-        self, record: ModelRecord, output: Destination, within: Context | None = None, *, is_last_turn: bool = False
-    ) -> None:
+    def __init__(self, record: ModelRecord, output: Destination, within: Context | None = None) -> None:
         within = context.get_current() if within is None else within
         run = scope_of(within).run
         super().__init__(record, output, run, within)
         self._turn: int | None = None
-        self._is_last_turn = is_last_turn
         self._bill: Bill | None = None
         self._counted: dict[str, Any] | None = None
         self._expected: dict[int, PendingCall] = {}
@@ -47,7 +44,8 @@ class ModelSpan(LiveSpan[ModelRecord]):
         observed.close_answered(self)
         if run:
             record.agent, self._turn = run.record, run.next_turn()
-            self._is_last_turn = is_last_turn or self._turn == run.record.max_turns
+            if self._turn == run.record.max_turns:
+                record.is_last_turn = True
             for each in run.and_above():
                 each.open_calls[self] = self._count_so_far
         if hooks.installed:
@@ -84,13 +82,16 @@ class ModelSpan(LiveSpan[ModelRecord]):
             record.ended_at = at or time.time_ns()
             for run in self.run.and_above() if self.run else ():
                 del run.open_calls[self]
+        if not record.has_output_tokens:
+            record.attributes[semconv.TASKSPAN_COST_STATUS] = semconv.TASKSPAN_COST_STATUS_INPUT_ONLY
         try:
             self._bill = self._price()
             self._count(self._bill, is_final=True)
             if not record.played_back:
                 self.settings.metrics.model_call(record, self._bill, self.span.get_span_context())
             symptoms.check_response(self)
-            self._follow_conversation()
+            if record.is_in_conversation:
+                self._follow_conversation()
             if record.failure is None and record.reply and record.reply.complete:
                 self.span.set_status(StatusCode.OK)
         finally:
@@ -105,7 +106,7 @@ class ModelSpan(LiveSpan[ModelRecord]):
 
     def _follow_conversation(self) -> None:
         observed.read_response(self, self._expected)
-        if self._is_last_turn:
+        if self.record.is_last_turn:
             symptoms.check_last_turn(self, self._turn or 0)
         symptoms.check_cache(self, self._digests)
         self._remember_thread()

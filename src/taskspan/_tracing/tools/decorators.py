@@ -1,26 +1,22 @@
 """Measured tool calls: `tool`, `call_tool`, and the same steps for the SDK's own tools."""
 
 import functools
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, overload
 
 from opentelemetry import context, trace
 
 from taskspan import semconv
 from taskspan._base.guard import guarded
-from taskspan._base.locks import state_lock
-from taskspan._content.snapshot import cut_items
 from taskspan._messages.hashes import fingerprint
 from taskspan._records.steps import NOTHING, ToolRecord
 from taskspan._tracing import control_flow, hooks, settings, symptoms
 from taskspan._tracing.context import Scope, current_agent, scope_of, with_scope
 from taskspan._tracing.hooks import Invocation
-from taskspan._tracing.run import RunState
 from taskspan._tracing.spans import Destination
 from taskspan._tracing.tools import pending
 from taskspan._tracing.tools.arguments import fingerprint_if_small
-from taskspan._tracing.tools.pending import PendingCall
+from taskspan._tracing.tools.results import ResultCollector
 from taskspan._tracing.tools.tool_span import ToolSpan
 from taskspan._tracing.wrapping import Arguments, CallWrapper, F, Keywords, arguments_by_name, decorate, traced
 
@@ -68,17 +64,13 @@ def call_tool(block: Any, function: Callable[..., R]) -> R:
     return traced(function, begin)(**arguments)
 
 
-class ToolStep(CallWrapper):
+class ToolStep(ResultCollector):
     """One layer around a running tool. Several layers may wrap one call, and the outermost owns its span."""
 
     def __init__(self, call: ToolSpan, invocation: Invocation, *, is_owner: bool, is_dispatcher: bool) -> None:
         self.call, self._invocation, self._is_owner, self._is_dispatcher = call, invocation, is_owner, is_dispatcher
-        self._first_items: list[Any] = []
-        self._last_items: deque[Any] = deque(maxlen=_ITEMS_AT_EACH_END)
-        self._item_count = 0
-        super().__init__(
-            with_scope(Scope(call.run, self), call.within if is_owner else context.get_current(), call.span)
-        )
+        outer_context = call.within if is_owner else context.get_current()
+        super().__init__(with_scope(Scope(call.run, self), outer_context, call.span), call.copy, _ITEMS_AT_EACH_END)
 
     def is_same_call(self, record: ToolRecord, function: object) -> bool:
         """Whether a tool that starts within this layer is only an inner layer of the same call."""
@@ -96,9 +88,7 @@ class ToolStep(CallWrapper):
     @guarded
     def yielded(self, item: object) -> None:
         if self.call.records_content:
-            self._item_count += 1
-            items = self._first_items if self._item_count <= _ITEMS_AT_EACH_END else self._last_items
-            items.append(self.call.copy(item))
+            super().yielded(item)
 
     @guarded
     def finish(self, result: object, error: BaseException | None) -> None:
@@ -111,16 +101,10 @@ class ToolStep(CallWrapper):
             elif control_flow.is_pause(error, call.settings.control_flow):
                 call.pause()
             elif error is None and record.result is NOTHING and call.records_content:
-                record.result = self._recorded(result)
+                record.result = self.result_of(result)
         finally:
             if self._is_owner:
                 call.end_or_hold()
-
-    def _recorded(self, result: object) -> object:
-        if self._first_items:
-            left_out = self._item_count - len(self._first_items) - len(self._last_items)
-            return [*self._first_items, *([cut_items(left_out)] if left_out else []), *self._last_items]
-        return NOTHING if result is NOTHING or issubclass(type(result), Iterator) else self.call.copy(result)
 
 
 class _Untraced(CallWrapper):
@@ -177,14 +161,14 @@ def begin_tool(
 
     record.within = outer.call.record.name if outer else None
     here = trace.get_current_span(within).get_span_context()
-    asked, replaced = _claim(record, arguments, run, here.trace_id, may_guess=outer is None)
+    asked, replaced = pending.claim(run, record, arguments, here.trace_id, may_guess=outer is None)
     if asked and not here.is_valid:
         # With no parent the call would be a trace of its own, away from the response that asked for it.
         within = trace.set_span_in_context(trace.NonRecordingSpan(asked.parent), within)
     output = output or Destination.of(settings.active, wants_content=bool(asked and asked.output.content != "off"))
     call = ToolSpan(record, output, run, within, asked, span_name)
     if asked:
-        asked.call = call
+        asked.attach(call)
     if replaced:
         replaced.end()
     if not is_dispatcher:
@@ -193,27 +177,8 @@ def begin_tool(
         record.arguments = call.copy(arguments)
     if asked and asked.arguments is NOTHING and arguments is not NOTHING:
         call.fingerprint = fingerprint_if_small(arguments)
-    if run and asked and not asked.is_guessed and asked.arguments is not NOTHING:
+    if run and asked and asked.state != "guessed" and asked.arguments is not NOTHING:
         symptoms.check_for_loop(call, fingerprint(asked.arguments))
     elif run and arguments is not NOTHING and (asked or outer is None):
         symptoms.check_for_loop(call, fingerprint_if_small(arguments))
     return ToolStep(call, invocation, is_owner=True, is_dispatcher=is_dispatcher)
-
-
-def _claim(
-    record: ToolRecord, arguments: Any, run: RunState | None, trace_id: int, may_guess: bool
-) -> tuple[PendingCall | None, pending.StartedCall | None]:
-    """Gives the block that the call answers, and the earlier call that had been taken to answer it."""
-    with state_lock:
-        if record.call_id:
-            asked = pending.find_by_id(run, record.call_id)
-        else:
-            asked = pending.find_by_arguments(run, record.name, arguments, trace_id, may_guess)
-        if asked is None:
-            return None, None
-        replaced = asked.call
-        if isinstance(replaced, ToolSpan) and replaced.is_guess:
-            replaced.asked = replaced.record.call_id = None
-        # It is claimed at once, so that a call in another thread takes the next block.
-        asked.is_guessed, asked.is_claimed, asked.call = asked.is_guessed and not record.call_id, True, None
-    return asked, replaced

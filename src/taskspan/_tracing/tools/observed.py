@@ -5,7 +5,6 @@ import weakref
 from opentelemetry import trace
 
 from taskspan import semconv
-from taskspan._base.locks import state_lock
 from taskspan._messages.hashes import fingerprint
 from taskspan._messages.reply import Reply
 from taskspan._messages.request import Block, blocks, field
@@ -14,7 +13,6 @@ from taskspan._tracing import symptoms
 from taskspan._tracing.metrics import OTHER
 from taskspan._tracing.spans import LiveSpan
 from taskspan._tracing.tools import pending
-from taskspan._tracing.tools.arguments import fingerprint_if_small
 from taskspan._tracing.tools.pending import PendingCall
 from taskspan._tracing.tools.tool_span import ToolSpan
 
@@ -33,8 +31,8 @@ def close_answered(call: _ModelCall) -> None:
         _recall_arguments(call, places, call.run.task.id)
     for block in call.record.request.tool_results():
         if asked := _pop(places, block):
-            if not asked.is_claimed:
-                asked.call = _infer(call, asked)
+            if asked.state == "waiting":
+                _infer(call, asked)
             if asked.call:
                 asked.call.sent_to_model(block.get("content"), Failure(TOOL_ERROR) if block.get("is_error") else None)
             if not any(places):
@@ -43,29 +41,12 @@ def close_answered(call: _ModelCall) -> None:
 
 def _recall_arguments(call: _ModelCall, places: list[pending.PendingCalls], task_id: str) -> None:
     """A paused task's state has no arguments, so its tools were matched by name. The history tells them apart."""
-    bare = [each for place in places for each in place.of_task(task_id) if each.arguments is NOTHING]
-    if not bare:
+    unknown = [each for place in places for each in place.of_task(task_id) if each.arguments is NOTHING]
+    if not unknown:
         return
     history = (block for message in call.record.request.messages for block in blocks(message))
     inputs = {str(block.get("id")): block.get("input") for block in history if block.get("type") == "tool_use"}
-    with state_lock:
-        for asked in bare:
-            asked.arguments = inputs.get(asked.id, NOTHING)
-        for asked in (each for each in bare if each.arguments is not NOTHING):
-            wanted = fingerprint_if_small(asked.arguments)
-            guesses = (each for each in bare if each.is_guessed and each.name == asked.name)
-            other = next((each for each in guesses if each.call and each.call.fingerprint == wanted), None)
-            if other and (asked.is_guessed or not asked.is_claimed):
-                _swap_calls(asked, other)
-                asked.is_guessed = False
-
-
-def _swap_calls(first: PendingCall, second: PendingCall) -> None:
-    first.call, second.call = second.call, first.call
-    for asked in (first, second):
-        asked.is_claimed = asked.is_guessed = asked.call is not None
-        if asked.call:
-            asked.call.asked, asked.call.record.call_id = asked, asked.id
+    pending.recall_arguments(unknown, inputs)
 
 
 def expect_result(call: _ModelCall, block: Block, at: int) -> PendingCall:
@@ -86,7 +67,7 @@ def read_response(call: _ModelCall, already_expected: dict[int, PendingCall]) ->
         if kind != "tool_use":
             has_server_tools = has_server_tools or kind.endswith(("_tool_use", "_tool_result"))
         elif asked := already_expected.get(id(block)):
-            asked.at = ended_at
+            asked.response_ended(ended_at)
         elif reply.complete:
             expect_result(call, block, ended_at)
     if has_server_tools:
@@ -100,8 +81,8 @@ def _record_server_tools(call: _ModelCall, reply: Reply, ended_at: int) -> None:
         at = reply.started_at.get(id(block))
         if block.get("type") in _SERVER_CALLS:
             asked = _pending_call(call, block, call.span.get_span_context(), at or call.record.started_at)
-            tool = _start(call, asked, semconv.TASKSPAN_TOOL_SOURCE_SERVER)
-            asked.is_claimed, asked.call, tool.record.played_back = True, tool, call.record.played_back
+            tool = _start(call, asked, semconv.TASKSPAN_TOOL_SOURCE_SERVER, asked.parent, asked.at)
+            tool.record.played_back = call.record.played_back
             pending.add(asked)
             started.append(tool)
         elif "tool_use_id" in block and (answered := _pop(pending.places(call.run), block)) and answered.call:
@@ -136,21 +117,24 @@ def _pop(places: list[pending.PendingCalls], result: Block) -> PendingCall | Non
     return next(filter(None, (place.pop(call_id) for place in places)), None)
 
 
-def _infer(call: _ModelCall, asked: PendingCall) -> ToolSpan:
+def _infer(call: _ModelCall, asked: PendingCall) -> None:
+    parent, started_at = asked.parent, asked.at
     if asked.run is None and call.run is not None:
         # It was asked for in a task that has ended, so the call belongs to the task that answers it.
-        asked.parent = trace.get_current_span(call.within).get_span_context()
-        asked.at = max(asked.at, call.run.record.started_at)
-    tool = _start(call, asked, semconv.TASKSPAN_TOOL_SOURCE_INFERRED)
+        parent = trace.get_current_span(call.within).get_span_context()
+        started_at = max(started_at, call.run.record.started_at)
+    tool = _start(call, asked, semconv.TASKSPAN_TOOL_SOURCE_INFERRED, parent, started_at)
     symptoms.check_for_loop(tool, None if asked.arguments is NOTHING else fingerprint(asked.arguments))
-    tool.stop(max(asked.at, call.record.started_at))
+    tool.stop(max(started_at, call.record.started_at))
+
+
+def _start(call: _ModelCall, asked: PendingCall, source: str, parent: trace.SpanContext, at: int) -> ToolSpan:
+    within = trace.set_span_in_context(trace.NonRecordingSpan(parent), call.within)
+    record = ToolRecord(asked.name, source, started_at=at)
+    asked.claim()
+    tool = ToolSpan(record, asked.output, asked.run or call.run, within, asked)
+    asked.attach(tool)
     return tool
-
-
-def _start(call: _ModelCall, asked: PendingCall, source: str) -> ToolSpan:
-    within = trace.set_span_in_context(trace.NonRecordingSpan(asked.parent), call.within)
-    record = ToolRecord(asked.name, source, started_at=asked.at)
-    return ToolSpan(record, asked.output, asked.run or call.run, within, asked)
 
 
 def _server_failure(result: Block) -> Failure | None:

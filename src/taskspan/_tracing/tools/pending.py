@@ -1,10 +1,22 @@
-"""The tool calls that a model has asked for, and whose results it has not been sent yet."""
+"""The tool calls that a model has asked for, and whose results it has not been sent yet.
+
+Each is a `PendingCall`, which is in one of three states. Only this file changes it.
+
+    state    meaning                                         becomes
+    waiting  Nothing has run it yet.                         guessed or claimed, when a tool starts
+    guessed  A tool with its name but other arguments has    claimed, when a better match starts;
+             started.                                        waiting, when the tool pauses
+    claimed  A tool with its id or its arguments has         waiting, when the tool pauses;
+             started, or was inferred from its result.       guessed or claimed, when a failed tool is tried again
+
+After a pause the arguments are unknown, so calls are guessed by name until `recall_arguments` sorts them out.
+"""
 
 import atexit
 import os
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 from weakref import WeakSet
 
 from opentelemetry.trace import SpanContext, Tracer
@@ -16,7 +28,7 @@ from taskspan._base.recent import Recent
 from taskspan._records.steps import NOTHING, Failure, ToolRecord
 from taskspan._tracing.run import RunState
 from taskspan._tracing.spans import Destination
-from taskspan._tracing.tools.arguments import is_same, passes_on, value_hashes
+from taskspan._tracing.tools.arguments import fingerprint_if_small, is_same, passes_on, value_hashes
 
 MAX_PENDING = 2048
 MAX_SECONDS = 3600
@@ -29,6 +41,7 @@ class StartedCall(Protocol):
     record: ToolRecord
     asked: "PendingCall | None"
     fingerprint: int | None
+    is_guess: bool
 
     def stop(self, at: int | None = None) -> None: ...
     def sent_to_model(self, result: Any, failure: Failure | None) -> None: ...
@@ -61,10 +74,46 @@ class PendingCall:
     sensitive: tuple[str, ...] = ()
     """Those of its task, once its agent has ended."""
 
-    is_claimed: bool = False
+    state: Literal["waiting", "guessed", "claimed"] = "waiting"
     call: StartedCall | None = None
-    is_guessed: bool = False
-    """Whether `call` has the right name but other arguments, so that a better match may still replace it."""
+    """The call that answers it. It is `None` for a moment after `claim`, while the call's span starts."""
+
+    def claim(self, *, is_guess: bool = False) -> StartedCall | None:
+        """Reserve the block for a call that is about to start. Gives the call that had it before."""
+        with state_lock:
+            replaced = self.call
+            if replaced and replaced.is_guess:
+                replaced.asked = None
+                replaced.record.call_id = None
+            self.state = "guessed" if is_guess else "claimed"
+            self.call = None
+        return replaced
+
+    def attach(self, call: StartedCall) -> None:
+        """Name the call for which the block was claimed."""
+        self.call = call
+
+    def release(self, call: StartedCall) -> None:
+        """Make the block wait again, unless another call has taken it from `call`."""
+        with state_lock:
+            if self.call is call:
+                self.state = "waiting"
+                self.call = None
+                call.asked = None
+
+    def response_ended(self, at: int) -> None:
+        """A streamed block is pending before its response ends, but an inferred call starts only after that."""
+        self.at = at
+
+    def _take_call_of(self, other: "PendingCall") -> None:
+        """The call that was guessed for `other` has this block's arguments, so the two blocks swap their calls."""
+        self.call, other.call = other.call, self.call
+        other.state = "guessed" if other.call else "waiting"
+        self.state = "claimed"
+        for each in (self, other):
+            if each.call:
+                each.call.asked = each
+                each.call.record.call_id = each.id
 
 
 class PendingCalls:
@@ -111,7 +160,7 @@ class PendingCalls:
         return _flat(self._by_id.clear())
 
 
-class _SharedPlace(PendingCalls):
+class _SharedPendingCalls(PendingCalls):
     """Holds what all tasks have left unanswered. It is indexed, so that no task has to read the blocks of the others.
 
     A block is found by its task, its trace, all its values together, or the rarest of them. The last serves a call
@@ -190,7 +239,7 @@ def _flat(queues: list[list[PendingCall]]) -> list[PendingCall]:
     return [pending for queue in queues for pending in queue]
 
 
-_outside: PendingCalls = _SharedPlace()
+_outside: PendingCalls = _SharedPendingCalls()
 """For calls outside any agent, and for those that outlast theirs."""
 
 _tracers_with_exit_handler: WeakSet[Tracer] = WeakSet()
@@ -218,9 +267,9 @@ def expire(some_places: Iterable[PendingCalls]) -> None:
         _end_calls(place.expire())
 
 
-def find_by_id(run: RunState | None, call_id: str) -> PendingCall | None:
+def _find_by_id(run: RunState | None, call_id: str) -> PendingCall | None:
     queue = next(filter(None, (place.with_id(call_id) for place in places(run))), [])
-    return min(queue, key=lambda pending: pending.is_claimed, default=None)
+    return min(queue, key=lambda pending: pending.state != "waiting", default=None)
 
 
 def is_pending(run: RunState | None, pending: PendingCall) -> bool:
@@ -233,7 +282,7 @@ def unclaimed(run: RunState, trace_id: int) -> list[PendingCall]:
         below = [each.pending for each in {run: None, **run.task.open_runs} if each.pending and run in each.and_above()]
         found = [each for place in below for each in place.values()]
         found += [each for each in _outside.of_task(run.task.id) if each.chat.trace_id == trace_id]
-    return [each for each in found if not each.is_claimed]
+    return [each for each in found if each.state == "waiting"]
 
 
 def discard(run: RunState, call_ids: set[str]) -> None:
@@ -241,37 +290,65 @@ def discard(run: RunState, call_ids: set[str]) -> None:
     with state_lock:
         for place in places(run):
             for each in place.of_task(run.task.id):
-                if each.id in call_ids and not each.is_claimed:
+                if each.id in call_ids and each.state == "waiting":
                     place.pop(each.id)
 
 
-def find_by_arguments(
+def claim(
+    run: RunState | None, record: ToolRecord, arguments: Any, trace_id: int, *, may_guess: bool
+) -> tuple[PendingCall | None, StartedCall | None]:
+    """Claim the block that a starting call answers. Gives it, and the earlier call that was taken to answer it."""
+    # The block is found and claimed under one lock, so that a call in another thread takes the next block.
+    with state_lock:
+        if record.call_id:
+            found, is_guess = _find_by_id(run, record.call_id), False
+        else:
+            found, is_guess = _find_by_arguments(run, record.name, arguments, trace_id, may_guess)
+        if found is None:
+            return None, None
+        return found, found.claim(is_guess=is_guess)
+
+
+def recall_arguments(blocks: list[PendingCall], inputs: Mapping[str, Any]) -> None:
+    """Give blocks from before a pause their arguments, by id, and with them the calls that really answer them."""
+    with state_lock:
+        for block in blocks:
+            block.arguments = inputs.get(block.id, NOTHING)
+        for block in blocks:
+            if block.arguments is NOTHING or block.state == "claimed":
+                continue
+            wanted = fingerprint_if_small(block.arguments)
+            guesses = (each for each in blocks if each.state == "guessed" and each.name == block.name)
+            other = next((each for each in guesses if each.call and each.call.fingerprint == wanted), None)
+            if other:
+                block._take_call_of(other)
+
+
+def _find_by_arguments(
     run: RunState | None, name: str, arguments: Any, trace_id: int, may_guess: bool
-) -> PendingCall | None:
-    """The block that a call of `name` answers. A match by name alone is marked as guessed."""
+) -> tuple[PendingCall | None, bool]:
+    """The block that a call of `name` answers, and whether it matches by name alone."""
     open_run = next((each for each in run.and_above() if not each.has_ended), None) if run else None
     nearest = open_run.pending if open_run else _outside
     with state_lock:
         for place in places(run):
             free = place.candidates(run, name, arguments, trace_id)
             # The latest response first, since an earlier one may have been abandoned; within it, in order.
-            free.sort(key=lambda each: (each.chat.trace_id != trace_id, each.is_claimed, -each.at))
+            free.sort(key=lambda each: (each.chat.trace_id != trace_id, each.state != "waiting", -each.at))
             for matches in (is_same, passes_on):
                 if found := next((each for each in free if matches(arguments, each.arguments)), None):
-                    found.is_guessed = False
-                    return found
+                    return found, False
             is_near = place is nearest and free and (open_run or _is_related(free[0], run, trace_id))
             # A block from before a pause has only its name to go by, wherever in the task it is run.
             is_near = is_near or (free and free[0].arguments is NOTHING and _is_related(free[0], run, trace_id))
-            if may_guess and is_near and not free[0].is_claimed:
-                free[0].is_guessed = True
-                return free[0]
-    return None
+            if may_guess and is_near and free[0].state == "waiting":
+                return free[0], True
+    return None, False
 
 
 def _is_free(pending: PendingCall) -> bool:
     """A call that failed may be tried again."""
-    return not pending.is_claimed or pending.is_guessed or bool(pending.call and pending.call.record.failure)
+    return pending.state != "claimed" or bool(pending.call and pending.call.record.failure)
 
 
 def _is_related(pending: PendingCall, run: RunState | None, trace_id: int) -> bool:
@@ -282,8 +359,9 @@ def _is_related(pending: PendingCall, run: RunState | None, trace_id: int) -> bo
 
 def _move_outside(place: PendingCalls) -> None:
     for pending in place.clear():
-        if not pending.is_claimed:
-            pending.sensitive, pending.run = pending.run.task.sensitive if pending.run else (), None
+        if pending.state == "waiting":
+            pending.sensitive = pending.run.task.sensitive if pending.run else ()
+            pending.run = None
             add(pending)
 
 

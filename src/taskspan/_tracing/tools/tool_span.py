@@ -36,7 +36,7 @@ class ToolSpan(LiveSpan[ToolRecord]):
         super().__init__(record, output, run, within)
         self.asked = asked
         self.metric_name = asked.metric_name if asked else record.name
-        self.is_guess = bool(asked and asked.is_guessed)
+        self.is_guess = bool(asked and asked.state == "guessed")
         """Whether a better match for `asked` may still turn up, so that the link has to wait."""
 
         self.fingerprint: int | None = None
@@ -70,9 +70,8 @@ class ToolSpan(LiveSpan[ToolRecord]):
     def pause(self) -> None:
         """The tool waits for a person. Its block is free again, to be run or denied later."""
         self.record.attributes[semconv.TASKSPAN_TOOL_PAUSED] = True
-        with state_lock:
-            if (asked := self.asked) and asked.call is self:
-                asked.is_claimed, asked.is_guessed, asked.call, self.asked = False, False, None, None
+        if asked := self.asked:
+            asked.release(self)
 
     def stop(self, at: int | None = None) -> None:
         with state_lock:
