@@ -32,7 +32,8 @@ from taskspan._replay.tape.secrets import NO_ORGANIZATION, UUID, without_keys, w
 from taskspan._replay.tape.tape_folder import TAPES
 from taskspan._replay.tape.values import encode
 from taskspan._tracing.hooks import COUNT_TOKENS, MESSAGES, Invocation, RawRequest
-from taskspan._tracing.wrapping import CallWrapper, traced
+from taskspan._tracing.tools.results import ResultCollector
+from taskspan._tracing.wrapping import traced
 
 _RETRIED = (408, 409, 429)
 
@@ -206,19 +207,15 @@ class Recorder(Observer):
         return self._parts[key]
 
 
-class _ToolRecording(CallWrapper):
+class _ToolRecording(ResultCollector):
     def __init__(self, recorder: Recorder, entry: entries.ToolLine) -> None:
-        super().__init__(context.get_current())
+        super().__init__(context.get_current(), encode)
         self._recorder, self._entry = recorder, entry
-
-    @guarded
-    def yielded(self, item: object) -> None:
-        self._entry.items = self._entry.items or []
-        self._entry.items.append(encode(item))
 
     @guarded
     def finish(self, result: object, error: BaseException | None) -> None:
         entry = self._entry
+        entry.items = self.items() or None
         entry.result, entry.deferred = encode(result), self.is_deferred
         if isinstance(error, Exception):
             entry.raised = exceptions.describe(error)

@@ -20,6 +20,7 @@ from taskspan._base.locks import state_lock
 from taskspan._base.recent import Recent
 from taskspan._messages.request import field
 from taskspan._messages.usage import Usage, read_usage
+from taskspan._sources.anthropic import twins
 from taskspan._sources.counts import Counts
 from taskspan._tracing import settings
 from taskspan._tracing.context import current_scope
@@ -205,7 +206,7 @@ def _time_of(event: _Data) -> float:
 
 
 @guarded
-def _read_response(options: Any, response: Any) -> None:
+def _read_response(_client: Any, /, options: Any = None, response: Any = None, **_: Any) -> None:
     if not (settings.active and (path := _PATH.match(options.url.partition("?")[0]))):
         return
     (session_id, below), is_post = path.groups(), options.method.lower() == "post"
@@ -224,22 +225,7 @@ def _read_response(options: Any, response: Any) -> None:
                 _session(body["id"]).created(body, bool(field(options.json_data, "initial_events")))
 
 
-def wrap_response(process: _Method) -> _Method:
-    @functools.wraps(process)
-    def traced(client: Any, **given: Any) -> Any:
-        _read_response(given.get("options"), given.get("response"))
-        return process(client, **given)
-
-    return traced
-
-
-def wrap_async_response(process: _Method) -> _Method:
-    @functools.wraps(process)
-    async def traced(client: Any, **given: Any) -> Any:
-        _read_response(given.get("options"), given.get("response"))
-        return await process(client, **given)
-
-    return traced
+wrap_response, wrap_async_response = twins.before(_read_response)
 
 
 class _Decoder:
