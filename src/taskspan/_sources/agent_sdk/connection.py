@@ -283,11 +283,8 @@ class Connection:
 
 def _end_last_call(transcript: Transcript, result: Frame, is_cut_off: bool) -> None:
     """A result's `usage` is that of the last call if there was only one, and its last iteration may be."""
-    if (
-        (call := transcript.call)
-        and not call.record.has_output_tokens
-        and isinstance(usage := result.get("usage"), dict)
-    ):
+    call, usage = transcript.call, result.get("usage")
+    if call and not call.record.has_output_tokens and isinstance(usage, dict):
         own = next((each for each in (_sum_in(result), *iterations(usage)[-1:]) if call.is_described_by(each)), None)
         if own:
             call.set_final_usage({"output_tokens": own.get("output_tokens"), "speed": usage.get("speed")})
