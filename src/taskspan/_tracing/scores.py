@@ -14,7 +14,7 @@ from taskspan._records.task import Value
 from taskspan._tracing import hooks, labels, settings
 from taskspan._tracing.carrier import Carrier, read_carrier
 from taskspan._tracing.context import current_agent, current_scope
-from taskspan._tracing.run import Run, TaskState
+from taskspan._tracing.run import Run, TaskState, task_of
 from taskspan._tracing.spans import Destination, LiveSpan, short_text
 
 if TYPE_CHECKING:
@@ -97,7 +97,8 @@ def _target(task: object) -> _Target | None:
             return None
         return _Target(TaskState(remote.task_id), remote.context, remote.user_id, remote.labels)
     if isinstance(task, Run):
-        return _of_task(task._task) if task._task else _Target(TaskState(task.task_id), Context())
+        state = task_of(task)
+        return _of_task(state) if state else _Target(TaskState(task.task_id), Context())
     if here and (task is None or short_text(task) == here.task.id):
         return _of_task(here.task)
     return None if task is None or task == "" else _Target(TaskState(short_text(task)), Context())
