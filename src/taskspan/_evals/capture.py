@@ -1,7 +1,7 @@
 """Holds the steps of a run in memory, unmasked, and makes a `Task` of each outermost agent."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,8 @@ from taskspan._content.snapshot import snapshot
 from taskspan._messages.usage import Tokens
 from taskspan._pricing.billing import Bill, bill
 from taskspan._records.steps import NOTHING, AgentRecord, Failure, ModelRecord, Record, ScoreRecord, ToolRecord
-from taskspan._records.task import ModelCall, NotRecorded, Status, Task, ToolCall, Value
+from taskspan._records.task import ModelCall, NotRecorded, Task, ToolCall, Value
+from taskspan._records.task_builder import AgentNode, CallNode, build_task
 from taskspan._records.totals import Totals
 from taskspan._replay.observer import Observer
 from taskspan._tracing import settings
@@ -107,14 +108,21 @@ class Capture(Observer):
                     self._add_task(step, record)
 
     def _add_task(self, step: CapturedStep, record: AgentRecord) -> None:
-        key = (record.task_id, record.span.trace_id if record.span else 0)
-        earlier = self._parts.get(key, [])
-        earlier = earlier if earlier and _carries_on(step, record, earlier) else []
-        task, tasks = _task(step, record, earlier), self.public.tasks
-        if earlier or task.status == "paused":
-            self._parts[key] = [*earlier, step]
-        scores = next(each.scores for each in reversed(tasks) if each.task_id == task.task_id) if earlier else {}
-        tasks.append(dataclasses.replace(task, scores={**scores, **self._scores.pop(task.task_id, {})}))
+        tasks = self.public.tasks
+        trace_id = record.span.trace_id if record.span else 0
+        key = (record.task_id, trace_id)
+        parts = [step]
+        scores = self._scores.pop(record.task_id, {})
+        earlier = self._parts.get(key)
+        if earlier and _carries_on(step, record, earlier):
+            parts = [*earlier, step]
+            before = next(each for each in reversed(tasks) if each.task_id == record.task_id)
+            scores = {**before.scores, **scores}
+        nodes = [_agent_node(part) for part in parts]
+        task = build_task(nodes, task_id=record.task_id, trace_id=f"{trace_id:032x}", scores=scores)
+        if len(parts) > 1 or task.status == "paused":
+            self._parts[key] = parts
+        tasks.append(task)
 
     def _add_score(self, score: ScoreRecord) -> None:
         with state_lock:
@@ -179,33 +187,32 @@ def _carries_on(step: CapturedStep, agent: AgentRecord, earlier: list[CapturedSt
     return totals.turns > turns or totals.tool_calls > tools
 
 
-def _task(step: CapturedStep, agent: AgentRecord, earlier: Sequence[CapturedStep] = ()) -> Task:
-    """`earlier` are the parts from which this one was resumed."""
-    parts = [*earlier, step]
-    calls = sorted((each for part in parts for each in part.below()), key=lambda each: each.record.started_at)
-    children = [each for part in parts for each in part.children]
-    return Task(
-        task_id=agent.task_id,
-        trace_id=f"{agent.span.trace_id if agent.span else 0:032x}",
-        agent=_name_of(parts[0]),
-        status=_status(step),
+def _agent_node(step: CapturedStep) -> AgentNode:
+    agent = step.record
+    assert isinstance(agent, AgentRecord)
+    node = AgentNode(
+        name=agent.name,
+        started_at=agent.started_at,
+        has_ended=step.has_ended,
+        failed=step.failure is not None,
+        paused=bool(agent.attributes.get(semconv.TASKSPAN_AGENT_PAUSED)),
         totals=agent.totals or Totals(),
         user_id=agent.user_id,
         conversation_id=agent.conversation_id,
-        labels=dict(agent.labels),
-        symptoms=agent.symptoms,
-        model_calls=tuple(model_call(each, each.record) for each in calls if isinstance(each.record, ModelRecord)),
-        tool_calls=tuple(_tool_call(each, each.record) for each in calls if isinstance(each.record, ToolRecord)),
-        subagents=tuple(_task(each, each.record) for each in children if isinstance(each.record, AgentRecord)),
-        _brief=parts[0].received,
-        _result=step.returned,
+        labels=agent.labels,
+        symptoms=list(agent.symptoms),
+        brief=step.received,
+        result=step.returned,
     )
-
-
-def _status(step: CapturedStep) -> Status:
-    if not step.has_ended:
-        return "unfinished"
-    return "failed" if step.failure else "paused" if step.record.attributes.get(semconv.TASKSPAN_AGENT_PAUSED) else "ok"
+    for child in step.children:
+        record = child.record
+        if isinstance(record, ModelRecord):
+            node.calls.append(CallNode(record.started_at, model_call(child, record)))
+        elif isinstance(record, ToolRecord):
+            node.calls.append(CallNode(record.started_at, _tool_call(child, record)))
+        else:
+            node.subagents.append(_agent_node(child))
+    return node
 
 
 def model_call(step: CapturedStep, record: ModelRecord) -> ModelCall:

@@ -2,11 +2,11 @@
 
 import os
 import warnings
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import date, timedelta
 from typing import Any
 
+from taskspan import semconv as sc
 from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.query.filters import Filter, with_labels
 from taskspan._reading.query.lookup import open_source
@@ -18,9 +18,11 @@ from taskspan._reading.tree.nodes import Node, steps_of
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._records.task import ModelCall, NotRecorded, Task, ToolCall, Value
+from taskspan._records.task_builder import AgentNode, CallNode, build_task
 from taskspan._records.values import value_text
 
 _CONTENT_OFF = NotRecorded("is not in the trace. If content was off, TASKSPAN_CONTENT=masked records it")
+_NO_ROOT = NotRecorded("is not in the trace, which lacks the agent's own span")
 
 
 def read(
@@ -65,69 +67,88 @@ def _tasks(source: str, wanted: Filter) -> Iterator[Task]:
 def as_task(tree: TaskTree) -> Task:
     """`tree` must have its content."""
     steps = steps_of(tree)
-    # Each step's entries include those of the steps below it. Children come first, and `None` is the task.
-    calls: defaultdict[Node | None, list[tuple[int, ModelCall | ToolCall]]] = defaultdict(list)
-    subagents: defaultdict[Node | None, list[tuple[int, Task]]] = defaultdict(list)
-    symptoms: defaultdict[Node | None, list[str]] = defaultdict(list)
-    with_content: set[Node | None] = set()
-    shared: dict[str, Any] = {"task_id": tree.task_id, "trace_id": tree.trace.id}
-    shared |= {"user_id": tree.user_id, "conversation_id": tree.conversation_id}
-    labels = tree.labels
+    with_content = _with_content(steps)
+    agents: dict[Span, AgentNode] = {}
+    for step in steps:
+        # For the task's own spans, content anywhere in the task shows that it was on.
+        content_is_on = bool(with_content) if step.span in tree.parts else step in with_content
+        if step.span.kind == "agent":
+            agents[step.span] = _agent_node(step, content_is_on)
+    parts = [agents[span] for span in tree.parts] or [_missing_root(tree)]
 
-    def below(step: Node | None) -> dict[str, Any]:
-        ordered = [call for _, call in sorted(calls[step], key=lambda each: each[0])]
-        return {
-            "model_calls": tuple(call for call in ordered if isinstance(call, ModelCall)),
-            "tool_calls": tuple(call for call in ordered if isinstance(call, ToolCall)),
-            "subagents": tuple(task for _, task in sorted(subagents.pop(step, []), key=lambda each: each[0])),
-        }
+    # A step whose parent is missing belongs to the task itself.
+    innermost: dict[Node | None, AgentNode] = {None: parts[0]}
+    for step in steps:
+        span, above = step.span, innermost[step.parent]
+        innermost[step] = agents.get(span, above)
+        if span.kind != "agent":
+            _add_step(above, step)
+        elif span not in tree.parts:
+            above.subagents.append(agents[span])
 
+    parts[0].symptoms = tree.symptoms
+    parts[-1].totals = tree.totals()
+    if tree.task_id is None or not tree.parts:
+        # Only an agent's span that taskspan wrote is sure to have these. Otherwise any span may.
+        parts[-1].user_id = tree.user_id
+        parts[-1].conversation_id = tree.conversation_id
+        parts[-1].labels = tree.labels
+    return build_task(parts, task_id=tree.task_id, trace_id=tree.trace.id, scores=tree.score_values)
+
+
+def _with_content(steps: list[Node]) -> set[Node]:
+    """The steps for which content was on, as shown by content on them or below them."""
+    found = set()
     for step in reversed(steps):
-        span = step.span
-        if content.is_recorded(span) or step in with_content:
-            with_content |= {step, step.parent}
-        symptoms[step] = list(dict.fromkeys([*span.symptoms, *symptoms[step]]))
-        if span.kind in ("model", "tool"):
-            calls[step].insert(0, (span.start, _model_call(step) if span.kind == "model" else _tool_call(step)))
-        elif span.kind == "agent" and span not in tree.parts:
-            task = Task(
-                **shared,
-                **below(step),
-                agent=span.subject,
-                status="unfinished"
-                if span.unfinished
-                else "failed"
-                if span.failed
-                else "paused"
-                if span.paused
-                else "ok",
-                totals=step.totals,
-                labels=labels | dict(span.labels),
-                symptoms=tuple(symptoms[step]),
-                _brief=_value(content.received(span), _absent(span, step in with_content)),
-                _result=_result(span, step in with_content),
-            )
-            subagents[step] = [(span.start, task)]
-        calls[step.parent][:0] = calls.pop(step, [])
-        subagents[step.parent][:0] = subagents.pop(step, [])
-        symptoms[step.parent][:0] = symptoms.pop(step)
-    brief = result = NotRecorded("is not in the trace, which lacks the agent's own span")
-    if tree.parts:
-        first, last = tree.parts[0], tree.parts[-1]
-        brief = _value(content.received(first), _absent(first, None in with_content))
-        result = _result(last, None in with_content)
-    return Task(
-        **shared,
-        **below(None),
-        agent=tree.agent,
-        status=tree.status,
-        totals=tree.totals(),
-        labels=labels,
-        scores=tree.score_values,
-        symptoms=tuple(tree.symptoms),
-        _brief=brief,
-        _result=result,
+        if step in found or content.is_recorded(step.span):
+            found.add(step)
+            if step.parent:
+                found.add(step.parent)
+    return found
+
+
+def _agent_node(step: Node, content_is_on: bool) -> AgentNode:
+    span = step.span
+    return AgentNode(
+        name=span.subject,
+        started_at=span.start,
+        has_ended=not span.unfinished,
+        failed=span.failed,
+        paused=span.paused,
+        totals=step.totals,
+        user_id=span.user_id,
+        conversation_id=span.conversation_id,
+        labels=dict(span.labels),
+        symptoms=list(span.symptoms),
+        brief=_value(content.received(span), _absent(span, content_is_on)),
+        result=_result(span, content_is_on),
     )
+
+
+def _missing_root(tree: TaskTree) -> AgentNode:
+    """Stands in for the task's own span where the trace lacks it."""
+    return AgentNode(
+        name=tree.agent,
+        started_at=tree.start,
+        has_ended=tree.complete,
+        failed=tree.failed,
+        paused=False,
+        brief=_NO_ROOT,
+        result=_NO_ROOT,
+    )
+
+
+def _add_step(agent: AgentNode, step: Node) -> None:
+    """Add a step that ran in `agent`, and is not itself an agent."""
+    span = step.span
+    if span.kind == "model":
+        agent.calls.append(CallNode(span.start, _model_call(step)))
+    elif span.kind == "tool":
+        agent.calls.append(CallNode(span.start, _tool_call(step)))
+    # A source may know the conversation only once a call is under way.
+    agent.conversation_id = agent.conversation_id or span.conversation_id
+    # The limit that a call passed may be that of an agent further up. The agent whose limit it was names it itself.
+    agent.symptoms += [name for name in span.symptoms if name != sc.TASKSPAN_SYMPTOM_NAME_COST_LIMIT]
 
 
 def _model_call(step: Node) -> ModelCall:

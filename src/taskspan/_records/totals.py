@@ -1,6 +1,6 @@
 """What an agent has used: turns, tool calls, tokens and money."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from operator import add, attrgetter
 from typing import Any, Protocol
 
@@ -74,3 +74,8 @@ UNATTRIBUTED_NAMES = {name: f"taskspan.unattributed.{name.replace('_usd', '.usd'
 def by_field(totals: Totals) -> dict[str, Any]:
     """What `dataclasses.asdict` gives, but quick enough to run on every model call."""
     return dict(zip(_FIELDS, _values(totals), strict=True))
+
+
+def rounded(totals: Totals) -> Totals:
+    """Drop the last digits of the cost, which depend on the order in which a long sum of floats was added."""
+    return replace(totals, cost_usd=round(float(f"{totals.cost_usd:.11g}"), 12))

@@ -8,6 +8,7 @@ from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.totals import totals_of
 from taskspan._reading.tree.trace import IN_ORDER, Trace
 from taskspan._records.task import Status, Value
+from taskspan._records.task_builder import status_of
 from taskspan._records.totals import Totals
 
 _Group = tuple[Span | None, list[Span]]
@@ -121,9 +122,8 @@ class TaskTree:
 
     @property
     def status(self) -> Status:
-        if not self.complete:
-            return "unfinished"
-        return "failed" if self.failed else "paused" if self.parts and self.parts[-1].paused else "ok"
+        paused = bool(self.parts) and self.parts[-1].paused
+        return status_of(has_ended=self.complete, failed=self.failed, paused=paused)
 
     @property
     def errors(self) -> int:

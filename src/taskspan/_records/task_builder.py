@@ -1,0 +1,118 @@
+"""Builds a `Task` from a tree of plain nodes. `capture()` makes the tree from records, and `read()` from spans.
+
+Status, order and what a subagent inherits are decided here alone, so that the two cannot disagree about them.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from taskspan._records.task import ModelCall, Status, Task, ToolCall, Value
+from taskspan._records.totals import Totals, rounded
+
+_BY_START = attrgetter("started_at")
+
+
+class CallNode(NamedTuple):
+    started_at: int
+    call: ModelCall | ToolCall
+
+
+@dataclass(eq=False, kw_only=True)
+class AgentNode:
+    """What is known of one run of an agent, or of one part of a task that paused."""
+
+    name: str | None
+    started_at: int
+    has_ended: bool
+    failed: bool
+    paused: bool
+    brief: Any
+    result: Any
+    totals: Totals = field(default_factory=Totals)
+    """They include those of its subagents and of the earlier parts."""
+
+    user_id: str | None = None
+    conversation_id: str | None = None
+    labels: Mapping[str, Value] = field(default_factory=dict)
+    symptoms: list[str] = field(default_factory=list)
+    calls: list[CallNode] = field(default_factory=list)
+    """Its own calls, without those of its subagents."""
+
+    subagents: list["AgentNode"] = field(default_factory=list)
+
+
+def status_of(*, has_ended: bool, failed: bool, paused: bool) -> Status:
+    if not has_ended:
+        return "unfinished"
+    if failed:
+        return "failed"
+    if paused:
+        return "paused"
+    return "ok"
+
+
+def build_task(parts: Sequence[AgentNode], *, task_id: str | None, trace_id: str, scores: Mapping[str, Value]) -> Task:
+    """`parts` are the task's outermost agent, and one more for each time that it was resumed.
+
+    The nodes are used up: what an agent inherits or gathers is written on its node.
+    """
+    root = _joined(parts)
+    # A list that grows as it is read, since a trace can nest deeper than Python can recurse.
+    agents = [root]
+    for agent in agents:
+        agent.subagents.sort(key=_BY_START)
+        for subagent in agent.subagents:
+            _inherit(subagent, agent)
+            agents.append(subagent)
+
+    tasks: dict[AgentNode, Task] = {}
+    for agent in reversed(agents):
+        for subagent in agent.subagents:
+            agent.calls += subagent.calls
+            agent.symptoms += tasks[subagent].symptoms
+        agent.calls.sort(key=_BY_START)
+        calls = [node.call for node in agent.calls]
+        tasks[agent] = Task(
+            task_id=task_id,
+            trace_id=trace_id,
+            agent=agent.name,
+            status=status_of(has_ended=agent.has_ended, failed=agent.failed, paused=agent.paused),
+            totals=rounded(agent.totals),
+            user_id=agent.user_id,
+            conversation_id=agent.conversation_id,
+            labels=dict(sorted(agent.labels.items())),
+            scores=scores if agent is root else {},
+            symptoms=tuple(dict.fromkeys(agent.symptoms)),
+            model_calls=tuple(call for call in calls if isinstance(call, ModelCall)),
+            tool_calls=tuple(call for call in calls if isinstance(call, ToolCall)),
+            subagents=tuple(tasks[subagent] for subagent in agent.subagents),
+            _brief=agent.brief,
+            _result=agent.result,
+        )
+    return tasks[root]
+
+
+def _joined(parts: Sequence[AgentNode]) -> AgentNode:
+    """One node that begins as the first part does, ends as the last does, and has the steps of all."""
+    whole = parts[0]
+    for part in parts[1:]:
+        _inherit(part, whole)
+        whole = replace(
+            part,
+            name=whole.name,
+            started_at=whole.started_at,
+            brief=whole.brief,
+            symptoms=whole.symptoms + part.symptoms,
+            calls=whole.calls + part.calls,
+            subagents=whole.subagents + part.subagents,
+        )
+    return whole
+
+
+def _inherit(heir: AgentNode, source: AgentNode) -> None:
+    """An agent keeps its own user, conversation and labels, and takes those that it lacks from `source`."""
+    heir.user_id = heir.user_id or source.user_id
+    heir.conversation_id = heir.conversation_id or source.conversation_id
+    heir.labels = {**source.labels, **heir.labels}
