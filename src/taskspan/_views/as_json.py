@@ -1,9 +1,11 @@
-"""Tasks and steps as JSON."""
+"""Tasks, steps and statistics as JSON."""
 
+from dataclasses import asdict
 from typing import Any
 
 from taskspan import semconv as sc
 from taskspan._content.plain import plain
+from taskspan._reading.analysis.statistics import Figures, Group, Statistics
 from taskspan._reading.times import iso
 from taskspan._reading.tree import content
 from taskspan._reading.tree.inputs import UNKNOWN_START, Inputs
@@ -108,3 +110,27 @@ def describe_content(step: Node, inputs: Inputs, *, whole: bool) -> dict[str, An
 def _request(step: Node) -> dict[str, Any]:
     keys = (key for key in step.span.attributes if key.startswith(("gen_ai.request.", "anthropic.thinking.")))
     return {key: plain(step.span.attributes[key]) for key in keys}
+
+
+def describe_statistics(statistics: Statistics) -> dict[str, Any]:
+    described = {
+        **_describe_figures(statistics.overall),
+        "played_back_tasks": statistics.played_back_tasks,
+        "sampled_share": statistics.sampled_share,
+        "tools": [asdict(tool) for tool in statistics.tools],
+    }
+    if statistics.by:
+        described["by"] = statistics.by
+        described["groups"] = [_describe_group(group, statistics.by) for group in statistics.groups]
+    return described
+
+
+def _describe_group(group: Group, by: str) -> dict[str, Any]:
+    described: dict[str, Any] = {"key": group.key, "agents": group.agents}
+    if by == "prompt":
+        described["version"] = group.version
+    return described | _describe_figures(group.figures)
+
+
+def _describe_figures(figures: Figures) -> dict[str, Any]:
+    return asdict(figures) | {"totals": totals_as_json(figures.totals)}

@@ -4,6 +4,7 @@ Untrusted text, made harmless for a terminal.
 """
 
 import re
+from dataclasses import dataclass
 
 from taskspan._reading.tree.totals import known_cost
 from taskspan._records.totals import Totals
@@ -17,11 +18,33 @@ def dollars(usd: float | None) -> str:
     return "<$.0001" if 0 < usd < 0.00005 else f"${usd:.4f}" if usd < 10 else f"${usd:,.2f}"
 
 
+def at_least(figure: str, is_lower_bound: bool) -> str:
+    """The figure, with a plus if the true one may be higher."""
+    return f"{figure}+" if is_lower_bound else figure
+
+
+@dataclass(frozen=True)
+class Cost:
+    """An amount of money, whose text says when it is a lower bound or is not known at all."""
+
+    usd: float | None
+    is_lower_bound: bool = False
+    has_unpriced_call: bool = False
+    """Gives the reason why `usd` is `None`."""
+
+    @classmethod
+    def of(cls, totals: Totals, *, is_incomplete: bool = False) -> "Cost":
+        """`is_incomplete` says that more was spent than `totals` show, as when spans are missing."""
+        return cls(known_cost(totals), totals.is_lower_bound or is_incomplete, bool(totals.unpriced_calls))
+
+    def __str__(self) -> str:
+        if self.usd is None:
+            return "unpriced" if self.has_unpriced_call else "unknown"
+        return at_least(dollars(self.usd), self.is_lower_bound)
+
+
 def cost(totals: Totals) -> str:
-    """With a plus where some calls have no price, or ended early."""
-    if known_cost(totals) is None:
-        return "unpriced" if totals.unpriced_calls else "unknown"
-    return dollars(totals.cost_usd) + ("+" if totals.is_lower_bound else "")
+    return str(Cost.of(totals))
 
 
 def tokens(count: int) -> str:

@@ -1,16 +1,13 @@
-"""What the terminal and the page both say about a run and its steps.
-
-What is said about a task that has not ended, or that was paused or stopped.
-"""
+"""What the terminal and the page both say about a task, its steps, and the figures of many tasks."""
 
 import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from taskspan import semconv as sc
-from taskspan._content import marks
+from taskspan._reading.analysis.statistics import Figures, Statistics
 from taskspan._reading.times import iso
-from taskspan._reading.tree.content import MISSING_PART, Message, Part, as_parts, as_text, is_recorded, part_text
+from taskspan._reading.tree.content import Message, Part, as_parts, as_text, is_recorded
 from taskspan._reading.tree.inputs import numbered
 from taskspan._reading.tree.nodes import Node
 from taskspan._reading.tree.score import Score
@@ -19,6 +16,8 @@ from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._reading.tree.totals import totals_of
 from taskspan._records.values import value_text
 from taskspan._views import units
+from taskspan._views.parts import fields_without_type, read_part
+from taskspan._views.units import Cost
 
 _MOST_STEPS = 5
 _STOPPED = {
@@ -156,14 +155,14 @@ def columns(step: Node) -> Columns:
     used = totals.input_tokens or totals.output_tokens
     state = "unfinished" if span.unfinished else "paused" if span.paused else span.stopped
     stop = state or ("tape" if span.played_back else span.stop_reason or "")
-    output, cost = units.tokens(totals.output_tokens), units.cost(totals)
-    if step.lacks_output:
-        output = f"{output}+" if totals.output_tokens else "?"
-        cost += "" if totals.is_lower_bound else "+"
+    output = units.at_least(units.tokens(totals.output_tokens), step.lacks_output)
+    if step.lacks_output and not totals.output_tokens:
+        output = "?"
+    cost = Cost.of(totals, is_incomplete=step.lacks_output)
     return Columns(
         units.duration(span.seconds),
         f"{units.tokens(totals.input_tokens)}→{output}" if used else "",
-        cost if used or totals.is_lower_bound or totals.cost_usd else "",
+        str(cost) if used or totals.is_lower_bound or totals.cost_usd else "",
         "ERROR" if span.failed else stop,
     )
 
@@ -199,21 +198,54 @@ def _message(message: Message) -> str:
 
 
 def _part(part: Part) -> str:
-    match part:
-        case {"type": "text"}:
-            return _shown(part.get("content", part.get("text", "")))
-        case {"type": "reasoning"}:
-            return f"[thinking] {as_text(part.get('content') or part_text(part))}"
-        case {"type": "tool_call"}:
-            return f"[calls {part.get('name')}] {_shown(part.get('arguments'))}"
-        case {"type": "tool_call_response"}:
-            response = part.get("response", part.get("result"))
-            return f"[tool {'error' if part.get('is_error') else 'result'}] {_shown(response)}"
-        case {"type": kind} if kind in (marks.CUT_PART, MISSING_PART):
+    shown = read_part(part)
+    if shown.is_server_tool:
+        return f"[{part['type']}] {_shown(fields_without_type(part))}"
+    match shown.kind:
+        case "text":
+            return _shown(shown.value)
+        case "thinking":
+            return f"[thinking] {as_text(shown.value)}"
+        case "call":
+            return f"[calls {shown.name}] {_shown(shown.value)}"
+        case "result" | "error":
+            return f"[tool {shown.kind}] {_shown(shown.value)}"
+        case "gap":
             sizes = ", ".join(f"{unit}: {part[unit]}" for unit in ("messages", "items", "bytes") if unit in part)
-            return f"[{'missing from the trace' if kind == MISSING_PART else 'cut'}{f'; {sizes}' if sizes else ''}]"
-    return f"[{part.get('type', 'part')}] {_shown({key: value for key, value in part.items() if key != 'type'})}"
+            return f"[{shown.name}; {sizes}]" if sizes else f"[{shown.name}]"
+    return f"[{shown.name}] {_shown(shown.value)}"
 
 
 def _shown(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def period(figures: Figures) -> str:
+    """When the first and the last of the tasks started, in UTC. It is empty if there are no tasks."""
+    if not (figures.first_seen and figures.last_seen):
+        return ""
+    return f"{units.minute(figures.first_seen)} to {units.minute(figures.last_seen)}"
+
+
+def statistics_cautions(statistics: Statistics) -> Iterator[str]:
+    """What the figures leave out, or count only in part."""
+    figures = statistics.overall
+    for count, words in (
+        (figures.paused_tasks, "paused: counted as far as they got"),
+        (figures.unpriced_tasks, "with an unpriced call: left out of the cost per task, and the sum is a lower bound"),
+        (figures.unfinished_tasks, "unfinished, crashed or still going: counted as far as they got"),
+        (figures.partial_tasks, "with usage that is not all known, or with spans missing: counted as far as recorded"),
+        (statistics.played_back_tasks, "answered from a tape: left out"),
+    ):
+        if count:
+            yield f"{units.counted(count, 'task')} {words}."
+    if partial := figures.totals.partial_calls:
+        yield (
+            f"{units.counted(partial, 'response')} ended early or did not report all usage: the sum is a lower bound, "
+            "and such tasks are left out of the cost per task."
+        )
+    if share := statistics.sampled_share:
+        yield (
+            f"These traces were sampled: about {units.percent(share)} were kept. Counts and sums cover only those, "
+            "so take the whole from the metrics."
+        )

@@ -1,20 +1,17 @@
-"""Figures over many tasks.
-
-Telling from the traces themselves that a sampler dropped others.
-"""
+"""Figures over many tasks, and whether a sampler dropped others. `measure` is the way in."""
 
 import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 from taskspan._reading.diagnostics import ReadError
 from taskspan._reading.times import iso
 from taskspan._reading.tree.score import Score
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
-from taskspan._reading.tree.totals import totals_as_json, totals_of
+from taskspan._reading.tree.totals import totals_of
 from taskspan._records.totals import Totals
 from taskspan._records.values import value_text
 
@@ -52,7 +49,87 @@ _GROUP_KEYS: dict[str, Callable[[TaskTree], str | None] | None] = {
 }
 
 
+@dataclass(frozen=True)
+class Spread:
+    """Each figure is `None` if there were no values."""
+
+    mean: float | None
+    p50: float | None
+    p95: float | None
+
+
+@dataclass(frozen=True)
+class ScoreFigures:
+    count: int
+    mean: float | None
+    """The mean of the `mean_count` booleans and numbers."""
+    mean_count: int
+    values: dict[str, int]
+    """How often each boolean and each word was given."""
+
+
+@dataclass(frozen=True)
+class ToolFigures:
+    name: str
+    calls: int
+    errors: int
+    duration_s: Spread
+
+
+@dataclass(frozen=True)
 class Figures:
+    """The figures of all tasks, or of one group. `stats --json` prints these fields under their own names."""
+
+    tasks: int
+    cost_usd: Spread
+    """Leaves out the `inexact_cost_tasks`."""
+    turns: Spread
+    tool_error_rate: float | None
+    duration_s: Spread
+    cache_hit_rate: float | None
+    symptoms: dict[str, int]
+    """How many tasks have each symptom, the commonest first."""
+    scores: dict[str, ScoreFigures]
+    tasks_with_symptoms: int
+    paused_tasks: int
+    failed_tasks: int
+    unfinished_tasks: int
+    unpriced_tasks: int
+    cost_is_lower_bound: bool
+    inexact_cost_tasks: int
+    """Tasks with an unpriced or a partial call."""
+    incomplete_tasks: int
+    """Tasks that have not ended, or that lack spans."""
+    partial_tasks: int
+    """Tasks with a partial call, or that lack spans."""
+    first_seen: str | None
+    last_seen: str | None
+    totals: Totals
+
+
+@dataclass(frozen=True)
+class Group:
+    key: str | None
+    agents: list[str]
+    version: str | None
+    """The prompt's version, where the tasks are grouped by prompt."""
+    figures: Figures
+
+
+@dataclass(frozen=True)
+class Statistics:
+    overall: Figures
+    played_back_tasks: int
+    """Tasks that were answered from a tape. No other figure counts them."""
+    sampled_share: float | None
+    tools: list[ToolFigures]
+    by: str | None
+    groups: list[Group]
+
+
+class _Tally:
+    """Collects tasks, one at a time, for their `Figures`."""
+
     def __init__(self) -> None:
         self.totals = Totals()
         self.costs: list[float] = []
@@ -82,30 +159,30 @@ class Figures:
         for score in task.scores:
             self.scores[score.name].append(score)
 
-    def as_json(self) -> dict[str, Any]:
+    def figures(self) -> Figures:
         totals = self.totals
-        return {
-            "tasks": len(self.turns),
-            "cost_usd": _spread(self.costs),
-            "turns": _spread(self.turns),
-            "tool_error_rate": totals.tool_errors / totals.tool_calls if totals.tool_calls else None,
-            "duration_s": _spread(self.seconds),
-            "cache_hit_rate": totals.cache_read_tokens / totals.input_tokens if totals.input_tokens else None,
-            "symptoms": dict(self.symptoms.most_common()),
-            "scores": {name: _score_figures(scores) for name, scores in sorted(self.scores.items())},
-            "tasks_with_symptoms": self.counts["with symptoms"],
-            "paused_tasks": self.counts["paused"],
-            "failed_tasks": self.counts["failed"],
-            "unfinished_tasks": self.counts["unfinished"],
-            "unpriced_tasks": self.counts["unpriced"],
-            "cost_is_lower_bound": totals.is_lower_bound,
-            "inexact_cost_tasks": len(self.turns) - len(self.costs),
-            "incomplete_tasks": self.counts["incomplete"],
-            "partial_tasks": self.counts["partial"],
-            "first_seen": iso(self.first) if self.turns else None,
-            "last_seen": iso(self.last) if self.turns else None,
-            "totals": totals_as_json(totals),
-        }
+        return Figures(
+            tasks=len(self.turns),
+            cost_usd=_spread(self.costs),
+            turns=_spread(self.turns),
+            tool_error_rate=totals.tool_errors / totals.tool_calls if totals.tool_calls else None,
+            duration_s=_spread(self.seconds),
+            cache_hit_rate=totals.cache_read_tokens / totals.input_tokens if totals.input_tokens else None,
+            symptoms=dict(self.symptoms.most_common()),
+            scores={name: _score_figures(scores) for name, scores in sorted(self.scores.items())},
+            tasks_with_symptoms=self.counts["with symptoms"],
+            paused_tasks=self.counts["paused"],
+            failed_tasks=self.counts["failed"],
+            unfinished_tasks=self.counts["unfinished"],
+            unpriced_tasks=self.counts["unpriced"],
+            cost_is_lower_bound=totals.is_lower_bound,
+            inexact_cost_tasks=len(self.turns) - len(self.costs),
+            incomplete_tasks=self.counts["incomplete"],
+            partial_tasks=self.counts["partial"],
+            first_seen=iso(self.first) if self.turns else None,
+            last_seen=iso(self.last) if self.turns else None,
+            totals=totals,
+        )
 
 
 def group_key(by: str) -> Callable[[TaskTree], str | None] | None:
@@ -117,12 +194,12 @@ def group_key(by: str) -> Callable[[TaskTree], str | None] | None:
     return _GROUP_KEYS[by]
 
 
-def measure(tasks: Iterable[TaskTree], by: str | None) -> dict[str, Any]:
-    """The figures as `stats --json` gives them. `by` is what `--by` takes."""
+def measure(tasks: Iterable[TaskTree], by: str | None) -> Statistics:
+    """The figures of `tasks`, overall and in groups. `by` is what `--by` takes."""
     tasks = list(tasks)
     key_of = group_key(by) if by else None
-    overall = Figures()
-    groups: defaultdict[tuple[str | None, ...], Figures] = defaultdict(Figures)
+    overall = _Tally()
+    groups: defaultdict[tuple[str | None, ...], _Tally] = defaultdict(_Tally)
     tool_seconds: defaultdict[str, list[float]] = defaultdict(list)
     tool_errors: Counter[str] = Counter()
     played_back = 0
@@ -151,25 +228,29 @@ def measure(tasks: Iterable[TaskTree], by: str | None) -> dict[str, Any]:
                 groups[key].add(task, totals + Totals(partial_calls=lacking) if lacking else totals)
                 groups[key].agents |= names
     tools = [
-        {"name": name, "calls": len(each), "errors": tool_errors[name], "duration_s": _spread(each)}
-        for name, each in sorted(tool_seconds.items())
+        ToolFigures(name, calls=len(seconds), errors=tool_errors[name], duration_s=_spread(seconds))
+        for name, seconds in sorted(tool_seconds.items())
     ]
-    result = overall.as_json() | {
-        "played_back_tasks": played_back,
-        "sampled_share": sampled_share(tasks),
-        "tools": tools,
-    }
-    if by:
-        in_time = by in IN_ORDER_OF_TIME
-        ordered = sorted(groups.items(), key=lambda item: item[1].first if in_time else -item[1].totals.cost_usd)
-        result["by"] = by
-        result["groups"] = [
-            {"key": key[0], "agents": sorted(figures.agents)}
-            | ({"version": key[1]} if by == "prompt" else {})
-            | figures.as_json()
-            for key, figures in ordered
-        ]
-    return result
+    return Statistics(
+        overall=overall.figures(),
+        played_back_tasks=played_back,
+        sampled_share=sampled_share(tasks),
+        tools=tools,
+        by=by,
+        groups=_in_order(groups, by),
+    )
+
+
+def _in_order(tallies: dict[tuple[str | None, ...], _Tally], by: str | None) -> list[Group]:
+    if by in IN_ORDER_OF_TIME:
+        keys = sorted(tallies, key=lambda key: tallies[key].first)
+    else:
+        keys = sorted(tallies, key=lambda key: -tallies[key].totals.cost_usd)
+    groups = []
+    for key in keys:
+        version = key[1] if by == "prompt" else None
+        groups.append(Group(key[0], sorted(tallies[key].agents), version, tallies[key].figures()))
+    return groups
 
 
 def _shares(task: TaskTree, by: str) -> dict[tuple[str | None, ...], tuple[list[Span], set[str]]]:
@@ -193,29 +274,24 @@ def _shares(task: TaskTree, by: str) -> dict[tuple[str | None, ...], tuple[list[
     return shares
 
 
-def _score_figures(scores: list[Score]) -> dict[str, Any]:
-    """The mean is that of the `mean_count` booleans and numbers. `values` counts each boolean and each word."""
+def _score_figures(scores: list[Score]) -> ScoreFigures:
     numbers = [float(score.value) for score in scores if not isinstance(score.value, str)]
     values = Counter(value_text(score.value) for score in scores if isinstance(score.value, bool | str))
-    return {
-        "count": len(scores),
-        "mean": _spread(numbers)["mean"],
-        "mean_count": len(numbers),
-        "values": dict(sorted(values.items())),
-    }
+    return ScoreFigures(
+        count=len(scores),
+        mean=_spread(numbers).mean,
+        mean_count=len(numbers),
+        values=dict(sorted(values.items())),
+    )
 
 
-def _spread(values: Sequence[float]) -> dict[str, float | None]:
+def _spread(values: Sequence[float]) -> Spread:
     if not values:
-        return dict.fromkeys(("mean", "p50", "p95"))
+        return Spread(None, None, None)
     ordered = sorted(values)
-    figures = {
-        # This mean is exact, where a sum of large scores would overflow.
-        "mean": float(statistics.mean(ordered)),
-        "p50": _quantile(ordered, 0.5),
-        "p95": _quantile(ordered, 0.95),
-    }
-    return {name: round(value, 12) for name, value in figures.items()}
+    # This mean is exact, where a sum of large scores would overflow.
+    mean = float(statistics.mean(ordered))
+    return Spread(round(mean, 12), p50=round(_quantile(ordered, 0.5), 12), p95=round(_quantile(ordered, 0.95), 12))
 
 
 def _quantile(ordered: Sequence[float], share: float) -> float:

@@ -4,14 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from taskspan._reading.analysis.statistics import measure
+from taskspan._reading.analysis.statistics import Figures, measure
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._views import units
-
-Figures = dict[str, Any]
-"""What `measure` gives, for all tasks or for one group."""
+from taskspan._views.tables import Cell
+from taskspan._views.units import Cost
 
 MAX_PERIODS = 36
 
@@ -51,6 +50,9 @@ class Bar(NamedTuple):
     failed: float = 0
     """The share of the bar that stands for failures."""
 
+    def as_cell(self) -> Cell:
+        return Cell(self.text, self.value, self.remark, is_lower_bound=self.is_lower_bound)
+
 
 class Chart(NamedTuple):
     title: str
@@ -67,7 +69,7 @@ class TimeSeries:
         fitting = (each for each in _LENGTHS if _index(tasks[-1], each) - _index(tasks[0], each) < MAX_PERIODS)
         self._length = next(fitting, max(_LENGTHS))
         periods = groupby(tasks, lambda task: _index(task, self._length))
-        self._periods = {index: measure(members, None) for index, members in periods}
+        self._periods = {index: measure(members, None).overall for index, members in periods}
 
     @property
     def period_name(self) -> str:
@@ -94,7 +96,7 @@ class TimeSeries:
         periods = [self._periods.get(index) for index in self._indexes()]
 
         def chart(title: str, bar: Callable[[Figures], Bar], tick: Callable[[float], str], least: float) -> Chart:
-            bars = [bar(period) if period and period["tasks"] else Bar("no tasks") for period in periods]
+            bars = [bar(period) if period and period.tasks else Bar("no tasks") for period in periods]
             highest = max(least, *(each.value or 0 for each in bars))
             step = _round_step(highest / 4)
             count = math.ceil(highest / step - 1e-9)
@@ -124,28 +126,28 @@ def _index(task: TaskTree, length: int) -> int:
 
 
 def cost_per_task(figures: Figures) -> Bar:
-    mean, left_out = figures["cost_usd"]["mean"], figures["inexact_cost_tasks"]
+    mean, left_out = figures.cost_usd.mean, figures.inexact_cost_tasks
     if mean is None:
         return Bar("unknown", has_unknown=True)
-    is_lower_bound = bool(figures["incomplete_tasks"])
+    is_lower_bound = bool(figures.incomplete_tasks)
     remark = f"without {units.counted(left_out, 'task')} of unknown cost" if left_out else ""
-    return Bar(units.dollars(mean) + "+" * is_lower_bound, mean, remark, is_lower_bound, has_unknown=bool(left_out))
+    return Bar(str(Cost(mean, is_lower_bound)), mean, remark, is_lower_bound, has_unknown=bool(left_out))
 
 
 def turns_per_task(figures: Figures) -> Bar:
-    mean, is_lower_bound = figures["turns"]["mean"], bool(figures["incomplete_tasks"])
-    return Bar(f"{mean:.1f}" + "+" * is_lower_bound, mean, is_lower_bound=is_lower_bound)
+    mean, is_lower_bound = figures.turns.mean, bool(figures.incomplete_tasks)
+    return Bar(units.at_least(f"{mean:.1f}", is_lower_bound), mean, is_lower_bound=is_lower_bound)
 
 
 def _tool_errors(figures: Figures) -> Bar:
-    rate, totals = figures["tool_error_rate"], figures["totals"]
+    rate, totals = figures.tool_error_rate, figures.totals
     if rate is None:
         return Bar("no tool calls")
-    return Bar(units.percent(rate), rate, f"{totals['tool_errors']:,} of {units.counted(totals['tool_calls'], 'call')}")
+    return Bar(units.percent(rate), rate, f"{totals.tool_errors:,} of {units.counted(totals.tool_calls, 'call')}")
 
 
 def _tasks(figures: Figures) -> Bar:
-    tasks, failed = figures["tasks"], figures["failed_tasks"]
+    tasks, failed = figures.tasks, figures.failed_tasks
     return Bar(f"{tasks:,}", tasks, f"{failed:,} failed" if failed else "", failed=failed / tasks)
 
 

@@ -8,11 +8,11 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from taskspan import semconv as sc
-from taskspan._content import marks
 from taskspan._reading.tree import content
 from taskspan._reading.tree.inputs import Input, Inputs, numbered
 from taskspan._reading.tree.nodes import Node
 from taskspan._views import wording
+from taskspan._views.parts import read_part
 
 _ONE_LINE = 100
 _MAX_FIELDS = 30
@@ -161,25 +161,17 @@ class Conversation:
         return Message(role, [self._block(part) for part in _joined(parts)], step)
 
     def _block(self, part: content.Part) -> MessageBlock:
-        match part:
-            case {"type": "text"}:
-                return MessageBlock("text", "", [_field("", part.get("content", part.get("text", "")))])
-            case {"type": "reasoning"}:
-                return MessageBlock(
-                    "thinking", "thinking", [_field("", part.get("content") or content.part_text(part))]
-                )
-            case {"type": "server_tool_call", "server_tool_call": {"arguments": arguments}}:
-                return self._block({**part, "type": "tool_call", "arguments": arguments})
-            case {"type": "server_tool_call_response", "server_tool_call_response": {"content": response}}:
-                return self._block({**part, "type": "tool_call_response", "response": response})
-            case {"type": "tool_call"}:
-                self._tool_names[str(part.get("id"))] = str(part.get("name"))
-                return MessageBlock("call", f"calls {part.get('name')}", fields_of(part.get("arguments")))
-            case {"type": "tool_call_response"}:
-                name = self._tool_names.get(str(part.get("id")), "tool")
-                kind, verb = ("error", "failed") if part.get("is_error") else ("result", "returned")
-                return MessageBlock(kind, f"{name} {verb}", fields_of(part.get("response", part.get("result"))))
-        kind = part.get("type", "part")
-        title = "cut" if kind == marks.CUT_PART else "missing from the trace" if kind == content.MISSING_PART else kind
-        rest = {key: value for key, value in part.items() if key != "type"}
-        return MessageBlock("other", str(title), fields_of(rest) if rest else [])
+        shown = read_part(part)
+        match shown.kind:
+            case "text":
+                return MessageBlock("text", "", [_field("", shown.value)])
+            case "thinking":
+                return MessageBlock("thinking", "thinking", [_field("", shown.value)])
+            case "call":
+                self._tool_names[shown.call_id] = shown.name
+                return MessageBlock("call", f"calls {shown.name}", fields_of(shown.value))
+            case "result" | "error":
+                name = self._tool_names.get(shown.call_id, "tool")
+                verb = "failed" if shown.kind == "error" else "returned"
+                return MessageBlock(shown.kind, f"{name} {verb}", fields_of(shown.value))
+        return MessageBlock("other", shown.name, fields_of(shown.value) if shown.value else [])

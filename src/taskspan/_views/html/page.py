@@ -16,6 +16,8 @@ from taskspan._views import units, wording
 from taskspan._views.html.charts import Tick, time_ticks
 from taskspan._views.html.conversation import Conversation, Field, Message, Thread, fields_of
 from taskspan._views.html.rendering import write_html
+from taskspan._views.time_scale import TimeScale
+from taskspan._views.units import Cost
 
 
 class Tile(NamedTuple):
@@ -65,22 +67,6 @@ class TaskView:
     threads: list[Thread]
 
 
-class _Scale:
-    """The time line's axis. It skips the task's pauses, since a day's wait would make every bar a sliver."""
-
-    def __init__(self, task: TaskTree) -> None:
-        self.pauses = {later: range(earlier.end, later.start) for earlier, later in pairwise(task.parts)}
-        """By the part that follows each."""
-        self._start = min(span.start for span in task.spans)
-        self.length = self._worked(max(span.end for span in task.spans))
-
-    def share(self, time: int) -> float:
-        return self._worked(time) / max(1, self.length)
-
-    def _worked(self, time: int) -> int:
-        return time - self._start - sum(max(0, min(time, each.stop) - each.start) for each in self.pauses.values())
-
-
 def write_page(path: Path, task: TaskTree, steps: list[Node], warnings: list[str]) -> None:
     write_html(path, "page.html", view=task_view(task, steps), warnings=warnings)
 
@@ -91,7 +77,9 @@ def task_view(task: TaskTree, steps: list[Node], max_steps: int | None = None) -
     omitted = range(max_steps // 2, len(steps) - max_steps // 2) if max_steps else range(0)
     if omitted:
         cautions.append(f"The time line and the conversation leave out {units.counted(len(omitted), 'step')}.")
-    scale, inputs = _Scale(task), Inputs(task.trace)
+    scale = TimeScale(task, task.spans)
+    pause_before = {later: later.start - earlier.end for earlier, later in pairwise(task.parts)}
+    inputs = Inputs(task.trace)
     conversation = Conversation(inputs)
     shown: dict[Span, Node] = {}
     rows = []
@@ -102,12 +90,12 @@ def task_view(task: TaskTree, steps: list[Node], max_steps: int | None = None) -
         span, columns, previous = step.span, wording.columns(step), inputs.of(step.span).previous
         shown[span] = step
         gaps = [f"{units.counted(len(omitted), 'step')} left out"] if index - 1 in omitted else []
-        if pause := scale.pauses.get(span):
-            gaps.append(f"paused for {units.duration((pause.stop - pause.start) / 1e9)}")
+        if pause_before.get(span, 0) > 0:
+            gaps.append(f"paused for {units.duration(pause_before[span] / 1e9)}")
         row = Row(
             step=step,
             columns=columns._replace(stop="unfinished") if span.unfinished else columns,
-            extent=(scale.share(span.start), scale.share(span.end)),
+            extent=scale.extent(span),
             error=wording.error_line(step),
             values=_values(step),
             messages=conversation.add(step),
@@ -125,16 +113,19 @@ def task_view(task: TaskTree, steps: list[Node], max_steps: int | None = None) -
         tiles=_tiles(task),
         cautions=cautions,
         outcome=[(name, fields_of(text)) for name, text in outcome.items() if text],
-        ticks=time_ticks(scale.length / 1e9),
+        ticks=time_ticks(scale.seconds),
         rows=rows,
         threads=conversation.threads,
     )
 
 
-def task_cost(task: TaskTree) -> str:
-    """With a plus where the task spent more than its spans show."""
-    cost = units.cost(task.totals())
-    return cost + "+" if not task.is_whole and cost[-1].isdigit() else cost
+def task_cost(task: TaskTree) -> Cost:
+    return Cost.of(task.totals(), is_incomplete=not task.is_whole)
+
+
+def cost_tile(name: str, cost: Cost) -> Tile:
+    is_lower_bound = cost.is_lower_bound and cost.usd is not None
+    return Tile(name, str(cost), "a lower bound" if is_lower_bound else "")
 
 
 def _facts(task: TaskTree) -> list[Fact]:
@@ -147,21 +138,23 @@ def _facts(task: TaskTree) -> list[Fact]:
 
 
 def _tiles(task: TaskTree) -> list[Tile]:
-    totals, cost = task.totals(), task_cost(task)
-    more = "" if task.is_whole else "+"
+    def count(number: int) -> str:
+        return units.at_least(f"{number:,}", not task.is_whole)
+
+    totals = task.totals()
     cached = f"{totals.cache_read_tokens:,} cached" if totals.cache_read_tokens else ""
     return [
-        Tile("Cost", cost, "a lower bound" if cost.endswith("+") else ""),
+        cost_tile("Cost", task_cost(task)),
         Tile("Duration", units.duration(task.seconds)),
-        Tile("Turns", f"{totals.turns:,}{more}"),
+        Tile("Turns", count(totals.turns)),
         Tile(
             "Tool calls",
-            f"{totals.tool_calls:,}{more}",
+            count(totals.tool_calls),
             f"{totals.tool_errors:,} failed" if totals.tool_errors else "",
             is_bad=bool(totals.tool_errors),
         ),
-        Tile("Tokens in", f"{totals.input_tokens:,}{more}", cached),
-        Tile("Tokens out", f"{totals.output_tokens:,}{more}"),
+        Tile("Tokens in", count(totals.input_tokens), cached),
+        Tile("Tokens out", count(totals.output_tokens)),
     ]
 
 

@@ -10,6 +10,7 @@ from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._views import wording
 from taskspan._views.as_json import describe_content
 from taskspan._views.terminal.console import Piece, Terminal, fitted
+from taskspan._views.time_scale import TimeScale
 from taskspan._views.units import escaped
 
 _COLORS = {"agent": "magenta", "model": "cyan", "tool": "green"}
@@ -43,14 +44,7 @@ def print_steps(out: Terminal, task: TaskTree, steps: list[Node], *, full: bool)
     longest = max(len(guide) + cell_len(label) for (guide, _), label in zip(guides, labels, strict=True))
     label_width = max(4, min(longest, room - _MIN_BAR))
     bar_width = min(room - label_width, _MAX_BAR)
-    start, end = min(step.span.start for step in steps), max(step.span.end for step in steps)
-    pauses = task.pauses
-
-    def worked(until: int) -> int:
-        """A pause takes no room, or a day's wait would leave none for the work."""
-        return until - start - sum(min(until, resumed) - paused for paused, resumed in pauses if paused < until)
-
-    length = max(1, worked(end))
+    scale = TimeScale(task, [step.span for step in steps])
     inputs = Inputs(task.trace)
 
     out.row(("step".ljust(id_width + label_width + 1 + bar_width) + "".join(_figures(names, widths)), "dim"))
@@ -65,7 +59,7 @@ def print_steps(out: Terminal, task: TaskTree, steps: list[Node], *, full: bool)
             out.row(head[0], (fitted(label, out.width - id_width - len(guide)).rstrip(), style))
             head = [(fitted(margin[: id_width + label_width], id_width + label_width), "dim")]
         figures, stop = _figures(row, widths)
-        bar = _bar(worked(span.start) / length, worked(span.end) / length, bar_width)
+        bar = _bar(*scale.extent(span), bar_width)
         out.row(
             *head, " ", (bar, color), figures if stop else figures.rstrip(), (stop, "bold red" if span.failed else "")
         )

@@ -1,0 +1,197 @@
+"""The tables of `stats` as rows and cells, with the columns that the terminal and the report share.
+
+An output chooses its columns, `table_of` fills them, and the output draws the result.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+from taskspan._reading.analysis.statistics import (
+    IN_ORDER_OF_TIME,
+    Figures,
+    Group,
+    ScoreFigures,
+    Statistics,
+    ToolFigures,
+)
+from taskspan._views import units
+from taskspan._views.units import Cost
+
+Item = TypeVar("Item")
+
+NO_KEY = "(none)"
+"""Names the group of tasks that lack what the others are grouped by."""
+
+
+class Cell(NamedTuple):
+    text: str
+    value: str | float | None
+    """What the text stands for, unrounded: a name, a count, dollars, seconds or a share. `None` if it is unknown."""
+    remark: str = ""
+    """Follows the text, such as the count behind a rate."""
+    share: float | None = None
+    """The length of a bar beside the text, from 0 to 1."""
+    is_lower_bound: bool = False
+
+
+@dataclass(frozen=True)
+class Column(Generic[Item]):
+    heading: str
+    cell: Callable[[Item], Cell]
+    is_text: bool = False
+    """The terminal aligns text left and may shorten it. It aligns numbers right and keeps them whole."""
+
+
+class Table(NamedTuple):
+    title: str
+    headings: list[str]
+    is_text: list[bool]
+    """For each column."""
+    rows: list[list[Cell]]
+    remark: str = ""
+
+
+def table_of(items: Iterable[Item], columns: Sequence[Column[Item]], title: str = "", remark: str = "") -> Table:
+    """A table with one row for each item."""
+    return Table(
+        title=title,
+        headings=[column.heading for column in columns],
+        is_text=[column.is_text for column in columns],
+        rows=[[column.cell(item) for column in columns] for item in items],
+        remark=remark,
+    )
+
+
+def text_cell(text: str) -> Cell:
+    return Cell(text, text)
+
+
+def count_cell(count: int) -> Cell:
+    return Cell(f"{count:,}", count)
+
+
+def duration_cell(seconds: float | None) -> Cell:
+    return Cell(units.duration(seconds), seconds)
+
+
+def percent_cell(share: float | None) -> Cell:
+    return Cell(units.percent(share), share)
+
+
+def rate_cell(count: int, total: int, unit: Callable[[float], str] = units.percent) -> Cell:
+    """The share that `count` is of `total`, with the count beside it."""
+    return Cell(unit(count / total), count / total, f"({count:,})")
+
+
+def cost_cell(cost: Cost) -> Cell:
+    return Cell(str(cost), cost.usd, is_lower_bound=cost.is_lower_bound)
+
+
+def total_cost(figures: Figures) -> Cost:
+    return Cost.of(figures.totals, is_incomplete=bool(figures.incomplete_tasks))
+
+
+# Tools
+
+
+def tool_name(heading: str) -> Column[ToolFigures]:
+    return Column(heading, lambda tool: text_cell(tool.name), is_text=True)
+
+
+TOOL_CALLS: Column[ToolFigures] = Column("calls", lambda tool: count_cell(tool.calls))
+TOOL_DURATIONS: list[Column[ToolFigures]] = [
+    Column("p50", lambda tool: duration_cell(tool.duration_s.p50)),
+    Column("p95", lambda tool: duration_cell(tool.duration_s.p95)),
+]
+
+
+# Symptoms
+
+
+def symptoms_table(figures: Figures) -> Table:
+    counts = figures.symptoms
+    most = max(counts.values(), default=1)
+
+    def share(name: str) -> Cell:
+        return percent_cell(counts[name] / figures.tasks)._replace(share=counts[name] / most)
+
+    columns: list[Column[str]] = [
+        Column("symptom", text_cell, is_text=True),
+        Column("tasks", lambda name: count_cell(counts[name])),
+        Column("share", share),
+    ]
+    return table_of(counts, columns, "Symptoms")
+
+
+# Scores
+
+
+def score_columns(scores: dict[str, ScoreFigures], result_heading: str) -> list[Column[str]]:
+    """The columns of a table whose items are the names of `scores`."""
+    return [
+        Column("score", text_cell, is_text=True),
+        Column("count", lambda name: count_cell(scores[name].count)),
+        Column(result_heading, lambda name: _score_beside_count(scores[name]), is_text=True),
+    ]
+
+
+def _score_cell(score: ScoreFigures) -> Cell:
+    """The share that passed, the mean of numbers, or the most frequent word, and how many scores that covers."""
+    covered = score.mean_count or score.count
+    basis = f"of {covered:,}"
+    # Words among booleans or numbers are no part of their mean.
+    if words := score.count - covered:
+        basis += f" (+{units.counted(words, 'word')})"
+    values = Counter(score.values)
+    if score.mean is None:
+        word, count = values.most_common(1)[0]
+        return Cell(f"{count / score.count:.0%} {word}", word, basis)
+    if values["true"] + values["false"] == score.mean_count:
+        return Cell(f"{score.mean:.0%} pass", score.mean, basis)
+    return Cell(f"{score.mean:,.2f}", score.mean, basis)
+
+
+def _score_beside_count(score: ScoreFigures) -> Cell:
+    """The row has the count of all scores, so this cell gives a count only where it covers fewer."""
+    cell = _score_cell(score)
+    if 0 < score.mean_count < score.count:
+        return Cell(f"{cell.text} {cell.remark}", cell.value)
+    return Cell(cell.text, cell.value)
+
+
+# Groups
+
+
+def grouping_name(by: str) -> str:
+    return by.removeprefix("label:")
+
+
+def shown_groups(statistics: Statistics, limit: int) -> list[Group]:
+    """At most `limit` groups: the latest where they are in order of time, and otherwise the dearest."""
+    if statistics.by in IN_ORDER_OF_TIME:
+        return statistics.groups[-limit:]
+    return statistics.groups[:limit]
+
+
+GROUP_TASKS: Column[Group] = Column("tasks", lambda group: count_cell(group.figures.tasks))
+
+
+def group_cost_per_task(heading: str, cell: Callable[[Figures], Cell], groups: Sequence[Group]) -> Column[Group]:
+    """Gives each `cell` a bar, which is full for the dearest of `groups`."""
+    dearest = max((group.figures.cost_usd.mean or 0 for group in groups), default=0) or 1
+
+    def with_bar(group: Group) -> Cell:
+        mean = group.figures.cost_usd.mean or 0
+        return cell(group.figures)._replace(share=mean / dearest)
+
+    return Column(heading, with_bar)
+
+
+def group_score(name: str) -> Column[Group]:
+    def cell(group: Group) -> Cell:
+        score = group.figures.scores.get(name)
+        return _score_cell(score) if score else Cell("-", None)
+
+    return Column(name, cell, is_text=True)
