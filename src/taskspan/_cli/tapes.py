@@ -1,20 +1,9 @@
-"""What `taskspan replay` prints: the agents on a tape, and how their trials went."""
+"""Reading a tape for a command."""
 
-import json
-from collections import Counter
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from taskspan._cli.errors import CommandError
-from taskspan._evals.rates import interval
-from taskspan._evals.trials import TrialOutcome
-from taskspan._replay.tape.reader import RecordedAgent, Tape, TapeError
-from taskspan._replay.tape.values import untagged
-from taskspan._views import units
-from taskspan._views.terminal.console import Terminal
-
-_SHOWN_CHARACTERS = 400
+from taskspan._replay.tape.reader import Tape, TapeError
 
 
 def read_tape(tape: Path) -> Tape:
@@ -24,110 +13,3 @@ def read_tape(tape: Path) -> Tape:
         raise CommandError(f"cannot read {tape}: {error.strerror}") from None
     except TapeError as error:
         raise CommandError(str(error)) from None
-
-
-def describe_agent(node: RecordedAgent) -> dict[str, Any]:
-    """The figures include its subagents."""
-    below = list(node.and_below())
-    calls = [each.response for part in below for each in part.exchanges if each.request.path == "/v1/messages"]
-    costs = [call.cost_usd for call in calls if call and call.model]
-    return {
-        "agent": node.label,
-        "parent": node.parent.label if node.parent else None,
-        "trace_id": node.entry.span and node.entry.span[:32],
-        "turns": len(calls),
-        "tool_calls": sum(len(part.tools) for part in below),
-        "cost_usd": None if None in costs else round(sum(usd or 0.0 for usd in costs), 12),
-        "finished": node.result is not None,
-        "brief": untagged(node.entry.brief),
-        "result": untagged(node.result.result) if node.result else None,
-        "error": node.result.raised.shown if node.result and node.result.raised else None,
-    }
-
-
-def print_agents(terminal: Terminal, recording: Tape) -> None:
-    for top in (node for node in recording.agents if node.parent is None):
-        depths: dict[RecordedAgent | None, int] = {None: -1}
-        for node in top.and_below():
-            depth = depths[node] = depths[node.parent] + 1
-            agent, indent = describe_agent(node), "  " * min(depth, 10)
-            terminal.say((node.label, "bold"), f"  {figures(agent)}", indent=indent)
-            terminal.say(("brief: ", "dim"), _short(agent["brief"]), indent=f"{indent}  ")
-            if agent["error"] or not agent["finished"]:
-                terminal.say((_short(agent["error"] or "never finished"), "red"), indent=f"{indent}  ")
-    if recording.outside.calls or not recording.agents:
-        terminal.say(f"Outside any agent: {figures(describe_agent(recording.outside))}")
-    if names := sorted({name for _, name in recording.inferred}):
-        terminal.say((f"Only inferred, so a replay needs --live-tool: {', '.join(names)}", "yellow"))
-
-
-def figures(agent: dict[str, Any]) -> str:
-    counts = f"{units.counted(agent['turns'], 'turn')}, {units.counted(agent['tool_calls'], 'tool call')}"
-    return f"{counts}, {_dollars(agent['cost_usd'])}"
-
-
-def summarize(trials: list[TrialOutcome], recorded: dict[str, Any]) -> dict[str, Any]:
-    passed, costs = sum(trial.passed for trial in trials), [trial.cost_usd for trial in trials]
-    paths = Counter(tuple(trial.tool_path) for trial in trials)
-    return {
-        "times": len(trials),
-        "passed": passed,
-        "pass_rate": passed / len(trials),
-        "interval": interval(passed, len(trials)),
-        "mean_turns": sum(trial.turns for trial in trials) / len(trials),
-        "cost_usd": None if None in costs else round(sum(usd or 0.0 for usd in costs), 12),
-        "cost_is_lower_bound": any(trial.cost_is_lower_bound for trial in trials),
-        "tool_paths": [
-            {"tools": path, "runs": runs, "passed": sum(t.passed for t in trials if tuple(t.tool_path) == path)}
-            for path, runs in paths.most_common()
-        ],
-        "runs": [asdict(trial) for trial in trials],
-        "recorded": recorded,
-    }
-
-
-def print_trial(terminal: Terminal, trial: TrialOutcome, count: str, judged: bool) -> None:
-    word = "miss " if trial.missed else "error" if trial.error else "ran  " if not judged else "pass "
-    verdict = (word, "green") if trial.passed else (word if trial.error else "fail ", "red")
-    terminal.say(
-        (f"{count} ", "dim"),
-        verdict,
-        f" {trial.trace_id}  {units.counted(trial.turns, 'turn')}, ",
-        _dollars(trial.cost_usd, trial.cost_is_lower_bound),
-    )
-
-
-def print_summary(terminal: Terminal, summary: dict[str, Any], judged: bool, source: str) -> None:
-    runs, (low, high) = summary["runs"], summary["interval"]
-    terminal.say("")
-    for error in list(dict.fromkeys(run["error"] for run in runs if run["error"]))[:3]:
-        terminal.block(error, "red", indent="  ")
-    if (result := runs[-1]["result"]) is not None:
-        terminal.say("Result:" if len(runs) == 1 else "Last result:")
-        terminal.block(result, indent="  ")
-    if judged or len(runs) > 1:
-        rate = f"{summary['passed']} of {len(runs)} ({summary['pass_rate']:.0%}; 95% interval {low:.0%} to {high:.0%})"
-        terminal.say((f"{'Passed' if judged else 'Ran without error'}: {rate}", "bold"))
-        spent = _dollars(summary["cost_usd"], summary["cost_is_lower_bound"])
-        terminal.say(f"Turns: {summary['mean_turns']:.1f} a run. Spent: {spent} in all.")
-    if any(path["tools"] for path in summary["tool_paths"]):
-        terminal.say("Tool paths:")
-        for path in summary["tool_paths"]:
-            tools = " → ".join(path["tools"]) or "no tools"
-            passed = f", {path['passed']} passed" if judged else ""
-            terminal.say(f"{units.counted(path['runs'], 'run')}{passed}: {tools}", indent="  ")
-    by_verdict = {run["passed"]: run["trace_id"] for run in runs}
-    pair = (
-        list(by_verdict.values()) if len(by_verdict) == 2 else [summary["recorded"]["trace_id"], runs[-1]["trace_id"]]
-    )
-    if all(pair):
-        terminal.row(f"Compare: taskspan diff {pair[0][:8]} {pair[1][:8]}{source}")
-
-
-def _dollars(usd: float | None, is_lower_bound: bool = False) -> str:
-    return "unpriced" if usd is None else units.dollars(usd) + "+" * is_lower_bound
-
-
-def _short(value: Any) -> str:
-    text = "none" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}… ({len(text):,} characters)"

@@ -25,7 +25,7 @@ _US_ONLY_COSTS_MORE_SINCE = (4, 6)
 _VERTEX_REGIONS_COST_MORE_SINCE = (4, 5)
 
 
-class Cost(NamedTuple):
+class CallPrice(NamedTuple):
     by_model: dict[str, float]
     unpriced: tuple[str, ...]
     usd: float | None
@@ -41,7 +41,7 @@ class Prices:
 
     def cost(
         self, usage: Usage, *, model: str, requested: str, provider: str, at: float, region: str | None = None
-    ) -> Cost:
+    ) -> CallPrice:
         """Price each iteration at its own model. `model` is the response's, and `at` is in Unix seconds."""
         if (snapshot := catalogue.snapshot()) is not self._snapshot:
             self._tariff.cache_clear()
@@ -63,7 +63,7 @@ class Prices:
             by_model[name] = by_model.get(name, 0.0) + usd + searches * tariff.per_search
             searches = 0
         # To twelve places, by arithmetic: `round(x, 12)` goes through decimal text.
-        return Cost(by_model, tuple(unpriced), None if unpriced else round(sum(by_model.values()) * 1e12) / 1e12)
+        return CallPrice(by_model, tuple(unpriced), None if unpriced else round(sum(by_model.values()) * 1e12) / 1e12)
 
     def lacking(self, models: Iterable[str]) -> list[str]:
         """Those of `models` whose calls to Anthropic's API would have no cost."""

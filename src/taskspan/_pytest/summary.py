@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from taskspan._evals.rates import fisher_p, interval, sign_flip_p
+from taskspan._evals.rates import fisher_p, sign_flip_p
 from taskspan._pytest.case_result import Baseline, CaseResult
-from taskspan._views.units import counted, dollars
+from taskspan._views.trials import interval_text, known_cost_text
+from taskspan._views.units import counted
 
 _SIGNIFICANT = 0.05
 _FEWEST_CASES = 6
@@ -14,13 +15,14 @@ _FEWEST_CASES = 6
 def table(cases: dict[str, CaseResult]) -> list[str]:
     rows = [("case", "passes", "95% interval", "mean cost", "mean turns")]
     for name, case in sorted(cases.items()):
-        cost, turns = cost_text(case.cost_usd / case.runs, case.cost_is_lower_bound), f"{case.turns / case.runs:.1f}"
+        cost = known_cost_text(case.cost_usd / case.runs, case.cost_is_lower_bound)
+        turns = f"{case.turns / case.runs:.1f}"
         if case.passed is None:
             rows.append((name, "no rate", "-", cost, turns))
         else:
             rows.append((name, f"{case.passed} of {case.runs}", interval_text(case.passed, case.runs), cost, turns))
     every = cases.values()
-    spent = cost_text(sum(case.cost_usd for case in every), any(case.cost_is_lower_bound for case in every))
+    spent = known_cost_text(sum(case.cost_usd for case in every), any(case.cost_is_lower_bound for case in every))
     return [*_aligned(rows), f"Spent: {spent} on {counted(sum(case.runs for case in every), 'trial')}"]
 
 
@@ -50,15 +52,6 @@ def comparison(cases: dict[str, CaseResult], baseline: Baseline) -> list[str]:
     if sum(map(bool, points)) < _FEWEST_CASES:
         lines.append(f"A verdict on the whole needs at least {_FEWEST_CASES} cases whose rate has changed.")
     return [*lines, "Tests, two-sided at 5%: Fisher's exact for a case; a paired permutation of the cases overall."]
-
-
-def cost_text(usd: float, is_lower_bound: bool) -> str:
-    return "unknown" if is_lower_bound and not usd else dollars(usd) + "+" * is_lower_bound
-
-
-def interval_text(passed: int, runs: int) -> str:
-    low, high = interval(passed, runs)
-    return f"{low:.0%} to {high:.0%}"
 
 
 def _verdict(change: float, p: float) -> str:

@@ -25,12 +25,12 @@ from taskspan._pytest import options
 from taskspan._pytest.case_result import CaseResult
 from taskspan._pytest.fixture import TrialFixture
 from taskspan._pytest.results import IS_ERROR, RESULT, Budget
-from taskspan._pytest.summary import cost_text, interval_text
 from taskspan._records.steps import AgentRecord, ModelRecord, ToolRecord
 from taskspan._records.task import NotRecorded
 from taskspan._replay.player import Player
 from taskspan._replay.stubs import Stubs, checked_stubs
 from taskspan._replay.tape.reader import Tape, TapeError
+from taskspan._views.trials import TrialSummary, interval_text, known_cost_text
 from taskspan._views.units import counted, escaped
 
 _MAX_CHARACTERS = 200
@@ -39,13 +39,12 @@ _MAX_LISTED = 10
 
 
 def failure_text(outcomes: list[TrialOutcome], min_pass: float, shown: str) -> str:
-    passed, runs = sum(each.passed for each in outcomes), len(outcomes)
-    heading = f"{passed} of {runs} trials passed (95% interval {interval_text(passed, runs)}); min_pass is {min_pass:g}"
-    paths = Counter(tuple(each.tool_path) for each in outcomes)
+    summary = TrialSummary(outcomes)
+    interval = interval_text(summary.passed, summary.runs)
+    heading = f"{summary.passed} of {summary.runs} trials passed (95% interval {interval}); min_pass is {min_pass:g}"
+    paths = summary.tool_paths
     lines = [heading, "", "Tool paths:"]
-    for path, count in paths.most_common(_MAX_LISTED):
-        passes = sum(each.passed for each in outcomes if tuple(each.tool_path) == path)
-        lines.append(f"  {counted(count, 'run')}, {passes} passed: {escaped(' → '.join(path)) or 'no tools'}")
+    lines += [f"  {path.text()}" for path in paths[:_MAX_LISTED]]
     if len(paths) > _MAX_LISTED:
         lines.append(f"  and {counted(len(paths) - _MAX_LISTED, 'other path')}")
     errors = Counter(each.error.partition("\n")[0] for each in outcomes if each.error)
@@ -76,7 +75,7 @@ def _label(step: CapturedStep) -> str:
     record = step.record
     if isinstance(record, ModelRecord):
         call = model_call(step, record)
-        cost = "played" if record.played_back else cost_text(call.cost_usd or 0.0, call.cost_usd is None)
+        cost = "played" if record.played_back else known_cost_text(call.cost_usd or 0.0, call.cost_usd is None)
         return escaped(f"{call.model}  {cost}  {call.stop_reason or ''}".rstrip())
     name = escaped(record.name) if isinstance(record, AgentRecord | ToolRecord) else ""
     returned = "" if step.failure else f" → {_value(step.returned)}"
@@ -200,13 +199,13 @@ class TrialRunner:
         return str(self._item._repr_failure_py(info, style="short"))
 
     def _result(self, has_rate: bool) -> CaseResult:
-        outcomes = self._outcomes
+        summary = TrialSummary(self._outcomes)
         return CaseResult(
-            runs=len(outcomes),
-            passed=sum(each.passed for each in outcomes) if has_rate else None,
-            turns=sum(each.turns for each in outcomes),
-            cost_usd=round(sum(each.known_cost_usd for each in outcomes), 12),
-            cost_is_lower_bound=any(each.cost_is_lower_bound for each in outcomes),
+            runs=summary.runs,
+            passed=summary.passed if has_rate else None,
+            turns=summary.turns,
+            cost_usd=summary.known_cost_usd,
+            cost_is_lower_bound=summary.cost_is_lower_bound,
         )
 
     def _tear_down_the_rest(self, nextitem: pytest.Item | None, report: pytest.TestReport) -> pytest.TestReport:

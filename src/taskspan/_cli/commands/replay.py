@@ -23,7 +23,9 @@ from taskspan._replay.tape.reader import RecordedAgent, Tape, TapeError, listed
 from taskspan._replay.tape.values import untagged
 from taskspan._setup import configure, flush, install_hooks
 from taskspan._tracing.run import Run
+from taskspan._views.terminal import replay as view
 from taskspan._views.terminal.console import Terminal
+from taskspan._views.trials import TrialSummary
 from taskspan._views.units import escaped
 
 Judge = Callable[[Any, Trial], bool]
@@ -72,9 +74,9 @@ def command(
         except ValueError as error:
             raise CommandError(str(error)) from None
         install_hooks(must_stop_calls=True)
-        recorded, judged = tapes.describe_agent(node), judge is not None
+        recorded, judged = view.describe_agent(node), judge is not None
         plan = "from the tape" if offline else "live, with the tools answered from the tape"
-        terminal.say(f"Recorded: {tapes.figures(recorded)}.")
+        terminal.say(f"Recorded: {view.figures(recorded)}.")
         terminal.say(f"Running {node.label} {'once' if times == 1 else f'{times} times'}. The model is {plan}.")
 
         def work() -> Any:
@@ -92,19 +94,19 @@ def command(
                 )
                 trials.append(_run_trial(Trial(player), lambda: finished(work(), loop), judge))
                 tool_names |= player.tool_names
-                tapes.print_trial(terminal, trials[-1], f"{number:>{len(str(times))}}/{times}", judged)
+                view.print_trial(terminal, trials[-1], f"{number:>{len(str(times))}}/{times}", judged)
     flush()
     for warning in player.unknown_names(tool_names):
         print(f"warning: {escaped(warning)}", file=sys.stderr)
-    summary = tapes.summarize(trials, recorded)
+    summary = TrialSummary(trials)
     if as_json:
-        terminal.json(summary)
+        terminal.json(summary.as_json() | {"recorded": recorded})
     else:
-        tapes.print_summary(
-            terminal, summary, judged, "" if str(directory) == DEFAULT_FOLDER else f" --from {directory}"
+        view.print_summary(
+            terminal, summary, recorded, judged, "" if str(directory) == DEFAULT_FOLDER else f" --from {directory}"
         )
-    if least is not None and summary["pass_rate"] < least:
-        raise CommandError(f"{summary['passed']} of {times} passed, which is under --min-pass {min_pass}")
+    if least is not None and summary.pass_rate < least:
+        raise CommandError(f"{summary.passed} of {times} passed, which is under --min-pass {min_pass}")
     if least is None and (any(trial.missed for trial in trials) or all(trial.error for trial in trials)):
         raise CommandError("the agent did not run to its end")
 
@@ -131,9 +133,9 @@ def _describe(terminal: Terminal, recording: Tape, agent: str | None, as_json: b
     if agent is not None:
         terminal.json(untagged(_pick(recording, agent).entry.brief))
     elif as_json:
-        terminal.json([tapes.describe_agent(node) for node in recording.agents])
+        terminal.json([view.describe_agent(node) for node in recording.agents])
     else:
-        tapes.print_agents(terminal, recording)
+        view.print_agents(terminal, recording)
 
 
 def _pick(recording: Tape, name: str | None) -> RecordedAgent:

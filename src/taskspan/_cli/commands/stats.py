@@ -11,6 +11,7 @@ from taskspan._cli.filter_options import FilterOptions, nothing_found, with_filt
 from taskspan._reading.analysis.statistics import group_key, measure
 from taskspan._reading.query.search import find_tasks
 from taskspan._views import units
+from taskspan._views.as_json import describe_statistics
 from taskspan._views.terminal import figures as view
 from taskspan._views.terminal.console import Terminal, TerminalReport
 
@@ -46,17 +47,18 @@ def command(
             from taskspan._views.html.report import write_report
 
             with writing(html):
-                figures = write_report(html, tasks, by, source=source, report=report, selection=str(wanted))
+                statistics = write_report(html, tasks, by, source=source, report=report, selection=str(wanted))
         else:
-            figures = measure(tasks, by)
+            statistics = measure(tasks, by)
     out = Terminal()
     if as_json:
+        figures = describe_statistics(statistics)
         figures |= {"complete": not report.warnings, "warnings": report.warnings, "notes": report.notes}
         out.json(({"html": str(html)} if html else {}) | figures)
     elif html:
-        out.say(f"Wrote {html}, a report of {units.counted(figures['tasks'], 'task')}")
-    elif figures["tasks"]:
-        view.print_figures(out, figures, is_partial=bool(report.warnings))
+        out.say(f"Wrote {html}, a report of {units.counted(statistics.overall.tasks, 'task')}")
+    elif statistics.overall.tasks:
+        view.print_figures(out, statistics, is_partial=bool(report.warnings))
     else:
         out.say(nothing_found(wanted))
-        view.print_cautions(out, figures)
+        view.print_cautions(out, statistics)
