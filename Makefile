@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+PYTEST = $(BIN)/pytest -n auto --dist worksteal
 TOOLS ?= $(CURDIR)/.tools/bin
 # These programs are for trying things out, so a short build comes first: no optimization or debug data, less garbage
 # collection in the compiler, and none of Prometheus's service discovery. With the same flags, they share packages.
@@ -10,13 +11,19 @@ GO_BUILD = GOGC=400 CGO_ENABLED=0 go build -buildvcs=false -tags remove_all_sd $
 # Many tests start a Python process, and each would compile taskspan again. Container images often set this.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench bench-stack generate stack programs
+.PHONY: demo test test-slow test-all lint bench bench-stack generate stack programs
 
 demo: $(VENV)/.base
 	$(BIN)/taskspan demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/.test
+	$(PYTEST) -m slow
+
+test-all: $(VENV)/.test
+	$(PYTEST)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

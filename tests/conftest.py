@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import sys
@@ -6,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from opentelemetry.sdk.trace import Span
-from support import registry
+from support import ROOT, registry
 from support.cli import InProcessCli
 from support.jaeger import running_jaeger
 from support.model_server import model_server
@@ -16,7 +17,20 @@ from support.telemetry import Telemetry
 
 import taskspan
 from taskspan._base import guard
+from taskspan._base.time_limits import time_limits as limits
 from taskspan._tracing import hooks
+
+SLOW_FOLDERS = [ROOT / "tests/stack"]
+SLOW_FIXTURES = {"browser", "empty_jaeger", "jaeger", "user_shell"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the tests that are slow by their folder or by a fixture, before `-m` selects among them."""
+    for item in items:
+        is_in_slow_folder = any(folder in item.path.parents for folder in SLOW_FOLDERS)
+        if is_in_slow_folder or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")
@@ -69,7 +83,13 @@ def otel():
 
 @pytest.fixture(scope="session")
 def jaeger():
-    """A real Jaeger 2 that tests share: give yours its own service name, or use `running_jaeger` for an empty one."""
+    """A real Jaeger 2 that tests share: give yours its own service name, or use `empty_jaeger`."""
+    with running_jaeger() as server:
+        yield server
+
+
+@pytest.fixture
+def empty_jaeger():
     with running_jaeger() as server:
         yield server
 
@@ -148,6 +168,15 @@ def trace(folder):
 
 
 @pytest.fixture
+def time_limits():
+    """taskspan's time limits. What a test sets on them is undone after it."""
+    before = dataclasses.asdict(limits)
+    yield limits
+    for name, seconds in before.items():
+        setattr(limits, name, seconds)
+
+
+@pytest.fixture
 def receiver(monkeypatch):
     receiver = Receiver()
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url)
@@ -163,10 +192,10 @@ def either(request, receiver, monkeypatch):
 
 
 @pytest.fixture
-def start(monkeypatch):
+def start(time_limits):
     """Starts a `Service`. Its shutdown waits for no endpoint, so that a restart during an outage is quick."""
     started = []
-    monkeypatch.setattr("taskspan._export.lifecycle.EXIT_SECONDS", 0.3)
+    time_limits.exit = 0.3
     yield lambda *args, **options: started.append(Service(*args, **options)) or started[-1]
     for service in started:
         service.stop()

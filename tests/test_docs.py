@@ -8,11 +8,10 @@ A `py` block needs another package or some set-up, so the tests of its subject r
 """
 
 import re
-import subprocess
 import sys
 
 import pytest
-from support import ROOT, example
+from support import ROOT, example, processes
 from support.receiver import Receiver
 
 pytestmark = pytest.mark.any_version
@@ -24,8 +23,8 @@ BAR_AND_TIME = re.compile(r"[█▌▐]+ +[\d.]+m?s *")
 
 
 def run(command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert done.returncode == 0 and "taskspan lost" not in done.stderr, f"{command}\n{done.stdout}{done.stderr}"
+    done = processes.run(*command, **options)
+    assert "taskspan lost" not in done.stderr, f"{command}\n{done.stdout}{done.stderr}"
     return done.stdout
 
 

@@ -3,13 +3,12 @@
 import ast
 import graphlib
 import re
-import subprocess
 import sys
 import tomllib
 from importlib import metadata
 
 import pytest
-from support import ROOT
+from support import ROOT, processes
 
 pytestmark = pytest.mark.any_version
 
@@ -56,4 +55,4 @@ def test_every_imported_package_is_declared():
 def test_the_masking_rules_are_loaded_at_the_start_and_only_if_needed(content, is_loaded):
     script = f"import sys, taskspan; taskspan.instrument(content={content!r}); print('phonenumbers' in sys.modules)"
 
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == str(is_loaded)
+    assert processes.run(sys.executable, "-c", script).stdout.strip() == str(is_loaded)

@@ -1,19 +1,16 @@
 """Installs into an empty venv outside the checkout. These need a package index, so they run only where CI's data is."""
 
 import os
-import subprocess
 import sys
 
 import pytest
-from support import ROOT, require
+from support import ROOT, processes, require
 
-pytestmark = [pytest.mark.any_version, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.any_version, pytest.mark.slow, pytest.mark.timeout(900)]
 
 
 def output(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return processes.run(*command, **options).stdout
 
 
 @pytest.fixture

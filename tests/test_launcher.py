@@ -16,6 +16,8 @@ from support.servers import serving, wait_until
 
 import taskspan
 
+pytestmark = pytest.mark.slow
+
 TREE = EXAMPLE_TREE + Counter({("GET", "execute_tool find_order"): 4, ("SELECT", "execute_tool find_order"): 1})
 CONFIGURE_ENDPOINT = "taskspan.configure(endpoint=os.environ['OTEL_EXPORTER_OTLP_ENDPOINT'])"
 NOT_LOADED = {"OTEL_PYTHON_DISABLED_INSTRUMENTATIONS": "taskspan"}

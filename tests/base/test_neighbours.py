@@ -7,7 +7,6 @@ import importlib
 import importlib.util
 import inspect
 import json
-import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +17,7 @@ import wrapt
 from anthropic import Stream, beta_async_tool, beta_tool
 from opentelemetry.instrumentation.threading import ThreadingInstrumentor
 from opentelemetry.instrumentation.utils import unwrap
-from support import agent_sdk, require
+from support import agent_sdk, processes, require
 from support.api import Api, ask, http, message, request, tool_use
 from support.telemetry import Telemetry
 
@@ -355,12 +354,13 @@ print(json.dumps({"events": events, "spans": spans, "chats": len(otel.chats), "t
 
 @pytest.mark.any_version
 @pytest.mark.parametrize("first", ["taskspan", "sentry"])
+@pytest.mark.slow
 def test_both_get_their_spans_beside_sentry(tmp_path, first):
     """In a process of its own, since sentry-sdk cannot be undone."""
     require(importlib.util.find_spec("sentry_sdk"), "the sentry-sdk package")
-    command = [sys.executable, "-c", BESIDE_SENTRY, first, tmp_path / "a.tape.jsonl"]
-    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    done = processes.run(
+        sys.executable, "-c", BESIDE_SENTRY, first, tmp_path / "a.tape.jsonl", cwd=Path(__file__).parents[1]
+    )
     seen = json.loads(done.stdout)
     assert seen["events"] == [["pool", "7"], ["thread", "7"]]
     assert len([name for name in seen["spans"] if name.startswith("chat")]) == 3

@@ -64,7 +64,7 @@ def day():
     return SimpleNamespace(runs=runs, spans=agents.spans(), scores=feedback.spans(), ended=tasks_ended.isoformat())
 
 
-@pytest.fixture(scope="module", params=["files", "jaeger"])
+@pytest.fixture(scope="module", params=["files", pytest.param("jaeger", marks=pytest.mark.slow)])
 def source(request, day, tmp_path_factory):
     if request.param == "files":
         folder = tmp_path_factory.mktemp("day")

@@ -1,11 +1,9 @@
 import json
 import re
 import signal
-import subprocess
-import sys
 
 import pytest
-from support import ROOT, recall
+from support import ROOT, processes, recall
 
 from taskspan import Masker, mask
 
@@ -117,7 +115,7 @@ def test_a_wrong_option_raises(options):
 def test_pseudonyms_agree_across_processes_only_with_a_shared_key(monkeypatch):
     def elsewhere():
         script = "import taskspan; print(taskspan.mask('ana@example.com'), end='')"
-        return subprocess.check_output([sys.executable, "-c", script], text=True)
+        return processes.python(script).stdout
 
     assert elsewhere() != mask("ana@example.com") != mask("luis@example.com")
     monkeypatch.setenv("TASKSPAN_MASK_KEY", "fleet")

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from support.cli import ForkedCli
-from support.jaeger import running_jaeger
+from support.runs import spans_in
 from support.servers import wait_until
 
 
@@ -19,6 +19,16 @@ def test_it_needs_no_key_and_prints_the_tree_of_what_it_wrote(cli, tmp_path, mon
     assert len(re.findall(r"claude.*[█▌▐].*\d→\d+ \$0\.\d+ (?:end_turn|tool_use)", printed)) == run["turns"] == 8
     assert run["tool_errors"] == 1 and run["cache_read_tokens"] > 0
     assert "buyer@example.com" not in next((tmp_path / "traces").iterdir()).read_text()
+
+
+def test_its_whole_trace_arrives_over_otlp(cli, either, workdir):
+    with either.up():
+        cli.forked("demo", "--endpoint", either.url)
+    (trace_file,) = workdir.glob("traces/*.jsonl")
+
+    assert len(either.spans) == 16
+    assert {span.span_id.hex() for span in either.spans} == {span["spanId"] for span in spans_in(trace_file)}
+    assert {span.trace_id.hex() for span in either.spans} == {trace_file.stem}
 
 
 def test_live_without_a_key_says_so(cli, tmp_path):
@@ -82,16 +92,15 @@ def test_a_day_is_the_same_each_time(cli, day, tmp_path):
 
 
 @pytest.mark.any_version
-def test_a_day_sent_to_jaeger_gives_the_report_that_its_files_give(cli, tmp_path):
+def test_a_day_sent_to_jaeger_gives_the_report_that_its_files_give(cli, empty_jaeger, tmp_path):
     def figures(source, *flags):
         found = cli.forked.json("stats", "--since", "25h", "--from", source, *flags, cwd=tmp_path)
         return [found[name] for name in ("tasks", "totals", "symptoms", "scores")]
 
-    with running_jaeger() as jaeger:
-        cli.forked("demo", "--tasks", 12, "--endpoint", jaeger.otlp_endpoint, cwd=tmp_path)
-        wait_until(lambda: len(jaeger.search("taskspan-demo", {})) == 12, "the traces")
+    cli.forked("demo", "--tasks", 12, "--endpoint", empty_jaeger.otlp_endpoint, cwd=tmp_path)
+    wait_until(lambda: len(empty_jaeger.search("taskspan-demo", {})) == 12, "the traces")
 
-        assert figures(jaeger.url, "--html", "report.html") == figures("traces")
+    assert figures(empty_jaeger.url, "--html", "report.html") == figures("traces")
     assert "I have refunded order" in (tmp_path / "report.html").read_text()
 
 

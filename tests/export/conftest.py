@@ -69,9 +69,9 @@ def process(api):
 
 
 @pytest.fixture
-def patient(monkeypatch):
+def patient(time_limits):
     """On a busy machine a task's end may not get a lock in time. With this, its spans are always on disk."""
-    monkeypatch.setattr("taskspan._export.processor.LOCK_SECONDS", 30)
+    time_limits.lock = 30
 
 
 @pytest.fixture

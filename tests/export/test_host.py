@@ -63,7 +63,9 @@ def test_under_a_frozen_clock_flush_returns_and_nothing_expires(start, receiver,
 
 @pytest.mark.parametrize("limit", [TimeoutError, type("SoftTimeLimitExceeded", (Exception,), {})])
 @pytest.mark.parametrize("place", ["encoding", "attribute", "spool", "file"])
-def test_a_time_limit_that_strikes_in_an_export_reaches_the_application(start, receiver, monkeypatch, place, limit):
+def test_a_time_limit_that_strikes_in_an_export_reaches_the_application(
+    start, receiver, monkeypatch, time_limits, place, limit
+):
     owner, name = {
         "encoding": (encoding, "encode_spans"),
         "attribute": (encoder, "_encode_key_value"),
@@ -82,8 +84,8 @@ def test_a_time_limit_that_strikes_in_an_export_reaches_the_application(start, r
         return original(*args, **options)
 
     monkeypatch.setattr(owner, name, interrupted)
-    monkeypatch.setattr("taskspan._export.processor._TICK_SECONDS", 60)
-    monkeypatch.setattr("taskspan._export.processor.LOCK_SECONDS", 30)
+    time_limits.longest_tick = 60
+    time_limits.lock = 30
     before = signal.signal(signal.SIGUSR1, handler)
     with receiver.up():
         service = start(taskspan.JSONLExporter() if place == "file" else None)

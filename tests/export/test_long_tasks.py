@@ -23,8 +23,8 @@ pytestmark = pytest.mark.any_version
 
 SET_UP = """
 from pathlib import Path
-from taskspan._export import processor, provisional
-provisional.AFTER_SECONDS = processor._TICK_SECONDS = processor._SHORTEST_TICK_SECONDS = 0.05
+from taskspan._base.time_limits import time_limits
+time_limits.first_copy = time_limits.longest_tick = time_limits.shortest_tick = 0.05
 taskspan.configure("svc", directory="traces", content="masked")
 
 import importlib
@@ -291,7 +291,7 @@ def test_jaeger_shows_a_killed_task_with_its_root(stuck, cli, jaeger, monkeypatc
     assert (task["status"], task["running"], task["tool_calls"]) == ("unfinished", False, 2)
 
 
-@pytest.mark.parametrize("source", ["files", "jaeger"])
+@pytest.mark.parametrize("source", ["files", pytest.param("jaeger", marks=pytest.mark.slow)])
 def test_a_task_resumed_twice_in_other_processes(process, cli, source, request, monkeypatch):
     jaeger = request.getfixturevalue("jaeger") if source == "jaeger" else None
     if jaeger:

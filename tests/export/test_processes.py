@@ -5,7 +5,7 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportM
 
 TASK = ["chat claude-sonnet-4-6", "invoke_agent a"]
 # On a busy machine a task's end may not get a lock in time, and a kill just then would lose it.
-PATIENT = "taskspan.configure('svc'); sys.modules['taskspan._export.processor'].LOCK_SECONDS = 30"
+PATIENT = "from taskspan._base.time_limits import time_limits; time_limits.lock = 30; taskspan.configure('svc')"
 
 
 def numbered(count, prefix="s"):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support.servers import fetch, free_addresses, wait_until
 
-pytestmark = pytest.mark.any_version
+pytestmark = [pytest.mark.any_version, pytest.mark.slow]
 
 REQUESTS = 8
 SERVICE = """

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import require
+from support import processes, require
 
-pytestmark = pytest.mark.any_version
+pytestmark = [pytest.mark.any_version, pytest.mark.slow]
 
 TOO_OLD = ["pytest==6.2.5 pluggy==0.13.1", "pytest==7.4.4 pluggy==1.0.0", "pytest==8.1.2"]
 NEW_ENOUGH = ["pytest==8.2.0", "installed"]
@@ -39,9 +39,7 @@ def run(site, pins):
         # The other installed plugins need a new pytest.
         environment = {**os.environ, "PYTHONPATH": site(pins), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         command = [sys.executable, "-m", "pytest", "-q", "--assert=plain", *(f"-p{name}" for name in plugins), *args]
-        done = subprocess.run(command, capture_output=True, text=True, env=environment)
-        assert done.returncode == status, done.stdout + done.stderr
-        return done.stdout
+        return processes.run(*command, status=status, env=environment).stdout
 
     return run
 

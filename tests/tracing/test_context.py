@@ -3,12 +3,11 @@
 import asyncio
 import json
 import logging
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from opentelemetry import trace
+from support import processes
 from support.api import Api, ask
 from support.telemetry import Telemetry
 
@@ -19,7 +18,7 @@ import json, sys, taskspan
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry import trace
 taskspan.instrument(tracer_provider=TracerProvider())
-with taskspan.agent("worker", parent=json.loads(sys.argv[1])):
+with taskspan.agent("worker", parent=json.loads(sys.stdin.read())):
     print(trace.get_current_span().to_json())
 """
 
@@ -59,7 +58,7 @@ def test_carrying_can_be_turned_off(otel):
 def test_a_carrier_continues_the_task_in_another_process(otel):
     with taskspan.agent("boss", task_id="ticket ñ/7", conversation_id="c", sensitive=["Ana"]) as run:
         carrier = json.dumps(taskspan.carrier())
-    span = json.loads(subprocess.check_output([sys.executable, "-c", WORKER, carrier]))
+    span = json.loads(processes.python(WORKER, input=carrier).stdout)
 
     assert span["context"]["trace_id"] == f"0x{run.trace_id}"
     assert span["parent_id"] == f"0x{otel.agents[0].context.span_id:016x}"

@@ -3,11 +3,11 @@
 import concurrent.futures
 import dataclasses
 import functools
-import subprocess
 import sys
 from typing import TYPE_CHECKING
 
 import pytest
+from support import processes
 from support.telemetry import Telemetry, content
 
 import taskspan
@@ -101,4 +101,4 @@ with taskspan.agent("clerk", task_id="first"), ThreadPoolExecutor(1) as pool:
     assert pool.submit(task_id).result() == "first"
     assert contextvars.Context().run(pool.submit, task_id).result() == "own"
 """
-    subprocess.run([sys.executable, "-X", "thread_inherit_context=1", "-c", script], check=True)
+    processes.run(sys.executable, "-X", "thread_inherit_context=1", "-c", script)

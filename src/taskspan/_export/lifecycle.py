@@ -21,9 +21,7 @@ from opentelemetry import context
 
 from taskspan._base import clock
 from taskspan._base.guard import guarded
-
-EXIT_SECONDS = 1.5
-"""The wait of all exporters together at exit. The rest of the promised 2 s is left for the interpreter."""
+from taskspan._base.time_limits import time_limits
 
 task_deadline: ContextVar[float | None] = ContextVar("taskspan_task_deadline", default=None)
 """Set while a thread of the application writes a task that has ended: when it must stop waiting for locks."""
@@ -153,9 +151,9 @@ def shutdown_deadline() -> float:
     """Until when a shutdown may wait. The shutdowns of one exit share one deadline."""
     global _exit_deadline
     # A deadline that is long past belongs to an exit that the process has survived.
-    if clock.monotonic() < _exit_deadline + EXIT_SECONDS:
+    if clock.monotonic() < _exit_deadline + time_limits.exit:
         return _exit_deadline
-    deadline = clock.monotonic() + EXIT_SECONDS
+    deadline = clock.monotonic() + time_limits.exit
     if threading.current_thread() is threading.main_thread() and not threading.main_thread().is_alive():
         _exit_deadline = deadline
     return deadline

@@ -12,16 +12,14 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from taskspan import semconv
 from taskspan._base import clock
 from taskspan._base.guard import guarded, is_interruption
+from taskspan._base.time_limits import time_limits
 from taskspan._export import drops, foreign_content, lifecycle
 from taskspan._export.drops import DropReason, Drops
 from taskspan._export.provisional import Copier
-from taskspan._files.folder import LOCK_SECONDS
 
 _WAKE_AT = 128
 _BATCH = 512
 _MAX_WAITING = 100_000
-_TICK_SECONDS = 1.0
-_SHORTEST_TICK_SECONDS = 0.2
 _LOGGERS_OF_CAUGHT_ERRORS = ("opentelemetry.sdk.trace", "opentelemetry.exporter.otlp.proto.common._internal")
 
 _Key = tuple[int, int]
@@ -151,7 +149,7 @@ class TaskSpanProcessor(SpanProcessor):
 
     def _write_trace(self, trace_id: int) -> None:
         """This runs in the application's thread, so it leaves other traces and slow masking to the background."""
-        deadline = clock.monotonic() + LOCK_SECONDS
+        deadline = clock.monotonic() + time_limits.lock
         own = {key: span for key, span in self._waiting.copy().items() if key[0] == trace_id}
         token = lifecycle.task_deadline.set(deadline)
         try:
@@ -199,8 +197,9 @@ class TaskSpanProcessor(SpanProcessor):
         if isinstance(self._exporter, LocalExporter):
             self._exporter._idle()
             if self._copier:
-                return max(_SHORTEST_TICK_SECONDS, min(_TICK_SECONDS, self._copy_open(self._copier, self._exporter)))
-        return _TICK_SECONDS
+                wait = self._copy_open(self._copier, self._exporter)
+                return max(time_limits.shortest_tick, min(time_limits.longest_tick, wait))
+        return time_limits.longest_tick
 
     def _copy_open(self, copier: Copier, exporter: LocalExporter) -> float:
         # Listing the references is one operation, so other threads may start and end spans meanwhile.

@@ -8,11 +8,9 @@ from opentelemetry.sdk.trace import ReadableSpan, Span
 from taskspan import semconv
 from taskspan._base import clock, processes
 from taskspan._base.guard import ignoring_errors
+from taskspan._base.time_limits import time_limits
 from taskspan._export import encoding
 from taskspan._records import open_steps
-
-AFTER_SECONDS = 1.5
-"""The age at which a span is first copied. That leaves half a second of the promised 2 s to write it."""
 
 _LONGEST_INTERVAL_SECONDS = 300
 _SILENT_SECONDS = 3 * _LONGEST_INTERVAL_SECONDS
@@ -32,11 +30,11 @@ class Copier:
 
     def due(self, open_spans: Mapping[int, Span]) -> tuple[list[ReadableSpan], float]:
         """The copies to write now, and the seconds until the next span is old enough."""
-        now, wait, copies = clock.now(), AFTER_SECONDS, []
+        now, wait, copies = clock.now(), time_limits.first_copy, []
         for span in _steps_and_their_parents(open_spans):
             span_id, age = span.context.span_id, now - (span.start_time or 0) / 1e9
-            if age < AFTER_SECONDS:
-                wait = min(wait, AFTER_SECONDS - age)
+            if age < time_limits.first_copy:
+                wait = min(wait, time_limits.first_copy - age)
                 continue
             step, last = open_steps.by_span_id.get(span_id), self._copied.get(span_id)
             revision = step.revision() if step else None

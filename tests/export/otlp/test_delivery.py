@@ -92,8 +92,8 @@ def test_a_span_that_always_gets_a_500_is_dropped_once_others_get_through(start,
     assert (either.names, dropped()) == (names, {"rejected": 1})
 
 
-def test_a_span_that_always_gets_a_503_is_kept_and_holds_back_no_other(start, either, dropped, monkeypatch):
-    monkeypatch.setattr("taskspan._export.otlp.sender._MAX_PAUSE", 0.001)
+def test_a_span_that_always_gets_a_503_is_kept_and_holds_back_no_other(start, either, dropped, time_limits):
+    time_limits.longest_retry_pause = 0.001
     either.answer = failing_on("poison", 503)
     with either.up():
         service = start()
@@ -107,8 +107,8 @@ def test_a_span_that_always_gets_a_503_is_kept_and_holds_back_no_other(start, ei
     assert (sorted(either.names), dropped()) == (sorted(names + poison), {})
 
 
-def test_an_outage_that_answers_500_loses_nothing(start, receiver, dropped, monkeypatch):
-    monkeypatch.setattr("taskspan._export.otlp.sender._MAX_PAUSE", 0.001)
+def test_an_outage_that_answers_500_loses_nothing(start, receiver, dropped, time_limits):
+    time_limits.longest_retry_pause = 0.001
     with receiver.up():
         service = start()
         names = service.tasks(1, "before")
@@ -122,8 +122,8 @@ def test_an_outage_that_answers_500_loses_nothing(start, receiver, dropped, monk
     assert (receiver.names, dropped()) == (names, {})
 
 
-def test_after_an_outage_a_span_that_always_fails_holds_back_no_other(start, receiver, dropped, monkeypatch):
-    monkeypatch.setattr("taskspan._export.otlp.sender._MAX_PAUSE", 0.001)
+def test_after_an_outage_a_span_that_always_fails_holds_back_no_other(start, receiver, dropped, time_limits):
+    time_limits.longest_retry_pause = 0.001
     receiver.answer = lambda spans: 500
     with receiver.up():
         service = start()
@@ -194,8 +194,8 @@ def test_headers_and_compression_are_honoured_and_no_credential_is_written(start
 
 
 @pytest.mark.parametrize("status", [401, 400])
-def test_a_fault_of_the_set_up_loses_nothing(start, either, dropped, caplog, monkeypatch, status):
-    monkeypatch.setattr("taskspan._export.otlp.sender._MAX_PAUSE", 0.001)
+def test_a_fault_of_the_set_up_loses_nothing(start, either, dropped, caplog, time_limits, status):
+    time_limits.longest_retry_pause = 0.001
     with either.up():
         service = start()
         names = service.tasks(1, "before")

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.any_version
 TIMES = ("start", "duration_s")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("running", [running_jaeger, running_jaeger_1])
 def test_a_real_jaeger_gives_the_same_run_as_the_files(cli, running):
     with running() as jaeger:

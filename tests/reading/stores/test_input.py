@@ -125,8 +125,9 @@ def test_both_of_jaegers_dialects_give_the_same_run(cli):
 
 
 def test_a_cycle_and_deep_nesting(cli, folder):
-    deep = [span(level + 1, level, **AGENT) for level in range(10_000)]
-    write(folder / "deep.jsonl", otlp(*deep, chat(10_001, 10_000)))
+    levels = 1_500  # This is past Python's recursion limit.
+    deep = [span(level + 1, level, **AGENT) for level in range(levels)]
+    write(folder / "deep.jsonl", otlp(*deep, chat(levels + 1, levels)))
     write(folder / "cycle.jsonl", otlp(span(1, 2, trace="cd" * 16, **AGENT), chat(2, 1, trace="cd" * 16)))
 
     for name in ("abab", "cdcd"):

@@ -3,12 +3,11 @@
 import json
 import os
 import stat
-import subprocess
-import sys
 import time
 
 import anthropic
 import pytest
+from support import processes
 from support.api import HELLO, Api, ask, error, message, turn
 from support.telemetry import Telemetry
 
@@ -71,9 +70,9 @@ def test_its_size_is_linear_in_the_conversation(tape, window):
 
 
 def test_a_crash_leaves_it_usable(tape, caplog):
-    script = "import os, sys, taskspan\nwith taskspan.record(sys.argv[1]), taskspan.agent('a'):\n"
+    script = f"import os, taskspan\nwith taskspan.record({str(tape)!r}), taskspan.agent('a'):\n"
     script += "    taskspan.tool(name='add')(lambda a, b: 'recorded')(1, 2)\n    os.kill(os.getpid(), 9)"
-    assert subprocess.run([sys.executable, "-c", script, tape]).returncode == -9
+    processes.python(script, status=-9)
     tape.write_bytes(tape.read_bytes() + b'{"type":"tool","id":9,"na')
 
     with replay(tape), taskspan.agent("a"):

@@ -4,12 +4,11 @@ import asyncio
 import functools
 import importlib.util
 import json
-import subprocess
 import sys
 from types import SimpleNamespace
 
 import pytest
-from support import data_path, require, run_example
+from support import data_path, processes, require, run_example
 from support.agent_sdk import (
     HAIKU,
     SONNET,
@@ -527,7 +526,7 @@ assert not [each for each in sys.meta_path if each not in finders and "taskspan"
 taskspan.uninstrument()
 assert not hasattr(sdk.ClaudeSDKClient.query, "__wrapped__")
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    processes.python(script)
 
 
 def test_nothing_waits_for_a_package_that_is_absent(monkeypatch):

@@ -2,12 +2,10 @@
 
 import contextvars
 import os
-import subprocess
-import sys
 
 import pytest
 from opentelemetry.context import Context
-from support import ROOT
+from support import processes
 from support.api import Api, ask
 
 import taskspan
@@ -79,7 +77,7 @@ with taskspan.agent("support", task_id="ticket-1"):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="It needs fork.")
 def test_a_forked_child_ends_only_its_own_steps():
-    done = subprocess.run([sys.executable, "-c", FORKS], cwd=ROOT / "tests", capture_output=True, text=True, check=True)
+    done = processes.python(FORKS)
 
     child, parent = done.stdout.splitlines()
     assert child == "[('invoke_agent job', 'ticket-2')]"

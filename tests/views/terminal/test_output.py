@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from rich.cells import cell_len
+from support import processes
 from support.api import Api, ask, message
 from support.cli import PROGRAM
 from support.runs import chat, otlp, support, write
@@ -69,7 +70,7 @@ def test_reading_loads_neither_sdk(trace, command):
     # typer ends a command with SystemExit.
     script += "finally: assert not {'anthropic', 'opentelemetry.sdk', 'taskspan._tracing'} & set(sys.modules)"
 
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+    processes.run(sys.executable, "-c", script)
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])

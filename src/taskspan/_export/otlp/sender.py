@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from taskspan._base import clock
 from taskspan._base.guard import warn_once
+from taskspan._base.time_limits import time_limits
 from taskspan._export import encoding
 from taskspan._export.lifecycle import Worker
 from taskspan._export.otlp import queues
@@ -20,7 +21,6 @@ from taskspan._export.otlp.queues import Batch, Queue
 
 POLL_SECONDS = 1.0
 
-_MAX_PAUSE = 5.0
 _MAX_PAUSE_IN_FLUSH = 0.25
 _MAX_RETRY_AFTER = 300.0
 _MAX_SUSPECTS = 100
@@ -171,7 +171,8 @@ class Sender:
             self._remove(queue, batches, spans, result)
         self.failure, self.failures = (None, 0) if is_final else (result, self.failures + 1)
         self._failed_at = clock.monotonic()
-        self._pause = min(0.05 * 2.0 ** min(self.failures, 10), _MAX_PAUSE) * _jitter.uniform(0.7, 1)
+        pause = min(0.05 * 2.0 ** min(self.failures, 10), time_limits.longest_retry_pause)
+        self._pause = pause * _jitter.uniform(0.7, 1)
 
     def _remove(self, queue: Queue, batches: list[Batch], rejected: int, result: Result) -> None:
         if rejected:
