@@ -106,7 +106,9 @@ def recording(name):
         ("two-prompts", 2, 0, 0, (6, 21_247, 2_356, 14), 0.0207381),
     ],
 )
-async def test_a_recording_gives_its_totals(otel, agrees, cli, connect, name, calls, tools, subagents, tokens, usd):
+async def test_a_recording_gives_its_totals(
+    otel, agrees, cli, traces, connect, name, calls, tools, subagents, tokens, usd
+):
     turns = recording(name)
     with taskspan.agent("coder") as run:
         async with connect(FakeCli(*turns)) as client:
@@ -119,10 +121,10 @@ async def test_a_recording_gives_its_totals(otel, agrees, cli, connect, name, ca
     assert spent(run) == (uncached + read + written, output, round(usd * 1e6), True)
     assert totals.cost_usd == pytest.approx(usd, abs=1e-11)
     agrees(run)
-    assert f"${usd:.4f}, " in cli("show", run.task_id).replace(" ·", ",")
+    assert f"${usd:.4f}, " in cli("show", run.task_id, "--from", traces).out.replace(" ·", ",")
 
 
-async def test_a_placeholder_is_never_a_token_count(otel, cli, ask):
+async def test_a_placeholder_is_never_a_token_count(otel, cli, traces, ask):
     otel.instrument(content="masked")
     await ask(*recording("subagent-other-model")[0], prompt="Count the files for ann@example.com")
 
@@ -138,7 +140,7 @@ async def test_a_placeholder_is_never_a_token_count(otel, cli, ask):
     assert "21" in explore.attributes["taskspan.agent.result"]
     assert "Count the files" in root.attributes["taskspan.agent.brief"]
     assert "ann@example.com" not in str([dict(span.attributes) for span in otel.spans()])
-    shown = cli("show", root.attributes["taskspan.task.id"])
+    shown = cli("show", root.attributes["taskspan.task.id"], "--from", traces).out
     assert "24k→?" in shown and "16k→4+" in shown and "668 out are on no model call" in " ".join(shown.split())
 
 
@@ -300,7 +302,7 @@ async def test_clear_starts_the_total_again(otel, connect):
 @pytest.mark.parametrize(
     ("version", "earlier", "is_exact"), [("2.1.277", (9000, 900), False), ("2.1.276", (0, 0), True)]
 )
-async def test_a_resumed_session_is_not_billed_its_past(otel, cli, connect, version, earlier, is_exact):
+async def test_a_resumed_session_is_not_billed_its_past(otel, cli, traces, connect, version, earlier, is_exact):
     def turn(number):
         total = {SONNET: (earlier[0] + 200 * number, earlier[1] + 20 * number)}
         return [init(version), assistant("a"), assistant("b"), result((200, 20), total)]
@@ -309,7 +311,7 @@ async def test_a_resumed_session_is_not_billed_its_past(otel, cli, connect, vers
         first, second = await task(client, "coder"), await task(client, "coder")
 
     assert (spent(first), spent(second)) == ((200, 20, 900, is_exact), (200, 20, 900, True))
-    assert ("The cost is a lower bound" in cli("show", first.task_id)) is not is_exact
+    assert ("The cost is a lower bound" in cli("show", first.task_id, "--from", traces).out) is not is_exact
 
 
 async def test_an_interrupt_is_no_failure_and_leaves_a_lower_bound(otel, connect):
