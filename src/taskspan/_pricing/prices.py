@@ -13,6 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from taskspan._base.environment import variable
 from taskspan._messages.usage import Tokens, Usage
 from taskspan._pricing import catalogue
 from taskspan._pricing.catalogue import Rates, Tariff
@@ -153,6 +154,11 @@ def _charge(tariff: Tariff, tokens: Tokens) -> float | None:
 
 
 PriceSource = Mapping[str, Mapping[str, float]] | str | os.PathLike[str]
+
+
+def price_file() -> str | None:
+    """The path that `TASKSPAN_PRICES` names, if it is set."""
+    return variable("TASKSPAN_PRICES") or None
 
 
 def read_prices(source: PriceSource | None) -> Prices:

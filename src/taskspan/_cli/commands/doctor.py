@@ -26,7 +26,7 @@ from taskspan._export.otlp.config import Endpoint
 from taskspan._export.otlp.http_transport import ADVICE, Outcome
 from taskspan._export.otlp.sender import connect
 from taskspan._export.otlp.sqlite import DISK_ERRORS, cause, is_damage
-from taskspan._pricing.prices import read_prices
+from taskspan._pricing.prices import price_file, read_prices
 from taskspan._setup import describe
 from taskspan._sources.anthropic import clients, other_tracers, patch_table
 from taskspan._views import units
@@ -149,7 +149,7 @@ def _sdk() -> Iterator[Check]:
 
 def _prices() -> Iterator[Check]:
     try:
-        prices = read_prices(variable("TASKSPAN_PRICES") or None)
+        prices = read_prices(price_file())
     except ValueError:
         # The check of the settings reports it.
         return

@@ -1,7 +1,6 @@
 """What a model call used and cost: as its span says, or priced now if another library wrote it."""
 
 import math
-import os
 from collections.abc import Mapping
 from functools import lru_cache
 from sys import intern
@@ -115,10 +114,11 @@ def price(spend: Spend, started: int) -> None:
     if (bill := spend.bill) is None:
         return
     from taskspan._messages.usage import Tokens, Usage
+    from taskspan._pricing.prices import price_file
 
     tokens = Tokens(spend.input, spend.output, spend.cache_read, spend.cache_write, bill.cache_write_1h)
     usage = Usage(((None, tokens),), tokens, tokens, batch=bill.batch)
-    prices = _prices(os.environ.get("TASKSPAN_PRICES") or None)
+    prices = _prices(price_file())
     spend.usd = prices.cost(
         usage, model=bill.model, requested=bill.requested, provider=bill.provider, at=started / 1e9
     ).usd
