@@ -10,10 +10,11 @@ from taskspan import _setup
 from taskspan._base.guard import log
 from taskspan._evals.capture import Capture, Captured
 from taskspan._replay.observer import Observer
+from taskspan._replay.options import ReplayOptions
 from taskspan._replay.player import Player
 from taskspan._replay.recorder import new_tape
 from taskspan._replay.session import observing
-from taskspan._replay.stubs import Stubs, checked_stubs
+from taskspan._replay.stubs import Stubs
 from taskspan._replay.tape.reader import Tape
 
 T = TypeVar("T")
@@ -39,13 +40,9 @@ def replay(
     `live_tools` run for real. `agent` is a name or a label such as `"researcher#2"`, where several recorded ones match.
     `stubs` maps a tool's name to a function, sync or async, that answers the calls of that tool which the tape lacks.
     """
-    if model not in ("live", "recorded"):
-        raise ValueError(f"model must be 'live' or 'recorded', not {model!r}")
-    names = (live_tools,) if isinstance(live_tools, str) else tuple(live_tools)
-    if not all(isinstance(name, str) for name in names):
-        raise TypeError("live_tools must be the names of tools")
-    file, offline, given = Path(path).expanduser(), model == "recorded", checked_stubs(stubs, names)
-    return TapeBlock(lambda: (Player(Tape(file), offline=offline, agent=agent, live_tools=names, stubs=given), None))
+    options = ReplayOptions.checked(model=model, live_tools=live_tools, stubs=stubs)
+    file = Path(path).expanduser()
+    return TapeBlock(lambda: (Player(Tape(file), options, agent=agent), None))
 
 
 def capture() -> "TapeBlock[Captured]":

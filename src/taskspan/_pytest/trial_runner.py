@@ -27,8 +27,9 @@ from taskspan._pytest.fixture import TrialFixture
 from taskspan._pytest.results import IS_ERROR, RESULT, Budget
 from taskspan._records.steps import AgentRecord, ModelRecord, ToolRecord
 from taskspan._records.task import NotRecorded
+from taskspan._replay.options import ReplayOptions
 from taskspan._replay.player import Player
-from taskspan._replay.stubs import Stubs, checked_stubs
+from taskspan._replay.stubs import Stubs
 from taskspan._replay.tape.reader import Tape, TapeError
 from taskspan._views.trials import TrialSummary, interval_text, known_cost_text
 from taskspan._views.units import counted, escaped
@@ -98,9 +99,7 @@ class TrialPlan(NamedTuple):
     times: int
     min_pass: float
     tape: Tape | None
-    offline: bool
-    stubs: Stubs
-    live_tools: tuple[str, ...]
+    replay: ReplayOptions
 
 
 class TrialRunner:
@@ -256,14 +255,12 @@ def _plan(
         raise ValueError(f"times must be a whole number of 1 or more, not {times!r}")
     if not isinstance(min_pass, int | float) or not 0 <= min_pass <= 1:
         raise ValueError(f"min_pass must be a share from 0 to 1, such as 0.8, not {min_pass!r}")
-    if model not in ("live", "recorded"):
-        raise ValueError(f"model must be 'live' or 'recorded', not {model!r}")
-    if tape is None and (stubs or model == "recorded"):
+    replay = ReplayOptions.checked(model=model, live_tools=live_tools, stubs=stubs)
+    if tape is None and (replay.stubs or replay.offline):
         raise ValueError("stubs and a recorded model need a tape; without one, every tool runs for real")
-    names = (live_tools,) if isinstance(live_tools, str) else tuple(live_tools)
     recording = None if tape is None else Tape(_find(item, Path(tape).expanduser()))
     times = options.value(item.config, "--trials-times") or times
-    return TrialPlan(times, min_pass, recording, model == "recorded", checked_stubs(stubs, names), names)
+    return TrialPlan(times, min_pass, recording, replay)
 
 
 def _find(item: pytest.Item, tape: Path) -> Path:
@@ -275,7 +272,7 @@ def _player(plan: TrialPlan, tape: Tape) -> Player:
     """The only task on a tape is the one that the test stands for, whatever the test calls its agent."""
     tops = [node for node in tape.agents if node.parent is None]
     agent = tops[0].label if len(tops) == 1 and not tape.outside.calls else None
-    return Player(tape, offline=plan.offline, agent=agent, live_tools=plan.live_tools, stubs=plan.stubs)
+    return Player(tape, plan.replay, agent=agent)
 
 
 def _fails_a_trial(error: BaseException) -> bool:

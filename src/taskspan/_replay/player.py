@@ -14,8 +14,9 @@ from taskspan._replay import misses
 from taskspan._replay.matching import Match, Matcher
 from taskspan._replay.misses import ReplayMiss
 from taskspan._replay.observer import Observer
+from taskspan._replay.options import ReplayOptions
 from taskspan._replay.signatures import encode_arguments
-from taskspan._replay.stubs import Stubs, stand_in, stubbed, why_unfit
+from taskspan._replay.stubs import stand_in, stubbed, why_unfit
 from taskspan._replay.tape import entries
 from taskspan._replay.tape.keys import compared_request, fits_masked, request_key
 from taskspan._replay.tape.reader import Call, RecordedExchange, Tape, listed, responses_of, tool_key
@@ -26,23 +27,16 @@ from taskspan._tracing.hooks import MESSAGES, Invocation, Overrides, RawRequest
 
 
 class Player(Observer):
-    def __init__(
-        self,
-        tape: Tape,
-        *,
-        offline: bool,
-        agent: str | None,
-        live_tools: Iterable[str],
-        model: str | None = None,
-        stubs: Stubs | None = None,
-    ) -> None:
-        self.tape, self.offline, self.live_tools = tape, offline, frozenset(live_tools)
+    def __init__(self, tape: Tape, options: ReplayOptions, *, agent: str | None, model_name: str | None = None) -> None:
+        self.tape = tape
+        self.offline = options.offline
+        self.live_tools = frozenset(options.live_tools)
         self.missed: list[ReplayMiss] = []
         self.tool_names: set[str] = set()
         """The tools that this run has called, or offered to the model."""
 
-        self._stubs = stubs or {}
-        self._model_name = model
+        self._stubs = options.stubs
+        self._model_name = model_name
         self._picked = [] if agent is None else tape.pick(agent)
         self._matcher = Matcher(tape, self._picked)
         self._everyone = [*tape.agents, tape.outside]

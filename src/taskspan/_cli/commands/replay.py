@@ -17,8 +17,8 @@ from taskspan._cli.options import DEFAULT_FOLDER, Json
 from taskspan._evals.briefs import UNCHANGED, arguments_for
 from taskspan._evals.trials import Trial, TrialOutcome, as_text, finished
 from taskspan._reading.query.text_search import folded
+from taskspan._replay.options import ReplayOptions
 from taskspan._replay.player import Player
-from taskspan._replay.stubs import Stubs, checked_stubs
 from taskspan._replay.tape.reader import RecordedAgent, Tape, TapeError, listed
 from taskspan._replay.tape.values import untagged
 from taskspan._setup import configure, flush, install_hooks
@@ -66,8 +66,7 @@ def command(
     # With --json, whatever the user's code prints must stay out of the document.
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         function, judge = load_function(entry), _judge(expect, check, check_task)
-        live_tools = tuple(live_tool or ())
-        stubs = _stubs(stub or [], live_tools)
+        options = _replay_options(offline, live_tool or [], stub or [])
         _arguments(function, node, changed)
         try:
             configure("taskspan-replay", directory=directory)
@@ -89,9 +88,7 @@ def command(
         # All trials share one loop, since the user's module may hold one async client.
         with asyncio.Runner() as loop:
             for number in range(1, times + 1):
-                player = Player(
-                    recording, offline=offline, agent=node.label, live_tools=live_tools, model=model, stubs=stubs
-                )
+                player = Player(recording, options, agent=node.label, model_name=model)
                 trials.append(_run_trial(Trial(player), lambda: finished(work(), loop), judge))
                 tool_names |= player.tool_names
                 view.print_trial(terminal, trials[-1], f"{number:>{len(str(times))}}/{times}", judged)
@@ -182,15 +179,15 @@ def _arguments(function: Callable[..., Any], node: RecordedAgent, changed: Any) 
         raise CommandError(str(error)) from None
 
 
-def _stubs(given: list[str], live_tools: tuple[str, ...]) -> Stubs:
+def _replay_options(offline: bool, live_tools: list[str], stub_flags: list[str]) -> ReplayOptions:
     stubs = {}
-    for each in given:
+    for each in stub_flags:
         name, _, code = (part.strip() for part in each.partition("="))
         if not name or not code:
             raise CommandError(f"write --stub {each!r} as NAME={CODE}, as in find_order=stubs:find_order")
         stubs[name] = load_function(code)
     try:
-        return checked_stubs(stubs, live_tools)
+        return ReplayOptions.checked(model="recorded" if offline else "live", live_tools=live_tools, stubs=stubs)
     except ValueError as error:
         raise CommandError(str(error)) from None
 
