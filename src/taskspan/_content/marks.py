@@ -14,6 +14,19 @@ As the only part of a message it may also have `messages`: that one message then
 WITHHELD = "[taskspan withheld: masking failed]"
 
 PSEUDONYM = re.compile(r"<([A-Z][A-Z0-9_]*):[0-9a-f]{6}>")
+"""In place of a masked value: a label for its kind, and a keyed hash."""
+
+EMAIL = "EMAIL"
+PHONE = "PHONE"
+CARD = "CARD"
+IBAN = "IBAN"
+IP = "IP"
+US_SSN = "US_SSN"
+ES_DNI = "ES_DNI"
+ES_NIE = "ES_NIE"
+
+NUMBER_LABELS = frozenset({PHONE, CARD, IBAN, IP, US_SSN, ES_DNI, ES_NIE})
+"""The labels of the built-in pseudonyms that stand for a number, and so cannot hide a plain word."""
 
 
 def cut(missing_bytes: int) -> str:

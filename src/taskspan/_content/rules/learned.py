@@ -7,16 +7,15 @@ from itertools import accumulate
 
 from taskspan._base.locks import state_lock
 from taskspan._content.rules.key_words import word_set
-from taskspan._content.rules.text import Hit, view_of
+from taskspan._content.rules.text import UNSPACED, Hit, view_of
 
 _MOST_ENTRIES = 4096
 _LONGEST_VALUE = 120
 # One word of a longer name. It counts only with a capital letter, since it may be "Shipping" of "Acme Shipping".
 _PART_OF_NAME = "name"
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # A script that is written without spaces is read one character at a time.
-_WORD = re.compile(rf"[0-9]+|[{_UNSPACED}]|(?:[^\W\d_{_UNSPACED}][\u0300-\u036f\u0900-\u0dff]*)+")
+_WORD = re.compile(rf"[0-9]+|[{UNSPACED}]|(?:[^\W\d_{UNSPACED}][\u0300-\u036f\u0900-\u0dff]*)+")
 _ASCII_WORD = re.compile(r"[0-9]+|[A-Za-z]+")
 _LETTERS = bytes(ord(chr(byte).lower()) if chr(byte).isalpha() else 32 for byte in range(128)).ljust(256)
 _DIGITS = bytes(byte if chr(byte).isdigit() else 32 for byte in range(128)).ljust(256)

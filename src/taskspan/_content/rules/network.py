@@ -5,17 +5,17 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from taskspan._content.rules.text import Hit, before
+from taskspan._content.marks import EMAIL, IP
+from taskspan._content.rules.text import UNSPACED, Hit, before
 
-# Scripts written without spaces: an address in Latin letters ends where one of them begins.
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _MARKS = "\u0300-\u036f\u0900-\u0dff"
 _DOMAIN = re.compile(
     rf"@(?:(?<=[\w\".+{_MARKS}-]@)|(?P<spaced> )(?=[\w.-]{{1,63}}\.(?:com|org|net|edu|gov)\b))"
     rf"(?:[\w{_MARKS}-]{{1,63}}\.){{1,8}}"
     rf"(?P<top>[xX][nN]--[a-zA-Z0-9-]{{2,59}}|[a-zA-Z]{{2,24}}|(?:[^\W\d_]|[{_MARKS}]){{2,24}})"
 )
-_LOCAL_BACKWARDS = re.compile(rf"\"\w[^\"@\n]{{0,63}}\"|(?:(?![{_UNSPACED}])[\w.%+'’{_MARKS}-])+|[\w.+-]+")
+# An address in Latin letters ends where a script that is written without spaces begins.
+_LOCAL_BACKWARDS = re.compile(rf"\"\w[^\"@\n]{{0,63}}\"|(?:(?![{UNSPACED}])[\w.%+'’{_MARKS}-])+|[\w.+-]+")
 # Backwards too: an ellipsis, or the prefix of a repr such as b'...'.
 _BEFORE_ADDRESS = re.compile(r"\.\.\..*|'[bfru]\Z")
 # Text taken from a web page loses the space before a decorator, as in "passed via@agent.tool".
@@ -67,7 +67,7 @@ def at_signs(view: str) -> Iterator[Hit]:
         if name and not is_remote and not (name in _NOBODY and len(match["top"]) > 3):
             start = at - len(name)
             address = view[start : match.end()].replace(" ", "").lower()
-            yield Hit(start, match.end(), "EMAIL", unicodedata.normalize("NFC", address))
+            yield Hit(start, match.end(), EMAIL, unicodedata.normalize("NFC", address))
 
 
 def ipv4(view: str, shape: bytes) -> Iterator[Hit]:
@@ -153,5 +153,5 @@ def _parse_ipv6(written: str) -> str | None:
 def _with_prefix_length(view: str, start: int, end: int, address: str, bits: int) -> Hit:
     length = _PREFIX_LENGTH.match(view, end)
     if length and int(length[1]) <= bits:
-        return Hit(start, length.end(), "IP", address + length[0])
-    return Hit(start, end, "IP", address)
+        return Hit(start, length.end(), IP, address + length[0])
+    return Hit(start, end, IP, address)

@@ -10,6 +10,7 @@ from stdnum.es import dni, nie
 from stdnum.iso7064 import mod_97_10
 from stdnum.util import get_cc_module
 
+from taskspan._content.marks import CARD, ES_DNI, ES_NIE, IBAN, US_SSN
 from taskspan._content.rules.text import Hit, before, in_uuid, view_of
 
 _GAP = r"(?:[ -]{1,3}|\.)"
@@ -104,7 +105,7 @@ def _card(view: str, start: int, end: int) -> Hit | None:
     letters = "".join(touching)
     if letters and (len(digits) < 15 or not letters.isalpha() or re.fullmatch(r"(?i)(?!cc$)[a-f]+", letters)):
         return None
-    return Hit(start, end, "CARD", digits)
+    return Hit(start, end, CARD, digits)
 
 
 def unfinished(text: str) -> Hit | None:
@@ -124,12 +125,12 @@ def ibans(view: str, shape: bytes) -> Iterator[Hit]:
         if pattern:
             match = pattern.match(view, start)
             if match and iban.is_valid(number := _compact(match[0]), check_country=False):
-                yield Hit(*match.span(), "IBAN", number)
+                yield Hit(*match.span(), IBAN, number)
         # Some countries issue IBANs without being in the registry, so only the checksum can vouch for those.
         elif match := _IBAN_AS_PRINTED.match(view, start):
             number = _compact(match[0])
             if mod_97_10.is_valid(number[4:] + number[:4]):
-                yield Hit(*match.span(), "IBAN", number)
+                yield Hit(*match.span(), IBAN, number)
 
 
 @functools.cache
@@ -145,14 +146,14 @@ def ssns(view: str, start: int, end: int) -> Iterator[Hit]:
     """An SSN has no checksum, so it needs either its 3-2-4 layout or its name before it."""
     for match in _SSN.finditer(view, start, end + 2):
         if (match[1] and match[1] == match[2]) or _SSN_BEFORE.search(before(view, match.start())):
-            yield Hit(*match.span(), "US_SSN", _compact(match[0]))
+            yield Hit(*match.span(), US_SSN, _compact(match[0]))
 
 
 def spanish_ids(view: str, start: int, end: int) -> Iterator[Hit]:
     for match in _SPANISH_ID.finditer(view, max(start - 2, 0), end + 6):
         number = _compact(match[0])
         if match["foreign"] and nie.is_valid(number):
-            yield Hit(*match.span(), "ES_NIE", number)
+            yield Hit(*match.span(), ES_NIE, number)
             continue
         number = _compact(match["digits"] + match["letter"])
         if not dni.is_valid(number.zfill(9)) or in_uuid(view, *match.span()):
@@ -163,7 +164,7 @@ def spanish_ids(view: str, start: int, end: int) -> Iterator[Hit]:
         )
         is_short = len(number) < 9 and (match["letter"].islower() or match["gap"] == " ")
         if not (is_word or is_short) or _SPANISH_ID_BEFORE.search(before(view, match.start())):
-            yield Hit(match.start("digits"), match.end(), "ES_DNI", number.zfill(9))
+            yield Hit(match.start("digits"), match.end(), ES_DNI, number.zfill(9))
 
 
 def _compact(written: str) -> str:

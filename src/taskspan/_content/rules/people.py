@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from taskspan._content.marks import EMAIL
 from taskspan._content.rules import personal
 from taskspan._content.rules.key_words import word_set
 from taskspan._content.rules.text import QUOTED, Hit, before
@@ -70,7 +71,7 @@ def in_records(view: str, shape: bytes) -> Iterator[Hit]:
 def display_names(view: str, addresses: Iterable[Hit]) -> Iterator[Hit]:
     """As in `From: Ana Ruiz <ana@example.com>`, or in a line or a string that starts with such a mailbox."""
     for address in addresses:
-        if address.label != "EMAIL" or before(view, address.start, 1) != "<":
+        if address.label != EMAIL or before(view, address.start, 1) != "<":
             continue
         ahead = max(address.start - 120, 0)
         match = _IN_HEADER.search(view, ahead, address.start)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import phonenumbers
 from phonenumbers import PhoneMetadata, PhoneNumber, PhoneNumberMatcher
 
+from taskspan._content.marks import PHONE
 from taskspan._content.rules.text import Hit, before, in_uuid
 
 _GROUP = re.compile(r"[0-9]+")
@@ -73,7 +74,7 @@ def national(view: str, start: int, end: int) -> Iterator[Hit]:
         first, last = match.span()
         is_reference = "(" not in match[0] and _REFERENCE_BEFORE.search(before(view, first).lower())
         if not is_reference and _stands_alone(view, first, last) and before(view, first, 1) != "-":
-            yield Hit(first, last, "PHONE", "+1" + _NOT_DIGIT.sub("", match[0])[-10:])
+            yield Hit(first, last, PHONE, "+1" + _NOT_DIGIT.sub("", match[0])[-10:])
     words = before(view, start, 72).lower()
     is_named = _SIGN_OF_A_PHONE.search(words) and _is_asked_for(words, view[start:end])
     if is_named or _CALLED_A_PHONE_AFTER.match(view, end):
@@ -105,7 +106,7 @@ def in_value(view: str, start: int, end: int) -> Iterator[Hit]:
         first -= written.count(")") > written.count("(") and before(view, first, 1) == "("
         first -= before(view, first, 1) == "+"
         if before(view, first, 1) == "#" or _stands_alone(view, first, last):
-            yield Hit(first, last, "PHONE", digits, written)
+            yield Hit(first, last, PHONE, digits, written)
 
 
 def _stands_alone(view: str, start: int, end: int) -> bool:
@@ -157,7 +158,7 @@ def _hit(view: str, start: int, end: int, number: PhoneNumber) -> Hit:
     written = view[start:end]
     if written.count(")") > written.count("(") and before(view, start, 1) == "(":
         start -= 1
-    return Hit(start, end, "PHONE", phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164))
+    return Hit(start, end, PHONE, phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164))
 
 
 class Region:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from taskspan._content.marks import EMAIL
 from taskspan._content.rules import credentials, error_messages, network, numbers, people, phones, tables
 from taskspan._content.rules.key_names import KeyNames
 from taskspan._content.rules.key_values import KeyRules, passwords_in_words, value_hits
@@ -42,7 +43,7 @@ class Rules:
             # Both readings count, since `%40` may be an escape or the start of a card in `LIKE '%4012...'`.
             # An address is the exception: read with its escapes, it would take in the end of the one before it.
             decoded = Decoded(text)
-            hits = [hit for hit in hits if hit.label != "EMAIL"]
+            hits = [hit for hit in hits if hit.label != EMAIL]
             hits[:0] = map(decoded.locate, self._scan(decoded.text, sensitive))
         if kind:
             hits += value_hits(kind, text, view_of(text), 0, len(text), is_part=is_part)

@@ -16,6 +16,9 @@ from urllib.parse import unquote
 
 from taskspan._content.marks import PSEUDONYM
 
+UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+"""For a character class: Thai, Lao, Japanese, Chinese and Korean, in which no space need end a word."""
+
 
 class Hit(NamedTuple):
     start: int

@@ -13,7 +13,6 @@ from taskspan._content import marks
 _BEFORE, _AFTER = 24, 60
 # Letters whose stroke is no combining mark, and the quotes and dashes that a model prefers to the typed ones.
 _PLAIN = str.maketrans("øłđħı‘’“”‐‑–—", "oldhi''\"\"----")
-_NUMBERS = frozenset(("PHONE", "CARD", "IBAN", "IP", "SSN", "DNI", "NIE"))
 
 
 class Excerpt(Struct):
@@ -53,7 +52,8 @@ class TextSearch:
         if marks.PSEUDONYM.fullmatch(self.text.strip()):
             return False
         digits = sum(character.isdigit() for character in self.text)
-        possible = dict.fromkeys(_NUMBERS, digits >= 4) | {"EMAIL": "@" in self.text or "." in self.text.strip(".")}
+        possible = dict.fromkeys(marks.NUMBER_LABELS, digits >= 4)
+        possible[marks.EMAIL] = "@" in self.text or "." in self.text.strip(".")
         return any(possible.get(kind, True) for kind in self.masks)
 
 
