@@ -159,6 +159,14 @@ def test_a_trace_alone_gives_the_brief_and_the_tools(service, case):
             notify(ops)
 
 
+@pytest.mark.parametrize("tapes", [(), ("--tapes", "recorded")], ids=["trace", "tape"])
+def test_the_only_agent_of_a_name_is_also_the_first_of_that_name(service, case, tapes):
+    service()
+    case("ticket/1", "--agent", "clerk#1", *tapes)
+
+    assert Tape(Path("cases/ticket-1-clerk-1.tape.jsonl")).agents[0].label == "clerk"
+
+
 def test_a_trace_with_no_content_says_what_is_missing(service, case):
     service(content="off")
     printed = case("ticket/1")

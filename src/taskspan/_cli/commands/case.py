@@ -4,7 +4,6 @@ import keyword
 import os
 import re
 import shlex
-from collections import Counter
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -23,7 +22,7 @@ from taskspan._reading.tree.nodes import steps_of
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._replay.recorder import as_line, header
 from taskspan._replay.tape import entries
-from taskspan._replay.tape.reader import RecordedAgent, Tape, TapeError, listed
+from taskspan._replay.tape.reader import RecordedAgent, Tape, TapeError, agent_labels, is_label, listed
 from taskspan._views.terminal.console import Terminal, TerminalReport
 from taskspan._views.units import counted
 
@@ -122,14 +121,13 @@ def _from_task(task: TaskTree, run: str, folders: list[Path], agent: str | None)
                 return _from_tape(tape, task.task_id, agent)
     steps = steps_of(task)
     agents = [step for step in steps if step.span.kind == "agent"]
-    totals, seen, labels = Counter(step.span.subject for step in agents), Counter[str](), {}
-    for step in sorted(agents, key=lambda step: step.span.start):
-        seen[name := step.span.subject] += 1
-        labels[f"{name}#{seen[name]}" if totals[name] > 1 else name] = step
-    top = labels.get(agent) if agent else next(iter(agents), None)
-    if top is None:
+    by_start = sorted(agents, key=lambda step: step.span.start)
+    labels = agent_labels([step.span.subject for step in by_start])
+    if agent:
+        agents = [step for step, label in zip(by_start, labels, strict=True) if is_label(agent, label)]
+    if not agents:
         raise CommandError(f"name one of this task's agents with --agent; it has {', '.join(labels) or 'none'}")
-    lines, missing = lines_from_trace(steps, top)
+    lines, missing = lines_from_trace(steps, agents[0])
     no_tape = (
         "No tape of this task was found (--tapes names their folder), so this one is made from the trace. It has no "
         "requests or responses, so the model must be live, and its values are plain JSON, masked as in the trace."

@@ -82,6 +82,22 @@ def tool_key(name: str, arguments: Any, within: str | None) -> Hashable:
     return (name, value_key(arguments), within)
 
 
+def agent_labels(names: list[str]) -> list[str]:
+    """A label for each agent, in order of start: its name, with a number such as `#2` if several have that name."""
+    totals = Counter(names)
+    seen: Counter[str] = Counter()
+    labels = []
+    for name in names:
+        seen[name] += 1
+        labels.append(f"{name}#{seen[name]}" if totals[name] > 1 else name)
+    return labels
+
+
+def is_label(typed: str, label: str) -> bool:
+    """Whether a user means this label. The only agent of a name is also the first of that name."""
+    return typed in (label, f"{label}#1")
+
+
 class Tape:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -99,10 +115,9 @@ class Tape:
         self._parts: dict[int, tuple[Any, str]] = {}
         self._exchanges: dict[int, RecordedExchange] = {}
         self._read()
-        totals, seen = Counter(node.entry.name for node in self.agents), Counter[str]()
-        for node in self.agents:
-            seen[name := node.entry.name] += 1
-            node.label = f"{name}#{seen[name]}" if totals[name] > 1 else name
+        labels = agent_labels([node.entry.name for node in self.agents])
+        for node, label in zip(self.agents, labels, strict=True):
+            node.label = label
         for node in self._by_id.values():
             for calls in node.calls.values():
                 calls.sort(key=lambda call: call.id if isinstance(call, entries.ToolLine) else call.request.id)
@@ -110,7 +125,7 @@ class Tape:
     def pick(self, name: str) -> list[RecordedAgent]:
         """The agents of that name, or the one of that label."""
         found = [node for node in self.agents if node.entry.name == name]
-        found = found or [node for node in self.agents if name in (node.label, f"{node.label}#1")]
+        found = found or [node for node in self.agents if is_label(name, node.label)]
         if not found:
             raise TapeError(f"{self.path} has no agent {name!r}; it has {listed(self.agents)}")
         return found
