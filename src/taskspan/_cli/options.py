@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
+from taskspan._files.folder import DEFAULT_FOLDER as DEFAULT_FOLDER
 from taskspan._reading.diagnostics import Diagnostics
 from taskspan._reading.query.lookup import is_url, open_source, read_run
 from taskspan._reading.stores.store import Store
 from taskspan._reading.tree.task_tree import TaskTree
 
-DEFAULT_FOLDER = "traces"
 _SOURCE = "Where to read"
 
 RUN_HELP = "A task id, a prefix of a trace id, a Jaeger link, or 'last'."

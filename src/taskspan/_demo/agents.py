@@ -9,11 +9,11 @@ from typing import Any
 
 from taskspan import Run, agent, call_tool
 from taskspan._demo import script, shop
+from taskspan._demo.cases import MAX_TURNS
 from taskspan._sources.anthropic.transport import Client, scripted_client
 
 LEAD_MODEL = "claude-sonnet-4-6"
 WORKER_MODEL = "claude-haiku-4-5"
-MAX_TURNS = 8
 QUESTION = "Order A-1042 is five days late. When will it come? Write to me at buyer@example.com."
 
 # The planted fault: this brief tells the synthesis to drop the one fact that the customer needs.

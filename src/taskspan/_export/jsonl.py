@@ -15,9 +15,7 @@ from taskspan._export.drops import DropReason, Drops
 from taskspan._export.processor import LocalExporter
 from taskspan._export.span_files import SpanFiles
 from taskspan._files.copies import folder_of, remove_folder_if_empty
-from taskspan._files.folder import TRACES, Folder, make_private_folder
-
-DEFAULT_DIRECTORY = "traces"
+from taskspan._files.folder import DEFAULT_FOLDER, TRACES, Folder, make_private_folder
 
 
 class JSONLExporter(LocalExporter):
@@ -34,7 +32,7 @@ class JSONLExporter(LocalExporter):
         max_bytes: int | None = None,
         max_days: float | None = None,
     ) -> None:
-        path = folder_argument("directory", DEFAULT_DIRECTORY if directory is None else directory)
+        path = folder_argument("directory", DEFAULT_FOLDER if directory is None else directory)
         if directory is not None and os.path.isfile(path):
             raise ValueError(f"directory must be a folder, and {str(path)!r} is a file")
         self._folder = Folder(path, TRACES, max_bytes=max_bytes, max_days=max_days)

@@ -7,26 +7,26 @@ import os
 import re
 
 from taskspan._base.guard import ignoring_errors
+from taskspan._files import suffixes
 
 SPAN_SUFFIX = ".span"
 PARTIAL_SUFFIX = ".next"
 """A copy has this suffix until it is whole."""
 
-_TRACE_SUFFIX = ".jsonl"
 _FOLDER_SUFFIX = ".open"
 _FOLDER = re.compile("[0-9a-f]{32}" + re.escape(_FOLDER_SUFFIX))
 _FILE = re.compile(f"[0-9a-f]{{16}}({re.escape(SPAN_SUFFIX)}|{re.escape(PARTIAL_SUFFIX)})")
 
 
 def folder_of(trace_file: str | os.PathLike[str]) -> str:
-    return os.fspath(trace_file).removesuffix(_TRACE_SUFFIX) + _FOLDER_SUFFIX
+    return os.fspath(trace_file).removesuffix(suffixes.OWN_TRACE) + _FOLDER_SUFFIX
 
 
 def trace_file_of(folder: str | os.PathLike[str]) -> str | None:
     """The path of the trace file, which need not exist, or `None` if this is not named like a folder of copies."""
     if not _FOLDER.fullmatch(os.path.basename(folder)):
         return None
-    return os.fspath(folder).removesuffix(_FOLDER_SUFFIX) + _TRACE_SUFFIX
+    return os.fspath(folder).removesuffix(_FOLDER_SUFFIX) + suffixes.OWN_TRACE
 
 
 def files_of(trace_file: str | os.PathLike[str]) -> list[str]:

@@ -2,14 +2,14 @@
 
 A file is *ours* when it is a regular file, is named `<32 hex digits><suffix>`, and starts with its kind's opening.
 A trace file may also be empty, since it is made when a span is first copied, and its copies count as part of it.
-Nothing else is ever deleted or counted.
+Nothing else is ever deleted or counted. Reading and sending take other programs' files too: see `trace_files`.
 """
 
 import os
 import re
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,15 +17,19 @@ from pathlib import Path
 from taskspan._base import clock
 from taskspan._base.environment import DAY_SECONDS, retention
 from taskspan._base.guard import ignoring_errors
-from taskspan._files import copies
+from taskspan._files import copies, suffixes
 
 if sys.platform != "win32":
     import fcntl
+
+DEFAULT_FOLDER = "traces"
+"""Where trace files are written and read, unless the user names a folder."""
 
 LOCK_SECONDS = 0.02
 """The longest that a thread of the application waits for a lock."""
 
 _SWEEP_SECONDS = 60
+_NAMED_AFTER_TRACE = re.compile("([0-9a-f]{32})" + re.escape(suffixes.OWN_TRACE), re.IGNORECASE)
 # A planted link must not lead a write elsewhere, nor a named pipe hold the application.
 _SAFELY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
@@ -37,7 +41,7 @@ class Kind:
     """How each file of this kind starts, and no other program's file does."""
 
 
-TRACES = Kind(".jsonl", b'{"resourceSpans" \t:')
+TRACES = Kind(suffixes.OWN_TRACE, b'{"resourceSpans" \t:')
 """The space and the tab are the signature: JSON allows them, so each line stays plain OTLP."""
 
 
@@ -79,6 +83,56 @@ def own_files(directory: Path, kind: Kind) -> list[OwnFile]:
         for path, parts in found.items()
     ]
     return sorted(files, key=lambda file: file.modified)
+
+
+def own_files_below(top: Path, kinds: Iterable[Kind]) -> list[OwnFile]:
+    """The files of ours in `top`, and in each folder that `trace_files` enters."""
+    folders = [top]
+    for entry in _entries_below(str(top), on_error=lambda _: None):
+        if entry.is_dir(follow_symlinks=False):
+            folders.append(Path(entry.path))
+    return [file for kind in kinds for folder in folders for file in own_files(folder, kind)]
+
+
+def trace_files(top: str, on_error: Callable[[OSError], None]) -> Iterator[tuple[str, str | None]]:
+    """The files in `top` and below that are read or sent as traces, whoever wrote them. A tape is never one.
+
+    It gives each file's path, and the trace id that the file is named after, if any. No list of the files is built.
+    """
+    for entry in _entries_below(top, on_error):
+        name = entry.name
+        try:
+            if entry.is_dir():
+                path = copies.trace_file_of(entry.path)
+                if path and _has_only_copies(path):
+                    yield path, name.partition(".")[0]
+            elif named := _NAMED_AFTER_TRACE.fullmatch(name):
+                yield entry.path, named[1].lower()
+            elif name.lower().endswith(suffixes.TRACES) and not name.endswith(suffixes.TAPE):
+                yield entry.path, None
+        except OSError as error:
+            on_error(error)
+
+
+def _entries_below(top: str, on_error: Callable[[OSError], None]) -> Iterator[os.DirEntry[str]]:
+    """The files and folders at any depth. Hidden ones are left out, and no link to a folder is followed."""
+    pending = [top]
+    while pending:
+        try:
+            with os.scandir(pending.pop()) as entries:
+                for entry in entries:
+                    if entry.name.startswith("."):
+                        continue
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append(entry.path)
+                    yield entry
+        except OSError as error:
+            on_error(error)
+
+
+def _has_only_copies(path: str) -> bool:
+    """Copies whose trace file was deleted by hand still hold content, so `prune --user` must find them."""
+    return not os.path.lexists(path) and bool(copies.files_of(path))
 
 
 def make_private_folder(directory: Path) -> None:

@@ -47,6 +47,16 @@ def test_push_sends_no_tape(cli, receiver):
     assert receiver.bodies == []
 
 
+def test_push_passes_over_a_tape_among_the_trace_files(cli, start, receiver):
+    write_traces(start)
+    with taskspan.record("traces/a.tape.jsonl"):
+        ask(Api().client())
+    with receiver.up():
+        done = cli("push")
+
+    assert len(receiver.spans) == 4 and done.err == ""
+
+
 def test_push_to_a_dead_endpoint_says_so_and_keeps_the_spool(cli, start, receiver):
     two_spans(start())
 

@@ -18,6 +18,7 @@ from taskspan._cli.errors import CommandError
 from taskspan._demo import agents
 from taskspan._demo.clock import Clock
 from taskspan._demo.day import Day
+from taskspan._files.folder import DEFAULT_FOLDER
 from taskspan._sources.anthropic.transport import ClientError
 from taskspan._views import units
 from taskspan._views.terminal.console import Terminal
@@ -30,7 +31,7 @@ _NOT_DELIVERED = "the endpoint did not take all the spans, which wait in the spo
 
 
 def command(
-    directory: Annotated[Path, typer.Option(help="Where to write the trace.")] = Path("traces"),
+    directory: Annotated[Path, typer.Option(help="Where to write the trace.")] = Path(DEFAULT_FOLDER),
     endpoint: Annotated[str | None, typer.Option(help="Also send it to this OTLP base URL.")] = None,
     jaeger: Annotated[str, typer.Option(help="Jaeger's UI, for the link.")] = "http://localhost:16686",
     tape: Annotated[Path | None, typer.Option("--record", help="Also write a new tape here, to replay.")] = None,
@@ -128,4 +129,4 @@ def _trace_file(directory: Path, run: Run) -> Path:
 
 
 def _source_option(directory: Path) -> str:
-    return "" if directory == Path("traces") else f" --from {shlex.quote(str(directory))}"
+    return "" if directory == Path(DEFAULT_FOLDER) else f" --from {shlex.quote(str(directory))}"

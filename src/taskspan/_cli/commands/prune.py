@@ -1,6 +1,5 @@
 """`taskspan prune`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +9,7 @@ from taskspan import semconv as sc
 from taskspan._base.environment import variable
 from taskspan._cli import options
 from taskspan._cli.errors import CommandError
-from taskspan._files.folder import TRACES, Kind, OwnFile, own_files
+from taskspan._files.folder import TRACES, Kind, OwnFile, own_files, own_files_below
 from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.query.lookup import is_url, traces_named
 from taskspan._reading.query.score_join import scores_of_traces
@@ -92,11 +91,7 @@ def _own_files(path: Path, kinds: tuple[Kind, ...] = (TRACES, TAPES)) -> list[Ow
         raise CommandError(f"there is no folder {path}")
     if not path.is_dir():
         return [file for kind in kinds for file in own_files(path.parent, kind) if file.path == path]
-    found: list[OwnFile] = []
-    for folder, folders, _ in os.walk(path):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        found += (file for kind in kinds for file in own_files(Path(folder), kind))
-    return found
+    return own_files_below(path, kinds)
 
 
 def _files_of_task(task: str, where: str, ours: list[Path], report: Diagnostics) -> set[Path]:

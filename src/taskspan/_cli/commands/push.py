@@ -26,9 +26,9 @@ from taskspan._export.otlp.sender import Sender
 from taskspan._export.otlp.sqlite import DISK_ERRORS, cause, is_damage
 from taskspan._export.provisional import FileFilter
 from taskspan._files import copies
+from taskspan._files.folder import trace_files
 from taskspan._files.json_documents import read_documents
 from taskspan._reading.diagnostics import Diagnostics
-from taskspan._reading.stores.prefilter import trace_files
 from taskspan._views.terminal.console import Terminal, TerminalReport
 from taskspan._views.units import counted
 

@@ -13,6 +13,7 @@ from typing import IO
 
 from taskspan import semconv as sc
 from taskspan._files import copies
+from taskspan._files.folder import DEFAULT_FOLDER, trace_files
 from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.stores import prefilter
 from taskspan._reading.stores.formats import NoTraceError, read_spans
@@ -64,7 +65,7 @@ class Files:
                 raise ReadError(f"cannot read {self.name}: {error.strerror}")
             self._report.warn(f"cannot read {error.filename}: {error.strerror}")
 
-        return prefilter.trace_files(self._path, refuse) if self._is_folder else iter(())
+        return trace_files(self._path, refuse) if self._is_folder else iter(())
 
     def _list_named(self, trace_ids: Collection[str] | None = None) -> None:
         """Note the paths of these traces, or of all. One has several where several machines' folders lie together."""
@@ -194,7 +195,7 @@ class Files:
         except NoTraceError as error:
             self._unreadable[path] = str(error)
         except OSError as error:
-            hint = "; name the traces with --from" if path == "traces" else ""
+            hint = "; name the traces with --from" if path == DEFAULT_FOLDER else ""
             if _ADDRESS.fullmatch(path):
                 hint = f"; a URL needs http:// or https://, as in http://{path}"
             self._unreadable[path] = f"cannot read {path}: {error.strerror}{hint}"

@@ -1,47 +1,19 @@
-"""Listing the trace files in a folder, and telling from a file's bytes that it need not be parsed."""
+"""Telling from a file's bytes that it need not be parsed."""
 
 import json
-import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from taskspan import semconv as sc
-from taskspan._files import copies, suffixes
+from taskspan._files import copies
 from taskspan._files.folder import TRACES
 from taskspan._reading.stores.store import Term
 from taskspan._records.values import as_number, value_text
 
-_NAMED = re.compile(r"([0-9a-f]{32})\.jsonl", re.IGNORECASE)
 _AS_IS_IN_JSON = re.compile(r"[\w .:#@-]+", re.ASCII)
 
 Test = Callable[[bytes], bool]
 """False if a file with these bytes cannot hold what is wanted."""
-
-
-def trace_files(top: str, on_error: Callable[[OSError], None]) -> Iterator[tuple[str, str | None]]:
-    """Each file's path, and the trace id that it is named after, if any. No list of the files is built."""
-    pending = [top]
-    while pending:
-        try:
-            with os.scandir(pending.pop()) as entries:
-                for entry in entries:
-                    if (name := entry.name).startswith("."):
-                        continue
-                    if entry.is_dir():
-                        if (path := copies.trace_file_of(entry.path)) and _has_only_copies(path):
-                            yield path, name.partition(".")[0]
-                        pending += [] if entry.is_symlink() else [entry.path]
-                    elif named := _NAMED.fullmatch(name):
-                        yield entry.path, named[1].lower()
-                    elif name.lower().endswith(suffixes.TRACES) and not name.endswith(suffixes.TAPE):
-                        yield entry.path, None
-        except OSError as error:
-            on_error(error)
-
-
-def _has_only_copies(path: str) -> bool:
-    """Copies whose trace file was deleted by hand still hold content, so `prune --user` must find them."""
-    return not os.path.lexists(path) and bool(copies.files_of(path))
 
 
 def may_hold(path: str, test: Test) -> bool:
