@@ -162,6 +162,9 @@ def test_typo(): pass
 @pytest.mark.trials(stubs={"find": print})
 def test_stubs(): pass
 
+@pytest.mark.trials(tape="tape", live_tools=[print])
+def test_live_tools(): pass
+
 def test_unmarked(trial): pass
 
 @pytest.mark.trials(times=5, min_pass=0)
@@ -186,13 +189,14 @@ class TestOld(unittest.TestCase):
         "test_share": "a share from 0 to 1",
         "test_typo": "'time'",
         "test_stubs": "need a tape",
+        "test_live_tools": "the names of tools",
         "test_unmarked": "needs @pytest.mark.trials",
         "test_key": "refused the key",
         "test_no_key": "no API key",
         "test_unittest": "unittest.TestCase",
     }
     assert {name: words for name, words in expected.items() if words in outcomes[name][1]} == expected
-    assert re.search(r"= (\d+ warnings?, )?10 errors in", printed) and not re.search(r"\d of \d", printed), printed
+    assert re.search(r"= (\d+ warnings?, )?11 errors in", printed) and not re.search(r"\d of \d", printed), printed
     assert not Path("saved.json").exists()
 
 
