@@ -13,7 +13,11 @@ if TYPE_CHECKING:
     from taskspan._export.otlp.exporter import OTLPExporter as OTLPExporter
     from taskspan._export.processor import TaskSpanProcessor as TaskSpanProcessor
     from taskspan._reading.read import read as read
+    from taskspan._records.task import ModelCall as ModelCall
+    from taskspan._records.task import NotRecordedError as NotRecordedError
     from taskspan._records.task import Task as Task
+    from taskspan._records.task import ToolCall as ToolCall
+    from taskspan._records.totals import Totals as Totals
     from taskspan._replay.misses import ReplayMiss as ReplayMiss
     from taskspan._setup import configure as configure
     from taskspan._setup import flush as flush
@@ -35,11 +39,15 @@ _MODULES = {
     "JSONLExporter": "_export.jsonl",
     "LogFilter": "_tracing.context",
     "Masker": "_content.masker",
+    "ModelCall": "_records.task",
+    "NotRecordedError": "_records.task",
     "OTLPExporter": "_export.otlp.exporter",
     "ReplayMiss": "_replay.misses",
     "Run": "_tracing.run",
     "Task": "_records.task",
     "TaskSpanProcessor": "_export.processor",
+    "ToolCall": "_records.task",
+    "Totals": "_records.totals",
     "agent": "_tracing.agents.agent",
     "call_tool": "_tracing.tools.decorators",
     "capture": "_tapes",

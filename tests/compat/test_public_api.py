@@ -13,6 +13,8 @@ from taskspan._cli import app
 from taskspan._tracing.settings import SettingsArguments
 
 SNAPSHOT = Path(__file__).with_name("public_api.txt")
+# The arguments of these classes are no part of the promise.
+PROMISED_BY_NAME = ("LogFilter", "ModelCall", "NotRecordedError", "ReplayMiss", "Run", "Task", "ToolCall", "Totals")
 
 
 def parameters(name, function):
@@ -33,7 +35,7 @@ def flags(name):
 def public_api():
     for name in taskspan.__all__:
         value = getattr(taskspan, name)
-        yield from [name] if name in ("Run", "Task", "ReplayMiss", "LogFilter") else parameters(name, value)
+        yield from [name] if name in PROMISED_BY_NAME else parameters(name, value)
     run = taskspan.Run("task", "0")
     yield from (f"Run.{name}" for name in dir(run) if not name.startswith("_"))
     yield from (f"Run.totals.{each.name}" for each in dataclasses.fields(run.totals))

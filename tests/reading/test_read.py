@@ -8,7 +8,6 @@ from support.runs import FACT, chat, otlp, span, spans_in, support, write
 
 import taskspan
 from taskspan import read
-from taskspan._records.task import NotRecordedError
 
 
 def clerk():
@@ -67,10 +66,10 @@ def test_no_check_passes_on_content_that_the_trace_lacks(trace):
         (off.subagents[0], "result"),
         *((off.tool_calls[0], n) for n in ("arguments", "result")),
     ]:
-        with pytest.raises(NotRecordedError, match="TASKSPAN_CONTENT"):
+        with pytest.raises(taskspan.NotRecordedError, match="TASKSPAN_CONTENT"):
             getattr(value, name, None)
     assert cut.tool_calls[0].arguments == {"id_": "P1"}
-    with pytest.raises(NotRecordedError, match="the result of tool track is cut"):
+    with pytest.raises(taskspan.NotRecordedError, match="the result of tool track is cut"):
         _ = cut.tool_calls[0].result
 
 
@@ -141,5 +140,5 @@ def test_the_result_of_a_stream_that_was_never_read_does_not_blame_the_content_s
     trace(lambda: streams().close())
 
     (task,) = read()
-    with pytest.raises(NotRecordedError, match=r"its stream was not read to the end$"):
+    with pytest.raises(taskspan.NotRecordedError, match=r"its stream was not read to the end$"):
         _ = task.result

@@ -12,7 +12,6 @@ from support.telemetry import Telemetry
 
 import taskspan
 from taskspan import read
-from taskspan._records.task import NotRecordedError
 
 AGENT = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "a"}
 COST = (1000 * 3 + 100 * 15 + 500 * 0.3 + 200 * 3.75) / 1e6
@@ -84,7 +83,7 @@ def test_claude_code_leaves_cached_tokens_out_of_its_input(cli, folder):
     (task,) = read()
     assert (task.agent, task.totals.input_tokens, task.totals.cost_usd) == ("claude_code", 1700, pytest.approx(COST))
     assert [(call.name, call.arguments, call.is_error) for call in task.tool_calls] == [("Bash", "ls", True)]
-    with pytest.raises(NotRecordedError):
+    with pytest.raises(taskspan.NotRecordedError):
         _ = task.brief
 
 
