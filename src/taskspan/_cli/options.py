@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from taskspan._cli.errors import CommandError
 from taskspan._files.folder import DEFAULT_FOLDER as DEFAULT_FOLDER
 from taskspan._reading.diagnostics import Diagnostics
 from taskspan._reading.query.lookup import is_url, open_source, read_run
@@ -55,3 +56,10 @@ def read_runs(
     places = [place_of(name, where) for name in names]
     stores = {place: open_source(place, diagnostics, headers or (), service) for place in dict.fromkeys(places)}
     return [read_run(stores[place], name, diagnostics) for name, place in zip(names, places, strict=True)]
+
+
+def only_task(found: TaskTree, run: str) -> TaskTree:
+    """The one task that was found for the name `run`, which can also stand for several."""
+    if len(found.members) > 1:
+        raise CommandError(f"{run} stands for {len(found.members)} tasks: name one by its task id")
+    return found.members[0] if found.members else found

@@ -111,9 +111,7 @@ def _folders(given: Path | None, where: str | None) -> list[Path]:
 
 
 def _from_task(task: TaskTree, run: str, folders: list[Path], agent: str | None) -> _TapeExcerpt:
-    if len(task.members) > 1:
-        raise CommandError(f"{run} stands for {len(task.members)} tasks: name one by its task id")
-    task = task.members[0] if task.members else task
+    task = options.only_task(task, run)
     for path in (folder / f"{task.trace.id}{suffixes.TAPE}" for folder in folders):
         if os.path.isfile(path):
             tape = tapes.read_tape(path)

@@ -58,9 +58,7 @@ def command(
         raise CommandError(f"the score {name!r} is not recorded: {values.NAME_RULE}")
     with TerminalReport() as diagnostics:
         (task,) = options.read_runs([run], where, headers, service, diagnostics)
-    if len(task.members) > 1:
-        raise CommandError(f"{run} stands for {len(task.members)} tasks: name one by its task id")
-    task = task.members[0] if task.members else task
+    task = options.only_task(task, run)
     span = _span(task, name, typed, comment, scorer)
     exporter, place = _exporter(options.place_of(run, where), task, url, protocol)
     try:
