@@ -7,7 +7,7 @@ import typer
 from taskspan._cli.errors import CommandError
 from taskspan._files.folder import DEFAULT_FOLDER as DEFAULT_FOLDER
 from taskspan._reading.diagnostics import Diagnostics
-from taskspan._reading.query.lookup import is_url, open_source, read_run
+from taskspan._reading.query.lookup import is_url, open_store, read_run
 from taskspan._reading.stores.store import Store
 from taskspan._reading.tree.task_tree import TaskTree
 
@@ -41,8 +41,8 @@ Service = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def source_of(where: str | None, headers: list[str] | None, service: str | None, diagnostics: Diagnostics) -> Store:
-    return open_source(where or DEFAULT_FOLDER, diagnostics, headers or (), service)
+def store_of(where: str | None, headers: list[str] | None, service: str | None, diagnostics: Diagnostics) -> Store:
+    return open_store(where or DEFAULT_FOLDER, diagnostics, headers or (), service)
 
 
 def place_of(run: str, where: str | None) -> str:
@@ -54,7 +54,7 @@ def read_runs(
     names: list[str], where: str | None, headers: list[str] | None, service: str | None, diagnostics: Diagnostics
 ) -> list[TaskTree]:
     places = [place_of(name, where) for name in names]
-    stores = {place: open_source(place, diagnostics, headers or (), service) for place in dict.fromkeys(places)}
+    stores = {place: open_store(place, diagnostics, headers or (), service) for place in dict.fromkeys(places)}
     return [read_run(stores[place], name, diagnostics) for name, place in zip(names, places, strict=True)]
 
 

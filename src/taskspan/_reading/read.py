@@ -9,7 +9,7 @@ from typing import Any
 from taskspan import semconv as sc
 from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.query.filters import Filter, with_labels
-from taskspan._reading.query.lookup import open_source
+from taskspan._reading.query.lookup import open_store
 from taskspan._reading.query.search import find_whole_tasks
 from taskspan._reading.times import time_range
 from taskspan._reading.tree import content
@@ -51,13 +51,13 @@ def read(
 
 
 def _tasks(source: str, wanted: Filter) -> Iterator[Task]:
-    report = Diagnostics()
+    diagnostics = Diagnostics()
     try:
-        trees = find_whole_tasks(open_source(source, report), wanted, report)
+        trees = find_whole_tasks(open_store(source, diagnostics), wanted, diagnostics)
         tree = next(trees, None)
     except ReadError as error:
         raise OSError(str(error)) from None
-    for message in report.warnings:
+    for message in diagnostics.warnings:
         warnings.warn(message, stacklevel=2)
     while tree:
         yield as_task(tree)

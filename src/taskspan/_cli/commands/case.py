@@ -70,8 +70,8 @@ def command(
     if run.endswith(suffixes.TAPE) or os.path.isfile(run):
         excerpt = _from_tape(tapes.read_tape(Path(run)), None, agent)
     else:
-        with TerminalReport() as report:
-            (task,) = options.read_runs([run], where, headers, service, report)
+        with TerminalReport() as diagnostics:
+            (task,) = options.read_runs([run], where, headers, service, diagnostics)
         excerpt = _from_task(task, run, _folders(tape_folder, where), agent)
     try:
         lines = excerpt.lines if raw else masked_lines(excerpt.lines, rules, [*excerpt.sensitive, *(sensitive or ())])

@@ -56,7 +56,7 @@ def command(
     wanted = filters.as_filter()
     reasons: dict[TaskTree, list[str]] = {}
     with TerminalReport() as diagnostics:
-        found = find_tasks(options.source_of(where, headers, service, diagnostics), wanted, diagnostics, questions=True)
+        found = find_tasks(options.store_of(where, headers, service, diagnostics), wanted, diagnostics, questions=True)
         tasks = random.sample(found, min(sample, len(found))) if sample else found[::-1]
         if worst:
             reasons = dict(worst_of(found, worst))

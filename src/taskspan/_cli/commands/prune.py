@@ -66,10 +66,10 @@ def command(
         ours += [file for file in _own_files(tapes.expanduser(), (TAPES,)) if file.path.resolve() not in known]
     chosen = [file for file in ours if before is None or file.modified < before / 1e9]
     failures = []
-    with TerminalReport() as report:
+    with TerminalReport() as diagnostics:
         if (name := (user if task is None else task)) is not None:
             files_of = _files_of_user if task is None else _files_of_task
-            holding = files_of(name.strip(), where, [file.path for file in ours], report)
+            holding = files_of(name.strip(), where, [file.path for file in ours], diagnostics)
             chosen = [file for file in chosen if file.path in holding]
             foreign = sorted(holding - {file.path for file in ours})
             failures += [f"{path} holds spans of {name} too, but taskspan did not write it" for path in foreign]
@@ -94,12 +94,12 @@ def _own_files(path: Path, kinds: tuple[Kind, ...] = (TRACES, TAPES)) -> list[Ow
     return own_files_below(path, kinds)
 
 
-def _files_of_task(task: str, where: str, ours: list[Path], report: Diagnostics) -> set[Path]:
+def _files_of_task(task: str, where: str, ours: list[Path], diagnostics: Diagnostics) -> set[Path]:
     """A tape is named after its trace, which may be in another folder or already gone."""
     tapes = [path for path in ours if path.name.endswith(TAPES.suffix)]
     found = {tape for tape in tapes if task in task_ids_on(tape)}
     try:
-        traces = _traces_of(task, where, report)
+        traces = _traces_of(task, where, diagnostics)
     except ReadError:
         by_id = {tape for tape in tapes if len(task) >= _SHORTEST_PREFIX and tape.name.startswith(task.lower())}
         if not found and len(by_id) != 1:
@@ -109,22 +109,22 @@ def _files_of_task(task: str, where: str, ours: list[Path], report: Diagnostics)
     return found | {Path(path) for paths in traces.values() for path in paths}
 
 
-def _traces_of(task: str, where: str, report: Diagnostics) -> dict[str, list[str]]:
-    files = Files(where, report)
+def _traces_of(task: str, where: str, diagnostics: Diagnostics) -> dict[str, list[str]]:
+    files = Files(where, diagnostics)
     traces = traces_named(files, task)
     task_ids = sorted(set().union(*traces.values()))
     # Else a short task id that is not there, such as 42, would delete a trace whose id happens to start so.
     if task not in (*task_ids, "last") and len(task) < _SHORTEST_PREFIX:
         raise CommandError(f"{files.name} has no task {task!r}; of a trace id, give {_SHORTEST_PREFIX} digits or more")
     if len(task_ids) > 1:
-        report.note(f"a file goes whole, and these hold several tasks: {', '.join(task_ids)}")
+        diagnostics.note(f"a file goes whole, and these hold several tasks: {', '.join(task_ids)}")
     scores = [span.trace_id for span in scores_of_traces(files, task_ids, traces)]
     return {trace_id: files.paths_of(trace_id) for trace_id in [*traces, *scores]}
 
 
-def _files_of_user(user: str, where: str, ours: list[Path], report: Diagnostics) -> set[Path]:
+def _files_of_user(user: str, where: str, ours: list[Path], diagnostics: Diagnostics) -> set[Path]:
     """Every trace with a span of the user, the scores that were given to its tasks by id, and their tapes."""
-    files = Files(where, report)
+    files = Files(where, diagnostics)
     trace_ids, task_ids, others = set(), set(), set()
     for spans in files.search(Query(terms=(Term((sc.USER_ID,), user),))):
         if own := [span for span in spans if span.user_id == user]:
@@ -134,7 +134,7 @@ def _files_of_user(user: str, where: str, ours: list[Path], report: Diagnostics)
     if not trace_ids:
         raise CommandError(f"{files.name} has no task of user {user!r}")
     if others:
-        report.note(f"a file goes whole, and these also hold spans of: {', '.join(sorted(others))}")
+        diagnostics.note(f"a file goes whole, and these also hold spans of: {', '.join(sorted(others))}")
     scores = {span.trace_id for span in scores_of_traces(files, task_ids, trace_ids) if span.user_id in (None, user)}
     tapes = {path: path.name.removesuffix(TAPES.suffix) for path in ours if path.name.endswith(TAPES.suffix)}
     # Another user's task may have the same id, so the ids on a tape decide only if its own trace is gone.

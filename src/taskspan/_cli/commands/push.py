@@ -53,10 +53,10 @@ def command(
         raise CommandError("say where to send, with --endpoint URL or OTEL_EXPORTER_OTLP_ENDPOINT")
     files = _files(paths or ([] if spool else [Path(options.DEFAULT_FOLDER)]))
     stopped = None
-    with TerminalReport() as report:
+    with TerminalReport() as diagnostics:
         bar = Progress(console=Terminal(stderr=True), transient=True)
         with bar if sys.stderr.isatty() else nullcontext():
-            push = _Push(endpoint, wait, bar, report)
+            push = _Push(endpoint, wait, bar, diagnostics)
             try:
                 push.send_files([file for file in files if file.suffix != spools.SUFFIX])
                 for file in files:
@@ -67,14 +67,14 @@ def command(
             except _StoppedError as error:
                 stopped = str(error)
         for why, spans in push.refused.items():
-            report.warn(f"{counted(spans, 'span')} refused for good ({why})")
+            diagnostics.warn(f"{counted(spans, 'span')} refused for good ({why})")
         sent, refused = push.sender.accepted, push.refused.total()
         if as_json:
             outcome = {"endpoint": endpoint.label, "sent": sent, "refused": refused}
-            Terminal().json({**outcome, "warnings": report.warnings, "error": stopped})
-        elif sent or not (stopped or report.warnings):
+            Terminal().json({**outcome, "warnings": diagnostics.warnings, "error": stopped})
+        elif sent or not (stopped or diagnostics.warnings):
             Terminal().say(f"Sent {counted(sent, 'span')} to {endpoint.label}.")
-    if stopped or report.warnings:
+    if stopped or diagnostics.warnings:
         raise CommandError(stopped or "not everything was sent")
 
 
@@ -83,7 +83,7 @@ class _StoppedError(Exception):
 
 
 class _Push:
-    def __init__(self, endpoint: Endpoint, wait: float, bar: Progress, report: Diagnostics) -> None:
+    def __init__(self, endpoint: Endpoint, wait: float, bar: Progress, diagnostics: Diagnostics) -> None:
         self.sender = Sender(endpoint, self._on_rejected)
         self.refused: Counter[str] = Counter()
         """Spans that will never be accepted, by cause."""
@@ -91,7 +91,7 @@ class _Push:
         self._wait = wait
         self._bar = bar
         self._task = bar.add_task("Sending")
-        self._report = report
+        self._diagnostics = diagnostics
         self._gathered = queues.MemoryQueue()
         self._gathered_bytes = 0
 
@@ -115,10 +115,10 @@ class _Push:
                 except DISK_ERRORS as error:
                     if not is_damage(error):
                         raise
-                    self._report.warn(f"{spool.path} was damaged, and {counted(spool.repair(), 'span')} lost")
+                    self._diagnostics.warn(f"{spool.path} was damaged, and {counted(spool.repair(), 'span')} lost")
                     send()
         except DISK_ERRORS as error:
-            self._report.warn(f"cannot read {spool.path}: {cause(error)}")
+            self._diagnostics.warn(f"cannot read {spool.path}: {cause(error)}")
 
     def send_own_spool(self) -> None:
         directory = spools.default_directory()
@@ -134,11 +134,11 @@ class _Push:
                 continue
             if spans:
                 whose = "were written with other credentials" if path == own else "are for another endpoint or project"
-                self._report.note(f"{counted(spans, 'span')} in {path} {whose}; name that file to send them here")
+                self._diagnostics.note(f"{counted(spans, 'span')} in {path} {whose}; name that file to send them here")
 
     def _send_file(self, path: Path, done: int) -> None:
         def warn(fault: str) -> None:
-            self._report.warn(f"{path}: {fault}, and was skipped")
+            self._diagnostics.warn(f"{path}: {fault}, and was skipped")
 
         once = FileFilter()
         try:
@@ -152,12 +152,12 @@ class _Push:
                         self._gather(once.without_copies(request))
                         self._bar.update(self._task, completed=done + (file.tell() / size if size else 1))
         except OSError as error:
-            self._report.warn(f"cannot read {error.filename or path}: {error.strerror}")
+            self._diagnostics.warn(f"cannot read {error.filename or path}: {error.strerror}")
             return
         for request in once.left_by_the_dead():
             self._gather(request)
         if once.still_open:
-            self._report.note(f"{path}: left out {counted(once.still_open, 'span')} that may still be running")
+            self._diagnostics.note(f"{path}: left out {counted(once.still_open, 'span')} that may still be running")
 
     def _gather(self, request: encoding.Request) -> None:
         """Small requests are sent together."""

@@ -123,7 +123,7 @@ def _show_conversation(
     from taskspan._views.terminal.listing import QuestionAndAnswer, print_conversation
 
     with TerminalReport() as diagnostics:
-        store = options.source_of(where, headers, service, diagnostics)
+        store = options.store_of(where, headers, service, diagnostics)
         tasks = find_whole_tasks(store, Filter(conversation=conversation_id), diagnostics)
         exchanges = [QuestionAndAnswer(task, dialogue.question(task), dialogue.answer(task)) for task in tasks]
     if not exchanges:

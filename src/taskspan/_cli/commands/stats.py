@@ -40,25 +40,25 @@ def command(
     if by is not None:
         # Refuse a wrong name before a long read.
         group_key(by)
-    with TerminalReport() as report:
-        source = options.source_of(where, headers, service, report)
-        tasks = find_tasks(source, wanted, report)
+    with TerminalReport() as diagnostics:
+        store = options.store_of(where, headers, service, diagnostics)
+        tasks = find_tasks(store, wanted, diagnostics)
         if html:
             from taskspan._views.html.report import write_report
 
             with writing(html):
-                statistics = write_report(html, tasks, by, source=source, report=report, selection=str(wanted))
+                statistics = write_report(html, tasks, by, source=store, report=diagnostics, selection=str(wanted))
         else:
             statistics = measure(tasks, by)
     out = Terminal()
     if as_json:
         figures = describe_statistics(statistics)
-        figures |= {"complete": not report.warnings, "warnings": report.warnings, "notes": report.notes}
+        figures |= {"complete": not diagnostics.warnings, "warnings": diagnostics.warnings, "notes": diagnostics.notes}
         out.json(({"html": str(html)} if html else {}) | figures)
     elif html:
         out.say(f"Wrote {html}, a report of {units.counted(statistics.overall.tasks, 'task')}")
     elif statistics.overall.tasks:
-        view.print_figures(out, statistics, is_partial=bool(report.warnings))
+        view.print_figures(out, statistics, is_partial=bool(diagnostics.warnings))
     else:
         out.say(nothing_found(wanted))
         view.print_cautions(out, statistics)

@@ -24,7 +24,7 @@ def is_url(text: str) -> bool:
     return bool(_URL.match(text))
 
 
-def open_source(where: str, diagnostics: Diagnostics, headers: Sequence[str] = (), service: str | None = None) -> Store:
+def open_store(where: str, diagnostics: Diagnostics, headers: Sequence[str] = (), service: str | None = None) -> Store:
     if not is_url(where):
         if service:
             diagnostics.note("--service applies only to a back end's search; all the files were read")

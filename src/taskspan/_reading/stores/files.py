@@ -38,10 +38,10 @@ class Files:
 
     reach = ""
 
-    def __init__(self, path: str, report: Diagnostics) -> None:
+    def __init__(self, path: str, diagnostics: Diagnostics) -> None:
         self.name = "standard input" if path == "-" else path
         self._path = os.path.expanduser(path)
-        self._report = report
+        self._diagnostics = diagnostics
         self._is_folder = path != "-" and os.path.isdir(self._path)
         self._piped: io.BufferedRandom | None = None
         self._seen_in: defaultdict[str, list[str]] = defaultdict(list)
@@ -63,7 +63,7 @@ class Files:
         def refuse(error: OSError) -> None:
             if error.filename == self._path:
                 raise ReadError(f"cannot read {self.name}: {error.strerror}")
-            self._report.warn(f"cannot read {error.filename}: {error.strerror}")
+            self._diagnostics.warn(f"cannot read {error.filename}: {error.strerror}")
 
         return trace_files(self._path, refuse) if self._is_folder else iter(())
 
@@ -77,7 +77,7 @@ class Files:
     def _scan(self, test: prefilter.Test, skip: Collection[str] = ()) -> Iterator[tuple[str, str]]:
         """The path and the trace id of each named file whose bytes pass the test."""
         for done, (path, trace_id) in enumerate(self._listing()):
-            self._report.progress(done, self._named_count)
+            self._diagnostics.progress(done, self._named_count)
             if trace_id and path not in skip and prefilter.may_hold(path, test):
                 yield path, trace_id
 
@@ -92,7 +92,7 @@ class Files:
             self._list_named()
         named = self._named
         for done, (trace_id, paths) in enumerate(named.items()):
-            self._report.progress(done, len(named))
+            self._diagnostics.progress(done, len(named))
             traces = by_trace(chain.from_iterable(chain.from_iterable(map(self._read, paths))))
             if whole := traces.pop(trace_id, []) + mixed.take(trace_id):
                 yield whole
@@ -155,7 +155,7 @@ class Files:
         for done, (time, path) in enumerate(written):
             if done >= _ALWAYS_READ and times_agree and time < best:
                 return
-            self._report.progress(done, len(written))
+            self._diagnostics.progress(done, len(written))
             batches = list(self._read(path))
             yield from batches
             starts = (span.start for each in batches for span in each if span.kind not in ("other", "score"))
@@ -165,7 +165,7 @@ class Files:
     def _read_all(self, paths: list[str]) -> Iterator[list[Span]]:
         for done, path in enumerate(paths):
             if len(paths) > 1:
-                self._report.progress(done, len(paths))
+                self._diagnostics.progress(done, len(paths))
             yield from self._read(path, shows_progress=len(paths) == 1)
 
     def _read(self, path: str, *, shows_progress: bool = False) -> Iterator[list[Span]]:
@@ -188,9 +188,9 @@ class Files:
             if copied and not (os.path.exists(path) and os.path.getsize(path)):
                 return
             with self._open(path) as file:
-                for spans in read_spans(file, path if self._is_folder else self.name, self._report):
+                for spans in read_spans(file, path if self._is_folder else self.name, self._diagnostics):
                     if shows_progress:
-                        self._report.progress(file.tell(), os.fstat(file.fileno()).st_size)
+                        self._diagnostics.progress(file.tell(), os.fstat(file.fileno()).st_size)
                     yield spans
         except NoTraceError as error:
             self._unreadable[path] = str(error)
@@ -206,11 +206,11 @@ class Files:
             path = os.path.realpath(path)
         try:
             if lines := copies.read(path):
-                return list(read_spans(io.BufferedReader(io.BytesIO(lines)), copies.folder_of(path), self._report))
+                return list(read_spans(io.BufferedReader(io.BytesIO(lines)), copies.folder_of(path), self._diagnostics))
         except NoTraceError as error:
-            self._report.warn(str(error))
+            self._diagnostics.warn(str(error))
         except OSError as error:
-            self._report.warn(f"cannot read {error.filename}: {error.strerror}")
+            self._diagnostics.warn(f"cannot read {error.filename}: {error.strerror}")
         return []
 
     def _report_unreadable(self) -> None:
@@ -218,7 +218,7 @@ class Files:
         if failures and len(failures) == self._named_count + len(self._others):
             raise ReadError(failures[0])
         for failure in failures:
-            self._report.warn(failure)
+            self._diagnostics.warn(failure)
 
     def _open(self, path: str) -> AbstractContextManager[io.BufferedReader | io.BufferedRandom]:
         if self._piped is None and not self._is_folder:
@@ -243,7 +243,7 @@ class Files:
             copy.write(chunk)
             if copy.tell() > MAX_PIPED_BYTES:
                 raise ReadError(f"{self.name} passes the limit of {MAX_PIPED_BYTES // 10**9} GB for a pipe")
-            self._report.progress(copy.tell(), None)
+            self._diagnostics.progress(copy.tell(), None)
         return copy
 
 
