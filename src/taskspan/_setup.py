@@ -148,8 +148,8 @@ class Instrumentor:
 
 
 def _resolve() -> Settings:
-    memory = settings.active.memory if settings.active else ConversationCaches()
-    return Settings(**{**_defaults, **settings.from_environment(_named), **_named}, memory=memory)
+    caches = settings.active.conversation_caches if settings.active else ConversationCaches()
+    return Settings(**{**_defaults, **settings.from_environment(_named), **_named}, conversation_caches=caches)
 
 
 def _apply() -> None:

@@ -62,7 +62,7 @@ def _write() -> dict[str, str]:
 
 
 @guarded
-def read_carrier(given: Carrier | None, within: Context) -> Remote | None:
+def read_carrier(given: Carrier | None, parent_context: Context) -> Remote | None:
     """`None` when it names neither a span nor a task."""
     if not given:
         return None
@@ -74,11 +74,11 @@ def read_carrier(given: Carrier | None, within: Context) -> Remote | None:
 
     # Headers come back in any case, and from some queues as bytes.
     fields = {_text(key).lower(): _text(value) for key, value in given.items()}
-    context = propagate.extract(fields, _W3C.extract(fields, within))
+    context = propagate.extract(fields, _W3C.extract(fields, parent_context))
     task_id, conversation_id, user_id = (
         short_text(unquote(fields.get(key, ""))) or None for key in (_TASK_ID, _CONVERSATION_ID, _USER_ID)
     )
-    if not task_id and trace.get_current_span(context) is trace.get_current_span(within):
+    if not task_id and trace.get_current_span(context) is trace.get_current_span(parent_context):
         return None
     digits = fields.get(_DEPTH, "")
     depth = int(digits) if digits.isdecimal() and len(digits) < 9 else 0

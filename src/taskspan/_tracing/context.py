@@ -29,8 +29,8 @@ _KEY = context.create_key("taskspan.scope")
 _NOWHERE = Scope()
 
 
-def scope_of(within: Context) -> Scope:
-    return cast(Scope, within.get(_KEY, _NOWHERE))
+def scope_of(parent_context: Context) -> Scope:
+    return cast(Scope, parent_context.get(_KEY, _NOWHERE))
 
 
 def current_scope() -> Scope:
@@ -42,8 +42,10 @@ def current_agent() -> AgentRecord | None:
     return run.record if run else None
 
 
-def with_scope(scope: Scope, within: Context, span: trace.Span | None = None) -> Context:
-    return context.set_value(_KEY, scope, within if span is None else trace.set_span_in_context(span, within))
+def with_scope(scope: Scope, parent_context: Context, span: trace.Span | None = None) -> Context:
+    if span is not None:
+        parent_context = trace.set_span_in_context(span, parent_context)
+    return context.set_value(_KEY, scope, parent_context)
 
 
 def carry_into_pool(submit: Callable[..., Future[Any]]) -> Callable[..., Future[Any]]:
@@ -51,14 +53,14 @@ def carry_into_pool(submit: Callable[..., Future[Any]]) -> Callable[..., Future[
 
     @functools.wraps(submit)
     def carrying(executor: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        within = context.get_current()
-        is_wanted = settings.active and settings.active.propagate_threads and scope_of(within).run
+        parent_context = context.get_current()
+        is_wanted = settings.active and settings.active.propagate_threads and scope_of(parent_context).run
         if not is_wanted or not is_thread_pool(executor):
             return submit(executor, function, *args, **kwargs)
-        work = functools.partial(_run_within, within, function)
+        work = functools.partial(_run_in_context, parent_context, function)
         if getattr(sys.flags, "thread_inherit_context", False):
             # A worker that this call starts would stay in the agent for all of its later work.
-            return _run_within(Context(), submit, executor, work, *args, **kwargs)
+            return _run_in_context(Context(), submit, executor, work, *args, **kwargs)
         return submit(executor, work, *args, **kwargs)
 
     return carrying
@@ -70,8 +72,8 @@ def is_thread_pool(executor: ThreadPoolExecutor) -> bool:
     return not isinstance(executor, getattr(module, "InterpreterPoolExecutor", ()))
 
 
-def _run_within(within: Context, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    token = enter(within)
+def _run_in_context(parent_context: Context, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    token = enter(parent_context)
     try:
         return function(*args, **kwargs)
     finally:

@@ -17,18 +17,22 @@ from taskspan._tracing.spans import Destination
 from taskspan._tracing.tools.reported import IsHandler, ReportedTool
 
 
-def begin_agent(record: AgentRecord, output: Destination, within: Context) -> AgentSpan:
+def begin_agent(record: AgentRecord, destination: Destination, parent_context: Context) -> AgentSpan:
     """Begin a task, or a subagent if the context holds an agent."""
-    return AgentSpan(record, output, within)
+    return AgentSpan(record, destination, parent_context)
 
 
-def begin_model_call(record: ModelRecord, output: Destination, within: Context, attributes: Attributes) -> ModelSpan:
+def begin_model_call(
+    record: ModelRecord, destination: Destination, parent_context: Context, attributes: Attributes
+) -> ModelSpan:
     """Begin a turn. `attributes` are on the span from its start, where a sampler sees them."""
-    call = ModelSpan(record, output, within)
+    call = ModelSpan(record, destination, parent_context)
     call.start(attributes)
     return call
 
 
-def begin_tool_call(record: ToolRecord, output: Destination, within: Context, is_handler: IsHandler) -> ReportedTool:
+def begin_tool_call(
+    record: ToolRecord, destination: Destination, parent_context: Context, is_handler: IsHandler
+) -> ReportedTool:
     """Begin a tool call, linked to the `tool_use` block with its id or, if it has none, with its arguments."""
-    return ReportedTool(record, output, within, is_handler)
+    return ReportedTool(record, destination, parent_context, is_handler)

@@ -40,7 +40,7 @@ def score(
 
 class _Target(NamedTuple):
     task: TaskState
-    within: Context
+    parent_context: Context
     user_id: str | None = None
     labels: Labels = {}  # noqa: RUF012
 
@@ -66,18 +66,18 @@ def _score(name: str, given: object, task: object, comment: object, scorer: obje
     record = ScoreRecord(name, value, target.task.id, agent=current_agent())
     record.comment = None if comment is None else str(comment)
     record.scorer = None if scorer is None else short_text(scorer)
-    step = _ScoreSpan(record, Destination.of(settings.active), None, target.within)
-    step.task = target.task
+    span = _ScoreSpan(record, Destination.of(settings.active), None, target.parent_context)
+    span.task = target.task
     attributes = values.score_attributes(
         name, value, scorer=record.scorer, task_id=record.task_id, user_id=target.user_id, labels=target.labels
     )
-    step.start_span(f"{semconv.SPAN_SCORE} {name}", attributes)
+    span.start_span(f"{semconv.SPAN_SCORE} {name}", attributes)
     if hooks.installed:
         hooks.installed.started(record)
     try:
         settings.active.metrics.score(record, target.labels)
     finally:
-        step.end_span()
+        span.end_span()
 
 
 def _value(given: object) -> Value | None:
@@ -106,8 +106,8 @@ def _target(task: object) -> _Target | None:
 
 def _of_task(task: TaskState) -> _Target:
     root: AgentRecord | None = task.root
-    within = trace.set_span_in_context(trace.NonRecordingSpan(task.span), Context())
-    return _Target(task, within, root.user_id, root.labels) if root else _Target(task, within)
+    parent_context = trace.set_span_in_context(trace.NonRecordingSpan(task.span), Context())
+    return _Target(task, parent_context, root.user_id, root.labels) if root else _Target(task, parent_context)
 
 
 def _leave_out(name: str, reason: str) -> None:

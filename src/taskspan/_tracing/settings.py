@@ -53,7 +53,7 @@ class Settings:
     propagate_threads: bool = True
     metric_labels: tuple[str, ...] = ()
     control_flow: tuple[type[BaseException], ...] = ()
-    memory: ConversationCaches = field(default_factory=ConversationCaches)
+    conversation_caches: ConversationCaches = field(default_factory=ConversationCaches)
     inputs: RecordedInputs = field(default_factory=RecordedInputs)
     """Not kept over a change of settings: a span never points at one that was recorded under other rules."""
 

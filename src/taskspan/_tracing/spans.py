@@ -44,10 +44,14 @@ class Destination(NamedTuple):
 
 
 class LiveSpan(Generic[R]):
-    """A record and its span. `run` is the agent that it counts for, and `within` has the parent span."""
+    """A record and its span. `run` is the agent that it counts for, and `parent_context` has the parent span."""
 
-    def __init__(self, record: R, output: Destination, run: RunState | None, within: Context) -> None:
-        self.record, self.output, self.settings, self.run, self.within = record, output, output.settings, run, within
+    def __init__(self, record: R, destination: Destination, run: RunState | None, parent_context: Context) -> None:
+        self.record = record
+        self.destination = destination
+        self.settings = destination.settings
+        self.run = run
+        self.parent_context = parent_context
         self.task: TaskState | None = run.task if run else None
         self.span: Span = INVALID_SPAN
         self._of_run: Attributes = {}
@@ -71,8 +75,9 @@ class LiveSpan(Generic[R]):
         if self.run:
             self._of_run = self.run.attributes
             attributes = {**self._of_run, **attributes}
-        span = _start(tracer or self.output.tracer, name, self.within, kind, attributes, links, self.record.started_at)
-        self.span = span or trace.NonRecordingSpan(trace.get_current_span(self.within).get_span_context())
+        tracer = tracer or self.destination.tracer
+        span = _start(tracer, name, self.parent_context, kind, attributes, links, self.record.started_at)
+        self.span = span or trace.NonRecordingSpan(trace.get_current_span(self.parent_context).get_span_context())
         if (ids := self.span.get_span_context()).is_valid:
             self.record.span = SpanIds(ids.trace_id, ids.span_id)
             if open_steps.is_watched and self.span.is_recording():
@@ -84,7 +89,7 @@ class LiveSpan(Generic[R]):
 
     @property
     def records_content(self) -> bool:
-        return self.output.content != "off" and self.span.is_recording()
+        return self.destination.content != "off" and self.span.is_recording()
 
     def copy(self, value: object) -> object:
         """As much of the application's `value` as can be recorded, taken now because it may change."""
@@ -105,7 +110,7 @@ class LiveSpan(Generic[R]):
                 limit = min(limit, theirs)
         if limit < _SMALLEST_CAP:
             return None
-        masker = None if self.output.content == "raw" else self.settings.masker
+        masker = None if self.destination.content == "raw" else self.settings.masker
         if self.task is None:
             return ContentEncoder(masker, limit, also_sensitive)
         return ContentEncoder(masker, limit, also_sensitive + self.task.sensitive, self.task.found)
@@ -153,13 +158,13 @@ class LiveSpan(Generic[R]):
 def _start(
     tracer: trace.Tracer,
     name: str,
-    within: Context,
+    parent_context: Context,
     kind: SpanKind,
     attributes: Attributes,
     links: Sequence[Link],
     at: int,
 ) -> Span:
-    return tracer.start_span(name, within, kind, attributes, links, at)
+    return tracer.start_span(name, parent_context, kind, attributes, links, at)
 
 
 @guarded

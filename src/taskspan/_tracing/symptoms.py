@@ -49,8 +49,8 @@ def check_cache(call: LiveSpan[ModelRecord], digests: Callable[[], list[int]]) -
     record = call.record
     if not (record.request.body and record.reply and record.reply.complete and (usage := record.reply.usage())):
         return
-    owner = call.run.serial if call.run else trace.get_current_span(call.within).get_span_context().trace_id
-    watch, sent_at = call.settings.memory.caches, record.started_at / 1e9
+    owner = call.run.serial if call.run else trace.get_current_span(call.parent_context).get_span_context().trace_id
+    watch, sent_at = call.settings.conversation_caches.caches, record.started_at / 1e9
     if found := watch.see(record.request, record.reply, usage, owner=owner, digests=digests, at=sent_at):
         report(call, semconv.TASKSPAN_SYMPTOM_NAME_CACHE_BREAK, found.detail, cause=found.cause)
 

@@ -18,11 +18,11 @@ Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
 
 
-def enter(within: Context) -> Token[Context]:
+def enter(inner_context: Context) -> Token[Context]:
     """`context.attach`, undone if a job's time limit strikes in it, so that the thread's next job starts clean."""
     outer = context.get_current()
     try:
-        return context.attach(within)
+        return context.attach(inner_context)
     except BaseException:
         context.attach(outer)
         raise
@@ -37,15 +37,15 @@ def leave(token: Token[T]) -> None:
 
 
 class CallWrapper:
-    """Within `with step:` its context is current, and an exception that leaves the block ends it.
+    """Within `with wrapper:` its context is current, and an exception that leaves the block ends it.
 
     A generator enters once for each item, so that the consumer's own spans are not the step's children.
     """
 
     _token: Token[Context] | None = None
 
-    def __init__(self, within: Context) -> None:
-        self.context = within
+    def __init__(self, inner_context: Context) -> None:
+        self.context = inner_context
         self.is_deferred = False
         """Whether a plain function gave a coroutine."""
 
@@ -143,9 +143,9 @@ def traced(function: F, begin: Begin) -> F:
     if inspect.iscoroutinefunction(function):
         return cast(F, wraps(_coroutine(function, begin)))
     if inspect.isgeneratorfunction(function):
-        wrapper = generator_step(function, begin)
+        wrapper = wrap_generator(function, begin)
     elif inspect.isasyncgenfunction(function):
-        wrapper = async_generator_step(function, begin)
+        wrapper = wrap_async_generator(function, begin)
     else:
         return cast(F, wraps(_function(function, begin)))
     # The SDK's `beta_tool` takes any direct wrapper of a generator for a context manager, hence one in between.
@@ -172,85 +172,85 @@ def arguments_by_name(function: Callable[..., Any]) -> Callable[[Arguments, Keyw
 
 def _function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
-        if (step := begin(args, kwargs)) is None:
+        if (wrapper := begin(args, kwargs)) is None:
             return function(*args, **kwargs)
         try:
-            with step:
-                result = step.body(function)(*args, **kwargs)
+            with wrapper:
+                result = wrapper.body(function)(*args, **kwargs)
         except BaseException:
-            # A job's time limit may strike in `__exit__`, and must not leave the step current for the next job.
-            step.leave()
+            # A job's time limit may strike in `__exit__`, and must not leave the wrapper current for the next job.
+            wrapper.leave()
             raise
         # A lambda, a plain decorator or an object's `__call__` may hide that the work is async.
         if inspect.iscoroutine(result):
-            step.is_deferred = True
-            return _awaited(step, lambda: result)
-        return step.returned(result)
+            wrapper.is_deferred = True
+            return _awaited(wrapper, lambda: result)
+        return wrapper.returned(result)
 
     return call
 
 
 def _coroutine(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     async def call(*args: Any, **kwargs: Any) -> Any:
-        if (step := begin(args, kwargs)) is None:
+        if (wrapper := begin(args, kwargs)) is None:
             return await function(*args, **kwargs)
-        return await _awaited(step, lambda: step.body(function)(*args, **kwargs))
+        return await _awaited(wrapper, lambda: wrapper.body(function)(*args, **kwargs))
 
     return call
 
 
-async def _awaited(step: CallWrapper, work: Callable[[], Awaitable[Any]]) -> Any:
-    with step:
+async def _awaited(wrapper: CallWrapper, work: Callable[[], Awaitable[Any]]) -> Any:
+    with wrapper:
         result = await work()
-    return step.returned(result)
+    return wrapper.returned(result)
 
 
-def generator_step(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+def wrap_generator(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        if (step := begin(args, kwargs)) is None:
+        if (wrapper := begin(args, kwargs)) is None:
             return (yield from function(*args, **kwargs))
-        with step:
-            inner = step.body(function)(*args, **kwargs)
+        with wrapper:
+            inner = wrapper.body(function)(*args, **kwargs)
         resume, value = inner.send, None
         while True:
-            with step:
+            with wrapper:
                 try:
                     item = resume(value)
                 except StopIteration as stop:
                     result = stop.value
                     break
-            step.yielded(item)
+            wrapper.yielded(item)
             try:
                 resume, value = inner.send, (yield item)
             except BaseException as error:
                 resume, value = inner.throw, error
-        step.finish(result, None)
+        wrapper.finish(result, None)
         return result
 
     return call
 
 
-def async_generator_step(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+def wrap_async_generator(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     async def call(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        step = begin(args, kwargs) or CallWrapper(context.get_current())
-        with step:
-            inner = step.body(function)(*args, **kwargs)
+        wrapper = begin(args, kwargs) or CallWrapper(context.get_current())
+        with wrapper:
+            inner = wrapper.body(function)(*args, **kwargs)
         resume, value = inner.asend, None
         while True:
-            with step:
+            with wrapper:
                 try:
                     item = await resume(value)
                 except StopAsyncIteration:
                     break
-            step.yielded(item)
+            wrapper.yielded(item)
             try:
                 resume, value = inner.asend, (yield item)
             except BaseException as error:
                 # The event loop closes the generators that it finds left over in any order, so this may come second.
                 if getattr(inner, "ag_frame", True) is None or getattr(inner, "ag_running", False):
-                    step.finish(None, error)
+                    wrapper.finish(None, error)
                     raise
                 resume, value = inner.athrow, error
-        step.finish(None, None)
+        wrapper.finish(None, None)
 
     return call

@@ -26,7 +26,7 @@ _MAX_WAITING = 1000
 
 
 class _Sent(NamedTuple):
-    within: Context
+    parent_context: Context
     text: Any
     at: int
 
@@ -54,13 +54,13 @@ class Connection:
         self._has_had_result = False
 
     @guarded
-    def sent(self, text: Any, within: Context) -> None:
-        copy = text if type(text) is str else snapshot(text, self._process.output.settings.max_content_bytes)
+    def sent(self, text: Any, parent_context: Context) -> None:
+        copy = text if type(text) is str else snapshot(text, self._process.destination.settings.max_content_bytes)
         is_idle = self._turn is None and not self._has_queued_turns
         if is_idle:
             # The CLI may answer a prompt within the turn that is under way, and then starts none for it.
             self._waiting.clear()
-        self._waiting.append(_Sent(within, copy, time.time_ns()))
+        self._waiting.append(_Sent(parent_context, copy, time.time_ns()))
         if is_idle:
             self._current()
 
@@ -130,8 +130,8 @@ class Connection:
                 self._turn = follows
                 follows.transcript.ready_at = time.time_ns()
             else:
-                within = follows.transcript.within if isinstance(follows, Prompt) else follows
-                self._turn = Prompt(self._process, within, None, time.time_ns())
+                parent_context = follows.transcript.parent_context if isinstance(follows, Prompt) else follows
+                self._turn = Prompt(self._process, parent_context, None, time.time_ns())
             if self._turn not in self._open:
                 self._open.append(self._turn)
         return self._turn

@@ -24,7 +24,7 @@ from taskspan._tracing import hooks, settings
 from taskspan._tracing.context import current_agent
 from taskspan._tracing.models.unattributed import Unattributed
 from taskspan._tracing.spans import Destination
-from taskspan._tracing.wrapping import Arguments, Begin, CallWrapper, Keywords, async_generator_step, traced
+from taskspan._tracing.wrapping import Arguments, Begin, CallWrapper, Keywords, traced, wrap_async_generator
 
 _Method = Callable[..., Any]
 
@@ -38,10 +38,10 @@ class _PromptSender(CallWrapper):
 
     def __init__(self, connection: Connection, prompt: Any, *, ends_connection: bool) -> None:
         self._connection, self._prompt, self._ends_connection = connection, prompt, ends_connection
-        within = context.get_current()
+        parent_context = context.get_current()
         if isinstance(prompt, str):
-            connection.sent(prompt, within)
-        super().__init__(context.set_value(_STARTING, connection, within))
+            connection.sent(prompt, parent_context)
+        super().__init__(context.set_value(_STARTING, connection, parent_context))
 
     def body(self, function: _Method) -> _Method:
         if not isinstance(self._prompt, AsyncIterable):
@@ -59,10 +59,10 @@ class _PromptSender(CallWrapper):
             self._connection.end(error)
 
     async def _watched(self, messages: AsyncIterable[Any]) -> AsyncIterator[Any]:
-        within: Context = context.get_current()
+        parent_context: Context = context.get_current()
         async for message in messages:
             if field(message, "type") == "user":
-                self._connection.sent(field(message, "message", "content"), within)
+                self._connection.sent(field(message, "message", "content"), parent_context)
             yield message
 
 
@@ -104,7 +104,7 @@ def _with_prompt(begin: Callable[[Any, Keywords], CallWrapper | None], *names: s
 
 def _wrap_process_query(process: _Method) -> _Method:
     # Another library's wrapper may hide that this is an async generator, so `traced` could not tell.
-    return functools.wraps(process)(async_generator_step(process, _with_prompt(_begin_query, "prompt", "options")))
+    return functools.wraps(process)(wrap_async_generator(process, _with_prompt(_begin_query, "prompt", "options")))
 
 
 def _wrap_connect(connect: _Method) -> _Method:

@@ -27,16 +27,16 @@ class Prompt:
     It lasts beyond its first result while it has subagents in the background, since their end starts another turn.
     """
 
-    def __init__(self, process: Process, within: Context, text: Any, sent_at: int) -> None:
+    def __init__(self, process: Process, parent_context: Context, text: Any, sent_at: int) -> None:
         self._process = process
-        scope = scope_of(within)
+        scope = scope_of(parent_context)
         self._own: AgentSpan | None = None
         if scope.run is None or scope.run.has_ended or scope.tool is not None:
             record = AgentRecord(NAME, brief=text, started_at=sent_at)
-            self._own = reporting.begin_agent(record, process.output, within)
-            within = self._own.context
-        self.transcript = Transcript(process, within, text, sent_at)
-        self.usage = Unattributed(process.output, within, process.provider, process.region)
+            self._own = reporting.begin_agent(record, process.destination, parent_context)
+            parent_context = self._own.context
+        self.transcript = Transcript(process, parent_context, text, sent_at)
+        self.usage = Unattributed(process.destination, parent_context, process.provider, process.region)
         # A regional endpoint costs more than the global one.
         self.usage.is_lower_bound = process.provider == VERTEX and not process.region
         self.result: Any = None
@@ -70,7 +70,9 @@ class FrameToolCall:
         """The name of the in-process tool that is answering the call, until its function has joined it."""
 
         record = ToolRecord(self.name, semconv.TASKSPAN_TOOL_SOURCE_INFERRED, str(block.get("id")), self.input)
-        self.traced = reporting.begin_tool_call(record, process.output, transcript.within, self._is_handler)
+        self.traced = reporting.begin_tool_call(
+            record, process.destination, transcript.parent_context, self._is_handler
+        )
 
     def end(self, result: Block | None) -> None:
         """`result` is `None` for a call that was never answered."""
@@ -102,11 +104,11 @@ class Subagent:
         name = field(arguments, "subagent_type") or frame.get("subagent_type") or "general-purpose"
         brief = field(arguments, "prompt") or frame.get("prompt")
         record = AgentRecord(short_text(name), brief=brief)
-        within = prompt.transcript.within
+        parent_context = prompt.transcript.parent_context
         if tool:
             record.started_at = tool.traced.record.started_at
-            within = tool.traced.context
-        self._call = reporting.begin_agent(record, process.output, within)
+            parent_context = tool.traced.context
+        self._call = reporting.begin_agent(record, process.destination, parent_context)
         self.transcript = Transcript(process, self._call.context, brief, record.started_at)
         self.task_id: str | None = None
         self.is_in_background = False

@@ -31,7 +31,7 @@ _NOT_FROM_A_MODEL = "<synthetic>"
 class Process:
     """What the agents of one CLI process share."""
 
-    output: Destination
+    destination: Destination
     provider: str
     total: RunningTotal
     region: str | None = None
@@ -43,19 +43,19 @@ class Process:
     session_id: str | None = None
 
 
-def _begin_call(record: ModelRecord, process: Process, within: Context) -> ModelSpan:
+def _begin_call(record: ModelRecord, process: Process, parent_context: Context) -> ModelSpan:
     """The CLI's session is the call's conversation, unless its agent has one."""
-    run = scope_of(within).run
+    run = scope_of(parent_context).run
     attributes: Attributes = {}
     if process.session_id and not (run and run.record.conversation_id):
         attributes[semconv.GEN_AI_CONVERSATION_ID] = process.session_id
-    return reporting.begin_model_call(record, process.output, within, attributes)
+    return reporting.begin_model_call(record, process.destination, parent_context, attributes)
 
 
 class FrameModelCall:
     """A call whose output tokens are known only if a later frame gives them."""
 
-    def __init__(self, process: Process, within: Context, message: Frame, started_at: int, prompt: Any) -> None:
+    def __init__(self, process: Process, parent_context: Context, message: Frame, started_at: int, prompt: Any) -> None:
         self.model = str(message.get("model") or process.model)
         # On Bedrock the id that was asked for says which region's rate applies.
         requested = process.model if "anthropic." in process.model else self.model
@@ -69,7 +69,7 @@ class FrameModelCall:
         self._total = process.total
         self.counts = Counts()
         self.last_frame_at = time.time_ns()
-        self._traced = _begin_call(record, process, within)
+        self._traced = _begin_call(record, process, parent_context)
         if isinstance(usage := message.get("usage"), dict):
             # The count of output tokens here is a placeholder.
             self._set_usage({**usage, "output_tokens": 0, "output_tokens_details": None, "iterations": None})
@@ -108,8 +108,8 @@ class FrameModelCall:
 
 
 class Transcript:
-    def __init__(self, process: Process, within: Context, prompt: Any, started_at: int) -> None:
-        self._process, self.within, self._prompt = process, within, prompt
+    def __init__(self, process: Process, parent_context: Context, prompt: Any, started_at: int) -> None:
+        self._process, self.parent_context, self._prompt = process, parent_context, prompt
         self.call: FrameModelCall | None = None
         self.ready_at = started_at
         """When the agent last had all that it needed for a call, which is taken for that call's start."""
@@ -168,7 +168,7 @@ class Transcript:
         if self.call is None or self.call.reply.message.get("id") != message.get("id"):
             self.end_call()
             self.call, self._prompt = (
-                FrameModelCall(self._process, self.within, message, self.ready_at, self._prompt),
+                FrameModelCall(self._process, self.parent_context, message, self.ready_at, self._prompt),
                 None,
             )
         self.call.last_frame_at = time.time_ns()
@@ -179,7 +179,7 @@ class Transcript:
         words = " ".join(str(block.get("text", "")) for block in blocks(message))
         record = ModelRecord(self._process.provider, Request.unseen(self._process.model), started_at=self.ready_at)
         record.prompt = self._prompt
-        call = _begin_call(record, self._process, self.within)
+        call = _begin_call(record, self._process, self.parent_context)
         call.fail(Failure(kind, words))
         call.end()
         self.ready_at = time.time_ns()

@@ -22,6 +22,7 @@ from taskspan._sources.anthropic import clients, twins
 from taskspan._sources.anthropic.sdk_values import message_data
 from taskspan._tracing import reporting, settings
 from taskspan._tracing.context import current_scope
+from taskspan._tracing.settings import Settings
 from taskspan._tracing.spans import short_text
 
 _READER = "_taskspan_batch_reader"
@@ -83,21 +84,21 @@ class _ResultsReader:
 
     @guarded
     def read(self, item: Any) -> None:
-        in_force, custom_id = settings.active, str(getattr(item, "custom_id", ""))
-        if in_force is None or not self.batch.is_new(custom_id):
+        active, custom_id = settings.active, str(getattr(item, "custom_id", ""))
+        if active is None or not self.batch.is_new(custom_id):
             return
         result = message_data(getattr(item, "result", None))
         outcome = str(field(result, "type"))
-        in_force.metrics.batch_result(outcome)
+        active.metrics.batch_result(outcome)
         if outcome == "succeeded":
-            self._report(custom_id, field(result, "message"), in_force)
+            self._report(custom_id, field(result, "message"), active)
         elif run := current_scope().run:
             with state_lock:
                 for attributes in (each.record.attributes for each in run.and_above()):
                     failed = attributes.get(semconv.TASKSPAN_BATCH_FAILED_RESULTS, 0)
                     attributes[semconv.TASKSPAN_BATCH_FAILED_RESULTS] = failed + 1
 
-    def _report(self, custom_id: str, message: Any, in_force: settings.Settings) -> None:
+    def _report(self, custom_id: str, message: Any, settings: Settings) -> None:
         message = message if isinstance(message, dict) else {}
         if isinstance(usage := message.get("usage"), dict):
             # A gateway may leave this out. The price depends on it, and so does a reader's dropping of repeats.
@@ -115,8 +116,8 @@ class _ResultsReader:
         )
         ids = {semconv.ANTHROPIC_MESSAGE_BATCH_ID: self._id, semconv.TASKSPAN_BATCH_CUSTOM_ID: custom_id}
         attributes = {name: short_text(value) for name, value in ids.items()}
-        output = clients.output_of(self._client, in_force)
-        reporting.begin_model_call(record, output, context.get_current(), attributes).end(now)
+        destination = clients.destination_of(self._client, settings)
+        reporting.begin_model_call(record, destination, context.get_current(), attributes).end(now)
 
 
 @guarded

@@ -27,6 +27,7 @@ from taskspan._sources.anthropic.sdk_values import failure_in, failure_of, is_lo
 from taskspan._tracing import hooks, settings
 from taskspan._tracing.context import current_agent, scope_of
 from taskspan._tracing.models.model_span import ModelSpan
+from taskspan._tracing.settings import Settings
 from taskspan._tracing.wrapping import enter, leave
 
 patched: set[str] = set()
@@ -49,8 +50,8 @@ _calls_with_middleware: WeakValueDictionary[str, "Call"] = WeakValueDictionary()
 class Call:
     """The SDK's side of one model call."""
 
-    def __init__(self, client: Any, options: Any, in_force: settings.Settings) -> None:
-        self.client, self.options, self._settings = client, options, in_force
+    def __init__(self, client: Any, options: Any, settings: Settings) -> None:
+        self.client, self.options, self._settings = client, options, settings
         self.traced: ModelSpan | None = None
         self._has_middleware = bool(getattr(client, "_middleware", None))
         if self._has_middleware:
@@ -60,8 +61,8 @@ class Call:
             _calls_with_middleware[self.options.idempotency_key] = self
         self._bodies: list[streams.Body] = []
         self._span_token: Any = None
-        self._within = context.get_current()
-        self._tracer = clients.output_of(client, in_force).tracer
+        self._parent_context = context.get_current()
+        self._tracer = clients.destination_of(client, settings).tracer
         if SDK_HAS_TRACING:
             # It is `None` if the client's tracing is off, or if the SDK's own span cannot be switched off.
             self._tracer = getattr(client._tracer, "real", None)  # type: ignore[assignment]
@@ -87,18 +88,18 @@ class Call:
         if self.traced or not isinstance(body, dict):
             return
         other_tracers.warn_of_new(self.client)
-        other_tracers.warn_of_parent(self._within)
-        record, within = ModelRecord(clients.provider_of(self.client), Request.read(body)), self._within
+        other_tracers.warn_of_parent(self._parent_context)
+        record, parent_context = ModelRecord(clients.provider_of(self.client), Request.read(body)), self._parent_context
         record.region = getattr(self.client, "region", None)
-        loop = scope_of(within).loop
+        loop = scope_of(parent_context).loop
         record.is_last_turn = isinstance(loop, Loop) and loop.is_last_turn()
-        output = clients.output_of(self.client, self._settings)
-        self.traced = ModelSpan(record, output, within)
+        destination = clients.destination_of(self.client, self._settings)
+        self.traced = ModelSpan(record, destination, parent_context)
         if self._tracer:
             name = chat_span.SDK_NAME if self._settings.span_names == "sdk" else None
             self.traced.start(chat_span.start_attributes(self.client, self.options, self.traced), name, self._tracer)
-            self._within = trace.set_span_in_context(self.traced.span, within)
-            self._span_token = enter(self._within)
+            self._parent_context = trace.set_span_in_context(self.traced.span, parent_context)
+            self._span_token = enter(self._parent_context)
 
     @guarded
     def sending(self, options: Any, keywords: dict[str, Any]) -> Attempt | None:
@@ -115,7 +116,9 @@ class Call:
             for name in (semconv.HTTP_RESPONSE_STATUS_CODE, *_HEADERS.values()):
                 record.attributes.pop(name, None)
         if self._tracer and keywords.get("call", False) is None:
-            keywords["call"] = chat_span.listener(self.traced, self._within, self.client._open_telemetry["propagation"])
+            keywords["call"] = chat_span.listener(
+                self.traced, self._parent_context, self.client._open_telemetry["propagation"]
+            )
         return attempt
 
     @guarded

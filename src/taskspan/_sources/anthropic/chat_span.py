@@ -16,7 +16,7 @@ from taskspan import semconv
 from taskspan._base.guard import guarded, ignoring_errors
 from taskspan._records.steps import Attributes
 from taskspan._sources.anthropic import clients
-from taskspan._tracing.models import attributes as chat_attributes
+from taskspan._tracing.models.attributes import of_request
 from taskspan._tracing.models.model_span import ModelSpan
 
 SDK_NAME = "anthropic.messages.create"
@@ -30,7 +30,7 @@ def start_attributes(client: Any, options: Any, call: ModelSpan) -> Attributes:
     if base_url is not client.base_url:
         attributes = _of_client(client)
         vars(client)[_CACHE] = (client.base_url, attributes)
-    attributes = attributes | chat_attributes.of_request(call.record.request)
+    attributes = attributes | of_request(call.record.request)
     if options.headers and (betas := _betas(options.headers)) is not None:
         attributes["anthropic.beta"] = betas
         if not betas:
@@ -55,10 +55,10 @@ def _betas(headers: Mapping[str, object]) -> list[str] | None:
     return None
 
 
-def listener(call: ModelSpan, within: Context, propagates: bool) -> Any:
+def listener(call: ModelSpan, parent_context: Context, propagates: bool) -> Any:
     """An object of the SDK's that it tells of each HTTP request, after signing it and just before sending it."""
     made = _sdk_call_class()(call.span, call.record.started_at, propagation=False)
-    made.sending = lambda request, options: _sending(call, within if propagates else None, request, options)
+    made.sending = lambda request, options: _sending(call, parent_context if propagates else None, request, options)
     return made
 
 
@@ -69,16 +69,16 @@ def _sdk_call_class() -> Any:
 
 
 @guarded
-def _sending(call: ModelSpan, within: Context | None, request: Any, options: Any) -> None:
+def _sending(call: ModelSpan, parent_context: Context | None, request: Any, options: Any) -> None:
     record = call.record
     if len(record.attempts) > 1:
         record.attributes["http.request.resend_count"] = len(record.attempts) - 1
     else:
         url = request.url
         record.attributes |= _of_url(url.scheme, url.netloc, url.raw_path, tuple(options.span_query_params))
-    if within is not None and (inject := _injector()):
+    if parent_context is not None and (inject := _injector()):
         fields: dict[str, str] = {}
-        inject(fields, within)
+        inject(fields, parent_context)
         headers = request.headers
         for name, value in fields.items():
             # Bedrock's signature covers a header that the application set, so that one has to stay.

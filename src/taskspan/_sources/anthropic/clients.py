@@ -9,7 +9,7 @@ from taskspan._records.steps import Attributes
 from taskspan._tracing.settings import Settings
 from taskspan._tracing.spans import Destination
 
-_CACHE = "_taskspan_output"
+_CACHE = "_taskspan_destination"
 _NO_SPANS = trace.NoOpTracer()
 
 
@@ -18,17 +18,19 @@ def options_of(client: Any) -> dict[str, Any]:
     return getattr(client, "open_telemetry", None) or {}
 
 
-def output_of(client: Any, settings: Settings) -> Destination:
-    output: Destination | None = vars(client).get(_CACHE)
-    if output is None or output.settings is not settings:
+def destination_of(client: Any, settings: Settings) -> Destination:
+    destination: Destination | None = vars(client).get(_CACHE)
+    if destination is None or destination.settings is not settings:
         options = options_of(client)
         traces = options.get("traces") or {}
         if traces.get("enabled") is False:
-            output = Destination(settings, _NO_SPANS, "off")
+            destination = Destination(settings, _NO_SPANS, "off")
         else:
-            output = Destination.of(settings, options.get("tracer_provider"), traces.get("content_mode") == "content")
-        vars(client)[_CACHE] = output
-    return output
+            destination = Destination.of(
+                settings, options.get("tracer_provider"), traces.get("content_mode") == "content"
+            )
+        vars(client)[_CACHE] = destination
+    return destination
 
 
 def provider_of(client: Any) -> str:

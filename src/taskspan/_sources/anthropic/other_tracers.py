@@ -55,9 +55,9 @@ def forget() -> None:
     _last_seen = (None, None, None)
 
 
-def warn_of_parent(within: Context) -> None:
+def warn_of_parent(parent_context: Context) -> None:
     """A framework such as pydantic-ai wraps no method, but has a chat span of its own open around the call."""
-    parent = trace.get_current_span(within)
+    parent = trace.get_current_span(parent_context)
     scope = getattr(getattr(parent, "instrumentation_scope", None), "name", None)
     if scope and not scope.startswith(_OWN_SCOPES) and not _wrapping_libraries:
         attributes = getattr(parent, "attributes", None) or {}

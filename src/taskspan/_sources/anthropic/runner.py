@@ -17,9 +17,10 @@ from taskspan._tracing import settings
 from taskspan._tracing.agents.agent_span import AgentSpan
 from taskspan._tracing.context import Scope, current_scope, scope_of, with_scope
 from taskspan._tracing.hooks import Invocation
+from taskspan._tracing.settings import Settings
 from taskspan._tracing.spans import short_text
 from taskspan._tracing.tools.decorators import begin_function
-from taskspan._tracing.wrapping import Arguments, CallWrapper, Keywords, async_generator_step, generator_step, traced
+from taskspan._tracing.wrapping import Arguments, CallWrapper, Keywords, traced, wrap_async_generator, wrap_generator
 
 
 class StandIn(NonRecordingSpan):
@@ -70,18 +71,18 @@ _LOOP = "_taskspan_loop"
 class Loop(CallWrapper):
     """Directly inside an agent a runner is that agent's loop. Anywhere else it is an agent of its own."""
 
-    def __init__(self, runner: Any, in_force: settings.Settings) -> None:
-        within = context.get_current()
-        run, tool, _ = scope_of(within)
+    def __init__(self, runner: Any, settings: Settings) -> None:
+        parent_context = context.get_current()
+        run, tool, _ = scope_of(parent_context)
         self.own: AgentSpan | None = None
         if run is None or tool is not None:
             conversation_id = clients.options_of(runner._client).get("conversation_id")
             record = AgentRecord(NAME, conversation_id=conversation_id and short_text(conversation_id))
-            span_name = SDK_SPAN_NAME if in_force.span_names == "sdk" else None
-            self.own = AgentSpan(record, clients.output_of(runner._client, in_force), span_name=span_name)
-            run, within = self.own.run, self.own.context
+            span_name = SDK_SPAN_NAME if settings.span_names == "sdk" else None
+            self.own = AgentSpan(record, clients.destination_of(runner._client, settings), span_name=span_name)
+            run, parent_context = self.own.run, self.own.context
         self._runner = runner
-        self.start = with_scope(Scope(run, None, self), within)
+        self.start = with_scope(Scope(run, None, self), parent_context)
         super().__init__(self.start)
 
     def is_last_turn(self) -> bool:
@@ -127,11 +128,11 @@ def _begin_loop(args: Arguments, _: Keywords) -> CallWrapper | None:
 
 def wrap_run(run: Callable[..., Any]) -> Callable[..., Any]:
     # Another library's wrapper may hide that this is a generator, so `traced` could not tell.
-    return functools.wraps(run)(generator_step(run, _begin_loop))
+    return functools.wraps(run)(wrap_generator(run, _begin_loop))
 
 
 def wrap_async_run(run: Callable[..., Any]) -> Callable[..., Any]:
-    return functools.wraps(run)(async_generator_step(run, _begin_loop))
+    return functools.wraps(run)(wrap_async_generator(run, _begin_loop))
 
 
 def wrap_tool_turn(generate: Callable[..., Any]) -> Callable[..., Any]:

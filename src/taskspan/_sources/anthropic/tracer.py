@@ -14,6 +14,7 @@ from taskspan._sources.anthropic.runner import RunnerSpan, StandIn, runner_stand
 from taskspan._tracing import settings
 from taskspan._tracing.context import with_scope
 from taskspan._tracing.hooks import Invocation
+from taskspan._tracing.settings import Settings
 from taskspan._tracing.tools.decorators import begin_tool
 from taskspan._tracing.wrapping import enter, leave
 
@@ -21,13 +22,13 @@ _CACHE = "_taskspan_tracer"
 
 
 class Tracer:
-    def __init__(self, own: trace.Tracer, client: Any, in_force: settings.Settings) -> None:
+    def __init__(self, own: trace.Tracer, client: Any, settings: Settings) -> None:
         """A client's own provider wins over ours. With ours, spans keep the scope that the SDK gives them."""
         self.own = self.real = own
-        self.settings, self._output = in_force, clients.output_of(client, in_force)
-        if in_force.tracer_provider is not None and clients.options_of(client).get("tracer_provider") is None:
+        self.settings, self._destination = settings, clients.destination_of(client, settings)
+        if settings.tracer_provider is not None and clients.options_of(client).get("tracer_provider") is None:
             scope = getattr(getattr(client, "_otel", None), "instrumentation_scope", "com.anthropic.sdk.python")
-            self.real = in_force.tracer_provider.get_tracer(scope, getattr(client, "_version", None))
+            self.real = settings.tracer_provider.get_tracer(scope, getattr(client, "_version", None))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "real"), name)
@@ -46,8 +47,8 @@ class Tracer:
     @guarded
     def _tool(self, name: str | None, attributes: Attributes) -> Span | None:
         # A streaming runner runs tools while the application reads, with only its span to say whose they are.
-        here, within = trace.get_current_span(), context.get_current()
-        token = enter(with_scope(here.scope, within) if isinstance(here, RunnerSpan) else within)
+        here, parent_context = trace.get_current_span(), context.get_current()
+        token = enter(with_scope(here.scope, parent_context) if isinstance(here, RunnerSpan) else parent_context)
         record = ToolRecord(
             attributes.get(semconv.GEN_AI_TOOL_NAME, ""),
             semconv.TASKSPAN_TOOL_SOURCE_MEASURED,
@@ -55,20 +56,22 @@ class Tracer:
             description=attributes.pop(semconv.GEN_AI_TOOL_DESCRIPTION, None),
             attributes=attributes,
         )
-        step = begin_tool(record, Invocation(None, NOTHING), is_dispatcher=True, output=self._output, span_name=name)
-        if step is None:
+        wrapper = begin_tool(
+            record, Invocation(None, NOTHING), is_dispatcher=True, destination=self._destination, span_name=name
+        )
+        if wrapper is None:
             leave(token)
             return None
-        context.attach(step.context)
+        context.attach(wrapper.context)
 
         def end() -> None:
             # The SDK ends the span in the block that started it.
             leave(token)
-            if step.call.record.attributes.pop(semconv.ERROR_TYPE, None) or span.has_failed:
-                step.call.fail(Failure(TOOL_ERROR))
-            step.finish(NOTHING, None)
+            if wrapper.call.record.attributes.pop(semconv.ERROR_TYPE, None) or span.has_failed:
+                wrapper.call.fail(Failure(TOOL_ERROR))
+            wrapper.finish(NOTHING, None)
 
-        span = StandIn(step.call.span, step.call.record.attributes, end)
+        span = StandIn(wrapper.call.span, wrapper.call.record.attributes, end)
         return span
 
 
@@ -79,12 +82,12 @@ def wrap_tracer(original: Any) -> property:
         if (call := calls.current.get()) and call.hides_tracer and call.client is client:
             call.hides_tracer = False
             return None
-        own, in_force = get(client), settings.active
-        if own is None or in_force is None:
+        own, active = get(client), settings.active
+        if own is None or active is None:
             return own
         known = vars(client).get(_CACHE)
-        if known is None or known.own is not own or known.settings is not in_force:
-            known = vars(client)[_CACHE] = _new_tracer(own, client, in_force)
+        if known is None or known.own is not own or known.settings is not active:
+            known = vars(client)[_CACHE] = _new_tracer(own, client, active)
         return known or own
 
     return property(tracer, doc=original.__doc__)

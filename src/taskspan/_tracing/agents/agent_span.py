@@ -24,7 +24,7 @@ from taskspan._tracing.models.unattributed import Unattributed
 from taskspan._tracing.run import RunState, TaskState
 from taskspan._tracing.spans import Destination, LiveSpan
 from taskspan._tracing.tools import pending
-from taskspan._tracing.tools.decorators import ToolStep
+from taskspan._tracing.tools.decorators import ToolWrapper
 from taskspan._tracing.wrapping import CallWrapper
 
 if TYPE_CHECKING:
@@ -48,8 +48,8 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
     def __init__(
         self,
         record: AgentRecord,
-        output: Destination,
-        within: Context | None = None,
+        destination: Destination,
+        parent_context: Context | None = None,
         *,
         remote: Remote | None = None,
         sensitive: Iterable[object] = (),
@@ -57,8 +57,11 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
         resumed: "State | None" = None,
     ) -> None:
         """`remote` is an agent in another process that this one works for. `resumed` is how its last part paused."""
-        within = remote.context if remote else context.get_current() if within is None else within
-        parent, tool, _ = scope_of(within)
+        if remote:
+            parent_context = remote.context
+        elif parent_context is None:
+            parent_context = context.get_current()
+        parent, tool, _ = scope_of(parent_context)
         links = []
         if resumed:
             from taskspan._tracing.agents import pausing
@@ -66,37 +69,37 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
             pausing.inherit(record, resumed)
             if not (parent and resumed.depth and parent.task.id == resumed.task_id):
                 # The task stays in its own trace, and links to the request or the job that woke it.
-                here = trace.get_current_span(within).get_span_context()
+                here = trace.get_current_span(parent_context).get_span_context()
                 links = [Link(here)] if here.is_valid else []
-                within, parent, tool = pausing.under_first_part(resumed, within), None, None
-                remote = Remote(within, resumed.task_id, resumed.depth - 1, None, None, {})
+                parent_context, parent, tool = pausing.under_first_part(resumed, parent_context), None, None
+                remote = Remote(parent_context, resumed.task_id, resumed.depth - 1, None, None, {})
         elif parent and not remote and _is_later_task(record, parent.task):
-            here = trace.get_current_span(within).get_span_context()
+            here = trace.get_current_span(parent_context).get_span_context()
             if here.is_valid and here.trace_id == parent.task.span.trace_id:
                 # Below the earlier task's span, readers would add this task's cost to that one's.
                 links = [Link(here)]
-                within = trace.set_span_in_context(trace.INVALID_SPAN, within)
+                parent_context = trace.set_span_in_context(trace.INVALID_SPAN, parent_context)
             parent, tool = None, None
         self._resumed = resumed
         self._state: dict[str, Any] | None = None
         self._is_paused = self._is_streaming = self._is_result_cut_short = False
         self._text: StreamedText | None = None
-        record.within = tool.call.record.name if isinstance(tool, ToolStep) else None
+        record.within = tool.call.record.name if isinstance(tool, ToolWrapper) else None
         run = _new_run(record, None if remote else parent, remote)
         run.task.add_sensitive(sensitive)
         record.sensitive = run.task.sensitive
-        LiveSpan.__init__(self, record, output, run, within)
+        LiveSpan.__init__(self, record, destination, run, parent_context)
         attributes = {semconv.GEN_AI_OPERATION_NAME: semconv.SPAN_INVOKE_AGENT, semconv.TASKSPAN_AGENT_DEPTH: run.depth}
         if record.prompt_version:
             attributes[semconv.GEN_AI_PROMPT_VERSION] = record.prompt_version
         self.start_span(span_name or f"{semconv.SPAN_INVOKE_AGENT} {record.name}", attributes, links=links)
         if resumed:
-            pausing.restore(run, resumed, self.span.get_span_context(), output)
+            pausing.restore(run, resumed, self.span.get_span_context(), destination)
         run.on_pause(self._pause)
         if run.parent is None:
             run.task.root, run.task.span = record, self.span.get_span_context()
         run.public.trace_id = f"{self.span.get_span_context().trace_id:032x}"
-        CallWrapper.__init__(self, with_scope(Scope(run), within, self.span))
+        CallWrapper.__init__(self, with_scope(Scope(run), parent_context, self.span))
         if hooks.installed:
             hooks.installed.started(record)
         self._record_brief()
@@ -139,7 +142,7 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
         if self.is_inherited:
             return
         # Usage that is never settled keeps the totals a lower bound, here and for readers.
-        Unattributed(self.output, self.context, provider="")
+        Unattributed(self.destination, self.context, provider="")
         warn_once(
             ("lost context", self.record.name),
             "The block of agent %r ended in another context than it began in, as in a plain generator that Starlette "

@@ -46,8 +46,8 @@ def save(run: RunState, span: SpanContext, earlier: State | None, seconds: float
     )
 
 
-def under_first_part(state: State, within: Context) -> Context:
-    return _W3C.extract(state.trace, trace.set_span_in_context(INVALID_SPAN, within))
+def under_first_part(state: State, parent_context: Context) -> Context:
+    return _W3C.extract(state.trace, trace.set_span_in_context(INVALID_SPAN, parent_context))
 
 
 def inherit(record: AgentRecord, state: State) -> None:
@@ -58,7 +58,7 @@ def inherit(record: AgentRecord, state: State) -> None:
     record.labels = labels.checked(state.labels) | record.labels
 
 
-def restore(run: RunState, state: State, span: SpanContext, output: Destination) -> None:
+def restore(run: RunState, state: State, span: SpanContext, destination: Destination) -> None:
     """Give a new run the figures and the unanswered tool calls of the part that paused."""
     run.resume(state.turns, state.totals, state.symptoms)
     pending.discard(run, {tool.id for tool in state.tool_calls})
@@ -67,6 +67,6 @@ def restore(run: RunState, state: State, span: SpanContext, output: Destination)
         at, response = run.record.started_at, run.serial
         pending.add(
             PendingCall(
-                tool.id, tool.name, NOTHING, tool.metric_name, output, chat, span, run, at, response, run.task.id
+                tool.id, tool.name, NOTHING, tool.metric_name, destination, chat, span, run, at, response, run.task.id
             )
         )

@@ -10,26 +10,28 @@ from contextlib import suppress
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any, cast
 
-from taskspan._tracing.wrapping import CallWrapper, async_generator_step, generator_step
+from taskspan._tracing.wrapping import CallWrapper, wrap_async_generator, wrap_generator
 
 
-def follow(step: CallWrapper, result: Any) -> Any:
+def follow(wrapper: CallWrapper, result: Any) -> Any:
     """What to return in place of `result`, of the same type, or `None` if it is no stream."""
     if type(result) is GeneratorType:
         # A generator that `types.coroutine` made is there to be awaited.
-        return None if result.gi_code.co_flags & inspect.CO_ITERABLE_COROUTINE else _follow_generator(step, result)
+        return None if result.gi_code.co_flags & inspect.CO_ITERABLE_COROUTINE else _follow_generator(wrapper, result)
     if type(result) is AsyncGeneratorType:
-        return _follow_async_generator(step, result)
+        return _follow_async_generator(wrapper, result)
     response = getattr(sys.modules.get("starlette.responses"), "Response", None)
     if response and issubclass(type(result), response) and (body := vars(result).get("body_iterator")) is not None:
-        result.body_iterator = _follow_async_generator(step, body if type(body) is AsyncGeneratorType else _items(body))
+        result.body_iterator = _follow_async_generator(
+            wrapper, body if type(body) is AsyncGeneratorType else _items(body)
+        )
         if hasattr(result, "stream_response"):
-            _end_with_sending(step, result)
+            _end_with_sending(wrapper, result)
         return result
     return None
 
 
-def _end_with_sending(step: CallWrapper, response: Any) -> None:
+def _end_with_sending(wrapper: CallWrapper, response: Any) -> None:
     """Starlette does not close the body when a client disconnects, and it may be long before that is collected."""
     # Weak, so that a response which is never sent is freed at once. A subagent may have put a function here already.
     sender = response.stream_response
@@ -39,7 +41,7 @@ def _end_with_sending(step: CallWrapper, response: Any) -> None:
         try:
             return await cast(Any, original())(*args, **kwargs)
         finally:
-            step.finish(None, GeneratorExit())
+            wrapper.finish(None, GeneratorExit())
 
     response.stream_response = stream_response
 
@@ -48,31 +50,31 @@ def _itself(value: Any) -> Any:
     return value
 
 
-def _follow_generator(step: CallWrapper, inner: Any) -> Any:
-    outer = _wrap(generator_step, step, inner, inner.gi_suspended)
+def _follow_generator(wrapper: CallWrapper, inner: Any) -> Any:
+    outer = _wrap(wrap_generator, wrapper, inner, inner.gi_suspended)
     if inner.gi_suspended:
         next(outer)
     return outer
 
 
-def _follow_async_generator(step: CallWrapper, inner: Any) -> Any:
+def _follow_async_generator(wrapper: CallWrapper, inner: Any) -> Any:
     # Python 3.11 has no `ag_suspended`.
     frame = inner.ag_frame
     at_yield = frame is not None and frame.f_code.co_code[frame.f_lasti] == dis.opmap["YIELD_VALUE"]
     has_started = getattr(inner, "ag_suspended", at_yield)
-    outer = _wrap(async_generator_step, step, inner, has_started)
+    outer = _wrap(wrap_async_generator, wrapper, inner, has_started)
     if has_started:
         with suppress(StopIteration):
             outer.asend(None).send(None)
     return outer
 
 
-def _wrap(as_step: Callable[..., Any], step: CallWrapper, inner: Any, has_started: bool) -> Any:
+def _wrap(wrap_function: Callable[..., Any], wrapper: CallWrapper, inner: Any, has_started: bool) -> Any:
     source = _Source(inner, has_started)
     # A generator that never started runs no code when it is closed or dropped, but it lets go of its arguments.
-    weakref.finalize(source, step.finish, None, GeneratorExit())
-    outer = as_step(_itself, lambda *_: step)(source)
-    source.wrapper = weakref.ref(outer)
+    weakref.finalize(source, wrapper.finish, None, GeneratorExit())
+    outer = wrap_function(_itself, lambda *_: wrapper)(source)
+    source.outer = weakref.ref(outer)
     outer.__name__, outer.__qualname__ = inner.__name__, inner.__qualname__
     return outer
 
@@ -80,7 +82,7 @@ def _wrap(as_step: Callable[..., Any], step: CallWrapper, inner: Any, has_starte
 class _Source:
     """The application's generator, as its wrapper sees it."""
 
-    wrapper: Callable[[], object]
+    outer: Callable[[], object]
 
     def __init__(self, generator: Any, has_started: bool) -> None:
         self._generator = generator
@@ -108,7 +110,7 @@ class _Source:
 
     def _let_go_if_dropped(self, error: BaseException) -> None:
         """Python closes a wrapper that is dropped. It closes the generator too, but only if nothing else holds it."""
-        if self.wrapper() is None:
+        if self.outer() is None:
             self._generator = None
             raise error
 

@@ -17,7 +17,7 @@ from taskspan._records.steps import Attributes, ModelRecord
 from taskspan._records.totals import Totals, by_field
 from taskspan._tracing import hooks, symptoms
 from taskspan._tracing.context import scope_of
-from taskspan._tracing.models import attributes as chat_attributes
+from taskspan._tracing.models.attributes import of_content, of_outcome
 from taskspan._tracing.spans import Destination, LiveSpan, short_text
 from taskspan._tracing.tools import observed
 from taskspan._tracing.tools.pending import PendingCall
@@ -31,16 +31,16 @@ _digests_outside = Digests()
 class ModelSpan(LiveSpan[ModelRecord]):
     """A source makes one, calls `start`, fills in the record's attempts and reply, and calls `end`."""
 
-    def __init__(self, record: ModelRecord, output: Destination, within: Context | None = None) -> None:
-        within = context.get_current() if within is None else within
-        run = scope_of(within).run
-        super().__init__(record, output, run, within)
+    def __init__(self, record: ModelRecord, destination: Destination, parent_context: Context | None = None) -> None:
+        parent_context = context.get_current() if parent_context is None else parent_context
+        run = scope_of(parent_context).run
+        super().__init__(record, destination, run, parent_context)
         self._turn: int | None = None
         self._bill: Bill | None = None
         self._counted: dict[str, Any] | None = None
         self._expected: dict[int, PendingCall] = {}
         self._known_digests: list[int] | None = None
-        record.request = self.settings.memory.threads.complete(record.request)
+        record.request = self.settings.conversation_caches.threads.complete(record.request)
         observed.close_answered(self)
         if run:
             record.agent, self._turn = run.record, run.next_turn()
@@ -98,10 +98,10 @@ class ModelSpan(LiveSpan[ModelRecord]):
             self.end_span()
 
     def describe(self, content: "ContentEncoder | None") -> Attributes:
-        attributes = chat_attributes.of_outcome(self.record, self._bill) if self._bill else {}
+        attributes = of_outcome(self.record, self._bill) if self._bill else {}
         if content:
             span = self.span.get_span_context()
-            attributes |= chat_attributes.of_content(self.record, content, span, self._digests, self.settings)
+            attributes |= of_content(self.record, content, span, self._digests, self.settings)
         return attributes
 
     def _follow_conversation(self) -> None:
@@ -150,8 +150,8 @@ class ModelSpan(LiveSpan[ModelRecord]):
     def _remember_thread(self) -> None:
         request, reply = self.record.request, self.record.reply
         if reply and request.body.get("thread") and (response_id := reply.message.get("id")):
-            content = None if self.output.content == "off" else reply.content()
-            self.settings.memory.threads.remember(request, response_id, content)
+            content = None if self.destination.content == "off" else reply.content()
+            self.settings.conversation_caches.threads.remember(request, response_id, content)
 
     def _digests(self) -> list[int]:
         if self._known_digests is None:

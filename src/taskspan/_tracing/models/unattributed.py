@@ -24,16 +24,21 @@ _SHORT_PROMPT = 1000
 
 
 class Unattributed(LiveSpan[Record]):
-    """What one piece of work, such as a prompt, adds to the agent of `within`. Outside any agent it is in metrics only.
+    """What one piece of work, such as a prompt, adds to the agent of `parent_context`.
 
+    Outside any agent it is in metrics only.
     The agent's cost is a lower bound from now until `settle()`, since the source has yet to report its sum.
     """
 
-    def __init__(self, output: Destination, within: Context, provider: str, region: str | None = None) -> None:
-        run = scope_of(within).run
+    def __init__(
+        self, destination: Destination, parent_context: Context, provider: str, region: str | None = None
+    ) -> None:
+        run = scope_of(parent_context).run
         runs = run.and_above() if run else ()
-        super().__init__(Record(), output, next((each for each in runs if not each.has_ended), None), within)
-        self.span = trace.get_current_span(within)
+        super().__init__(
+            Record(), destination, next((each for each in runs if not each.has_ended), None), parent_context
+        )
+        self.span = trace.get_current_span(parent_context)
         self._provider, self._region = provider, region
         self._is_settled = False
         self.is_lower_bound = False

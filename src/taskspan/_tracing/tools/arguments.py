@@ -11,23 +11,23 @@ _MOST_NODES = 500
 _MOST_NODES_HASHED = 100
 
 
-def is_same(given: object, asked: Any) -> bool:
-    """Whether `given` holds the JSON data `asked`. The work is bounded by the size of `asked`."""
+def is_same(given: object, tool_use: Any) -> bool:
+    """Whether `given` holds the JSON data `tool_use`. The work is bounded by the size of `tool_use`."""
     opened = read(given)
     if type(opened) is not Container:
-        return bool(opened == asked) and isinstance(opened, bool) == isinstance(asked, bool)
-    if type(asked) is not (dict if opened.is_mapping else list) or opened.length != len(asked):
+        return bool(opened == tool_use) and isinstance(opened, bool) == isinstance(tool_use, bool)
+    if type(tool_use) is not (dict if opened.is_mapping else list) or opened.length != len(tool_use):
         return False
-    items, wanted = list(opened.forwards()), cast(Any, asked)
+    items, wanted = list(opened.forwards()), cast(Any, tool_use)
     if opened.is_mapping:
-        return all((name := str(read(key))) in asked and is_same(item, wanted[name]) for key, item in items)
-    return all(map(is_same, items, asked))
+        return all((name := str(read(key))) in tool_use and is_same(item, wanted[name]) for key, item in items)
+    return all(map(is_same, items, tool_use))
 
 
-def passes_on(given: object, asked: Any) -> bool:
+def passes_on(given: object, tool_use: Any) -> bool:
     """Whether each value that the model gave is among the arguments, under any name and converted or not."""
     opened = read(given)
-    if type(asked) is not dict or type(opened) is not Container or not opened.is_mapping:
+    if type(tool_use) is not dict or type(opened) is not Container or not opened.is_mapping:
         return False
     values = [value for _, value in islice(opened.forwards(), _MOST_ARGUMENTS)]
     texts = [str(each) for each in map(read, values) if type(each) is not Container]
@@ -35,7 +35,7 @@ def passes_on(given: object, asked: Any) -> bool:
     def is_among(wanted: Any) -> bool:
         return any(is_same(value, wanted) for value in values) or str(wanted) in texts
 
-    return is_among(asked) or all(map(is_among, asked.values()))
+    return is_among(tool_use) or all(map(is_among, tool_use.values()))
 
 
 def value_hashes(arguments: object) -> set[int]:

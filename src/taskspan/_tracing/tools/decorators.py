@@ -64,12 +64,12 @@ def call_tool(block: Any, function: Callable[..., R]) -> R:
     return traced(function, begin)(**arguments)
 
 
-class ToolStep(ResultCollector):
+class ToolWrapper(ResultCollector):
     """One layer around a running tool. Several layers may wrap one call, and the outermost owns its span."""
 
     def __init__(self, call: ToolSpan, invocation: Invocation, *, is_owner: bool, is_dispatcher: bool) -> None:
         self.call, self._invocation, self._is_owner, self._is_dispatcher = call, invocation, is_owner, is_dispatcher
-        outer_context = call.within if is_owner else context.get_current()
+        outer_context = call.parent_context if is_owner else context.get_current()
         super().__init__(with_scope(Scope(call.run, self), outer_context, call.span), call.copy, _ITEMS_AT_EACH_END)
 
     def is_same_call(self, record: ToolRecord, function: object) -> bool:
@@ -93,7 +93,7 @@ class ToolStep(ResultCollector):
     @guarded
     def finish(self, result: object, error: BaseException | None) -> None:
         call, record = self.call, self.call.record
-        # The context holds this step, and the application may keep a context for long.
+        # The context holds this wrapper, and the application may keep a context for long.
         self.context, self._invocation = context.Context(), Invocation(None, None)
         try:
             if failure := control_flow.failure_of(error, call.settings.control_flow):
@@ -132,8 +132,8 @@ def begin_function(
 ) -> CallWrapper | None:
     """`begin_tool` for a layer that calls the tool itself."""
     record = ToolRecord(name, semconv.TASKSPAN_TOOL_SOURCE_MEASURED, call_id)
-    step = begin_tool(record, invocation, is_dispatcher=is_dispatcher)
-    return _Untraced(record, invocation) if step is None and hooks.installed else step
+    wrapper = begin_tool(record, invocation, is_dispatcher=is_dispatcher)
+    return _Untraced(record, invocation) if wrapper is None and hooks.installed else wrapper
 
 
 @guarded
@@ -142,43 +142,45 @@ def begin_tool(
     invocation: Invocation,
     *,
     is_dispatcher: bool,
-    output: Destination | None = None,
+    destination: Destination | None = None,
     span_name: str | None = None,
-) -> ToolStep | None:
+) -> ToolWrapper | None:
     """Start measuring a call, or join the one that an outer layer has started for it.
 
     A dispatcher is a layer such as `call_tool`, which is given the tool's name and its function by the application.
     """
     if settings.active is None:
         return None
-    within, arguments = context.get_current(), invocation.arguments
-    run, step, _ = scope_of(within)
-    outer = step if isinstance(step, ToolStep) else None
+    parent_context, arguments = context.get_current(), invocation.arguments
+    run, wrapper, _ = scope_of(parent_context)
+    outer = wrapper if isinstance(wrapper, ToolWrapper) else None
     if outer and outer.is_same_call(record, invocation.function):
         if outer.call.record.arguments is NOTHING and arguments is not NOTHING and outer.call.records_content:
             outer.call.record.arguments = outer.call.copy(arguments)
-        return ToolStep(outer.call, invocation, is_owner=False, is_dispatcher=is_dispatcher)
+        return ToolWrapper(outer.call, invocation, is_owner=False, is_dispatcher=is_dispatcher)
 
     record.within = outer.call.record.name if outer else None
-    here = trace.get_current_span(within).get_span_context()
-    asked, replaced = pending.claim(run, record, arguments, here.trace_id, may_guess=outer is None)
-    if asked and not here.is_valid:
+    here = trace.get_current_span(parent_context).get_span_context()
+    tool_use, replaced = pending.claim(run, record, arguments, here.trace_id, may_guess=outer is None)
+    if tool_use and not here.is_valid:
         # With no parent the call would be a trace of its own, away from the response that asked for it.
-        within = trace.set_span_in_context(trace.NonRecordingSpan(asked.parent), within)
-    output = output or Destination.of(settings.active, wants_content=bool(asked and asked.output.content != "off"))
-    call = ToolSpan(record, output, run, within, asked, span_name)
-    if asked:
-        asked.attach(call)
+        parent_context = trace.set_span_in_context(trace.NonRecordingSpan(tool_use.parent), parent_context)
+    if destination is None:
+        wants_content = bool(tool_use and tool_use.destination.content != "off")
+        destination = Destination.of(settings.active, wants_content=wants_content)
+    call = ToolSpan(record, destination, run, parent_context, tool_use, span_name)
+    if tool_use:
+        tool_use.attach(call)
     if replaced:
         replaced.end()
     if not is_dispatcher:
         call.metric_name = record.name
     if arguments is not NOTHING and call.records_content:
         record.arguments = call.copy(arguments)
-    if asked and asked.arguments is NOTHING and arguments is not NOTHING:
+    if tool_use and tool_use.arguments is NOTHING and arguments is not NOTHING:
         call.fingerprint = fingerprint_if_small(arguments)
-    if run and asked and asked.state != "guessed" and asked.arguments is not NOTHING:
-        symptoms.check_for_loop(call, fingerprint(asked.arguments))
-    elif run and arguments is not NOTHING and (asked or outer is None):
+    if run and tool_use and tool_use.state != "guessed" and tool_use.arguments is not NOTHING:
+        symptoms.check_for_loop(call, fingerprint(tool_use.arguments))
+    elif run and arguments is not NOTHING and (tool_use or outer is None):
         symptoms.check_for_loop(call, fingerprint_if_small(arguments))
-    return ToolStep(call, invocation, is_owner=True, is_dispatcher=is_dispatcher)
+    return ToolWrapper(call, invocation, is_owner=True, is_dispatcher=is_dispatcher)

@@ -24,24 +24,26 @@ _ModelCall = LiveSpan[ModelRecord]
 
 def close_answered(call: _ModelCall) -> None:
     """End the tool calls whose results this request carries."""
-    if not (places := pending.places(call.run)):
+    if not (reachable := pending.reachable_from(call.run)):
         return
-    pending.expire(places)
+    pending.expire(reachable)
     if call.run and call.run.is_resumed:
-        _recall_arguments(call, places, call.run.task.id)
+        _recall_arguments(call, reachable, call.run.task.id)
     for block in call.record.request.tool_results():
-        if asked := _pop(places, block):
-            if asked.state == "waiting":
-                _infer(call, asked)
-            if asked.call:
-                asked.call.sent_to_model(block.get("content"), Failure(TOOL_ERROR) if block.get("is_error") else None)
-            if not any(places):
+        if tool_use := _pop(reachable, block):
+            if tool_use.state == "waiting":
+                _infer(call, tool_use)
+            if tool_use.call:
+                tool_use.call.sent_to_model(
+                    block.get("content"), Failure(TOOL_ERROR) if block.get("is_error") else None
+                )
+            if not any(reachable):
                 return
 
 
-def _recall_arguments(call: _ModelCall, places: list[pending.PendingCalls], task_id: str) -> None:
+def _recall_arguments(call: _ModelCall, reachable: list[pending.PendingCalls], task_id: str) -> None:
     """A paused task's state has no arguments, so its tools were matched by name. The history tells them apart."""
-    unknown = [each for place in places for each in place.of_task(task_id) if each.arguments is NOTHING]
+    unknown = [each for calls in reachable for each in calls.of_task(task_id) if each.arguments is NOTHING]
     if not unknown:
         return
     history = (block for message in call.record.request.messages for block in blocks(message))
@@ -50,10 +52,10 @@ def _recall_arguments(call: _ModelCall, places: list[pending.PendingCalls], task
 
 
 def expect_result(call: _ModelCall, block: Block, at: int) -> PendingCall:
-    parent = trace.get_current_span(call.within).get_span_context()
-    asked = _pending_call(call, block, parent if parent.is_valid else call.span.get_span_context(), at)
-    pending.add(asked)
-    return asked
+    parent = trace.get_current_span(call.parent_context).get_span_context()
+    tool_use = _pending_call(call, block, parent if parent.is_valid else call.span.get_span_context(), at)
+    pending.add(tool_use)
+    return tool_use
 
 
 def read_response(call: _ModelCall, already_expected: dict[int, PendingCall]) -> None:
@@ -66,8 +68,8 @@ def read_response(call: _ModelCall, already_expected: dict[int, PendingCall]) ->
         kind = str(block.get("type"))
         if kind != "tool_use":
             has_server_tools = has_server_tools or kind.endswith(("_tool_use", "_tool_result"))
-        elif asked := already_expected.get(id(block)):
-            asked.response_ended(ended_at)
+        elif tool_use := already_expected.get(id(block)):
+            tool_use.response_ended(ended_at)
         elif reply.complete:
             expect_result(call, block, ended_at)
     if has_server_tools:
@@ -80,12 +82,12 @@ def _record_server_tools(call: _ModelCall, reply: Reply, ended_at: int) -> None:
     for block in reply.content():
         at = reply.started_at.get(id(block))
         if block.get("type") in _SERVER_CALLS:
-            asked = _pending_call(call, block, call.span.get_span_context(), at or call.record.started_at)
-            tool = _start(call, asked, semconv.TASKSPAN_TOOL_SOURCE_SERVER, asked.parent, asked.at)
+            tool_use = _pending_call(call, block, call.span.get_span_context(), at or call.record.started_at)
+            tool = _start(call, tool_use, semconv.TASKSPAN_TOOL_SOURCE_SERVER, tool_use.parent, tool_use.at)
             tool.record.played_back = call.record.played_back
-            pending.add(asked)
+            pending.add(tool_use)
             started.append(tool)
-        elif "tool_use_id" in block and (answered := _pop(pending.places(call.run), block)) and answered.call:
+        elif "tool_use_id" in block and (answered := _pop(pending.reachable_from(call.run), block)) and answered.call:
             answered.call.stop(at or ended_at)
             answered.call.sent_to_model(block.get("content"), _server_failure(block))
     for tool in started:
@@ -108,32 +110,32 @@ def _pending_call(call: _ModelCall, block: Block, parent: trace.SpanContext, at:
     # Weak, since the block may be pending for an hour and the record holds the whole conversation.
     response = weakref.ref(call.record)
     return PendingCall(
-        call_id, name, arguments, metric_name, call.output, chat, parent, call.run, at, response, task_id
+        call_id, name, arguments, metric_name, call.destination, chat, parent, call.run, at, response, task_id
     )
 
 
-def _pop(places: list[pending.PendingCalls], result: Block) -> PendingCall | None:
+def _pop(reachable: list[pending.PendingCalls], result: Block) -> PendingCall | None:
     call_id = str(result.get("tool_use_id"))
-    return next(filter(None, (place.pop(call_id) for place in places)), None)
+    return next(filter(None, (calls.pop(call_id) for calls in reachable)), None)
 
 
-def _infer(call: _ModelCall, asked: PendingCall) -> None:
-    parent, started_at = asked.parent, asked.at
-    if asked.run is None and call.run is not None:
+def _infer(call: _ModelCall, tool_use: PendingCall) -> None:
+    parent, started_at = tool_use.parent, tool_use.at
+    if tool_use.run is None and call.run is not None:
         # It was asked for in a task that has ended, so the call belongs to the task that answers it.
-        parent = trace.get_current_span(call.within).get_span_context()
+        parent = trace.get_current_span(call.parent_context).get_span_context()
         started_at = max(started_at, call.run.record.started_at)
-    tool = _start(call, asked, semconv.TASKSPAN_TOOL_SOURCE_INFERRED, parent, started_at)
-    symptoms.check_for_loop(tool, None if asked.arguments is NOTHING else fingerprint(asked.arguments))
+    tool = _start(call, tool_use, semconv.TASKSPAN_TOOL_SOURCE_INFERRED, parent, started_at)
+    symptoms.check_for_loop(tool, None if tool_use.arguments is NOTHING else fingerprint(tool_use.arguments))
     tool.stop(max(started_at, call.record.started_at))
 
 
-def _start(call: _ModelCall, asked: PendingCall, source: str, parent: trace.SpanContext, at: int) -> ToolSpan:
-    within = trace.set_span_in_context(trace.NonRecordingSpan(parent), call.within)
-    record = ToolRecord(asked.name, source, started_at=at)
-    asked.claim()
-    tool = ToolSpan(record, asked.output, asked.run or call.run, within, asked)
-    asked.attach(tool)
+def _start(call: _ModelCall, tool_use: PendingCall, source: str, parent: trace.SpanContext, at: int) -> ToolSpan:
+    parent_context = trace.set_span_in_context(trace.NonRecordingSpan(parent), call.parent_context)
+    record = ToolRecord(tool_use.name, source, started_at=at)
+    tool_use.claim()
+    tool = ToolSpan(record, tool_use.destination, tool_use.run or call.run, parent_context, tool_use)
+    tool_use.attach(tool)
     return tool
 
 

@@ -39,7 +39,7 @@ class StartedCall(Protocol):
     """A tool call that has a span, which may be held open until the result is sent to the model."""
 
     record: ToolRecord
-    asked: "PendingCall | None"
+    tool_use: "PendingCall | None"
     fingerprint: int | None
     is_guess: bool
 
@@ -58,7 +58,7 @@ class PendingCall:
     """`NOTHING` for a block from before a pause, until a request shows them again."""
 
     metric_name: str
-    output: Destination
+    destination: Destination
     chat: SpanContext
     parent: SpanContext
     """Where its span goes if it is inferred."""
@@ -83,7 +83,7 @@ class PendingCall:
         with state_lock:
             replaced = self.call
             if replaced and replaced.is_guess:
-                replaced.asked = None
+                replaced.tool_use = None
                 replaced.record.call_id = None
             self.state = "guessed" if is_guess else "claimed"
             self.call = None
@@ -99,7 +99,7 @@ class PendingCall:
             if self.call is call:
                 self.state = "waiting"
                 self.call = None
-                call.asked = None
+                call.tool_use = None
 
     def response_ended(self, at: int) -> None:
         """A streamed block is pending before its response ends, but an inferred call starts only after that."""
@@ -112,7 +112,7 @@ class PendingCall:
         self.state = "claimed"
         for each in (self, other):
             if each.call:
-                each.call.asked = each
+                each.call.tool_use = each
                 each.call.record.call_id = each.id
 
 
@@ -249,38 +249,38 @@ def add(pending: PendingCall) -> None:
     with state_lock:
         run = next((each for each in pending.run.and_above() if not each.has_ended), None) if pending.run else None
         if run and run.pending is None:
-            place = run.pending = PendingCalls()
+            calls = run.pending = PendingCalls()
             # The result may still come in a later task, as when a person has to approve the call.
-            run.at_end(lambda: _move_outside(place))
+            run.at_end(lambda: _move_outside(calls))
         gone = (_outside if run is None or run.pending is None else run.pending).put(pending)
     _end_calls(gone)
 
 
-def places(run: RunState | None) -> list[PendingCalls]:
+def reachable_from(run: RunState | None) -> list[PendingCalls]:
     """Where a call in `run` may be pending, nearest first. Only those that hold any are given."""
     found = [each.pending for each in run.and_above() if each.pending] if run else []
     return [*found, _outside] if _outside else found
 
 
-def expire(some_places: Iterable[PendingCalls]) -> None:
-    for place in some_places:
-        _end_calls(place.expire())
+def expire(reachable: Iterable[PendingCalls]) -> None:
+    for calls in reachable:
+        _end_calls(calls.expire())
 
 
 def _find_by_id(run: RunState | None, call_id: str) -> PendingCall | None:
-    queue = next(filter(None, (place.with_id(call_id) for place in places(run))), [])
+    queue = next(filter(None, (calls.with_id(call_id) for calls in reachable_from(run))), [])
     return min(queue, key=lambda pending: pending.state != "waiting", default=None)
 
 
 def is_pending(run: RunState | None, pending: PendingCall) -> bool:
-    return any(pending in place.with_id(pending.id) for place in places(run))
+    return any(pending in calls.with_id(pending.id) for calls in reachable_from(run))
 
 
 def unclaimed(run: RunState, trace_id: int) -> list[PendingCall]:
     """The calls that `run` and its subagents were asked for, and that nothing has run yet."""
     with state_lock:
         below = [each.pending for each in {run: None, **run.task.open_runs} if each.pending and run in each.and_above()]
-        found = [each for place in below for each in place.values()]
+        found = [each for calls in below for each in calls.values()]
         found += [each for each in _outside.of_task(run.task.id) if each.chat.trace_id == trace_id]
     return [each for each in found if each.state == "waiting"]
 
@@ -288,10 +288,10 @@ def unclaimed(run: RunState, trace_id: int) -> list[PendingCall]:
 def discard(run: RunState, call_ids: set[str]) -> None:
     """Forget these calls of `run`'s task, unless they are running: a paused task's state holds them."""
     with state_lock:
-        for place in places(run):
-            for each in place.of_task(run.task.id):
+        for calls in reachable_from(run):
+            for each in calls.of_task(run.task.id):
                 if each.id in call_ids and each.state == "waiting":
-                    place.pop(each.id)
+                    calls.pop(each.id)
 
 
 def claim(
@@ -331,14 +331,14 @@ def _find_by_arguments(
     open_run = next((each for each in run.and_above() if not each.has_ended), None) if run else None
     nearest = open_run.pending if open_run else _outside
     with state_lock:
-        for place in places(run):
-            free = place.candidates(run, name, arguments, trace_id)
+        for calls in reachable_from(run):
+            free = calls.candidates(run, name, arguments, trace_id)
             # The latest response first, since an earlier one may have been abandoned; within it, in order.
             free.sort(key=lambda each: (each.chat.trace_id != trace_id, each.state != "waiting", -each.at))
             for matches in (is_same, passes_on):
                 if found := next((each for each in free if matches(arguments, each.arguments)), None):
                     return found, False
-            is_near = place is nearest and free and (open_run or _is_related(free[0], run, trace_id))
+            is_near = calls is nearest and free and (open_run or _is_related(free[0], run, trace_id))
             # A block from before a pause has only its name to go by, wherever in the task it is run.
             is_near = is_near or (free and free[0].arguments is NOTHING and _is_related(free[0], run, trace_id))
             if may_guess and is_near and free[0].state == "waiting":
@@ -357,8 +357,8 @@ def _is_related(pending: PendingCall, run: RunState | None, trace_id: int) -> bo
     return trace_id in (0, pending.chat.trace_id)
 
 
-def _move_outside(place: PendingCalls) -> None:
-    for pending in place.clear():
+def _move_outside(calls: PendingCalls) -> None:
+    for pending in calls.clear():
         if pending.state == "waiting":
             pending.sensitive = pending.run.task.sensitive if pending.run else ()
             pending.run = None

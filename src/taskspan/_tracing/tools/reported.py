@@ -13,28 +13,30 @@ from taskspan._tracing.context import scope_of
 from taskspan._tracing.hooks import Invocation
 from taskspan._tracing.spans import Destination
 from taskspan._tracing.tools import pending
-from taskspan._tracing.tools.decorators import ToolStep
+from taskspan._tracing.tools.decorators import ToolWrapper
 from taskspan._tracing.tools.tool_span import ToolSpan
 
 IsHandler = Callable[[str, Any], bool]
 """Takes the name and the function of a `@tool` that starts inside the call, and says whether it is that very call."""
 
 
-class ReportedTool(ToolStep):
+class ReportedTool(ToolWrapper):
     """As a wrapper it only makes the call current, for a subagent or a handler. Its span ends with `end`."""
 
-    def __init__(self, record: ToolRecord, output: Destination, within: Context, is_handler: IsHandler) -> None:
+    def __init__(
+        self, record: ToolRecord, destination: Destination, parent_context: Context, is_handler: IsHandler
+    ) -> None:
         self.record = record
         self._is_handler = is_handler
-        run = scope_of(within).run
+        run = scope_of(parent_context).run
         arguments = record.arguments
-        trace_id = trace.get_current_span(within).get_span_context().trace_id
-        asked, replaced = pending.claim(run, record, arguments, trace_id, may_guess=False)
-        call = ToolSpan(record, output, run, within, asked)
+        trace_id = trace.get_current_span(parent_context).get_span_context().trace_id
+        tool_use, replaced = pending.claim(run, record, arguments, trace_id, may_guess=False)
+        call = ToolSpan(record, destination, run, parent_context, tool_use)
         # No request is seen, so nothing says which names are those of real tools.
         call.metric_name = record.name
-        if asked:
-            asked.attach(call)
+        if tool_use:
+            tool_use.attach(call)
         if replaced:
             replaced.end()
         symptoms.check_for_loop(call, None if arguments is NOTHING else fingerprint(arguments))
@@ -47,8 +49,8 @@ class ReportedTool(ToolStep):
     def end(self, at: int | None = None, *, result: Any = NOTHING) -> None:
         """End the span at once. `result` is what the model is sent."""
         if call_id := self.record.call_id:
-            for place in pending.places(self.call.run):
-                place.pop(call_id)
+            for calls in pending.reachable_from(self.call.run):
+                calls.pop(call_id)
         self.call.stop(at)
         self.call.sent_to_model(result, None)
 

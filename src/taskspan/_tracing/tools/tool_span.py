@@ -26,27 +26,27 @@ class ToolSpan(LiveSpan[ToolRecord]):
     def __init__(
         self,
         record: ToolRecord,
-        output: Destination,
+        destination: Destination,
         run: RunState | None,
-        within: Context,
-        asked: PendingCall | None = None,
+        parent_context: Context,
+        tool_use: PendingCall | None = None,
         span_name: str | None = None,
     ) -> None:
-        """`asked` is the block that the call answers. The record's `attributes` go on the span at its start."""
-        super().__init__(record, output, run, within)
-        self.asked = asked
-        self.metric_name = asked.metric_name if asked else record.name
-        self.is_guess = bool(asked and asked.state == "guessed")
-        """Whether a better match for `asked` may still turn up, so that the link has to wait."""
+        """`tool_use` is the block that the call answers. The record's `attributes` go on the span at its start."""
+        super().__init__(record, destination, run, parent_context)
+        self.tool_use = tool_use
+        self.metric_name = tool_use.metric_name if tool_use else record.name
+        self.is_guess = bool(tool_use and tool_use.state == "guessed")
+        """Whether a better match for `tool_use` may still turn up, so that the link has to wait."""
 
         self.fingerprint: int | None = None
-        """That of its arguments, if those of `asked` are not known yet."""
+        """That of its arguments, if those of `tool_use` are not known yet."""
 
-        self._sensitive = asked.sensitive if asked else ()
+        self._sensitive = tool_use.sensitive if tool_use else ()
         self._has_ended = False
         record.agent = run.record if run else None
-        if asked:
-            record.call_id, record.arguments = asked.id, asked.arguments
+        if tool_use:
+            record.call_id, record.arguments = tool_use.id, tool_use.arguments
         is_server = record.source == semconv.TASKSPAN_TOOL_SOURCE_SERVER
         attributes, record.attributes = record.attributes, {}
         attributes[semconv.GEN_AI_OPERATION_NAME] = semconv.SPAN_EXECUTE_TOOL
@@ -55,7 +55,7 @@ class ToolSpan(LiveSpan[ToolRecord]):
         attributes[semconv.TASKSPAN_TOOL_SOURCE] = record.source
         if run and run.record.conversation_id:
             attributes.pop(semconv.GEN_AI_CONVERSATION_ID, None)
-        links = [Link(asked.chat)] if asked and not self.is_guess and asked.chat.is_valid else ()
+        links = [Link(tool_use.chat)] if tool_use and not self.is_guess and tool_use.chat.is_valid else ()
         self.start_span(short_text(span_name or f"{semconv.SPAN_EXECUTE_TOOL} {record.name}"), attributes, links=links)
         if hooks.installed:
             hooks.installed.started(record)
@@ -70,8 +70,8 @@ class ToolSpan(LiveSpan[ToolRecord]):
     def pause(self) -> None:
         """The tool waits for a person. Its block is free again, to be run or denied later."""
         self.record.attributes[semconv.TASKSPAN_TOOL_PAUSED] = True
-        if asked := self.asked:
-            asked.release(self)
+        if tool_use := self.tool_use:
+            tool_use.release(self)
 
     def stop(self, at: int | None = None) -> None:
         with state_lock:
@@ -83,11 +83,11 @@ class ToolSpan(LiveSpan[ToolRecord]):
     def end_or_hold(self) -> None:
         """End the span, unless a result that is yet to be seen could still show it to have failed."""
         self.stop()
-        asked = self.asked
-        if self.record.failure or not asked or not pending.is_pending(self.run, asked):
+        tool_use = self.tool_use
+        if self.record.failure or not tool_use or not pending.is_pending(self.run, tool_use):
             self.end()
         elif self.run is None:
-            pending.end_held_at_exit(self.output.tracer)
+            pending.end_held_at_exit(self.destination.tracer)
         elif not self.run.at_end(self.end):
             self.end()
 
@@ -107,15 +107,15 @@ class ToolSpan(LiveSpan[ToolRecord]):
             self._has_ended = True
         if self.run:
             self.run.cancel_at_end(self.end)
-        if self.asked and self.is_guess and self.asked.chat.is_valid:
-            self.span.add_link(self.asked.chat)
+        if self.tool_use and self.is_guess and self.tool_use.chat.is_valid:
+            self.span.add_link(self.tool_use.chat)
         try:
             if not record.played_back:
                 self.settings.metrics.tool_call(record, self.metric_name, self.span.get_span_context())
         finally:
             self.end_span(self._sensitive)
         # The pending block may keep this call for an hour, and an exception holds its whole stack.
-        self.asked = None
+        self.tool_use = None
         record.arguments = record.result = NOTHING
         record.failure = record.failure and Failure(record.failure.type)
 
