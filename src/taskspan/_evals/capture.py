@@ -52,11 +52,6 @@ class CapturedStep:
     has_ended: bool = False
     children: list["CapturedStep"] = field(default_factory=list)
 
-    def below(self) -> Iterator["CapturedStep"]:
-        for child in self.children:
-            yield child
-            yield from child.below()
-
 
 class Capture(Observer):
     def __init__(self) -> None:
@@ -68,8 +63,8 @@ class Capture(Observer):
         """Those that ran in no agent of this capture."""
 
         self._scores: dict[str | None, dict[str, Value]] = {}
-        self._parts: dict[tuple[str | None, int], list[CapturedStep]] = {}
-        """The parts so far of each task that has paused, by its id and its trace."""
+        self._parts: dict[tuple[str | None, int, int], list[CapturedStep]] = {}
+        """The parts so far of each task that has paused, by its id, its trace and its depth."""
 
     @guarded
     def started(self, record: Record) -> None:
@@ -110,11 +105,12 @@ class Capture(Observer):
     def _add_task(self, step: CapturedStep, record: AgentRecord) -> None:
         tasks = self.public.tasks
         trace_id = record.span.trace_id if record.span else 0
-        key = (record.task_id, trace_id)
+        # A subagent's state resumes that subagent alone, so its depth keeps it apart from the task's parts.
+        key = (record.task_id, trace_id, record.depth)
         parts = [step]
         scores = self._scores.pop(record.task_id, {})
         earlier = self._parts.get(key)
-        if earlier and _carries_on(step, record, earlier):
+        if earlier and record.is_resumed:
             parts = [*earlier, step]
             before = next(each for each in reversed(tasks) if each.task_id == record.task_id)
             scores = {**before.scores, **scores}
@@ -167,24 +163,6 @@ def _copy(value: object) -> Any:
 
 def _id_of(step: CapturedStep) -> str | None:
     return step.record.task_id if isinstance(step.record, AgentRecord) else None
-
-
-def _name_of(step: CapturedStep) -> str | None:
-    return step.record.name if isinstance(step.record, AgentRecord) else None
-
-
-def _carries_on(step: CapturedStep, agent: AgentRecord, earlier: list[CapturedStep]) -> bool:
-    """Whether it was resumed from those parts. A task that starts again under the same id counts only its own calls."""
-    before = [each for part in earlier for each in part.below()]
-    has_same_name = agent.name == _name_of(earlier[0])
-    if not has_same_name and agent.name in map(_name_of, before):
-        # A subagent's state resumes that subagent alone.
-        return False
-    if all(isinstance(each.record, AgentRecord) for each in before):
-        return has_same_name
-    own, totals = [each.record for each in step.below() if each.has_ended], agent.totals or Totals()
-    turns, tools = (sum(isinstance(each, kind) for each in own) for kind in (ModelRecord, ToolRecord))
-    return totals.turns > turns or totals.tool_calls > tools
 
 
 def _agent_node(step: CapturedStep) -> AgentNode:

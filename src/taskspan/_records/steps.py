@@ -71,6 +71,12 @@ class AgentRecord(Record):
     within: str | None = None
     """The name of the tool that started the agent, if any."""
 
+    depth: int = 0
+    """How many agents are above it, in any process. Tracing fills it in, as it does `is_resumed`."""
+
+    is_resumed: bool = False
+    """Whether it carries on from a paused state."""
+
     sensitive: tuple[str, ...] = ()
     totals: Totals | None = None
     symptoms: tuple[str, ...] = ()

@@ -14,7 +14,7 @@ from taskspan._base.locks import state_lock
 from taskspan._content.rules.learned import LearnedValues
 from taskspan._messages.history import Digests
 from taskspan._records.steps import AgentRecord, Attributes
-from taskspan._records.totals import Totals
+from taskspan._records.totals import Totals, rounded
 
 _serials = itertools.count(1)
 _NO_COUNTS: dict[str, Any] = {each.name: 0 for each in fields(Totals)}
@@ -52,9 +52,7 @@ class Run:
         """What the agent and its subagents in this process have used so far."""
         with state_lock:
             counts = dict(self._counts)
-        # The last digits of a long sum of floats are noise.
-        counts["cost_usd"] = round(float(f"{counts['cost_usd']:.11g}"), 12)
-        return Totals(**counts)
+        return rounded(Totals(**counts))
 
     @property
     def symptoms(self) -> list[str]:

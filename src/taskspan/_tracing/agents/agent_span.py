@@ -88,6 +88,8 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
         run = _new_run(record, None if remote else parent, remote)
         run.task.add_sensitive(sensitive)
         record.sensitive = run.task.sensitive
+        record.depth = run.depth
+        record.is_resumed = resumed is not None
         LiveSpan.__init__(self, record, destination, run, parent_context)
         attributes = {semconv.GEN_AI_OPERATION_NAME: semconv.SPAN_INVOKE_AGENT, semconv.TASKSPAN_AGENT_DEPTH: run.depth}
         if record.prompt_version:

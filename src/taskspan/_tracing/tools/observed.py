@@ -18,6 +18,8 @@ from taskspan._tracing.tools.tool_span import ToolSpan
 
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 _MAX_UNDECLARED_NAMES = 20
+_MICROSECOND = 1000
+"""Calls whose start was not seen are set this far apart, so that any back end keeps their order."""
 
 _ModelCall = LiveSpan[ModelRecord]
 
@@ -29,10 +31,12 @@ def close_answered(call: _ModelCall) -> None:
     pending.expire(reachable)
     if call.run and call.run.is_resumed:
         _recall_arguments(call, reachable, call.run.task.id)
+    inferred = 0
     for block in call.record.request.tool_results():
         if tool_use := _pop(reachable, block):
             if tool_use.state == "waiting":
-                _infer(call, tool_use)
+                _infer(call, tool_use, position=inferred)
+                inferred += 1
             if tool_use.call:
                 tool_use.call.sent_to_model(
                     block.get("content"), Failure(TOOL_ERROR) if block.get("is_error") else None
@@ -78,11 +82,12 @@ def read_response(call: _ModelCall, already_expected: dict[int, PendingCall]) ->
 
 def _record_server_tools(call: _ModelCall, reply: Reply, ended_at: int) -> None:
     """A response tells when a server tool ran only if it is streamed. Otherwise the span is as long as the call."""
-    started = []
+    started: list[ToolSpan] = []
     for block in reply.content():
         at = reply.started_at.get(id(block))
         if block.get("type") in _SERVER_CALLS:
-            tool_use = _pending_call(call, block, call.span.get_span_context(), at or call.record.started_at)
+            started_at = at or call.record.started_at + len(started) * _MICROSECOND
+            tool_use = _pending_call(call, block, call.span.get_span_context(), started_at)
             tool = _start(call, tool_use, semconv.TASKSPAN_TOOL_SOURCE_SERVER, tool_use.parent, tool_use.at)
             tool.record.played_back = call.record.played_back
             pending.add(tool_use)
@@ -119,12 +124,14 @@ def _pop(reachable: list[pending.PendingCalls], result: Block) -> PendingCall | 
     return next(filter(None, (calls.pop(call_id) for calls in reachable)), None)
 
 
-def _infer(call: _ModelCall, tool_use: PendingCall) -> None:
+def _infer(call: _ModelCall, tool_use: PendingCall, position: int) -> None:
+    """`position` is the call's place among those that are inferred from one request."""
     parent, started_at = tool_use.parent, tool_use.at
     if tool_use.run is None and call.run is not None:
         # It was asked for in a task that has ended, so the call belongs to the task that answers it.
         parent = trace.get_current_span(call.parent_context).get_span_context()
         started_at = max(started_at, call.run.record.started_at)
+    started_at += position * _MICROSECOND
     tool = _start(call, tool_use, semconv.TASKSPAN_TOOL_SOURCE_INFERRED, parent, started_at)
     symptoms.check_for_loop(tool, None if tool_use.arguments is NOTHING else fingerprint(tool_use.arguments))
     tool.stop(max(started_at, call.record.started_at))
