@@ -20,7 +20,8 @@ from taskspan._records.totals import Totals
 from taskspan._replay.observer import Observer
 from taskspan._tracing import settings
 from taskspan._tracing.hooks import Invocation
-from taskspan._tracing.wrapping import CallWrapper, traced
+from taskspan._tracing.tools.results import ResultCollector
+from taskspan._tracing.wrapping import traced
 
 # The traces' own conversion, so that a check sees the same shapes in both, but with no limit that a value could reach.
 _NO_LIMIT = 2**60
@@ -133,20 +134,15 @@ class Capture(Observer):
                 self._scores.setdefault(score.task_id, {})[score.name] = score.value
 
 
-class _ToolResult(CallWrapper):
+class _ToolResult(ResultCollector):
     def __init__(self, step: CapturedStep) -> None:
-        super().__init__(context.get_current())
+        super().__init__(context.get_current(), _copy)
         self._step = step
-        self._items: list[Any] = []
-
-    @guarded
-    def yielded(self, item: object) -> None:
-        self._items.append(_copy(item))
 
     @guarded
     def finish(self, result: object, error: BaseException | None) -> None:
         if error is None and not issubclass(type(result), Iterator):
-            self._step.returned = self._items or _copy(result)
+            self._step.returned = self.result_of(result)
 
 
 def _add_what_the_model_saw(step: CapturedStep, record: ToolRecord) -> None:
