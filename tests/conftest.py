@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 import json
 import os
 import sys
@@ -22,6 +23,17 @@ from taskspan._tracing import hooks
 
 SLOW_FOLDERS = [ROOT / "tests/stack"]
 SLOW_FIXTURES = {"browser", "empty_jaeger", "jaeger", "user_shell"}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported and collected stays for the whole run, so the garbage collector need not walk it again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)

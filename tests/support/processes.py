@@ -50,6 +50,8 @@ def run_script(path, **options):
 
 
 def run_pytest(*args, **options):
+    # These two plugins take longer to load than most runs take.
+    args = ["-pno:hypothesispytest", "-pno:langsmith_plugin", *args]
     return python(f"import sys, pytest; sys.exit(pytest.main({list(map(str, args))!r}))", **options)
 
 

@@ -16,6 +16,8 @@ PRELOADED = [
     "anthropic.resources",
     "genai_prices.data",
     "msgspec",
+    "opentelemetry.exporter.otlp.proto.common.metrics_encoder",
+    "opentelemetry.exporter.otlp.proto.common.trace_encoder",
     "opentelemetry.sdk.metrics",
     "opentelemetry.sdk.trace",
     "phonenumbers",
@@ -25,10 +27,12 @@ PRELOADED = [
     "typer",
 ]
 
+# The modules stay for good. Collecting among them would be slow, and would make each child copy their memory.
+gc.disable()
 for name in PRELOADED:
     import_module(name)
-# Otherwise each child's garbage collector would walk all those modules, and so copy their memory.
 gc.freeze()
+gc.enable()
 
 for line in sys.stdin:
     job = json.loads(line)
