@@ -51,6 +51,7 @@ def test_every_imported_package_is_declared():
     assert sorted(name for name in others if not declared & set(map(normal, providers.get(name, ())))) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("content", "is_loaded"), [("off", False), ("masked", True)])
 def test_the_masking_rules_are_loaded_at_the_start_and_only_if_needed(content, is_loaded):
     script = f"import sys, taskspan; taskspan.instrument(content={content!r}); print('phonenumbers' in sys.modules)"

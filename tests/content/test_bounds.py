@@ -43,6 +43,7 @@ def planted(rng):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_no_cut_leaves_a_part_of_a_value_in_clear(seed):
     rng = random.Random(seed)

@@ -46,6 +46,7 @@ def day(tmp_path_factory):
     return SimpleNamespace(folder=folder, began=began, printed=printed.out, tasks=tasks)
 
 
+@pytest.mark.slow
 def test_a_day_has_varied_tasks_spread_over_the_past_24_hours(day):
     starts = [datetime.fromisoformat(task["start"]) for task in day.tasks]
     costs = [task["cost_usd"] for task in day.tasks if task["status"] == "ok"]
@@ -62,6 +63,7 @@ def test_a_day_has_varied_tasks_spread_over_the_past_24_hours(day):
     assert max(costs) > 4 * median(costs)
 
 
+@pytest.mark.slow
 @pytest.mark.any_version
 def test_the_days_second_prompt_is_the_better_one(cli, day):
     groups = {group["key"]: group for group in cli.forked.json("stats", "--by", "version", cwd=day.folder)["groups"]}
@@ -72,6 +74,7 @@ def test_the_days_second_prompt_is_the_better_one(cli, day):
     assert all(new["scores"][name]["mean"] > old["scores"][name]["mean"] for name in ("thumbs", "helpfulness"))
 
 
+@pytest.mark.slow
 @pytest.mark.any_version
 def test_the_commands_that_a_day_suggests_work(cli, day):
     commands = re.findall(r"^  taskspan (.*)", day.printed, re.MULTILINE)
@@ -80,6 +83,7 @@ def test_the_commands_that_a_day_suggests_work(cli, day):
     assert "ticket-" in (day.folder / "report.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.any_version
 def test_a_day_is_the_same_each_time(cli, day, tmp_path):
     def essence(tasks):
@@ -104,6 +108,7 @@ def test_a_day_sent_to_jaeger_gives_the_report_that_its_files_give(cli, empty_ja
     assert "I have refunded order" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.any_version
 def test_a_day_that_cannot_be_made_says_why(cli, tmp_path):
     (tmp_path / "file").touch()

@@ -19,7 +19,7 @@ import taskspan
 from taskspan._base import processes
 from taskspan._cli.commands import show
 
-pytestmark = pytest.mark.any_version
+pytestmark = [pytest.mark.any_version, pytest.mark.slow]
 
 SET_UP = """
 from pathlib import Path
@@ -291,7 +291,7 @@ def test_jaeger_shows_a_killed_task_with_its_root(stuck, cli, jaeger, monkeypatc
     assert (task["status"], task["running"], task["tool_calls"]) == ("unfinished", False, 2)
 
 
-@pytest.mark.parametrize("source", ["files", pytest.param("jaeger", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("source", ["files", "jaeger"])
 def test_a_task_resumed_twice_in_other_processes(process, cli, source, request, monkeypatch):
     jaeger = request.getfixturevalue("jaeger") if source == "jaeger" else None
     if jaeger:

@@ -5,6 +5,8 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportM
 
 TASK = ["chat claude-sonnet-4-6", "invoke_agent a"]
 # On a busy machine a task's end may not get a lock in time, and a kill just then would lose it.
+pytestmark = pytest.mark.slow
+
 PATIENT = "from taskspan._base.time_limits import time_limits; time_limits.lock = 30; taskspan.configure('svc')"
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -112,6 +111,7 @@ def test_skipped(shared):
     assert printed.count("'fnid' is named in stubs") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plugin", ["anyio", "asyncio"])
 def test_async_tests_with_async_fixtures(run, workdir, plugin):
     (workdir / "pytest.ini").write_text("[pytest]\nasyncio_mode = auto\nasyncio_default_fixture_loop_scope = function")
@@ -209,6 +209,7 @@ def test_it(trial, case):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.any_version
 def test_xdist_saves_compares_and_shares_one_budget(run):
     run(MANY.replace("LOOKS", "False"), "--trials-times=5", "--trials-save=runs/old.json")
@@ -224,6 +225,7 @@ def test_xdist_saves_compares_and_shares_one_budget(run):
     assert re.search(" on 1[01] trials", printed) and "over --trials-max-cost 0.001" in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "limit", "words"),
     [
@@ -238,6 +240,7 @@ def test_the_budget_stops_trials_and_fails_the_run(run, reply, limit, words):
     assert re.search(words, run(source, f"--trials-max-cost={limit}", status=1)[0], re.DOTALL)
 
 
+@pytest.mark.slow
 def test_a_recorded_model_is_free_and_its_first_messages_are_at_hand(run):
     with taskspan.record("chat"), taskspan.agent("a"):
         ask(Api(message("Recorded")).client())
@@ -260,6 +263,7 @@ def test_a_saved_file_of_version_1_is_a_baseline(workdir):
     assert "0 of 10  10 of 10  <0.001  better" in printed and "Left out: 1 case" in printed
 
 
+@pytest.mark.slow
 def test_exported_trials_have_their_test_and_verdict(run):
     source = """
 taskspan.configure("evals", directory="traces")
@@ -275,6 +279,7 @@ def test_it(trial):
     assert [task.scores for task in tasks] == [{"trial": True}, {"trial": False}, {"trial": True}]
 
 
+@pytest.mark.slow
 @pytest.mark.any_version
 def test_a_wrong_option_is_refused_before_anything_runs():
     for flag, words in [
@@ -288,6 +293,7 @@ def test_a_wrong_option_is_refused_before_anything_runs():
     assert Path("app.py").read_text() == APP
 
 
+@pytest.mark.slow
 @pytest.mark.any_version
 def test_it_imports_no_sdk_until_it_is_used(workdir, monkeypatch):
     # Other plugins, such as LangSmith's, import OpenTelemetry themselves.
@@ -296,6 +302,6 @@ def test_it_imports_no_sdk_until_it_is_used(workdir, monkeypatch):
         "import sys\ndef test_it():\n    assert 'taskspan._pytest.plugin' in sys.modules\n"
         "    assert not {'anthropic', 'opentelemetry'} & set(sys.modules)"
     )
-    done = subprocess.run([sys.executable, "-m", "pytest", "-p", "taskspan"], capture_output=True, text=True)
+    done = processes.run(sys.executable, "-m", "pytest", "-p", "taskspan")
 
-    assert done.returncode == 0 and "= trials =" not in done.stdout, done.stdout
+    assert "= trials =" not in done.stdout, done.stdout

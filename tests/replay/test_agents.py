@@ -62,6 +62,7 @@ async def run_shuffled(plan, random, by_request):
         return dict(await asyncio.gather(*work))
 
 
+@pytest.mark.slow
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(plans, st.randoms(use_true_random=True), st.booleans(), st.sampled_from(["live", "recorded"]))
 def test_shuffled_concurrent_agents_always_get_their_recorded_results(plan, random, by_request, model):

@@ -17,6 +17,7 @@ from pathlib import Path
 from taskspan._base import clock
 from taskspan._base.environment import DAY_SECONDS, retention
 from taskspan._base.guard import ignoring_errors
+from taskspan._base.time_limits import time_limits
 from taskspan._files import copies, suffixes
 
 if sys.platform != "win32":
@@ -25,8 +26,6 @@ if sys.platform != "win32":
 DEFAULT_FOLDER = "traces"
 """Where trace files are written and read, unless the user names a folder."""
 
-LOCK_SECONDS = 0.02
-"""The longest that a thread of the application waits for a lock."""
 
 _SWEEP_SECONDS = 60
 _NAMED_AFTER_TRACE = re.compile("([0-9a-f]{32})" + re.escape(suffixes.OWN_TRACE), re.IGNORECASE)
@@ -147,7 +146,7 @@ def open_private(path: str | os.PathLike[str], flags: int) -> int:
 def append(path: Path, lines: bytes, deadline: float | None = None) -> None:
     """Add whole lines to a private file, or raise `OSError` and add nothing. Safe with several writers.
 
-    It waits for another writer until `deadline`, or by default for `LOCK_SECONDS`.
+    It waits for another writer until `deadline`, or by default for `time_limits.lock`.
     """
     flags = os.O_RDWR | os.O_APPEND | os.O_CREAT
     try:
@@ -190,7 +189,7 @@ def _locked(descriptor: int, deadline: float | None) -> Iterator[bool]:
         return True
 
     try:
-        yield clock.wait_until(acquire, deadline or clock.monotonic() + LOCK_SECONDS)
+        yield clock.wait_until(acquire, deadline or clock.monotonic() + time_limits.lock)
     finally:
         # Closing is not enough: a child forked meanwhile shares the lock.
         with ignoring_errors():

@@ -216,6 +216,7 @@ def test_a_stream_that_failed_midway_still_fails_and_keeps_no_half_value(tape, c
     assert pieces == ["Your card is"]
 
 
+@pytest.mark.slow
 @pytest.mark.any_version
 @pytest.mark.parametrize("name", data_files("traffic/*.json"))
 def test_each_recorded_conversation_plays_from_its_masked_tape(tape, case, name):

@@ -54,6 +54,7 @@ def test_a_burst_inside_one_task(start, receiver):
     assert receiver.names == [*names, "task"]
 
 
+@pytest.mark.slow
 def test_large_spans_go_in_batches_under_4_mib(start, either):
     with either.up():
         service = start()

@@ -157,6 +157,7 @@ def leave_backlog(start):
     return names
 
 
+@pytest.mark.slow
 def test_random_damage_costs_only_the_damaged_rows_and_new_spans_always_arrive(
     start, receiver, dropped, spool_file, patient
 ):

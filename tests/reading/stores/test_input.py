@@ -136,6 +136,7 @@ def test_a_cycle_and_deep_nesting(cli, folder):
         cli("show", name, "--html", "page.html"), cli("find", name, "x"), cli("diff", name, name)
 
 
+@pytest.mark.slow
 def test_a_trace_past_the_limit_is_refused(cli, folder):
     write(folder / "a.jsonl", otlp(chat(1), *(span(number + 2, 1) for number in range(MAX_SPANS))))
 

@@ -514,6 +514,7 @@ async def test_record_warns_and_replay_refuses_before_the_process_starts(otel, s
     assert not cli.is_connected and not cli.written
 
 
+@pytest.mark.slow
 def test_the_package_is_patched_when_it_is_imported_and_not_before():
     script = """
 import importlib.util, sys, taskspan

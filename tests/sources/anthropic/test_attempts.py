@@ -241,6 +241,7 @@ tokens = st.integers(1, 90_000)
 tries = st.builds(Try, st.sampled_from(OUTCOMES), st.sampled_from(list(RATES)), tokens, tokens)
 
 
+@pytest.mark.slow
 @pytest.mark.any_version
 @settings(
     derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck), phases=[Phase.generate]

@@ -87,6 +87,7 @@ def sum_beneath(otel, agent):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.any_version
 @settings(max_examples=80, derandomize=True, deadline=None, database=None)
 @given(trees)

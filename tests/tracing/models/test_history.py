@@ -2,6 +2,7 @@
 
 import itertools
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
@@ -67,6 +68,7 @@ KINDS = ["append"] * 3 + ["change in place", "trim the start", "trim the end", "
 steps = st.tuples(st.integers(0, 2), st.sampled_from(KINDS), st.integers(0, 9), st.sampled_from(["", "a", "b", "ñ"]))
 
 
+@pytest.mark.slow
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)
 @given(st.lists(steps, min_size=2, max_size=25), st.booleans())
 def test_every_turn_can_be_rebuilt_after_any_edits_to_interleaved_conversations(edits, sample_all):

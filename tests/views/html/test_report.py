@@ -151,6 +151,7 @@ def test_a_file_of_many_traces_is_read_only_once_more_for_all_the_worst(trace, c
     assert all(f"Question bad-{number}" in (tmp_path / "report.html").read_text() for number in range(3))
 
 
+@pytest.mark.slow
 def test_its_size_grows_neither_with_the_tasks_nor_with_their_length(folder, cli, tmp_path):
     def size(tasks, turns):
         many = [task(n, hour=24 * n / tasks, **{"user.id": f"user-{n}"}) for n in range(10, tasks)]

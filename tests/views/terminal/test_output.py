@@ -53,6 +53,7 @@ def test_colour_on_a_terminal_unless_no_color_is_set(cli, trace):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--json"]])
 def test_a_closed_pipe_ends_it_quietly(folder, flags):
     write(folder / "a.jsonl", otlp(*(chat(number + 1) for number in range(5000))))
