@@ -42,6 +42,7 @@ def validate(attribute, value):
             jsonschema.Draft202012Validator({"$defs": schema["$defs"], "$ref": f"#/$defs/{name}"}).validate(part)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cap", [60_000, 1000])
 @pytest.mark.parametrize("name", data_files("traffic/*.json"))
 def test_real_traffic_is_valid_under_the_cap_and_has_no_false_hit(name, cap):
