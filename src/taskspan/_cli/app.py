@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Annotated, Any, NamedTuple
 
@@ -14,12 +14,17 @@ from taskspan._views.units import escaped
 
 
 class Command(NamedTuple):
+    """What `--help` says of a command: the heading that it stands under, one line about it, and examples."""
+
     group: str
     summary: str
     examples: tuple[str, ...]
 
 
-_FIND, _EXPLAIN, _TEST, _RUN = "Find a task", "Explain a task", "Judge and test", "Set up and maintain"
+_FIND = "Find a task"
+_EXPLAIN = "Explain a task"
+_TEST = "Judge and test"
+_SET_UP = "Set up and maintain"
 
 COMMANDS = {
     "list": Command(
@@ -51,22 +56,24 @@ COMMANDS = {
         ("case ticket-4711 --tapes tapes --entry shop:clerk",),
     ),
     "demo": Command(
-        _RUN, "Run a scripted agent with a planted fault, and write its trace.", ("demo", "demo --tasks 300")
+        _SET_UP, "Run a scripted agent with a planted fault, and write its trace.", ("demo", "demo --tasks 300")
     ),
     "doctor": Command(
-        _RUN, "Check the set-up and the way to the collector.", ("doctor --endpoint http://localhost:4318",)
+        _SET_UP, "Check the set-up and the way to the collector.", ("doctor --endpoint http://localhost:4318",)
     ),
     "push": Command(
-        _RUN, "Send trace files or the spool to a collector.", ("push traces --endpoint http://localhost:4318",)
+        _SET_UP, "Send trace files or the spool to a collector.", ("push traces --endpoint http://localhost:4318",)
     ),
     "prune": Command(
-        _RUN, "Delete trace files by age, task or user.", ("prune --older-than 30d --dry-run", "prune --user ana")
+        _SET_UP, "Delete trace files by age, task or user.", ("prune --older-than 30d --dry-run", "prune --user ana")
     ),
 }
 
 
 def main(args: Sequence[str] | None = None) -> None:
-    args = sys.argv[1:] if args is None else args
+    """Run the command that `args` names. An error ends the process with one line on standard error, and status 1."""
+    if args is None:
+        args = sys.argv[1:]
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A terminal that cannot show a character of a trace should still show the rest.
         sys.stdout.reconfigure(errors="replace")
@@ -76,39 +83,64 @@ def main(args: Sequence[str] | None = None) -> None:
         print(f"error: {escaped(describe(error))}", file=sys.stderr)
         sys.exit(1)
     except KeyboardInterrupt:
+        # Shells report a program that Ctrl-C ended as 128 + SIGINT.
         sys.exit(130)
 
 
 def _run(args: Sequence[str]) -> None:
+    """Call a plain `show` directly, and leave every other command line to typer.
+
+    typer loads pydantic to parse any argument, which takes as long as all the rest of a plain `show`.
+    """
     match args:
-        # typer loads pydantic to parse any argument, which takes as long as all the rest of a plain `show`.
-        case ["show", run, *rest] if not run.startswith("-") and (not rest or rest[:-1] == ["--from"]):
-            import_module("taskspan._cli.commands.show").command(run, where=rest[-1] if rest else None)
+        case ["show", run] if not run.startswith("-"):
+            _load_command("show")(run)
+        case ["show", run, "--from", source] if not run.startswith("-"):
+            _load_command("show")(run, where=source)
         case _:
-            _build(next((arg for arg in args if not arg.startswith("-")), None))(args, prog_name="taskspan")
+            app = _build_app(_command_name(args))
+            app(args, prog_name="taskspan")
 
 
-def _build(chosen: str | None) -> typer.Typer:
-    """Only the chosen command is imported, since some of them load the SDKs."""
+def _command_name(args: Sequence[str]) -> str | None:
+    """Return the first argument that is not an option."""
+    for arg in args:
+        if not arg.startswith("-"):
+            return arg
+    return None
+
+
+def _load_command(name: str) -> Callable[..., None]:
+    """Import `commands/NAME.py`, and return its function `command`."""
+    command: Callable[..., None] = import_module(f"taskspan._cli.commands.{name}").command
+    return command
+
+
+def _placeholder() -> None:
+    """Stand in for a command that was not chosen, so that `--help` still lists it."""
+
+
+def _build_app(command_name: str | None) -> typer.Typer:
+    """Build the typer program. Only the named command is imported, since some commands load the SDKs."""
     # A traceback with local variables would print trace content and credentials.
     app = typer.Typer(cls=_Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-    app.callback()(_options)
+    app.callback()(_program_options)
     for name, (group, summary, examples) in COMMANDS.items():
-        command = import_module(f"taskspan._cli.commands.{name}").command if name == chosen else lambda: None
-        app.command(
+        register = app.command(
             name,
             cls=_TyperCommand,
             short_help=summary,
             rich_help_panel=group,
             epilog="\n\n".join(f"Example: taskspan {example}" for example in examples),
-            # A negative score is no option.
+            # A negative score, such as -1, would otherwise be refused as an unknown option.
             context_settings={"ignore_unknown_options": name == "score"},
-        )(command)
+        )
+        register(_load_command(name) if name == command_name else _placeholder)
     return app
 
 
 def _without_flag_types(parameters: list[Any]) -> list[Any]:
-    """typer would print `<bool>` beside each flag, as if it took a value."""
+    """Clear each flag's metavar, since typer would print `<bool>` beside the flag as if it took a value."""
     for parameter in parameters:
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""
@@ -125,15 +157,15 @@ class _Group(TyperGroup):
         return _without_flag_types(super().get_params(ctx))
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(is_given: bool) -> None:
+    if is_given:
         from importlib.metadata import version
 
         print(f"taskspan {version('taskspan')}")
         raise typer.Exit
 
 
-def _options(
+def _program_options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,

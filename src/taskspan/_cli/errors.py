@@ -1,15 +1,9 @@
-"""How a command fails.
+"""How a command fails: it raises, and `app.main` prints the one line that `describe` makes of the error."""
 
-Loads the user's own code, which a flag names as `module:name`.
-"""
-
-import pkgutil
-import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from taskspan._reading.diagnostics import ReadError
 
@@ -19,7 +13,7 @@ class CommandError(Exception):
 
 
 def describe(error: Exception) -> str:
-    """The one line with which a command ends. For an unforeseen error it has the place, for a bug report."""
+    """Return the line with which a command ends. For an unforeseen error it says where, for a bug report."""
     if isinstance(error, CommandError | ReadError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
@@ -35,20 +29,3 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise CommandError(f"cannot write {path}: {error.strerror}") from None
-
-
-CODE = "MODULE:FUNCTION"
-
-
-def load_function(name: str) -> Callable[..., Any]:
-    if ":" not in name or "/" in name or ".py:" in name:
-        raise CommandError(f"write {name!r} as module:function, as in app.agents:research")
-    # As `python -m` does, which a console script does not.
-    sys.path.insert(0, str(Path.cwd()))
-    try:
-        found: object = pkgutil.resolve_name(name.strip())
-    except Exception as error:
-        raise CommandError(f"cannot load {name}: {type(error).__name__}: {error}") from None
-    if not callable(found):
-        raise CommandError(f"{name} is not a function")
-    return found

@@ -23,8 +23,9 @@ class StatusChoice(StrEnum):
     unfinished = "unfinished"
 
 
-def _option(names: str, metavar: str | None, words: str) -> Any:
-    return typer.Option(*names.split(), metavar=metavar, help=words, rich_help_panel=_PANEL)
+def _option(names: str, metavar: str | None, description: str) -> Any:
+    """Make an option under the filters' heading of `--help`. `names` has its spellings, separated by spaces."""
+    return typer.Option(*names.split(), metavar=metavar, help=description, rich_help_panel=_PANEL)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +53,7 @@ class FilterOptions:
     ] = None
 
     def as_filter(self) -> Filter:
+        """Parse the typed values into the filter that a search takes."""
         start, end = time_range(self.since, self.until)
         wanted = Filter(
             since=start,
@@ -101,4 +103,5 @@ def with_filter_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def nothing_found(wanted: Filter) -> str:
+    """Return what to print when a search found no task. The sentence repeats the filter, so that a slip shows."""
     return "No tasks." if wanted == Filter() else f"No tasks match: {wanted}."

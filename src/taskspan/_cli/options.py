@@ -1,4 +1,4 @@
-"""The options that the reading commands share."""
+"""The options that the reading commands share, and the functions that read the runs which those options name."""
 
 from typing import Annotated
 
@@ -42,24 +42,36 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def store_of(where: str | None, headers: list[str] | None, service: str | None, diagnostics: Diagnostics) -> Store:
+    """Open the store that `--from` names, or else the default folder."""
     return open_store(where or DEFAULT_FOLDER, diagnostics, headers or (), service)
 
 
-def place_of(run: str, where: str | None) -> str:
-    """Without `--from`, a link is read from the back end that it points to."""
-    return where or (run.strip() if is_url(run.strip()) else DEFAULT_FOLDER)
+def source_of(run: str, where: str | None) -> str:
+    """Return where to read `run` from: `--from`, else the back end that a link points to, else the default folder."""
+    if where:
+        return where
+    if is_url(run.strip()):
+        return run.strip()
+    return DEFAULT_FOLDER
 
 
 def read_runs(
     names: list[str], where: str | None, headers: list[str] | None, service: str | None, diagnostics: Diagnostics
 ) -> list[TaskTree]:
-    places = [place_of(name, where) for name in names]
-    stores = {place: open_store(place, diagnostics, headers or (), service) for place in dict.fromkeys(places)}
-    return [read_run(stores[place], name, diagnostics) for name, place in zip(names, places, strict=True)]
+    """Read one tree for each name, which is a task id, a prefix of a trace id, a link or `last`.
+
+    Each source is opened only once, since standard input cannot be read twice.
+    """
+    sources = [source_of(name, where) for name in names]
+    stores: dict[str, Store] = {}
+    for source in sources:
+        if source not in stores:
+            stores[source] = open_store(source, diagnostics, headers or (), service)
+    return [read_run(stores[source], name, diagnostics) for name, source in zip(names, sources, strict=True)]
 
 
-def only_task(found: TaskTree, run: str) -> TaskTree:
-    """The one task that was found for the name `run`, which can also stand for several."""
-    if len(found.members) > 1:
-        raise CommandError(f"{run} stands for {len(found.members)} tasks: name one by its task id")
-    return found.members[0] if found.members else found
+def only_task(tree: TaskTree, run: str) -> TaskTree:
+    """Return the single task in `tree`, which was read for the name `run`. Refuse a name that stands for several."""
+    if len(tree.members) > 1:
+        raise CommandError(f"{run} stands for {len(tree.members)} tasks: name one by its task id")
+    return tree.members[0] if tree.members else tree

@@ -44,12 +44,21 @@ Headers = Annotated[
 def endpoint_of(
     signal: config.Signal, url: str | None, protocol: str | None, headers: list[str] | None
 ) -> config.Endpoint | None:
-    """`None` if neither `--endpoint` nor a variable names one."""
-    pairs = [re.split("[:=]", header, maxsplit=1) for header in headers or ()]
-    if any(len(pair) != 2 for pair in pairs):
-        raise CommandError("--header takes 'Name: value'")
+    """Return where to send `signal`, or `None` if neither `--endpoint` nor an environment variable says."""
+    header_values = dict(_parse_header(header) for header in headers or ())
     try:
-        endpoint = config.resolve(signal, url, protocol, dict(pairs))
+        endpoint = config.resolve(signal, url, protocol, header_values)
     except ValueError as error:
         raise CommandError(str(error)) from None
-    return endpoint if url is not None or config.is_set(signal, protocol) else None
+    if url is None and not config.is_set(signal, protocol):
+        return None
+    return endpoint
+
+
+def _parse_header(header: str) -> tuple[str, str]:
+    """Split `Name: value` or `Name=value` at the first separator."""
+    parts = re.split("[:=]", header, maxsplit=1)
+    if len(parts) != 2:
+        raise CommandError("--header takes 'Name: value'")
+    name, value = parts
+    return name, value

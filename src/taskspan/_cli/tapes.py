@@ -7,6 +7,7 @@ from taskspan._replay.tape.reader import Tape, TapeError
 
 
 def read_tape(tape: Path) -> Tape:
+    """Read a tape, and turn a file that cannot be read or is not a tape into the command's error."""
     try:
         return Tape(tape)
     except OSError as error:

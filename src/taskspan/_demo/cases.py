@@ -22,6 +22,7 @@ POLICIES = {
     "warranty": "Every item has a warranty of two years, which covers repair or replacement.",
     "refunds": "A damaged item is refunded in full, to the original means of payment, within five days.",
 }
+_TOPIC_WEIGHTS = {"parcel": 46, "refund": 24, "policy": 24, "history": 5, "other": 1}
 _ITEMS = ("kettle", "desk lamp", "rain jacket", "coffee grinder", "backpack", "keyboard", "tent", "bicycle pump")
 _CITIES = ("Málaga", "Leeds", "Lyon", "Kraków", "Utrecht", "Turin", "Malmö")
 
@@ -33,13 +34,15 @@ class ScriptedTurn(NamedTuple):
     tool: str = ""
     arguments: dict[str, str] | None = None
     stop_reason: str = ""
-    """Where it is neither `end_turn` nor `tool_use`."""
+    """This is empty for the usual reasons, `end_turn` and `tool_use`."""
 
 
 class ScriptedCase(NamedTuple):
+    """A customer's question, and all that the model will say about it."""
+
     question: str
     turns: list[ScriptedTurn]
-    """In the order in which they are asked for, a subagent's among them."""
+    """The responses in the order in which they are requested, including those to a subagent."""
     complaint: str = ""
     """What the customer says of a bad answer. It is empty for a good one."""
 
@@ -54,13 +57,20 @@ class Order:
 
     @classmethod
     def made_up(cls, random: Random) -> "Order":
-        number, parcel = random.randrange(1000, 9999), f"PX-{random.randrange(10_000, 99_999)}"
-        return cls(f"A-{number}", random.choice(_ITEMS), parcel, random.choice(_CITIES), random.randrange(15, 180))
+        return cls(
+            id=f"A-{random.randrange(1000, 9999)}",
+            parcel=f"PX-{random.randrange(10_000, 99_999)}",
+            item=random.choice(_ITEMS),
+            city=random.choice(_CITIES),
+            price=random.randrange(15, 180),
+        )
 
 
 def choose_case(random: Random, order: Order, version: str, *, carrier_is_down: bool) -> ScriptedCase:
+    """Draw a question about `order`. Under prompt v1, the model handles some of the questions carelessly."""
     is_careless = version == "v1" and random.random() < 0.6
-    match random.choices(("parcel", "refund", "policy", "history", "other"), (46, 24, 24, 5, 1))[0]:
+    (topic,) = random.choices(list(_TOPIC_WEIGHTS), list(_TOPIC_WEIGHTS.values()))
+    match topic:
         case "parcel":
             return _parcel(random, order, is_careless, carrier_is_down)
         case "refund":
@@ -70,9 +80,8 @@ def choose_case(random: Random, order: Order, version: str, *, carrier_is_down: 
         case "history":
             return _history(is_careless)
     question = "Give me the home address of the courier who brought my parcel."
-    return ScriptedCase(
-        question, [ScriptedTurn("I cannot help with that.", stop_reason="refusal")], "It would not help"
-    )
+    refusal = ScriptedTurn("I cannot help with that.", stop_reason="refusal")
+    return ScriptedCase(question, [refusal], "It would not help")
 
 
 def _call(tool: str, text: str = "", **arguments: str) -> ScriptedTurn:
@@ -80,10 +89,12 @@ def _call(tool: str, text: str = "", **arguments: str) -> ScriptedTurn:
 
 
 def _ask_policy(topic: str) -> list[ScriptedTurn]:
+    """Return three turns: the lead asks the policy agent, which reads the policy and then answers."""
     return [_call("ask_policy", topic=topic), _call("read_policy", topic=topic), ScriptedTurn(POLICIES[topic])]
 
 
 def _parcel(random: Random, order: Order, is_careless: bool, carrier_is_down: bool) -> ScriptedCase:
+    """A careless model makes needless calls or, if the carrier is down, repeats the call that fails."""
     question = random.choice(
         (
             f"Where is my order {order.id}?",
@@ -92,24 +103,27 @@ def _parcel(random: Random, order: Order, is_careless: bool, carrier_is_down: bo
         )
     )
     find = _call("find_order", "Let me look that up.", order_id=order.id)
-    track, history = _call("track_parcel", parcel=order.parcel), _call("parcel_history", parcel=order.parcel)
+    track = _call("track_parcel", parcel=order.parcel)
+    history = _call("parcel_history", parcel=order.parcel)
     answer = ScriptedTurn(f"Your {order.item} is at the depot in {order.city}. It should reach you within two days.")
     if not carrier_is_down:
-        return ScriptedCase(
-            question, [find, track, *([history, *_ask_policy("returns")] if is_careless else []), answer]
-        )
+        if is_careless:
+            return ScriptedCase(question, [find, track, history, *_ask_policy("returns"), answer])
+        return ScriptedCase(question, [find, track, answer])
     if not is_careless:
         return ScriptedCase(question, [find, track, history, answer])
     apology = ScriptedTurn("I am sorry, I cannot see your parcel right now. Please try again later.")
-    return ScriptedCase(
-        question, [find, *[track] * random.choice((5, MAX_TURNS)), apology], "It never told me where it is"
-    )
+    # With the larger count, the agent runs out of turns before it can apologize.
+    attempts = [track] * random.choice((5, MAX_TURNS))
+    return ScriptedCase(question, [find, *attempts, apology], "It never told me where it is")
 
 
 def _refund(random: Random, order: Order, is_careless: bool) -> ScriptedCase:
+    """A careless model guesses the order's id, and refunds the wrong order."""
     question = f"The {order.item} " + random.choice(("came broken. Please refund it.", "is damaged. I want a refund."))
     if is_careless:
-        guess = f"A-{int(order.id[2:]) + 1}"
+        number = int(order.id.removeprefix("A-"))
+        guess = f"A-{number + 1}"
         turns = [
             *_ask_policy("refunds"),
             _call("refund", order_id=guess),
@@ -122,6 +136,7 @@ def _refund(random: Random, order: Order, is_careless: bool) -> ScriptedCase:
 
 
 def _policy(random: Random, order: Order, is_careless: bool) -> ScriptedCase:
+    """A careless model makes a detour, and still gives the right answer."""
     topic, question = random.choice(
         (("returns", f"Can I send the {order.item} back?"), ("warranty", f"How long is the {order.item}'s warranty?"))
     )
@@ -130,12 +145,12 @@ def _policy(random: Random, order: Order, is_careless: bool) -> ScriptedCase:
 
 
 def _history(is_careless: bool) -> ScriptedCase:
+    """A careless model reads every order ever placed, and lists orders until `max_tokens` cuts it off."""
     question = "What did my company order last month?"
     if not is_careless:
         answer = ScriptedTurn("You placed 12 orders last month, and all of them were delivered.")
         return ScriptedCase(question, [_call("list_orders", period="last month"), answer])
     years = [_call("list_orders", period=period) for period in ("this year", "last year", "earlier")]
-    answer = ScriptedTurn(
-        "Here is every order: " + "".join(f"B-{1000 + n}, " for n in range(120)) + "B-", "", None, "max_tokens"
-    )
+    order_ids = "".join(f"B-{1000 + number}, " for number in range(120))
+    answer = ScriptedTurn(f"Here is every order: {order_ids}B-", stop_reason="max_tokens")
     return ScriptedCase(question, [*years, answer], "A wall of numbers, and it stops halfway")

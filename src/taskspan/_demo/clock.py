@@ -12,7 +12,7 @@ _REAL_TIME_DIVISOR = 100
 class Clock(SynchronousMultiSpanProcessor):
     """Rewrites the times of each finished span before the provider's own processors get it.
 
-    The process's clock is untouched. It works for one task at a time.
+    The process's clock is untouched. There is a single timeline, so tasks must run one at a time.
     """
 
     def __init__(self) -> None:
@@ -21,17 +21,19 @@ class Clock(SynchronousMultiSpanProcessor):
         """Pairs of a real time and the made-up time that it stands for, in Unix nanoseconds."""
 
     def set(self, unix_seconds: float) -> None:
-        """Call this only while no span is open."""
+        """Start a new timeline at this made-up time. Call this only while no span is open."""
         self._jumps = [(time.time_ns(), int(unix_seconds * 1e9))]
 
     def wait(self, seconds: float) -> None:
-        """Returns at once, and the spans show that so long has passed."""
+        """Return at once, but let the spans show that `seconds` have passed."""
         now = time.time_ns()
         self._jumps.append((now, self._made_up(now) + int(seconds * 1e9)))
 
     def _made_up(self, real: int) -> int:
-        since, start = self._jumps[max(0, bisect_right(self._jumps, (real,)) - 1)]
-        return start + (real - since) // _REAL_TIME_DIVISOR
+        """Convert a real time, by counting on from the last jump before it."""
+        jumps_before = bisect_right(self._jumps, (real,))
+        real_start, made_up_start = self._jumps[max(0, jumps_before - 1)]
+        return made_up_start + (real - real_start) // _REAL_TIME_DIVISOR
 
     def on_end(self, span: ReadableSpan) -> None:
         moved = ReadableSpan(

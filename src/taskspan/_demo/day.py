@@ -16,14 +16,19 @@ from taskspan._demo.clock import Clock
 from taskspan._sources.anthropic.transport import ClientError, http, scripted_client
 
 _SEED = 7
-_TENANTS = {"acme": 5, "globex": 3, "initech": 2}
+_TENANT_WEIGHTS = {"acme": 5, "globex": 3, "initech": 2}
 _USERS_PER_TENANT = 20
 _MAX_COST_USD = 0.10
 _TIMEOUT_SECONDS = 30
 
 # In hours from the start of the day. The last conversation has to be over by now.
-_FIRST_START, _BUSIEST, _LAST_START = 0.25, 14, 23.6
-_OUTAGE_START, _OUTAGE_END = 7, 10
+_FIRST_START = 0.25
+_BUSIEST = 14
+_LAST_START = 23.6
+# Between these hours, the carrier is mostly down.
+_OUTAGE_START = 7
+_OUTAGE_END = 10
+# From this hour on, most conversations get prompt v2.
 _ROLLOUT = 13
 
 
@@ -41,6 +46,8 @@ class OutOfTurns(SupportError):
 
 @dataclass
 class DemoConversation:
+    """One customer's chat about one order. Each question in it is a task, which starts from the earlier `messages`."""
+
     id: str
     tenant: str
     user_id: str
@@ -51,6 +58,12 @@ class DemoConversation:
 
 
 class Day:
+    """Plays the customers, the agent, the model and the tools of the day.
+
+    Tasks run one at a time. `_task` draws a case, and `_respond` gives its turns one by one as the client's responses.
+    All chance comes from one seeded generator, so adding or moving a draw changes every later task.
+    """
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._random = Random(_SEED)
@@ -60,31 +73,35 @@ class Day:
         self._carrier_is_down = False
 
     async def run(self, tasks: int) -> AsyncIterator[taskspan.Run]:
-        """Yields each task when it has ended."""
-        began, done = time.time() - 24 * 3600, 0
+        """Run `tasks` tasks, in conversations of up to three, and yield each task when it has ended."""
+        day_start = time.time() - 24 * 3600
+        done = 0
         async with self._client:
             while done < tasks:
                 conversation = self._conversation(done)
-                self._clock.set(began + conversation.hour * 3600)
-                for _ in range(min(tasks - done, self._random.choice((1, 1, 1, 2, 2, 3)))):
+                self._clock.set(day_start + conversation.hour * 3600)
+                questions = self._random.choice((1, 1, 1, 2, 2, 3))
+                for _ in range(min(questions, tasks - done)):
                     done += 1
                     yield await self._task(f"ticket-{1000 + done}", conversation)
 
     def _conversation(self, number: int) -> DemoConversation:
+        """Draw who writes, at what hour, and which version of the prompt answers."""
         random = self._random
-        (tenant,) = random.choices(list(_TENANTS), list(_TENANTS.values()))
+        (tenant,) = random.choices(list(_TENANT_WEIGHTS), list(_TENANT_WEIGHTS.values()))
         hour = random.uniform(_FIRST_START, _LAST_START)
         if random.random() < 0.4:
             hour = random.triangular(_FIRST_START, _LAST_START, _BUSIEST)
-        version = "v2" if random.random() < (0.85 if hour > _ROLLOUT else 0.15) else "v1"
+        v2_share = 0.85 if hour > _ROLLOUT else 0.15
+        version = "v2" if random.random() < v2_share else "v1"
         user_id = f"{tenant}-{random.randint(1, _USERS_PER_TENANT):02}"
         return DemoConversation(f"chat-{1001 + number}", tenant, user_id, version, hour, Order.made_up(random))
 
     async def _task(self, task_id: str, conversation: DemoConversation) -> taskspan.Run:
+        """Answer one question, and score the answer. A task that fails leaves the conversation's history as it was."""
         self._order = conversation.order
-        self._carrier_is_down = self._random.random() < (
-            0.8 if _OUTAGE_START < conversation.hour < _OUTAGE_END else 0.06
-        )
+        outage_chance = 0.8 if _OUTAGE_START < conversation.hour < _OUTAGE_END else 0.06
+        self._carrier_is_down = self._random.random() < outage_chance
         case = choose_case(self._random, self._order, conversation.version, carrier_is_down=self._carrier_is_down)
         self._turns = iter(case.turns)
         messages = [*conversation.messages, {"role": "user", "content": case.question}]
@@ -106,24 +123,28 @@ class Day:
             ) as run,
         ):
             run.result = await self._converse(LEAD_MODEL, PROMPTS[conversation.version], messages, tools)
-            conversation.messages, is_answered = messages, True
+            conversation.messages = messages
+            is_answered = True
         self._clock.wait(self._random.uniform(10, 60))
         self._score(run, case, is_answered)
         return run
 
     def _score(self, run: taskspan.Run, case: ScriptedCase, is_answered: bool) -> None:
+        """Have a judge grade each answer, and let some customers give a thumb, more often when they are unhappy."""
         random = self._random
         complaint = case.complaint if is_answered else "I got no answer"
         if is_answered:
             grade = random.uniform(0.1, 0.5) if complaint else random.uniform(0.7, 1)
             taskspan.score("helpfulness", round(grade, 2), task=run, scorer="judge")
-        if random.random() < (0.7 if complaint else 0.4):
+        feedback_chance = 0.7 if complaint else 0.4
+        if random.random() < feedback_chance:
             is_pleased = not complaint and random.random() < 0.95
             taskspan.score("thumbs", is_pleased, task=run, comment=complaint or None, scorer="customer")
 
     async def _converse(self, model: str, system: str, messages: list[Any], tools: list[Callable[..., Any]]) -> str:
-        by_name = {each.__name__: each for each in tools}
-        definitions: list[Any] = [tool_definition(each) for each in tools]
+        """Call the model and its tools until it answers in text. Each turn is appended to `messages`."""
+        by_name = {tool.__name__: tool for tool in tools}
+        definitions: list[Any] = [tool_definition(tool) for tool in tools]
         for _ in range(MAX_TURNS):
             reply = await self._client.messages.create(
                 model=model,
@@ -139,13 +160,15 @@ class Day:
                 return " ".join(block.text for block in reply.content if block.type == "text")
             result: dict[str, Any] = {"type": "tool_result", "tool_use_id": call.id}
             try:
-                result["content"] = json.dumps(await taskspan.call_tool(call, by_name[call.name]), ensure_ascii=False)
+                value = await taskspan.call_tool(call, by_name[call.name])
+                result["content"] = json.dumps(value, ensure_ascii=False)
             except TimeoutError as error:
                 result |= {"content": str(error), "is_error": True}
             messages.append({"role": "user", "content": [result]})
         raise OutOfTurns(f"no answer after {MAX_TURNS} turns")
 
     async def _respond(self, body: dict[str, Any]) -> dict[str, Any]:
+        """Stand in for the API: answer with the case's next turn or, now and then, time out."""
         if self._random.random() < 0.004:
             self._clock.wait(_TIMEOUT_SECONDS)
             raise http.ReadTimeout("the scripted model did not answer")
@@ -154,7 +177,9 @@ class Day:
         if turn.tool:
             blocks.append(script.tool_block(turn.tool, turn.arguments or {}))
         message = script.message(body, blocks, turn.stop_reason)
-        self._wait_about((0.9 if body["model"] == LEAD_MODEL else 0.3) + 0.015 * message["usage"]["output_tokens"])
+        seconds_to_start = 0.9 if body["model"] == LEAD_MODEL else 0.3
+        seconds_to_write = 0.015 * message["usage"]["output_tokens"]
+        self._wait_about(seconds_to_start + seconds_to_write)
         return message
 
     def _wait_about(self, seconds: float) -> None:
@@ -198,7 +223,8 @@ class Day:
         """Ask the policy agent what the shop's rules say."""
         with taskspan.agent("policy", brief=topic) as run:
             messages = [{"role": "user", "content": f"What is our policy on {topic}?"}]
-            run.result = answer = await self._converse(WORKER_MODEL, script.POLICY, messages, [self.read_policy])
+            answer = await self._converse(WORKER_MODEL, script.POLICY, messages, [self.read_policy])
+            run.result = answer
         return answer
 
     async def read_policy(self, topic: str) -> str:

@@ -10,7 +10,11 @@ ORDERS = "You look up orders and parcels. Report what you find in one sentence."
 POLICY = "You look up the shop's policy. Report what applies in one sentence."
 WRITER = "You write the reply to the customer from the findings. Follow the instructions."
 
-_TURNS: dict[str, list[str | tuple[str, dict[str, str]]]] = {
+_Turn = str | tuple[str, dict[str, str]]
+"""A text, or the name and the arguments of a tool to call."""
+
+# The system prompt tells which agent is asking.
+_TURNS: dict[str, list[_Turn]] = {
     PLANNER: ["Find where the parcel is, and what the shop offers for a late order."],
     ORDERS: [
         ("find_order", {"order_id": "A-1042"}),
@@ -28,11 +32,18 @@ _UNCACHED_TOKENS = 6
 
 
 async def answer(body: dict[str, Any]) -> dict[str, Any]:
-    messages = body["messages"]
-    turn = _write(messages[0]["content"]) if body["system"] == WRITER else _TURNS[body["system"]][len(messages) // 2]
+    """Respond to a request of the single demo task, after a delay that grows with the response."""
+    turn = _next_turn(body["system"], body["messages"])
     block = text_block(turn) if isinstance(turn, str) else tool_block(*turn)
     await asyncio.sleep(0.002 * _tokens(block) + 0.04)
     return message(body, [block])
+
+
+def _next_turn(system: str, messages: list[Any]) -> _Turn:
+    if system == WRITER:
+        return _write(messages[0]["content"])
+    # Each earlier turn has added two messages: the response and its tool results.
+    return _TURNS[system][len(messages) // 2]
 
 
 def text_block(text: str) -> dict[str, Any]:
@@ -44,27 +55,32 @@ def tool_block(name: str, arguments: dict[str, str]) -> dict[str, Any]:
 
 
 def message(body: dict[str, Any], blocks: list[dict[str, Any]], stop_reason: str = "") -> dict[str, Any]:
-    """The response to the request `body`, with token counts that follow from their sizes."""
+    """Build the response to the request `body`, with token counts that follow from the sizes of both."""
+    if not stop_reason:
+        stop_reason = "tool_use" if blocks[-1]["type"] == "tool_use" else "end_turn"
     return {
         "id": f"msg_{uuid.uuid4().hex[:12]}",
         "type": "message",
         "role": "assistant",
         "model": body["model"],
         "content": blocks,
-        "stop_reason": stop_reason or ("tool_use" if blocks[-1]["type"] == "tool_use" else "end_turn"),
+        "stop_reason": stop_reason,
         "stop_sequence": None,
         "usage": {**_input_usage(body), "output_tokens": sum(map(_tokens, blocks))},
     }
 
 
 def _write(prompt: str) -> str:
-    """Obeys the brief: told to leave something out, it drops the findings; otherwise it passes them on."""
-    if "leave out" in prompt.rpartition("Instructions:")[2].lower():
+    """Write the reply as the brief says: drop the findings if told to leave something out, else pass them on."""
+    _, _, instructions = prompt.rpartition("Instructions:")
+    if "leave out" in instructions.lower():
         return _SOOTHING
-    return " ".join(line.removeprefix("- ") for line in prompt.splitlines() if line.startswith("- "))
+    findings = [line.removeprefix("- ") for line in prompt.splitlines() if line.startswith("- ")]
+    return " ".join(findings)
 
 
 def _input_usage(body: dict[str, Any]) -> dict[str, int]:
+    """Count input tokens as a prompt cache would: the previous request is read from it, and the rest is written."""
     messages = body["messages"]
     if "cache_control" not in body:
         return {"input_tokens": _tokens([body["system"], messages])}

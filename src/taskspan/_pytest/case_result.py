@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class CaseResult(NamedTuple):
+    """Sums over a case's trials. `--trials-save` stores the fields under these names, so they cannot change."""
+
     runs: int
     passed: int | None
     """`None` if the case did not run to its end, and so has no rate."""

@@ -12,26 +12,36 @@ DECLARATION = (
     "trials(times=1, min_pass=1.0, tape=None, model='live', stubs=None, live_tools=()): taskspan runs the test several "
     "times, with its tools answered from a tape, and passes it if that share of the trials passes."
 )
+# These are the names before each `=` in the declaration, such as `times`.
 _KEYWORDS = re.findall(r"(\w+)=", DECLARATION)
+# This matches the start of a line of `markers`, such as `trials`, `trials: slow tests` or `trials(n): repeats`.
+_DECLARES_TRIALS = re.compile(
+    r"""
+    \s* trials \s*
+    ( [(:] | $ )  # arguments, a description, or nothing
+    """,
+    re.VERBOSE,
+)
 _DISTINCTIVE_KEYWORDS = {"min_pass", "tape", "stubs", "live_tools"}
 
 
 def is_case(item: pytest.Item) -> bool:
-    """Whether taskspan is to run this test as trials."""
+    """Return whether taskspan is to run this test as trials."""
     markers = list(item.iter_markers("trials"))
     if not markers:
         return False
     # To pass over a test that has a tape would run its tools for real, so these count whoever declared the marker.
-    if _uses_our_fixture(item) or any(_DISTINCTIVE_KEYWORDS & each.kwargs.keys() for each in markers):
+    has_our_keyword = any(_DISTINCTIVE_KEYWORDS & marker.kwargs.keys() for marker in markers)
+    if has_our_keyword or _uses_our_fixture(item):
         return True
     if is_declared_by_project(item.config):
         return False
-    return any(_could_be_ours(each) for each in markers)
+    return any(_could_be_ours(marker) for marker in markers)
 
 
 def is_declared_by_project(config: pytest.Config) -> bool:
-    """A declaration that names taskspan is of taskspan's marker, whoever wrote it."""
-    declarations = [line for line in config.getini("markers") if re.match(r"\s*trials\s*([(:]|$)", line)]
+    """Return whether the project declares a `trials` marker of its own. A declaration that names taskspan is ours."""
+    declarations = [line for line in config.getini("markers") if _DECLARES_TRIALS.match(line)]
     return any("taskspan" not in line.lower() for line in declarations)
 
 
@@ -40,6 +50,7 @@ def is_our_fixture(definition: Any) -> bool:
 
 
 def _uses_our_fixture(item: pytest.Item) -> bool:
+    """Return whether the test asks for `trial`, and no other fixture of that name overrides taskspan's."""
     fixture_info = getattr(item, "_fixtureinfo", None)
     definitions = fixture_info.name2fixturedefs.get("trial") if fixture_info else None
     if not definitions:
@@ -48,7 +59,7 @@ def _uses_our_fixture(item: pytest.Item) -> bool:
 
 
 def _could_be_ours(marker: pytest.Mark) -> bool:
-    """A misspelled keyword counts, so that it is reported as an error."""
+    """Return whether the arguments look like taskspan's. A misspelled keyword counts, so that it is reported."""
     if marker.kwargs:
         return any(difflib.get_close_matches(name, _KEYWORDS, cutoff=0.8) for name in marker.kwargs)
     return not marker.args or isinstance(marker.args[0], int)

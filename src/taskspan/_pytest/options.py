@@ -17,6 +17,7 @@ _OPTIONS = {
 
 
 def add(parser: pytest.Parser) -> None:
+    """Add each option whose name and destination are free. pytest has no public way to list those that are taken."""
     taken: set[str] = set()
     for group in [parser._anonymous, *parser._groups]:
         for option in group.options:
@@ -29,7 +30,7 @@ def add(parser: pytest.Parser) -> None:
 
 
 def value(config: pytest.Config, name: str) -> Any:
-    """`None` if the option was not given, or is not taskspan's."""
+    """Return the option's value, or `None` if it was not given or is not taskspan's."""
     for option in config._parser.getgroup(_GROUP).options:
         if name in option.names():
             return config.getoption(option.dest)
@@ -37,17 +38,18 @@ def value(config: pytest.Config, name: str) -> Any:
 
 
 def remove_from(args: list[str]) -> list[str]:
-    """The command line without each `--trials-* VALUE`."""
-    kept: list[str] = []
+    """Return the command line without each `--trials-* VALUE`."""
+    remaining: list[str] = []
     for arg in args:
-        if kept and kept[-1] in _OPTIONS and _could_be_value(arg):
-            kept.pop()
+        follows_our_option = bool(remaining) and remaining[-1] in _OPTIONS
+        if follows_our_option and _could_be_value(arg):
+            remaining.pop()
         else:
-            kept.append(arg)
-    return kept
+            remaining.append(arg)
+    return remaining
 
 
 def _could_be_value(arg: str) -> bool:
-    """A project's own option may take no value, and so be followed by another option or by tests."""
+    """Tell a value from an option or a test's path, which can follow a project's own flag of the same name."""
     path = arg.partition("::")[0]
     return not (arg.startswith("-") or path.endswith(".py") or os.path.isdir(path))

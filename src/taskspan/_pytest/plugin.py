@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 
 # Before 8.2, pytest gives every run of a method the same `self`. Before 7, it has no `version_tuple`.
 _CAN_RUN_TRIALS = getattr(pytest, "version_tuple", (6,))[:2] >= (8, 2)
-_RUNNER = "taskspan-runner"
+_HOOKS_NAME = "taskspan-runner"
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
-    """A plugin that a conftest.py names in `pytest_plugins` is loaded too late for the hook below."""
+    """Add the options now if a conftest.py names this plugin, which is then loaded too late for the hook below."""
     if any(name.endswith("conftest.py") for name, _ in pluginmanager.list_name_plugin()):
         options.add(parser)
 
@@ -30,7 +30,7 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Iterator[None]:
-    """The options are added after the project's own, since pytest refuses a name that is added twice."""
+    """Add the options after the project's own, since pytest refuses a name that is added twice."""
     # pytest looks for conftest.py beside each path, and takes the value of an option that it does not know for a path.
     other_args = options.remove_from(args)
     if other_args != args:
@@ -44,9 +44,9 @@ def pytest_configure(config: pytest.Config) -> None:
     results = Results(config)
     config.pluginmanager.register(results, "taskspan-results")
     if _CAN_RUN_TRIALS:
-        from taskspan._pytest.trial_hooks import Runner
+        from taskspan._pytest.trial_hooks import TrialHooks
 
-        config.pluginmanager.register(Runner(results.budget), _RUNNER)
+        config.pluginmanager.register(TrialHooks(results.budget), _HOOKS_NAME)
 
 
 @pytest.hookimpl(trylast=True)
@@ -63,9 +63,13 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    """pytest calls this after `skip` markers and conftest.py could skip the test, and before it sets up fixtures."""
+    """Prepare the next trial of a case, or say why a marked test is not run as one.
+
+    pytest calls this after `skip` markers and conftest.py could skip the test, and before it sets up fixtures.
+    """
     __tracebackhide__ = True
-    if case := _running_case(item):
+    case = _running_case(item)
+    if case:
         case.set_up()
     elif not _CAN_RUN_TRIALS and marker.is_case(item):
         pytest.fail(
@@ -84,7 +88,19 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 @pytest.fixture
 def trial(request: pytest.FixtureRequest) -> TrialFixture:
-    """The current trial of a test marked `trials`: `task`, `tasks`, `recorded` and `run(function)`."""
+    """The current trial of a test marked `trials`: `task`, `tasks`, `recorded` and `run(function)`.
+
+    Returns:
+        A new `TrialFixture` for each trial. A test that asks for it without the marker fails.
+
+    Example:
+        ```python
+        @pytest.mark.trials(times=5, min_pass=0.8, tape="refund.tape.jsonl")
+        def test_refund(trial):
+            trial.run(support)
+            assert trial.task.called("find_order")
+        ```
+    """
     case = _running_case(request.node)
     if case is None:
         pytest.fail("the trial fixture needs @pytest.mark.trials on its test", pytrace=False)
@@ -92,5 +108,5 @@ def trial(request: pytest.FixtureRequest) -> TrialFixture:
 
 
 def _running_case(item: pytest.Item) -> TrialRunner | None:
-    runner = item.config.pluginmanager.get_plugin(_RUNNER)
-    return runner.cases.get(item) if runner else None
+    hooks = item.config.pluginmanager.get_plugin(_HOOKS_NAME)
+    return hooks.cases.get(item) if hooks else None

@@ -6,26 +6,30 @@ from typing import TYPE_CHECKING
 import pytest
 
 from taskspan._pytest import marker
-from taskspan._pytest.results import Budget
+from taskspan._pytest.budget import Budget
 
 if TYPE_CHECKING:
     from taskspan._pytest.trial_runner import TrialRunner
 
 
-class Runner:
+class TrialHooks:
+    """Takes each case away from pytest's own run loop, and gives it to a `TrialRunner`."""
+
     def __init__(self, budget: Budget | None) -> None:
         self._budget = budget
         self.cases: dict[pytest.Item, TrialRunner] = {}
-        """Those that are running."""
+        """The runner of each case that is running now."""
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        """Run all the trials of a case. Returning `None` leaves any other test to pytest."""
         if not marker.is_case(item):
             return None
         # This loads the SDKs, which a project without trials should not wait for.
         from taskspan._pytest.trial_runner import TrialRunner
 
-        self.cases[item] = case = TrialRunner(item, self._budget)
+        case = TrialRunner(item, self._budget)
+        self.cases[item] = case
         try:
             case.run(nextitem)
         finally:
@@ -34,8 +38,10 @@ class Runner:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        """Wrap the test's body, without its fixtures, in a trial."""
         __tracebackhide__ = True
-        if (case := self.cases.get(item)) is None:
+        case = self.cases.get(item)
+        if case is None:
             return (yield)
         with case.trial():
             yield

@@ -1,138 +1,81 @@
-"""Runs one marked test: pytest's own setup, call and teardown for each trial, reported as a single test.
-
-What a case prints when too few of its trials pass.
-"""
+"""Runs one marked test: pytest's own setup, call and teardown for each trial, reported as a single test."""
 
 import asyncio
-import inspect
-import json
-import os
 import unittest
 import warnings
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import pytest
 from _pytest.runner import runtestprotocol
 
 from taskspan import _setup
-from taskspan._evals.capture import CapturedStep, model_call
 from taskspan._evals.trials import Trial, TrialOutcome
-from taskspan._pytest import options
+from taskspan._pytest.budget import Budget
 from taskspan._pytest.case_result import CaseResult
+from taskspan._pytest.failure_report import failure_text, trial_text
 from taskspan._pytest.fixture import TrialFixture
-from taskspan._pytest.results import IS_ERROR, RESULT, Budget
-from taskspan._records.steps import AgentRecord, ModelRecord, ToolRecord
-from taskspan._records.task import NotRecorded
-from taskspan._replay.options import ReplayOptions
-from taskspan._replay.player import Player
-from taskspan._replay.stubs import Stubs
-from taskspan._replay.tape.reader import Tape, TapeError
-from taskspan._views.trials import TrialSummary, interval_text, known_cost_text
-from taskspan._views.units import counted, escaped
-
-_MAX_CHARACTERS = 200
-_MAX_STEPS = 60
-_MAX_LISTED = 10
-
-
-def failure_text(outcomes: list[TrialOutcome], min_pass: float, shown: str) -> str:
-    summary = TrialSummary(outcomes)
-    interval = interval_text(summary.passed, summary.runs)
-    heading = f"{summary.passed} of {summary.runs} trials passed (95% interval {interval}); min_pass is {min_pass:g}"
-    paths = summary.tool_paths
-    lines = [heading, "", "Tool paths:"]
-    lines += [f"  {path.text()}" for path in paths[:_MAX_LISTED]]
-    if len(paths) > _MAX_LISTED:
-        lines.append(f"  and {counted(len(paths) - _MAX_LISTED, 'other path')}")
-    errors = Counter(each.error.partition("\n")[0] for each in outcomes if each.error)
-    if len(errors) > 1:
-        lines += ["", "Failures:"]
-        lines += [f"  {counted(count, 'run')}: {_short(error)}" for error, count in errors.most_common(_MAX_LISTED)]
-    return "\n".join([*lines, "", shown])
-
-
-def trial_text(number: int, trial: Trial, outcome: TrialOutcome, traceback: str) -> str:
-    """A failed trial's tree, and how it failed."""
-    tree = list(_lines(trial.tops, "  ", is_top=True)) or ["  (no agent, model call or tool call)"]
-    if (extra := len(tree) - _MAX_STEPS) > 0:
-        tree[_MAX_STEPS // 2 : -_MAX_STEPS // 2] = [f"  … {counted(extra, 'more line')}"]
-    trace = f", trace {outcome.trace_id}" if outcome.trace_id.strip("0") else ""
-    return "\n".join([f"Trial {number}{trace}:", *tree, "", *map(escaped, traceback.split("\n"))])
-
-
-def _lines(steps: list[CapturedStep], stem: str, is_top: bool = False) -> Iterator[str]:
-    for step in steps:
-        guide, below = ("", "") if is_top else ("└ ", "  ") if step is steps[-1] else ("├ ", "│ ")
-        failure = f"  ✗ {escaped(step.failure.type)}" if step.failure else ""
-        yield f"{stem}{guide}{_label(step)}{failure}"
-        yield from _lines(step.children, stem + below)
-
-
-def _label(step: CapturedStep) -> str:
-    record = step.record
-    if isinstance(record, ModelRecord):
-        call = model_call(step, record)
-        cost = "played" if record.played_back else known_cost_text(call.cost_usd or 0.0, call.cost_usd is None)
-        return escaped(f"{call.model}  {cost}  {call.stop_reason or ''}".rstrip())
-    name = escaped(record.name) if isinstance(record, AgentRecord | ToolRecord) else ""
-    returned = "" if step.failure else f" → {_value(step.returned)}"
-    return f"{'agent' if isinstance(record, AgentRecord) else 'tool'} {name}({_value(step.received)}){returned}"
-
-
-def _value(value: Any) -> str:
-    return "?" if isinstance(value, NotRecorded) else _short(json.dumps(value, ensure_ascii=False))
-
-
-def _short(text: str) -> str:
-    return escaped(text if len(text) <= _MAX_CHARACTERS else f"{text[:_MAX_CHARACTERS]}…")
-
+from taskspan._pytest.plan import TrialPlan, read_plan
+from taskspan._pytest.results import IS_ERROR, RESULT
+from taskspan._replay.tape.reader import TapeError
+from taskspan._views.trials import TrialSummary
 
 _LOOP = pytest.StashKey[asyncio.Runner]()
+# Without this allowance, 7 passes of 25 would miss a min_pass of 0.28, since 0.28 * 25 is a little over 7 in floats.
 _ROUNDING = 1e-9
 
 
-class TrialPlan(NamedTuple):
-    times: int
-    min_pass: float
-    tape: Tape | None
-    replay: ReplayOptions
-
-
 class TrialRunner:
+    """Runs the trials of one case.
+
+    `run` asks pytest to run the test once for each trial. pytest then calls back, through the plugin's hooks: `set_up`
+    before the fixtures, `fixture` if the test asks for `trial`, and `trial` around the test's body. A failure of the
+    body is counted and swallowed, so pytest sees it pass. After the last body, `_judge` gives the case its verdict.
+    """
+
     def __init__(self, item: pytest.Item, budget: Budget | None) -> None:
-        self._item, self._budget = item, budget
+        self._item = item
+        self._budget = budget
         self._plan: TrialPlan | None = None
         self._trial = Trial(None)
         self._outcomes: list[TrialOutcome] = []
         self._tool_names: set[str] = set()
-        self._shown = ""
+        self._first_failure = ""
         """The tree and the traceback of the first trial that failed."""
 
-        self._goes_on = self._is_judged = self._is_error = False
+        self._needs_another_trial = False
+        """Whether the latest body was counted and was not the last. A skip or an error in setup leaves this false."""
+
+        self._is_judged = False
+        """Whether every trial has run, so that the case has a pass rate."""
+
+        self._is_error = False
+        """Whether a trial could not be judged, which makes the case an error and not a failure."""
 
     def run(self, nextitem: pytest.Item | None) -> None:
-        """Only the last trial's reports are logged, and its call has the verdict on all of them."""
+        """Run every trial. Only the last trial's reports are logged, and its call has the verdict on them all."""
         item = self._item
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         while True:
-            self._goes_on = False
-            # With the parent as the next item, only the function's own fixtures are torn down.
+            self._needs_another_trial = False
+            # The plan is read in the first trial's setup, so the first trial is never known to be the last.
             is_last = self._plan is not None and len(self._outcomes) + 1 == self._plan.times
-            reports = runtestprotocol(item, log=False, nextitem=nextitem if is_last else item.parent)  # type: ignore[arg-type]
-            if not self._goes_on or reports[-1].failed:
+            # With the parent as the next item, only the function's own fixtures are torn down.
+            next_node = nextitem if is_last else item.parent
+            reports = runtestprotocol(item, log=False, nextitem=next_node)  # type: ignore[arg-type]
+            if not self._needs_another_trial or reports[-1].failed:
                 break
             _forget_last_run(item)
-        if self._goes_on:
+        if self._needs_another_trial:
             # A teardown failed midway, so the call that passed was no verdict.
             reports = [report for report in reports if report.when != "call"]
         if not is_last:
             reports[-1] = self._tear_down_the_rest(nextitem, reports[-1])
         if self._outcomes:
-            setattr(reports[-1], RESULT, self._result(has_rate=self._is_judged and not reports[-1].failed)._asdict())
+            teardown = reports[-1]
+            result = self._result(has_rate=self._is_judged and not teardown.failed)
+            setattr(teardown, RESULT, result._asdict())
         for report in reports:
             if report.when == "call" and self._is_error:
                 setattr(report, IS_ERROR, True)
@@ -140,44 +83,51 @@ class TrialRunner:
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
 
     def set_up(self) -> None:
-        """Whatever this raises is an error of the test, and no failure of a trial."""
+        """Prepare the next trial. Whatever this raises is an error of the test, and not a failed trial."""
         __tracebackhide__ = True
-        plan = self._plan = self._plan or _plan_of(self._item)
-        if self._budget and (why := self._budget.why_over()):
-            _fail(f"stopped after {len(self._outcomes)} of {plan.times} trials: {why}")
-        self._trial = Trial(_player(plan, plan.tape) if plan.tape else None, self._item.nodeid)
+        if self._plan is None:
+            self._plan = _plan_of(self._item)
+        if self._budget:
+            reason = self._budget.why_over()
+            if reason:
+                _fail(f"stopped after {len(self._outcomes)} of {self._plan.times} trials: {reason}")
+        self._trial = Trial(self._plan.new_player(), self._item.nodeid)
 
     def fixture(self) -> TrialFixture:
-        return TrialFixture(self._trial, self._plan and self._plan.tape, self._loop)
+        tape = self._plan.tape if self._plan else None
+        return TrialFixture(self._trial, tape, self._loop)
 
     @contextmanager
     def trial(self) -> Iterator[None]:
-        """Around the test's body. It raises only to end the case."""
+        """Run the test's body as a trial, and count its outcome. This raises only to end the case."""
         __tracebackhide__ = True
         assert self._plan
-        trial, error = self._trial, None
-        # After the fixtures, one of which may have called `uninstrument()`.
+        trial = self._trial
+        error = None
+        # The hooks are installed after the fixtures, one of which may have called `uninstrument()`.
         _setup.install_hooks(must_stop_calls=trial.player is not None)
         try:
             with trial.running():
                 yield
         except BaseException as raised:
             if not _fails_a_trial(raised):
-                self._note(trial.conclude(None, raised))
+                self._record(trial.conclude(None, raised))
                 raise
             error = raised
-        if refusal := trial.refusal():
-            self._note(trial.conclude(None, error))
+        refusal = trial.refusal()
+        if refusal:
+            self._record(trial.conclude(None, error))
             self._is_error = True
             _fail(f"{refusal}, so there is no pass rate")
-        self._note(outcome := trial.conclude(error is None, error))
-        if error is not None and not self._shown:
-            self._shown = trial_text(len(self._outcomes), trial, outcome, self._traceback(error))
-        self._goes_on = len(self._outcomes) < self._plan.times
-        if not self._goes_on:
+        outcome = trial.conclude(error is None, error)
+        self._record(outcome)
+        if error is not None and not self._first_failure:
+            self._first_failure = trial_text(len(self._outcomes), trial, outcome, self._traceback(error))
+        self._needs_another_trial = len(self._outcomes) < self._plan.times
+        if not self._needs_another_trial:
             self._judge(self._plan)
 
-    def _note(self, outcome: TrialOutcome) -> None:
+    def _record(self, outcome: TrialOutcome) -> None:
         self._outcomes.append(outcome)
         if self._trial.player:
             self._tool_names |= self._trial.player.tool_names
@@ -185,13 +135,16 @@ class TrialRunner:
             self._budget.add(outcome.cost_usd)
 
     def _judge(self, plan: TrialPlan) -> None:
+        """Fail the case if too few trials passed. Also warn of stubs and live tools whose names match no tool."""
         __tracebackhide__ = True
         self._is_judged = True
-        for warning in self._trial.player.unknown_names(self._tool_names) if self._trial.player else ():
-            path, line, _ = self._item.reportinfo()
-            warnings.warn_explicit(warning, UserWarning, str(path), (line or 0) + 1)
-        if sum(each.passed for each in self._outcomes) < plan.min_pass * plan.times - _ROUNDING:
-            _fail(failure_text(self._outcomes, plan.min_pass, self._shown))
+        if self._trial.player:
+            for warning in self._trial.player.unknown_names(self._tool_names):
+                path, line, _ = self._item.reportinfo()
+                warnings.warn_explicit(warning, UserWarning, str(path), (line or 0) + 1)
+        passed = sum(outcome.passed for outcome in self._outcomes)
+        if passed < plan.min_pass * plan.times - _ROUNDING:
+            _fail(failure_text(self._outcomes, plan.min_pass, self._first_failure))
 
     def _traceback(self, error: BaseException) -> str:
         info = pytest.ExceptionInfo.from_exception(error)
@@ -208,13 +161,18 @@ class TrialRunner:
         )
 
     def _tear_down_the_rest(self, nextitem: pytest.Item | None, report: pytest.TestReport) -> pytest.TestReport:
-        """The fixtures of wider scope, when the last trial was not known to be the last."""
+        """Tear down the fixtures of wider scope, after a trial that was not known to be the last.
+
+        This returns the teardown report to log, which is `report` unless only this second teardown failed.
+        """
         state = self._item.session._setupstate
         call = pytest.CallInfo.from_call(lambda: state.teardown_exact(nextitem), "teardown", reraise=KeyboardInterrupt)
-        return pytest.TestReport.from_item_and_call(self._item, call) if call.excinfo and report.passed else report
+        if call.excinfo and report.passed:
+            return pytest.TestReport.from_item_and_call(self._item, call)
+        return report
 
     def _loop(self) -> asyncio.Runner:
-        """One for the whole run, since the application's module may hold one async client."""
+        """Return the event loop that the whole run shares, since the application's module may hold one async client."""
         config = self._item.config
         if _LOOP not in config.stash:
             config.stash[_LOOP] = asyncio.Runner(loop_factory=asyncio.new_event_loop)
@@ -223,17 +181,14 @@ class TrialRunner:
 
 
 def _plan_of(item: pytest.Item) -> TrialPlan:
-    """A marker on a parameter or a function overrides the arguments of one on its class or module."""
+    """Read the test's plan, and turn whatever is wrong with it into a short error without a traceback."""
     __tracebackhide__ = True
-    fixtures = getattr(item, "fixturenames", ())
-    if issubclass(getattr(item, "cls", None) or object, unittest.TestCase) or "subtests" in fixtures:
+    test_class = getattr(item, "cls", None)
+    is_unittest = test_class is not None and issubclass(test_class, unittest.TestCase)
+    if is_unittest or "subtests" in getattr(item, "fixturenames", ()):
         _fail("@pytest.mark.trials cannot count the failures of a unittest.TestCase or of subtests")
-    given: dict[str, Any] = {}
     try:
-        for node in item.listchain():
-            for marker in (each for each in node.own_markers if each.name == "trials"):
-                given |= inspect.signature(_plan).bind_partial(item, *marker.args, **marker.kwargs).arguments
-        return _plan(**given)
+        return read_plan(item)
     except OSError as error:
         _fail(f"cannot read the tape {error.filename}: {error.strerror}")
     except TapeError as error:
@@ -242,40 +197,8 @@ def _plan_of(item: pytest.Item) -> TrialPlan:
         _fail(f"@pytest.mark.trials: {error}")
 
 
-def _plan(
-    item: pytest.Item,
-    times: int = 1,
-    min_pass: float = 1.0,
-    tape: str | os.PathLike[str] | None = None,
-    model: str = "live",
-    stubs: Stubs | None = None,
-    live_tools: tuple[str, ...] = (),
-) -> TrialPlan:
-    if type(times) is not int or times < 1:
-        raise ValueError(f"times must be a whole number of 1 or more, not {times!r}")
-    if not isinstance(min_pass, int | float) or not 0 <= min_pass <= 1:
-        raise ValueError(f"min_pass must be a share from 0 to 1, such as 0.8, not {min_pass!r}")
-    replay = ReplayOptions.checked(model=model, live_tools=live_tools, stubs=stubs)
-    if tape is None and (replay.stubs or replay.offline):
-        raise ValueError("stubs and a recorded model need a tape; without one, every tool runs for real")
-    recording = None if tape is None else Tape(_find(item, Path(tape).expanduser()))
-    times = options.value(item.config, "--trials-times") or times
-    return TrialPlan(times, min_pass, recording, replay)
-
-
-def _find(item: pytest.Item, tape: Path) -> Path:
-    places = [folder / tape for folder in (item.path.parent, item.config.rootpath, item.config.invocation_params.dir)]
-    return next(filter(Path.exists, places), places[0])
-
-
-def _player(plan: TrialPlan, tape: Tape) -> Player:
-    """The only task on a tape is the one that the test stands for, whatever the test calls its agent."""
-    tops = [node for node in tape.agents if node.parent is None]
-    agent = tops[0].label if len(tops) == 1 and not tape.outside.calls else None
-    return Player(tape, plan.replay, agent=agent)
-
-
 def _fails_a_trial(error: BaseException) -> bool:
+    """Return whether `error` fails only this trial. Any other, such as a skip or Ctrl-C, ends the whole case."""
     if isinstance(error, pytest.exit.Exception | pytest.xfail.Exception | unittest.SkipTest):
         return False
     if isinstance(error, pytest.fail.Exception):
@@ -285,12 +208,12 @@ def _fails_a_trial(error: BaseException) -> bool:
 
 
 def _forget_last_run(item: Any) -> None:
-    """So that the next trial has its own output and, in a class, its own `self`."""
+    """Clear what pytest keeps of a run, so that the next trial has its own output and, in a class, its own `self`."""
     item._report_sections.clear()
     if vars(item).pop("_instance", None) is not None:
         item._obj = None
 
 
-def _fail(words: str) -> NoReturn:
+def _fail(message: str) -> NoReturn:
     __tracebackhide__ = True
-    raise pytest.fail.Exception(words, pytrace=False) from None
+    raise pytest.fail.Exception(message, pytrace=False) from None

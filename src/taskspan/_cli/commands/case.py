@@ -1,4 +1,7 @@
-"""`taskspan case`."""
+"""`taskspan case`: turn a task into a pytest test and a masked tape.
+
+The tape's lines are cut from a recorded tape if there is one, and are otherwise rebuilt from the trace.
+"""
 
 import keyword
 import os
@@ -11,7 +14,8 @@ import typer
 
 from taskspan._base.environment import variable
 from taskspan._cli import options, tapes
-from taskspan._cli.errors import CODE, CommandError, load_function, writing
+from taskspan._cli.errors import CommandError, writing
+from taskspan._cli.user_code import CODE, load_function
 from taskspan._content.marks import PSEUDONYM
 from taskspan._content.masker import Masker
 from taskspan._evals import case_file
@@ -27,13 +31,18 @@ from taskspan._views.terminal.console import Terminal, TerminalReport
 from taskspan._views.units import counted
 
 _MASKING = "Masking"
-_BINARY = re.compile(r'"type":"base64"|"\$":"byte')
+# These mark binary data on a tape: the source of an image or a document, and Python's bytes or bytearray.
+_BINARY_MARKS = ('"type":"base64"', '"$":"byte')
 
 
 class _TapeExcerpt(NamedTuple):
+    """The part of a tape that a case needs, before masking."""
+
     lines: list[entries.Entry]
     sensitive: list[str]
+    """The values that the application declared sensitive."""
     missing: list[str]
+    """Sentences that tell the user what the lines lack."""
 
 
 def command(
@@ -62,8 +71,10 @@ def command(
     """Write a pytest test and its masked tape from a task. With no tape of the task, the trace is used."""
     if raw and (sensitive or masker):
         raise CommandError("--raw masks nothing, so it cannot go with --sensitive or --masker")
-    if entry is not None and not _is_code(entry := entry.strip()):
-        raise CommandError(f"write {entry!r} as module:function, as in app.agents:research")
+    if entry is not None:
+        entry = entry.strip()
+        if not _is_function_name(entry):
+            raise CommandError(f"write {entry!r} as module:function, as in app.agents:research")
     rules = load_function(masker) if masker else Masker()
     if not isinstance(rules, Masker):
         raise CommandError(f"{masker} is not a taskspan.Masker")
@@ -73,20 +84,21 @@ def command(
         with TerminalReport() as diagnostics:
             (task,) = options.read_runs([run], where, headers, service, diagnostics)
         excerpt = _from_task(task, run, _folders(tape_folder, where), agent)
-    try:
-        lines = excerpt.lines if raw else masked_lines(excerpt.lines, rules, [*excerpt.sensitive, *(sensitive or ())])
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise CommandError(f"the tape has a damaged value that cannot be masked ({type(error).__name__})") from None
+    lines = excerpt.lines if raw else _masked(excerpt, rules, sensitive or [])
 
     name = _name(lines, agent)
     tape_path = out / f"{name}{suffixes.TAPE}"
     test_path = out / f"test_{case_file.identifier(name)}.py"
-    if not force and (taken := next(filter(Path.exists, (test_path, tape_path)), None)):
-        raise CommandError(f"{taken} exists: pass --force to replace it, or another --out")
+    for path in (test_path, tape_path):
+        if not force and path.exists():
+            raise CommandError(f"{path} exists: pass --force to replace it, or another --out")
     tape = b"".join(map(as_line, lines))
-    has_pseudonyms = bool(PSEUDONYM.search(text := tape.decode()))
+    text = tape.decode()
+    # Even with --raw, lines that came from a masked trace or tape hold pseudonyms.
+    has_pseudonyms = bool(PSEUDONYM.search(text))
     _write(tape_path, header(masked=has_pseudonyms or not raw) + tape, is_private=raw)
-    _write(test_path, case_file.source_of(name, tape_path.name, lines, entry, excerpt.missing).encode(), is_private=raw)
+    test_source = case_file.source_of(name, tape_path.name, lines, entry, excerpt.missing)
+    _write(test_path, test_source.encode(), is_private=raw)
 
     terminal = Terminal()
     terminal.row(f"Wrote {test_path}")
@@ -97,26 +109,45 @@ def command(
     terminal.row(f"Run it with: python -m pytest {shlex.quote(str(test_path))}")
 
 
-def _is_code(name: str) -> bool:
-    return name.count(":") == 1 and all(
-        each.isidentifier() and not keyword.iskeyword(each) for each in re.split("[.:]", name)
-    )
+def _masked(excerpt: _TapeExcerpt, masker: Masker, also_sensitive: list[str]) -> list[entries.Entry]:
+    try:
+        return masked_lines(excerpt.lines, masker, excerpt.sensitive + also_sensitive)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise CommandError(f"the tape has a damaged value that cannot be masked ({type(error).__name__})") from None
+
+
+def _is_function_name(name: str) -> bool:
+    """Return whether `name` has the form `module:function`. The name becomes Python source in the test."""
+    if name.count(":") != 1:
+        return False
+    parts = re.split("[.:]", name)
+    return all(part.isidentifier() and not keyword.iskeyword(part) for part in parts)
 
 
 def _folders(given: Path | None, where: str | None) -> list[Path]:
-    if given and not given.is_dir():
-        raise CommandError(f"--tapes {given} is not a folder")
+    """Return the folders in which to look for a task's tape, in order."""
+    if given:
+        if not given.is_dir():
+            raise CommandError(f"--tapes {given} is not a folder")
+        return [given]
     usual = (variable("TASKSPAN_RECORD"), where or options.DEFAULT_FOLDER, "tapes")
-    return [given] if given else [Path(each).expanduser() for each in usual if each]
+    return [Path(folder).expanduser() for folder in usual if folder]
 
 
 def _from_task(task: TaskTree, run: str, folders: list[Path], agent: str | None) -> _TapeExcerpt:
+    """Cut the excerpt from the task's tape, which is named after its trace. Without a tape, use the trace."""
     task = options.only_task(task, run)
-    for path in (folder / f"{task.trace.id}{suffixes.TAPE}" for folder in folders):
+    for folder in folders:
+        path = folder / f"{task.trace.id}{suffixes.TAPE}"
         if os.path.isfile(path):
             tape = tapes.read_tape(path)
             if any(node.entry.task_id == task.task_id for node in tape.agents):
                 return _from_tape(tape, task.task_id, agent)
+    return _from_trace(task, agent)
+
+
+def _from_trace(task: TaskTree, agent: str | None) -> _TapeExcerpt:
+    """Rebuild the lines of the named agent, or of the task's first, from the spans."""
     steps = steps_of(task)
     agents = [step for step in steps if step.span.kind == "agent"]
     by_start = sorted(agents, key=lambda step: step.span.start)
@@ -134,8 +165,10 @@ def _from_task(task: TaskTree, run: str, folders: list[Path], agent: str | None)
 
 
 def _from_tape(tape: Tape, task_id: str | None, agent: str | None) -> _TapeExcerpt:
-    """Tasks that share a trace share its tape."""
-    tops = [node for node in tape.agents if node.parent is None and task_id in (None, node.entry.task_id)]
+    """Cut out one agent, one task or, if neither is named, everything. Tasks that share a trace share its tape."""
+    tops = [node for node in tape.agents if node.parent is None]
+    if task_id is not None:
+        tops = [node for node in tops if node.entry.task_id == task_id]
     nodes = [node for top in tops for node in top.and_below()]
     sensitive = [value for node in nodes for value in node.entry.sensitive]
     if agent is not None:
@@ -149,23 +182,28 @@ def _from_tape(tape: Tape, task_id: str | None, agent: str | None) -> _TapeExcer
 
 
 def _pick(tape: Tape, nodes: list[RecordedAgent], name: str) -> RecordedAgent:
+    """Return the single agent among `nodes` that `name` picks out."""
     try:
-        found = [node for node in tape.pick(name) if node in nodes]
+        matching = [node for node in tape.pick(name) if node in nodes]
     except TapeError:
-        found = []
-    if len(found) != 1:
+        matching = []
+    if len(matching) != 1:
         raise CommandError(f"name one of this task's agents with --agent; it has {listed(nodes)}")
-    return found[0]
+    return matching[0]
 
 
 def _name(lines: list[entries.Entry], agent: str | None) -> str:
-    """From the masked lines, since a task's id may be someone's address."""
-    task_id = next((line.task_id for line in lines if isinstance(line, entries.AgentLine)), None) or "task"
-    words = f"{task_id[:60]}-{agent[:30]}" if agent else task_id[:60]
+    """Name the case's files. The name comes from the masked lines, since a task's id may be someone's address."""
+    task_ids = (line.task_id for line in lines if isinstance(line, entries.AgentLine))
+    task_id = next(task_ids, None) or "task"
+    words = task_id[:60]
+    if agent:
+        words += f"-{agent[:30]}"
     return re.sub("[^A-Za-z0-9_]+", "-", words).strip("-") or "task"
 
 
 def _write(path: Path, data: bytes, is_private: bool) -> None:
+    """Write a new file in place of any old one, so that a private file is never readable by others."""
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
@@ -174,13 +212,14 @@ def _write(path: Path, data: bytes, is_private: bool) -> None:
 
 
 def _privacy_notes(tape: str, raw: bool) -> list[str]:
+    """Return the warnings about personal data that the written files may still hold."""
     if raw:
         return ["Neither file is masked: do not commit them."]
-    count = len({found[0] for found in PSEUDONYM.finditer(tape)})
+    count = len({match.group() for match in PSEUDONYM.finditer(tape)})
     notes = [
         f"Masked {counted(count, 'value')}. A name or an address that stands only in prose is not found: read both "
         "files before you commit them, and name what is left with --sensitive."
     ]
-    if _BINARY.search(tape):
+    if any(mark in tape for mark in _BINARY_MARKS):
         notes.append("The tape holds images, documents or bytes. Those that are not text are not masked.")
     return notes

@@ -1,4 +1,4 @@
-"""`taskspan demo`."""
+"""`taskspan demo`: run the agents of `_demo` under real tracing, for one task or for a whole day."""
 
 import asyncio
 import os
@@ -57,15 +57,7 @@ def command(
     if not live:
         print("The model is scripted: no key, no network, made-up tokens. The client is real.\n")
     print(f"Question: {agents.QUESTION}")
-    try:
-        with record(tape) if tape else nullcontext():
-            run = asyncio.run(agents.support(agents.QUESTION))
-    except FileExistsError:
-        raise CommandError(f"{tape} exists: delete it, or choose another path") from None
-    except OSError as error:
-        raise CommandError(f"cannot write {tape}: {error.strerror}") from None
-    except ClientError as error:
-        raise CommandError(f"the API call failed: {error}") from None
+    run = _run_support_agent(tape)
     print(f"Answer:   {escaped(run.result)}\n")
     delivered = flush()
     path = _trace_file(directory, run)
@@ -81,7 +73,21 @@ def command(
         print(f"Jaeger: {jaeger.rstrip('/')}/trace/{run.trace_id}")
 
 
+def _run_support_agent(tape: Path | None) -> Run:
+    """Run the demo's one task, and record it on `tape` if a path is given."""
+    try:
+        with record(tape) if tape else nullcontext():
+            return asyncio.run(agents.support(agents.QUESTION))
+    except FileExistsError:
+        raise CommandError(f"{tape} exists: delete it, or choose another path") from None
+    except OSError as error:
+        raise CommandError(f"cannot write {tape}: {error.strerror}") from None
+    except ClientError as error:
+        raise CommandError(f"the API call failed: {error}") from None
+
+
 def _make_day(tasks: int, directory: Path, endpoint: str | None, jaeger: str) -> None:
+    """Run `tasks` scripted tasks on a provider whose clock spreads their spans over the past 24 hours."""
     clock = Clock()
     provider = TracerProvider(resource=Resource.create({SERVICE_NAME: SERVICE}), active_span_processor=clock)
     try:
@@ -120,6 +126,7 @@ def _make_day(tasks: int, directory: Path, endpoint: str | None, jaeger: str) ->
 
 
 def _trace_file(directory: Path, run: Run) -> Path:
+    """Return the path of the run's trace file, and fail if the file was not written."""
     path = directory / f"{run.trace_id}.jsonl"
     if not path.exists():
         raise CommandError(
@@ -129,4 +136,5 @@ def _trace_file(directory: Path, run: Run) -> Path:
 
 
 def _source_option(directory: Path) -> str:
+    """Return the `--from` that a suggested command needs, which is nothing for the default folder."""
     return "" if directory == Path(DEFAULT_FOLDER) else f" --from {shlex.quote(str(directory))}"

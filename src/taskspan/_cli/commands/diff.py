@@ -1,6 +1,5 @@
-"""`taskspan diff`."""
+"""`taskspan diff`: print what `_reading/analysis/compare.py` finds between two runs, which are called A and B."""
 
-from itertools import takewhile
 from typing import Annotated, Any
 
 import typer
@@ -22,7 +21,9 @@ from taskspan._views.as_json import describe_task
 from taskspan._views.terminal.console import Terminal, TerminalReport
 
 _MAX_DETAILS = 20
-_BEFORE, _LENGTH = 40, 280
+# An excerpt starts this many characters before the first difference, and is at most so long.
+_EXCERPT_LEAD = 40
+_EXCERPT_LENGTH = 280
 _STYLES = {"-": "red", "+": "green"}
 _OTHER_KEY = (
     "Masked values were not compared: the runs have no pseudonym in common. If one process or one TASKSPAN_MASK_KEY "
@@ -40,22 +41,23 @@ def command(
 ) -> None:
     """Compare two runs: model, prompt and tools, the first step at which they part, and their totals."""
     with TerminalReport() as diagnostics:
-        a, b = options.read_runs([first, second], where, headers, service, diagnostics)
-        whole, (a, b) = (a, b), (narrowed(a, b), narrowed(b, a))
-        if (a, b) != whole:
+        whole_a, whole_b = options.read_runs([first, second], where, headers, service, diagnostics)
+        a = narrowed(whole_a, whole_b)
+        b = narrowed(whole_b, whole_a)
+        if (a, b) != (whole_a, whole_b):
             diagnostics.note(f"only the agent {a.agent} is compared, since the other run is that agent alone")
-    left, right = map(pseudonyms_of, whole)
-    # A span does not say which key masked it, but two keys give no pseudonym in common.
-    same_key = bool(left & right) or not (left and right)
-    sides = Side(a, steps_of(a), same_key), Side(b, steps_of(b), same_key)
-    changed, divergence = list(changes(*sides)), first_divergence(*sides)
+    same_key = _may_share_mask_key(whole_a, whole_b)
+    side_a = Side(a, steps_of(a), same_key)
+    side_b = Side(b, steps_of(b), same_key)
+    changed = list(changes(side_a, side_b))
+    divergence = first_divergence(side_a, side_b)
     has_content = wording.has_content(a) and wording.has_content(b)
     out = Terminal()
     if as_json:
         out.json(
             {
-                "changes": [{field: getattr(each, field) for field in each.__struct_fields__} for each in changed],
-                "parting": divergence and _divergence_as_json(divergence),
+                "changes": [_change_as_json(change) for change in changed],
+                "parting": _divergence_as_json(divergence) if divergence else None,
                 "content_compared": has_content,
                 "masked_values_compared": same_key,
                 "a": describe_task(a),
@@ -64,11 +66,8 @@ def command(
             }
         )
         return
-    for name, task, style in (("A", a, "red"), ("B", b, "green")):
-        out.say((name, f"bold {style}"), f" {wording.title(task)}")
-        out.say((wording.subtitle(task), "dim"), indent="  ")
-        for caution in wording.cautions(task):
-            out.say((caution, "yellow"), indent="  ")
+    _print_heading(out, "A", a, "red")
+    _print_heading(out, "B", b, "green")
     out.row()
     _print_changes(out, changed)
     out.row()
@@ -81,24 +80,47 @@ def command(
     _print_totals(out, a, b)
 
 
+def _may_share_mask_key(a: TaskTree, b: TaskTree) -> bool:
+    """Guess whether one key masked both runs. No span names its key, but two keys give no pseudonym in common."""
+    pseudonyms_a = pseudonyms_of(a)
+    pseudonyms_b = pseudonyms_of(b)
+    if not pseudonyms_a or not pseudonyms_b:
+        return True
+    return bool(pseudonyms_a & pseudonyms_b)
+
+
+def _print_heading(out: Terminal, name: str, task: TaskTree, style: str) -> None:
+    out.say((name, f"bold {style}"), f" {wording.title(task)}")
+    out.say((wording.subtitle(task), "dim"), indent="  ")
+    for caution in wording.cautions(task):
+        out.say((caution, "yellow"), indent="  ")
+
+
+def _change_as_json(change: Change) -> dict[str, Any]:
+    return {field: getattr(change, field) for field in change.__struct_fields__}
+
+
 def _divergence_as_json(divergence: Divergence) -> dict[str, Any]:
-    return {
-        "what": divergence.what,
-        "a": divergence.step_a and divergence.step_a.reference() | {"value": divergence.a},
-        "b": divergence.step_b and divergence.step_b.reference() | {"value": divergence.b},
-    }
+    """Describe where the runs part. A side is null if that run has no such step."""
+    described: dict[str, Any] = {"what": divergence.what, "a": None, "b": None}
+    if divergence.step_a:
+        described["a"] = divergence.step_a.reference() | {"value": divergence.a}
+    if divergence.step_b:
+        described["b"] = divergence.step_b.reference() | {"value": divergence.b}
+    return described
 
 
 def _print_changes(out: Terminal, changed: list[Change]) -> None:
     if not changed:
         out.say("No difference in the recorded model, prompt and tools.")
     for change in changed:
-        values = " → ".join(", ".join(side) or "none" for side in (change.a, change.b))
-        out.say(
-            (change.what, "bold"),
-            f" of {change.agent}" if change.agent else "",
-            f": {values}" if change.a or change.b else ":",
-        )
+        of_agent = f" of {change.agent}" if change.agent else ""
+        values = ""
+        if change.a or change.b:
+            before = ", ".join(change.a) or "none"
+            after = ", ".join(change.b) or "none"
+            values = f" {before} → {after}"
+        out.say((change.what, "bold"), of_agent, f":{values}")
         for line in change.details[:_MAX_DETAILS]:
             out.say((line, _STYLES.get(line[0], "yellow")), indent="  ")
         if len(change.details) > _MAX_DETAILS:
@@ -106,38 +128,67 @@ def _print_changes(out: Terminal, changed: list[Change]) -> None:
 
 
 def _print_divergence(out: Terminal, divergence: Divergence | None) -> None:
-    if not divergence or not (step := divergence.step_a or divergence.step_b):
+    """Name the first step at which the runs differ, and quote both values around their first difference."""
+    step = None
+    if divergence:
+        step = divergence.step_a or divergence.step_b
+    if not divergence or not step:
         out.say("The runs take the same steps, with no difference in what is recorded of them.")
         return
     if divergence.a is None or divergence.b is None:
         out.say((f"The runs part at {step.label} ({step.id})", "bold"), f", which is {divergence.what}.")
         return
     out.say((f"The runs part at {step.label}", "bold"), f", in its {divergence.what}:")
-    same = takewhile(lambda pair: pair[0] == pair[1], zip(divergence.a, divergence.b, strict=False))
-    start = max(0, sum(1 for _ in same) - _BEFORE)
-    for name, each, value, style in (
+    start = max(0, _common_prefix_length(divergence.a, divergence.b) - _EXCERPT_LEAD)
+    for name, side_step, value, style in (
         ("A", divergence.step_a, divergence.a, "red"),
         ("B", divergence.step_b, divergence.b, "green"),
     ):
-        excerpt = "…" * (start > 0) + value[start : start + _LENGTH] + "…" * (len(value) > start + _LENGTH)
-        out.say((name, f"bold {style}"), (f" {each.id if each else ''}", "dim"), indent="  ")
-        out.block(excerpt, style, indent="    ")
+        step_id = side_step.id if side_step else ""
+        out.say((name, f"bold {style}"), (f" {step_id}", "dim"), indent="  ")
+        out.block(_excerpt(value, start), style, indent="    ")
+
+
+def _common_prefix_length(a: str, b: str) -> int:
+    for index, (character_a, character_b) in enumerate(zip(a, b, strict=False)):
+        if character_a != character_b:
+            return index
+    return min(len(a), len(b))
+
+
+def _excerpt(text: str, start: int) -> str:
+    """Quote `text` from `start`, with an ellipsis at each end that is cut."""
+    end = start + _EXCERPT_LENGTH
+    excerpt = text[start:end]
+    if start > 0:
+        excerpt = "…" + excerpt
+    if len(text) > end:
+        excerpt += "…"
+    return excerpt
 
 
 def _print_totals(out: Terminal, a: TaskTree, b: TaskTree) -> None:
-    left, right = a.totals(), b.totals()
-    priced = not (left.is_lower_bound or right.is_lower_bound)
+    """Print both runs' totals side by side. A change in cost is given only if both costs are exact."""
+    totals_a = a.totals()
+    totals_b = b.totals()
+    cost_change = ""
+    if not totals_a.is_lower_bound and not totals_b.is_lower_bound:
+        cost_change = _percent_change(totals_a.cost_usd, totals_b.cost_usd)
     rows = [
-        ("cost", units.cost(left), units.cost(right), _change(left.cost_usd, right.cost_usd) if priced else ""),
-        ("duration", units.duration(a.seconds), units.duration(b.seconds), _change(a.seconds, b.seconds)),
+        ("cost", units.cost(totals_a), units.cost(totals_b), cost_change),
+        ("duration", units.duration(a.seconds), units.duration(b.seconds), _percent_change(a.seconds, b.seconds)),
     ]
     for name in ("turns", "tool_calls", "tool_errors", "input_tokens", "cache_read_tokens", "output_tokens"):
-        before, after = getattr(left, name), getattr(right, name)
-        rows.append(
-            (name.replace("_", " "), f"{before:,}", f"{after:,}", f"{after - before:+,}" if before != after else "")
-        )
+        before = getattr(totals_a, name)
+        after = getattr(totals_b, name)
+        difference = f"{after - before:+,}" if before != after else ""
+        rows.append((name.replace("_", " "), f"{before:,}", f"{after:,}", difference))
     out.table(("", ">A", ">B", ">change"), rows)
 
 
-def _change(before: float, after: float) -> str:
-    return f"{after / before - 1:+.0%}" if before and abs(after / before - 1) >= 0.005 else ""
+def _percent_change(before: float, after: float) -> str:
+    """Format a change such as `+12%`. The text is empty if `before` is zero or the change rounds to 0%."""
+    if not before:
+        return ""
+    change = after / before - 1
+    return f"{change:+.0%}" if abs(change) >= 0.005 else ""

@@ -1,4 +1,4 @@
-"""`taskspan doctor`."""
+"""`taskspan doctor`: check the set-up. Each `_check_*` function looks at one topic, and gives its findings."""
 
 import logging
 import os
@@ -39,6 +39,8 @@ _STYLES = {"ok": "green", "note": "yellow", "fault": "bold red"}
 
 
 class Check(NamedTuple):
+    """One finding, with what to do about it. Only a fault makes the command fail."""
+
     topic: str
     status: Literal["ok", "note", "fault"]
     finding: str
@@ -58,25 +60,29 @@ def command(
 
     It sees this shell's variables, and not the arguments that your program passes. The exit status is 1 on a fault.
     """
-    with _warnings() as warnings:
+    with _captured_warnings() as warnings:
         endpoint = sending.endpoint_of("traces", url, protocol, headers)
         for_metrics = sending.endpoint_of("metrics", url, protocol, headers)
         exporters = config.exporters("traces")
+        # This is read only for the warning that a wrong value logs.
         config.exporters("metrics")
         settings = {**describe(), **_delivery_settings(endpoint)}
     versions = {"python": platform.python_version(), **{name: metadata.version(name) for name in _PACKAGES}}
-    checks = [
-        *(Check("settings", "fault", each.getMessage(), "Correct the variable, or unset it.") for each in warnings),
-        *_switches(exporters),
-        *_sdk(),
-        *_prices(),
-        *_spools(endpoint),
-        *(_endpoint(endpoint, for_metrics) if endpoint else _trace_files()),
-    ]
+    checks = []
+    for warning in warnings:
+        checks.append(Check("settings", "fault", warning.getMessage(), "Correct the variable, or unset it."))
+    checks += _check_variables(exporters)
+    checks += _check_sdk()
+    checks += _check_prices()
+    checks += _check_spools(endpoint)
+    if endpoint:
+        checks += _check_endpoint(endpoint, for_metrics)
+    else:
+        checks += _check_trace_folder()
     faults = sum(check.status == "fault" for check in checks)
     if as_json:
-        found = [check.as_json() for check in checks]
-        Terminal().json({"ok": not faults, "versions": versions, "settings": settings, "checks": found})
+        findings = [check.as_json() for check in checks]
+        Terminal().json({"ok": not faults, "versions": versions, "settings": settings, "checks": findings})
     else:
         _print({"Versions": versions, "Settings": settings}, checks)
     if faults:
@@ -84,7 +90,8 @@ def command(
 
 
 @contextmanager
-def _warnings() -> Iterator[list[logging.LogRecord]]:
+def _captured_warnings() -> Iterator[list[logging.LogRecord]]:
+    """Collect what taskspan logs inside the block, which is how a wrong setting is reported."""
     handler = BufferingHandler(capacity=1000)
     log.addHandler(handler)
     try:
@@ -107,23 +114,29 @@ def _delivery_settings(endpoint: Endpoint | None) -> dict[str, str]:
     return {
         **where,
         "spool_dir": str(spool.default_directory()),
-        "spool_caps": _caps(*spool.caps()),
-        "file_retention": _caps(*retention()) or "for good",
+        "spool_caps": _caps_text(*spool.caps()),
+        "file_retention": _caps_text(*retention()) or "for good",
     }
 
 
-def _caps(max_bytes: float | None, max_days: float | None) -> str:
-    caps = (max_bytes and f"{max_bytes:,.0f} bytes", max_days and f"{max_days:g} days")
-    return ", ".join(cap for cap in caps if cap)
+def _caps_text(max_bytes: float | None, max_days: float | None) -> str:
+    caps = []
+    if max_bytes:
+        caps.append(f"{max_bytes:,.0f} bytes")
+    if max_days:
+        caps.append(f"{max_days:g} days")
+    return ", ".join(caps)
 
 
-def _switches(exporters: set[str]) -> Iterator[Check]:
+def _check_variables(exporters: set[str]) -> Iterator[Check]:
+    """Look for OpenTelemetry variables that lose traces, or that `configure()` ignores."""
     if variable("OTEL_SDK_DISABLED").lower() == "true":
         yield Check("settings", "fault", "OTEL_SDK_DISABLED turns all tracing off.", "Unset it.")
     if "none" in exporters:
         finding = "OTEL_TRACES_EXPORTER is none, so configure() exports no spans unless its arguments say where."
         yield Check("settings", "note", finding, "Unset it to have traces.")
-    if ignored := sorted(filter(config.UNSUPPORTED.fullmatch, os.environ)):
+    ignored = sorted(name for name in os.environ if config.UNSUPPORTED.fullmatch(name))
+    if ignored:
         finding = f"configure() does not support {', '.join(ignored)}."
         yield Check("settings", "note", finding, "They apply to a provider that your program builds itself.")
     sampler = variable("OTEL_TRACES_SAMPLER").lower()
@@ -132,7 +145,8 @@ def _switches(exporters: set[str]) -> Iterator[Check]:
         yield Check("settings", "note", finding, "Unset it to keep them all. Metrics count every task either way.")
 
 
-def _sdk() -> Iterator[Check]:
+def _check_sdk() -> Iterator[Check]:
+    """Check that the anthropic SDK has all that taskspan patches, and that no other library traces it too."""
     missing = patch_table.missing()
     for patch in missing:
         finding = f"This anthropic has no {patch.name}. Not traced: {patch.loses}."
@@ -147,55 +161,59 @@ def _sdk() -> Iterator[Check]:
         yield Check("libraries", "ok", "No other library that is known to trace anthropic is installed.")
 
 
-def _prices() -> Iterator[Check]:
+def _check_prices() -> Iterator[Check]:
     try:
         prices = read_prices(price_file())
     except ValueError:
         # The check of the settings reports it.
         return
-    if models := prices.lacking(clients.sdk_models()):
+    models = prices.lacking(clients.sdk_models())
+    if models:
         finding = f"These models of the anthropic SDK have no price, so their calls have no cost: {', '.join(models)}."
         yield Check("prices", "note", finding, "Upgrade genai-prices, or give their rates in TASKSPAN_PRICES.")
     else:
         yield Check("prices", "ok", "Every model that the anthropic SDK names has a price.")
 
 
-def _spools(endpoint: Endpoint | None) -> list[Check]:
+def _check_spools(endpoint: Endpoint | None) -> list[Check]:
+    """Check the spool's folder and every spool in it, including those for other endpoints."""
     directory = spool.default_directory()
     checks = []
     if endpoint and not _can_write(directory):
         finding = f"{directory} cannot be written, so spans wait only in memory."
         checks.append(Check("spool", "fault", finding, "Set TASKSPAN_SPOOL_DIR to a writable folder."))
     for path in spool.files_in(directory):
-        try:
-            with closing(spool.Spool(path)) as opened:
-                opened.verify()
-                backlog = opened.backlog()
-        except DISK_ERRORS as error:
-            remedy = "To give up its spans, delete the file."
-            if is_damage(error):
-                remedy = (
-                    "Your program saves its intact spans when it meets the damage, and so does `taskspan push FILE`."
-                )
-            checks.append(Check("spool", "fault", f"{path} cannot be read: {cause(error)}.", remedy))
-            continue
-        if backlog.oldest:
-            age = units.duration(max(time.time() - backlog.oldest, 0))
-            finding = (
-                f"{units.counted(backlog.spans, 'span')} ({backlog.size / 1e6:,.2f} MB, up to {age} old) in {path}"
-            )
-            if endpoint and path == spool.path_for(endpoint, directory):
-                remedy = "They go when your program next reaches the endpoint, or now with `taskspan push --spool`."
-            else:
-                remedy = "They wait for another endpoint or project. `taskspan push FILE --endpoint URL` sends them."
-            checks.append(Check("spool", "note", finding, remedy))
+        checks += _check_spool_file(path, directory, endpoint)
     for path in spool.files_in(directory, spool.DAMAGED_SUFFIX):
         finding = f"A spool was damaged, so spans may have been lost. What is left of it is {path}"
         checks.append(Check("spool", "note", finding, "Check the disk, then delete that file."))
     return checks or [Check("spool", "ok", "No span waits in the spool.")]
 
 
-def _trace_files() -> Iterator[Check]:
+def _check_spool_file(path: Path, directory: Path, endpoint: Endpoint | None) -> Iterator[Check]:
+    """Report a spool that cannot be read, or in which spans wait."""
+    try:
+        with closing(spool.Spool(path)) as opened:
+            opened.verify()
+            backlog = opened.backlog()
+    except DISK_ERRORS as error:
+        remedy = "To give up its spans, delete the file."
+        if is_damage(error):
+            remedy = "Your program saves its intact spans when it meets the damage, and so does `taskspan push FILE`."
+        yield Check("spool", "fault", f"{path} cannot be read: {cause(error)}.", remedy)
+        return
+    if not backlog.oldest:
+        return
+    age = units.duration(max(time.time() - backlog.oldest, 0))
+    finding = f"{units.counted(backlog.spans, 'span')} ({backlog.size / 1e6:,.2f} MB, up to {age} old) in {path}"
+    if endpoint and path == spool.path_for(endpoint, directory):
+        remedy = "They go when your program next reaches the endpoint, or now with `taskspan push --spool`."
+    else:
+        remedy = "They wait for another endpoint or project. `taskspan push FILE --endpoint URL` sends them."
+    yield Check("spool", "note", finding, remedy)
+
+
+def _check_trace_folder() -> Iterator[Check]:
     folder = Path(options.DEFAULT_FOLDER).absolute()
     if _can_write(folder):
         remedy = "To check a collector, give --endpoint URL or set OTEL_EXPORTER_OTLP_ENDPOINT."
@@ -206,12 +224,15 @@ def _trace_files() -> Iterator[Check]:
 
 
 def _can_write(folder: Path) -> bool:
-    nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))
+    """Return whether `folder` can be written or, if it does not exist yet, created."""
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
 
-def _endpoint(endpoint: Endpoint, for_metrics: Endpoint | None) -> Iterator[Check]:
-    ids, now = RandomIdGenerator(), time.time_ns()
+def _check_endpoint(endpoint: Endpoint, for_metrics: Endpoint | None) -> Iterator[Check]:
+    """Send one test span. If the endpoint takes it, see whether metrics are taken too."""
+    ids = RandomIdGenerator()
+    now = time.time_ns()
     context = SpanContext(ids.generate_trace_id(), ids.generate_span_id(), False, TraceFlags(TraceFlags.SAMPLED))
     span = ReadableSpan("doctor", context, resource=Resource({SERVICE_NAME: SERVICE}), start_time=now, end_time=now)
     result = connect(endpoint).send(encode_spans([span]).SerializeToString())
@@ -224,7 +245,7 @@ def _endpoint(endpoint: Endpoint, for_metrics: Endpoint | None) -> Iterator[Chec
         "endpoint", "ok", f"{endpoint.label} took a test span: service {SERVICE}, trace {context.trace_id:032x}"
     )
     if for_metrics and "none" not in config.exporters("metrics"):
-        # No bytes are a request with no metrics in it.
+        # An empty body is a valid request that holds no metrics.
         result = connect(for_metrics).send(b"")
         if result.outcome is Outcome.ACCEPTED:
             yield Check("metrics", "ok", f"{for_metrics.label} takes metrics.")

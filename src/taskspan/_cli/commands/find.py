@@ -1,4 +1,4 @@
-"""`taskspan find`."""
+"""`taskspan find`: put into words what `_reading/analysis/fact_trace.py` finds out about one fact in a run."""
 
 import re
 import shlex
@@ -20,7 +20,15 @@ from taskspan._views.terminal.console import Terminal, TerminalReport
 
 _MAX_NAMED = 5
 _MAX_REPEATS = 3
-_LOGIN = re.compile(r"(?<=://)[^/]*@")
+_VERDICT_STYLES = {"dropped": "bold red", "answered": "bold green"}
+# This matches `ana:secret@` in `https://ana:secret@jaeger.example`.
+_LOGIN = re.compile(
+    r"""
+    (?<=://)  # after the scheme
+    [^/]* @   # the user and the password
+    """,
+    re.VERBOSE,
+)
 
 
 def command(
@@ -37,115 +45,157 @@ def command(
         raise CommandError("give a text to look for")
     with TerminalReport() as diagnostics:
         (task,) = options.read_runs([run], where, headers, service, diagnostics)
-    found = trace_fact(task, steps_of(task), wanted)
-    verdict, remarks = _verdict(task, found, text), _remarks(task, found, bool(diagnostics.warnings))
+    fact = trace_fact(task, steps_of(task), wanted)
+    verdict = _verdict(task, fact, text)
+    remarks = _remarks(task, fact, damaged=bool(diagnostics.warnings))
     out = Terminal()
     if as_json:
-        out.json(
-            _as_json(task, found, text) | {"message": " ".join([verdict, *remarks]), "warnings": diagnostics.warnings}
-        )
+        message = " ".join([verdict, *remarks])
+        out.json(_as_json(task, fact, text) | {"message": message, "warnings": diagnostics.warnings})
         return
-    if found.sightings:
-        first = found.sightings[0]
-        out.say(f'"{text}" first appears in the {_place(first.where, first.step)} ({first.step.id}).')
+    if fact.sightings:
+        first = fact.sightings[0]
+        out.say(f'"{text}" first appears in the {_location(first.where, first.step)} ({first.step.id}).')
         out.row()
-        _print_sightings(out, found.sightings)
+        _print_sightings(out, fact.sightings)
         out.row()
-    out.say((verdict, {"dropped": "bold red", "answered": "bold green"}.get(found.verdict, "bold yellow")))
+    out.say((verdict, _VERDICT_STYLES.get(fact.verdict, "bold yellow")))
     for remark in remarks:
         out.say(remark)
-    if found.verdict == "dropped":
-        words = ["taskspan", "show", run if is_url(run) else task.trace.id[:12], "--step", found.drops[0].id]
-        # Not wrapped, so that it can be pasted.
-        out.row(("See it with: " + _LOGIN.sub("", shlex.join(words + (["--from", where] if where else []))), "dim"))
+    if fact.verdict == "dropped":
+        # The command is not wrapped, so that it can be pasted.
+        out.row((f"See it with: {_show_command(run, task, fact.drops[0], where)}", "dim"))
+
+
+def _show_command(run: str, task: TaskTree, step: Node, where: str | None) -> str:
+    """Return the command line that shows `step`, without any password that a URL had."""
+    run_name = run if is_url(run) else task.trace.id[:12]
+    words = ["taskspan", "show", run_name, "--step", step.id]
+    if where:
+        words += ["--from", where]
+    return _LOGIN.sub("", shlex.join(words))
 
 
 def _print_sightings(out: Terminal, sightings: list[Sighting]) -> None:
-    """A fact stays in a conversation, so the later turns that have it in the same words are only named."""
-    for _, group in groupby(sightings, key=lambda each: (each.where, each.step.owner, each.excerpt)):
-        first, *rest = group
-        for each in [first, *rest] if len(rest) < _MAX_REPEATS else [first]:
-            out.say((each.step.id, "dim"), " ", (_place(each.where, each.step), "bold"))
-        excerpt, indent = first.excerpt, " " * (len(first.step.id) + 1)
+    """Print each place that has the fact, with an excerpt.
+
+    A fact stays in a conversation, so many later turns can have it in the same words. They are listed by id alone.
+    """
+    for _, group in groupby(sightings, key=lambda sighting: (sighting.where, sighting.step.owner, sighting.excerpt)):
+        first, *repeats = group
+        has_many_repeats = len(repeats) >= _MAX_REPEATS
+        in_full = [first] if has_many_repeats else [first, *repeats]
+        for sighting in in_full:
+            out.say((sighting.step.id, "dim"), " ", (_location(sighting.where, sighting.step), "bold"))
+        excerpt = first.excerpt
+        indent = " " * (len(first.step.id) + 1)
         out.say(excerpt.before.lstrip(), (excerpt.match, "bold yellow"), excerpt.after, indent=indent)
-        if len(rest) >= _MAX_REPEATS:
-            out.say((f"and likewise in {', '.join(each.step.id for each in rest)}", "dim"), indent=indent)
+        if has_many_repeats:
+            step_ids = ", ".join(sighting.step.id for sighting in repeats)
+            out.say((f"and likewise in {step_ids}", "dim"), indent=indent)
 
 
-def _verdict(task: TaskTree, found: FactTrace, text: str) -> str:
-    if found.verdict == "answered":
+def _verdict(task: TaskTree, fact: FactTrace, text: str) -> str:
+    """Say what became of the fact, or why the trace cannot tell."""
+    if fact.verdict == "answered":
         return "It reached the final answer."
-    if found.verdict == "dropped":
-        step = found.drops[0]
-        failure = f" It failed with {step.span.error_type}." if step.span.failed else ""
-        cut = " Its response was cut by max_tokens." if step.span.stop_reason in ("max_tokens", "length") else ""
-        return f"Dropped by {_named(step)}: it received the fact and did not pass it on.{failure}{cut}"
-    if found.verdict == "never_returned":
+    if fact.verdict == "dropped":
+        step = fact.drops[0]
+        verdict = f"Dropped by {_named(step)}: it received the fact and did not pass it on."
+        if step.span.failed:
+            verdict += f" It failed with {step.span.error_type}."
+        if step.span.stop_reason in ("max_tokens", "length"):
+            verdict += " Its response was cut by max_tokens."
+        return verdict
+    if fact.verdict == "never_returned":
         return f'Nothing ever returned "{text}": no brief, tool result, model input or output has it.'
     if not wording.has_content(task):
         return f"Cannot tell. {wording.CONTENT_OFF}"
-    if found.sightings:
+    if fact.sightings:
         return "Cannot tell whether it was passed on: the trace lacks what came next."
-    cause = "hidden" if found.gaps else "masked" if found.may_be_masked else "missing"
+    if fact.gaps:
+        cause = "hidden"
+    elif fact.may_be_masked:
+        cause = "masked"
+    else:
+        cause = "missing"
     return f'Cannot tell whether "{text}" was there: some content is {cause}.'
 
 
-def _remarks(task: TaskTree, found: FactTrace, damaged: bool) -> list[str]:
+def _remarks(task: TaskTree, fact: FactTrace, damaged: bool) -> list[str]:
+    """Return the sentences that follow the verdict: who else left the fact out, and what could not be searched."""
     remarks = []
-    if found.not_sent_to:
-        remarks.append(f"The agent then left it out of the input of {_named(found.not_sent_to)}.")
-    if others := found.drops[found.verdict == "dropped" :]:
-        remarks.append(
-            f"{'Also left' if found.verdict == 'dropped' else 'On the way it was left'} out by {_some(others)}."
-        )
-    if found.uninformed and found.verdict != "answered":
-        remarks.append(f"It was known by then, but is not in the brief of {_some(found.uninformed)}.")
-    if wording.has_content(task) and found.verdict != "answered":
-        for reason, count in Counter(gap.reason for gap in found.gaps).items():
-            first = next(gap for gap in found.gaps if gap.reason == reason)
+    if fact.not_sent_to:
+        remarks.append(f"The agent then left it out of the input of {_named(fact.not_sent_to)}.")
+    other_drops = _other_drops(fact)
+    if other_drops and fact.verdict == "dropped":
+        remarks.append(f"Also left out by {_named_steps(other_drops)}.")
+    elif other_drops:
+        remarks.append(f"On the way it was left out by {_named_steps(other_drops)}.")
+    if fact.uninformed and fact.verdict != "answered":
+        remarks.append(f"It was known by then, but is not in the brief of {_named_steps(fact.uninformed)}.")
+    if wording.has_content(task) and fact.verdict != "answered":
+        for reason, count in Counter(gap.reason for gap in fact.gaps).items():
+            first = next(gap for gap in fact.gaps if gap.reason == reason)
             remarks.append(
                 f"Content is {reason} in {units.counted(count, 'place')}, "
-                f"first in the {_place(first.where, first.step)} ({first.step.id})."
+                f"first in the {_location(first.where, first.step)} ({first.step.id})."
             )
-    if found.masks and not found.sightings:
-        advice = (
-            "Look for the pseudonym, as `show --full` prints it." if found.may_be_masked else "These were not searched."
-        )
-        remarks.append(f"Values are masked in this run: {', '.join(found.masks)}. {advice}")
-    if (damaged or not task.is_whole) and found.verdict != "answered":
+    if fact.masks and not fact.sightings:
+        advice = "These were not searched."
+        if fact.may_be_masked:
+            advice = "Look for the pseudonym, as `show --full` prints it."
+        remarks.append(f"Values are masked in this run: {', '.join(fact.masks)}. {advice}")
+    if (damaged or not task.is_whole) and fact.verdict != "answered":
         remarks.append("Some spans of this run may be missing, and were not searched.")
     return remarks
 
 
-def _place(where: str, step: Node) -> str:
-    return f"{where} of {step.label.removeprefix(where.split()[0] + ' ') if step.span.kind != 'model' else step.label}"
+def _other_drops(fact: FactTrace) -> list[Node]:
+    """Return the steps that left the fact out, apart from the step that the verdict names."""
+    if fact.verdict == "dropped":
+        return fact.drops[1:]
+    return fact.drops
+
+
+def _location(where: str, step: Node) -> str:
+    """Name a part of a step, and say no word twice: `tool result of search`, not `tool result of tool search`."""
+    label = step.label
+    if step.span.kind != "model":
+        first_word = where.split()[0]
+        label = label.removeprefix(f"{first_word} ")
+    return f"{where} of {label}"
 
 
 def _named(step: Node) -> str:
     return f"{step.label} ({step.id})"
 
 
-def _some(steps: list[Node]) -> str:
-    more = f" and {len(steps) - _MAX_NAMED:,} more" if len(steps) > _MAX_NAMED else ""
-    return ", ".join(map(_named, steps[:_MAX_NAMED])) + more
+def _named_steps(steps: list[Node]) -> str:
+    """Name the first few steps, and count the rest."""
+    names = ", ".join(map(_named, steps[:_MAX_NAMED]))
+    if len(steps) > _MAX_NAMED:
+        names += f" and {len(steps) - _MAX_NAMED:,} more"
+    return names
 
 
-def _as_json(task: TaskTree, found: FactTrace, text: str) -> dict[str, Any]:
+def _as_json(task: TaskTree, fact: FactTrace, text: str) -> dict[str, Any]:
     sightings = [
-        each.step.reference() | {"where": each.where, "excerpt": str(each.excerpt)} for each in found.sightings
+        sighting.step.reference() | {"where": sighting.where, "excerpt": str(sighting.excerpt)}
+        for sighting in fact.sightings
     ]
-    dropped = found.verdict == "dropped"
+    dropped = fact.verdict == "dropped"
     return {
         "text": text,
         "task_id": task.task_id,
         "trace_id": task.trace.id,
-        "verdict": found.verdict,
-        "dropped_by": found.drops[0].reference() if dropped else None,
+        "verdict": fact.verdict,
+        "dropped_by": fact.drops[0].reference() if dropped else None,
         "first_seen": sightings[0] if sightings else None,
         "sightings": sightings,
-        "also_left_out_by": [step.reference() for step in found.drops[dropped:]],
-        "not_sent_to": found.not_sent_to and found.not_sent_to.reference(),
-        "briefs_without_it": [step.reference() for step in found.uninformed],
-        "gaps": [gap.step.reference() | {"where": gap.where, "reason": gap.reason} for gap in found.gaps],
-        "masked": found.masks,
+        "also_left_out_by": [step.reference() for step in _other_drops(fact)],
+        "not_sent_to": fact.not_sent_to and fact.not_sent_to.reference(),
+        "briefs_without_it": [step.reference() for step in fact.uninformed],
+        "gaps": [gap.step.reference() | {"where": gap.where, "reason": gap.reason} for gap in fact.gaps],
+        "masked": fact.masks,
     }

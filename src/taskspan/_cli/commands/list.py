@@ -1,4 +1,4 @@
-"""`taskspan list`."""
+"""`taskspan list`: the tasks that match the filters, one to a row."""
 
 import random
 from collections.abc import Callable
@@ -25,7 +25,7 @@ class Sort(StrEnum):
     turns = "turns"
 
 
-_KEYS: dict[Sort | None, Callable[[TaskTree], float]] = {
+_SORT_KEYS: dict[Sort | None, Callable[[TaskTree], float]] = {
     None: lambda task: task.start,
     Sort.cost: lambda task: task.totals().cost_usd,
     Sort.duration: lambda task: task.seconds,
@@ -56,22 +56,29 @@ def command(
     wanted = filters.as_filter()
     reasons: dict[TaskTree, list[str]] = {}
     with TerminalReport() as diagnostics:
-        found = find_tasks(options.store_of(where, headers, service, diagnostics), wanted, diagnostics, questions=True)
-        tasks = random.sample(found, min(sample, len(found))) if sample else found[::-1]
+        store = options.store_of(where, headers, service, diagnostics)
+        matching = find_tasks(store, wanted, diagnostics, questions=True)
         if worst:
-            reasons = dict(worst_of(found, worst))
+            reasons = dict(worst_of(matching, worst))
             tasks = list(reasons)
+        elif sample:
+            tasks = random.sample(matching, min(sample, len(matching)))
+        else:
+            tasks = list(reversed(matching))
+        # The worst tasks stay in the order of their rank, unless `--sort` asks for another.
         if sort or not worst:
-            tasks.sort(key=_KEYS[sort], reverse=True)
+            tasks.sort(key=_SORT_KEYS[sort], reverse=True)
         tasks = tasks[:limit]
-        if 0 < len(tasks) < len(found):
-            diagnostics.note(f"these are {len(tasks):,} of {len(found):,} tasks")
+        if 0 < len(tasks) < len(matching):
+            diagnostics.note(f"these are {len(tasks):,} of {len(matching):,} tasks")
     out = Terminal()
-    if as_json:
-        out.json([describe_task(task) | ({"reasons": reasons[task]} if worst else {}) for task in tasks])
+    if as_json and worst:
+        out.json([describe_task(task) | {"reasons": reasons[task]} for task in tasks])
+    elif as_json:
+        out.json([describe_task(task) for task in tasks])
     elif tasks:
         print_tasks(out, tasks, reasons)
-    elif found:
-        out.say(f"Nothing stands out among {units.counted(len(found), 'task')}.")
+    elif matching:
+        out.say(f"Nothing stands out among {units.counted(len(matching), 'task')}.")
     else:
         out.say(nothing_found(wanted))

@@ -1,4 +1,8 @@
-"""`taskspan prune`."""
+"""`taskspan prune`: delete trace files and tapes by age, task or user.
+
+Only files that taskspan wrote are deleted, and always whole. Any other file that holds the task or the user is
+reported as a failure, so that nobody takes the data for erased.
+"""
 
 from pathlib import Path
 from typing import Annotated
@@ -21,6 +25,7 @@ from taskspan._views import units
 from taskspan._views.terminal.console import Terminal, TerminalReport
 
 _SHORTEST_PREFIX = 8
+"""The fewest digits of a trace id that may choose what to delete."""
 
 
 def command(
@@ -56,37 +61,63 @@ def command(
         raise CommandError("give either --task or --user")
     if where == "-" or is_url(where):
         raise CommandError("prune deletes files: --from must be a folder or a file")
-    before = moment(older_than, "--older-than")
-    ours = _own_files(Path(where).expanduser())
-    recorded = (
-        Path(variable("TASKSPAN_RECORD")).expanduser() if user is not None and variable("TASKSPAN_RECORD") else None
-    )
-    if tapes := tapes or (recorded if recorded and recorded.is_dir() else None):
-        known = {file.path.resolve() for file in ours}
-        ours += [file for file in _own_files(tapes.expanduser(), (TAPES,)) if file.path.resolve() not in known]
-    chosen = [file for file in ours if before is None or file.modified < before / 1e9]
+    before_ns = moment(older_than, "--older-than")
+    if tapes is None and user is not None:
+        tapes = _recording_folder()
+    candidates = _candidates(Path(where), tapes)
+
+    to_delete = candidates
+    if before_ns is not None:
+        to_delete = [file for file in candidates if file.modified < before_ns / 1e9]
     failures = []
+    name = user if task is None else task
     with TerminalReport() as diagnostics:
-        if (name := (user if task is None else task)) is not None:
-            files_of = _files_of_user if task is None else _files_of_task
-            holding = files_of(name.strip(), where, [file.path for file in ours], diagnostics)
-            chosen = [file for file in chosen if file.path in holding]
-            foreign = sorted(holding - {file.path for file in ours})
-            failures += [f"{path} holds spans of {name} too, but taskspan did not write it" for path in foreign]
+        if name is not None:
+            own_paths = [file.path for file in candidates]
+            if task is None:
+                matching = _files_of_user(name.strip(), where, own_paths, diagnostics)
+            else:
+                matching = _files_of_task(name.strip(), where, own_paths, diagnostics)
+            to_delete = [file for file in to_delete if file.path in matching]
+            for path in sorted(matching - set(own_paths)):
+                failures.append(f"{path} holds spans of {name} too, but taskspan did not write it")
+
     deleted = []
-    for file in chosen:
+    for file in to_delete:
         try:
             if not dry_run:
                 file.delete()
             deleted.append(file)
         except OSError as error:
             failures.append(f"cannot delete {file.path}: {error.strerror}")
-    _print(deleted, len(ours), dry_run, as_json)
+    _print(deleted, len(candidates), dry_run, as_json)
+    if len(failures) > 1:
+        raise CommandError(f"{failures[0]} (and {len(failures) - 1:,} more)")
     if failures:
-        raise CommandError(failures[0] + (f" (and {len(failures) - 1:,} more)" if failures[1:] else ""))
+        raise CommandError(failures[0])
+
+
+def _recording_folder() -> Path | None:
+    """Return the folder of tapes that TASKSPAN_RECORD names, if it exists."""
+    name = variable("TASKSPAN_RECORD")
+    if not name:
+        return None
+    folder = Path(name).expanduser()
+    return folder if folder.is_dir() else None
+
+
+def _candidates(source: Path, tape_folder: Path | None) -> list[OwnFile]:
+    """List all the files that may be deleted. A tape is listed once, even if the two folders overlap."""
+    files = _own_files(source.expanduser())
+    if tape_folder:
+        listed = {file.path.resolve() for file in files}
+        tapes = _own_files(tape_folder.expanduser(), (TAPES,))
+        files += [tape for tape in tapes if tape.path.resolve() not in listed]
+    return files
 
 
 def _own_files(path: Path, kinds: tuple[Kind, ...] = (TRACES, TAPES)) -> list[OwnFile]:
+    """List the files that taskspan wrote, at or below `path`."""
     if not path.exists():
         raise CommandError(f"there is no folder {path}")
     if not path.is_dir():
@@ -94,26 +125,32 @@ def _own_files(path: Path, kinds: tuple[Kind, ...] = (TRACES, TAPES)) -> list[Ow
     return own_files_below(path, kinds)
 
 
-def _files_of_task(task: str, where: str, ours: list[Path], diagnostics: Diagnostics) -> set[Path]:
-    """A tape is named after its trace, which may be in another folder or already gone."""
-    tapes = [path for path in ours if path.name.endswith(TAPES.suffix)]
-    found = {tape for tape in tapes if task in task_ids_on(tape)}
+def _files_of_task(task: str, where: str, own_paths: list[Path], diagnostics: Diagnostics) -> set[Path]:
+    """Find a task's trace files and tapes. A tape is named after its trace, which may be elsewhere or already gone."""
+    tapes = [path for path in own_paths if path.name.endswith(TAPES.suffix)]
+    matching = {tape for tape in tapes if task in task_ids_on(tape)}
     try:
         traces = _traces_of(task, where, diagnostics)
     except ReadError:
-        by_id = {tape for tape in tapes if len(task) >= _SHORTEST_PREFIX and tape.name.startswith(task.lower())}
-        if not found and len(by_id) != 1:
-            raise
-        return found or by_id
-    found |= {tape for tape in tapes if tape.name.removesuffix(TAPES.suffix) in traces}
-    return found | {Path(path) for paths in traces.values() for path in paths}
+        # Without the trace, a tape is known by a task id on it, or by being the only one with this prefix.
+        if matching:
+            return matching
+        by_prefix = {tape for tape in tapes if tape.name.startswith(task.lower())}
+        if len(task) >= _SHORTEST_PREFIX and len(by_prefix) == 1:
+            return by_prefix
+        raise
+    matching |= {tape for tape in tapes if tape.name.removesuffix(TAPES.suffix) in traces}
+    for paths in traces.values():
+        matching.update(map(Path, paths))
+    return matching
 
 
 def _traces_of(task: str, where: str, diagnostics: Diagnostics) -> dict[str, list[str]]:
+    """Map the id of each trace of the task, and of its scores, to the paths of that trace's files."""
     files = Files(where, diagnostics)
     traces = traces_named(files, task)
     task_ids = sorted(set().union(*traces.values()))
-    # Else a short task id that is not there, such as 42, would delete a trace whose id happens to start so.
+    # Otherwise a short task id that is not there, such as 42, would delete a trace whose id happens to start so.
     if task not in (*task_ids, "last") and len(task) < _SHORTEST_PREFIX:
         raise CommandError(f"{files.name} has no task {task!r}; of a trace id, give {_SHORTEST_PREFIX} digits or more")
     if len(task_ids) > 1:
@@ -122,37 +159,53 @@ def _traces_of(task: str, where: str, diagnostics: Diagnostics) -> dict[str, lis
     return {trace_id: files.paths_of(trace_id) for trace_id in [*traces, *scores]}
 
 
-def _files_of_user(user: str, where: str, ours: list[Path], diagnostics: Diagnostics) -> set[Path]:
-    """Every trace with a span of the user, the scores that were given to its tasks by id, and their tapes."""
+def _files_of_user(user: str, where: str, own_paths: list[Path], diagnostics: Diagnostics) -> set[Path]:
+    """Find every trace with a span of the user, the scores that were given to those tasks by id, and their tapes."""
     files = Files(where, diagnostics)
-    trace_ids, task_ids, others = set(), set(), set()
+    trace_ids: set[str] = set()
+    task_ids: set[str] = set()
+    other_users: set[str] = set()
     for spans in files.search(Query(terms=(Term((sc.USER_ID,), user),))):
-        if own := [span for span in spans if span.user_id == user]:
-            trace_ids.add(own[0].trace_id)
-            task_ids |= {span.task_id for span in own if span.task_id}
-            others |= {span.user_id for span in spans if span.user_id} - {user}
+        user_spans = [span for span in spans if span.user_id == user]
+        if user_spans:
+            trace_ids.add(user_spans[0].trace_id)
+            task_ids |= {span.task_id for span in user_spans if span.task_id}
+            other_users |= {span.user_id for span in spans if span.user_id} - {user}
     if not trace_ids:
         raise CommandError(f"{files.name} has no task of user {user!r}")
-    if others:
-        diagnostics.note(f"a file goes whole, and these also hold spans of: {', '.join(sorted(others))}")
-    scores = {span.trace_id for span in scores_of_traces(files, task_ids, trace_ids) if span.user_id in (None, user)}
-    tapes = {path: path.name.removesuffix(TAPES.suffix) for path in ours if path.name.endswith(TAPES.suffix)}
-    # Another user's task may have the same id, so the ids on a tape decide only if its own trace is gone.
-    traced = {path.stem for path in ours if path not in tapes}
-    found = {
-        tape
-        for tape, name in tapes.items()
-        if name in trace_ids or (name not in traced and task_ids & task_ids_on(tape))
-    }
-    return found | {Path(path) for trace_id in trace_ids | scores for path in files.paths_of(trace_id)}
+    if other_users:
+        diagnostics.note(f"a file goes whole, and these also hold spans of: {', '.join(sorted(other_users))}")
+    scores = scores_of_traces(files, task_ids, trace_ids)
+    score_trace_ids = {span.trace_id for span in scores if span.user_id in (None, user)}
+    matching = _tapes_of(trace_ids, task_ids, own_paths)
+    for trace_id in trace_ids | score_trace_ids:
+        matching.update(map(Path, files.paths_of(trace_id)))
+    return matching
 
 
-def _print(deleted: list[OwnFile], ours: int, dry_run: bool, as_json: bool) -> None:
-    out, size = Terminal(), sum(file.size for file in deleted)
+def _tapes_of(trace_ids: set[str], task_ids: set[str], own_paths: list[Path]) -> set[Path]:
+    """Find the tapes of one user's traces and tasks.
+
+    Another user's task may have the same id, so the task ids on a tape decide only if the tape's own trace is gone.
+    """
+    tapes = {path for path in own_paths if path.name.endswith(TAPES.suffix)}
+    stored_trace_ids = {path.stem for path in own_paths if path not in tapes}
+    matching = set()
+    for tape in tapes:
+        trace_id = tape.name.removesuffix(TAPES.suffix)
+        trace_is_gone = trace_id not in stored_trace_ids
+        if trace_id in trace_ids or (trace_is_gone and task_ids & task_ids_on(tape)):
+            matching.add(tape)
+    return matching
+
+
+def _print(deleted: list[OwnFile], total: int, dry_run: bool, as_json: bool) -> None:
+    out = Terminal()
+    size = sum(file.size for file in deleted)
     if as_json:
         out.json({"dry_run": dry_run, "files": [str(file.path) for file in deleted], "bytes": size})
         return
     for file in deleted:
         out.row(str(file.path))
     verb = "Would delete" if dry_run else "Deleted"
-    out.say(f"{verb} {len(deleted):,} of {units.counted(ours, 'file')}, {size / 1e6:,.2f} MB.")
+    out.say(f"{verb} {len(deleted):,} of {units.counted(total, 'file')}, {size / 1e6:,.2f} MB.")

@@ -1,4 +1,4 @@
-"""`taskspan push`."""
+"""`taskspan push`: send trace files or spools to an OTLP endpoint, through the sender that the exporter uses."""
 
 import io
 import os
@@ -51,7 +51,9 @@ def command(
     endpoint = sending.endpoint_of("traces", url, protocol, headers)
     if endpoint is None:
         raise CommandError("say where to send, with --endpoint URL or OTEL_EXPORTER_OTLP_ENDPOINT")
-    files = _files(paths or ([] if spool else [Path(options.DEFAULT_FOLDER)]))
+    if not paths and not spool:
+        paths = [Path(options.DEFAULT_FOLDER)]
+    files = _files_to_send(paths or [])
     stopped = None
     with TerminalReport() as diagnostics:
         bar = Progress(console=Terminal(stderr=True), transient=True)
@@ -68,7 +70,8 @@ def command(
                 stopped = str(error)
         for why, spans in push.refused.items():
             diagnostics.warn(f"{counted(spans, 'span')} refused for good ({why})")
-        sent, refused = push.sender.accepted, push.refused.total()
+        sent = push.sender.accepted
+        refused = push.refused.total()
         if as_json:
             outcome = {"endpoint": endpoint.label, "sent": sent, "refused": refused}
             Terminal().json({**outcome, "warnings": diagnostics.warnings, "error": stopped})
@@ -83,6 +86,12 @@ class _StoppedError(Exception):
 
 
 class _Push:
+    """One run of the command: it sends, moves the progress bar, and counts what the endpoint refuses.
+
+    A file that cannot be read is a warning, and the rest is still sent. An endpoint that takes no more raises
+    `_StoppedError`.
+    """
+
     def __init__(self, endpoint: Endpoint, wait: float, bar: Progress, diagnostics: Diagnostics) -> None:
         self.sender = Sender(endpoint, self._on_rejected)
         self.refused: Counter[str] = Counter()
@@ -90,23 +99,24 @@ class _Push:
         self._endpoint = endpoint
         self._wait = wait
         self._bar = bar
-        self._task = bar.add_task("Sending")
+        self._bar_task = bar.add_task("Sending")
         self._diagnostics = diagnostics
-        self._gathered = queues.MemoryQueue()
-        self._gathered_bytes = 0
+        self._pending = queues.MemoryQueue()
+        self._pending_bytes = 0
 
     def send_files(self, paths: list[Path]) -> None:
-        self._bar.reset(self._task, total=len(paths))
+        self._bar.reset(self._bar_task, total=len(paths))
         for done, path in enumerate(paths):
             self._send_file(path, done)
-        self._empty(self._gathered)
+        self._drain(self._pending)
 
     def send_spool(self, spool: spools.Spool) -> None:
+        """Send what waits in `spool`, and close it. A damaged spool is repaired once, and its intact spans are sent."""
         before = self.sender.accepted
 
         def send() -> None:
-            self._bar.reset(self._task, total=spool.backlog().spans)
-            self._empty(spool, lambda: self._bar.update(self._task, completed=self.sender.accepted - before))
+            self._bar.reset(self._bar_task, total=spool.backlog().spans)
+            self._drain(spool, lambda: self._bar.update(self._bar_task, completed=self.sender.accepted - before))
 
         try:
             with closing(spool):
@@ -115,17 +125,19 @@ class _Push:
                 except DISK_ERRORS as error:
                     if not is_damage(error):
                         raise
-                    self._diagnostics.warn(f"{spool.path} was damaged, and {counted(spool.repair(), 'span')} lost")
+                    lost = spool.repair()
+                    self._diagnostics.warn(f"{spool.path} was damaged, and {counted(lost, 'span')} lost")
                     send()
         except DISK_ERRORS as error:
             self._diagnostics.warn(f"cannot read {spool.path}: {cause(error)}")
 
     def send_own_spool(self) -> None:
+        """Send this endpoint's spool, with what dead processes left, and name the spools in which spans still wait."""
         directory = spools.default_directory()
         spool_what_the_dead_left(directory)
         spools.move_older_backlog(self._endpoint, directory)
-        own = spools.path_for(self._endpoint, directory)
-        self.send_spool(spools.Spool(own, self._endpoint.account))
+        own_path = spools.path_for(self._endpoint, directory)
+        self.send_spool(spools.Spool(own_path, self._endpoint.account))
         for path in spools.files_in(directory):
             try:
                 with closing(spools.Spool(path)) as spool:
@@ -133,81 +145,102 @@ class _Push:
             except DISK_ERRORS:
                 continue
             if spans:
-                whose = "were written with other credentials" if path == own else "are for another endpoint or project"
+                whose = (
+                    "were written with other credentials" if path == own_path else "are for another endpoint or project"
+                )
                 self._diagnostics.note(f"{counted(spans, 'span')} in {path} {whose}; name that file to send them here")
 
     def _send_file(self, path: Path, done: int) -> None:
+        """Queue the spans of one trace file. `done` is the number of files before it, for the progress bar.
+
+        A step that stays open is written as provisional copies before it ends. The filter holds those copies back, and
+        gives out at the end only those whose process died.
+        """
+
         def warn(fault: str) -> None:
             self._diagnostics.warn(f"{path}: {fault}, and was skipped")
 
-        once = FileFilter()
+        copy_filter = FileFilter()
         try:
             copied = copies.read(path.resolve())
             for request in read_documents(io.BufferedReader(io.BytesIO(copied)), encoding.from_json, warn):
-                self._gather(once.without_copies(request))
+                self._enqueue(copy_filter.without_copies(request))
             if path.exists() or not copied:
                 with open(path, "rb") as file:
                     size = os.fstat(file.fileno()).st_size
                     for request in read_documents(file, encoding.from_json, warn):
-                        self._gather(once.without_copies(request))
-                        self._bar.update(self._task, completed=done + (file.tell() / size if size else 1))
+                        self._enqueue(copy_filter.without_copies(request))
+                        share_read = file.tell() / size if size else 1
+                        self._bar.update(self._bar_task, completed=done + share_read)
         except OSError as error:
             self._diagnostics.warn(f"cannot read {error.filename or path}: {error.strerror}")
             return
-        for request in once.left_by_the_dead():
-            self._gather(request)
-        if once.still_open:
-            self._diagnostics.note(f"{path}: left out {counted(once.still_open, 'span')} that may still be running")
+        for request in copy_filter.left_by_the_dead():
+            self._enqueue(request)
+        if copy_filter.still_open:
+            left_out = counted(copy_filter.still_open, "span")
+            self._diagnostics.note(f"{path}: left out {left_out} that may still be running")
 
-    def _gather(self, request: encoding.Request) -> None:
-        """Small requests are sent together."""
+    def _enqueue(self, request: encoding.Request) -> None:
+        """Queue a request, and send the queue when it would fill one, so that small requests go together."""
         for payload, spans in encoding.pieces(request, encoding.MAX_REQUEST_BYTES):
             if len(payload) > encoding.MAX_REQUEST_BYTES:
                 self.refused["4 MB or more in one span"] += spans
                 continue
-            self._gathered.add(queues.new_batch(payload, spans))
-            self._gathered_bytes += len(payload)
-            if self._gathered_bytes > encoding.MAX_REQUEST_BYTES:
-                self._gathered_bytes = 0
-                self._empty(self._gathered)
+            self._pending.add(queues.new_batch(payload, spans))
+            self._pending_bytes += len(payload)
+            if self._pending_bytes > encoding.MAX_REQUEST_BYTES:
+                self._pending_bytes = 0
+                self._drain(self._pending)
 
-    def _empty(self, queue: queues.Queue, on_progress: Callable[[], None] = lambda: None) -> None:
+    def _drain(self, queue: queues.Queue, on_progress: Callable[[], None] = lambda: None) -> None:
         """Send what is in the queue now, since a service that is running may add to a spool for ever."""
-        sender, last_id, give_up = self.sender, queues.last_id(), clock.monotonic() + self._wait
-        while (first := queue.first_id()) is not None and first <= last_id:
+        sender = self.sender
+        last_id = queues.last_id()
+        deadline = clock.monotonic() + self._wait
+        while True:
+            first_id = queue.first_id()
+            if first_id is None or first_id > last_id:
+                return
             result = sender.send(queue)
             if result is None:
-                if clock.monotonic() > give_up:
+                if clock.monotonic() > deadline:
                     raise _StoppedError("another process is sending this spool; try again later")
                 time.sleep(0.05)
             elif not sender.failure:
-                give_up = clock.monotonic() + self._wait
+                # `--wait` limits the time without progress, and not the whole push.
+                deadline = clock.monotonic() + self._wait
                 on_progress()
-            elif clock.monotonic() + sender.pause() > give_up or (sender.failures > 1 and not result.is_transient):
-                advice = ADVICE[result.outcome]
-                raise _StoppedError(f"cannot deliver to {self._endpoint.label} ({result.summary}). {advice}")
+            else:
+                is_out_of_time = clock.monotonic() + sender.pause() > deadline
+                is_lasting_failure = sender.failures > 1 and not result.is_transient
+                if is_out_of_time or is_lasting_failure:
+                    advice = ADVICE[result.outcome]
+                    raise _StoppedError(f"cannot deliver to {self._endpoint.label} ({result.summary}). {advice}")
             time.sleep(sender.pause())
 
     def _on_rejected(self, spans: int, result: Result) -> None:
         self.refused[result.summary] += spans
 
 
-def _files(paths: list[Path]) -> list[Path]:
-    found = []
+def _files_to_send(paths: list[Path]) -> list[Path]:
+    """Expand each folder into its trace files. A file that is named twice is listed once."""
+    files = []
     for path in map(Path.expanduser, paths):
         if not os.path.exists(path):
             raise CommandError(f"there is no file or folder {path}")
-        within = _in_folder(path) if path.is_dir() else [path]
-        if not within:
+        in_path = _in_folder(path) if path.is_dir() else [path]
+        if not in_path:
             hint = "; --spool sends the spool" if spools.files_in(path) else ""
             raise CommandError(f"there is no trace file in {path}{hint}")
-        found += within
-    return list({file.resolve(): file for file in found}.values())
+        files += in_path
+    return list({file.resolve(): file for file in files}.values())
 
 
 def _in_folder(folder: Path) -> list[Path]:
     # A shell's `traces/*` names the folders of copies too.
-    if trace_file := copies.trace_file_of(folder):
+    trace_file = copies.trace_file_of(folder)
+    if trace_file:
         return [Path(trace_file)]
 
     def refuse(error: OSError) -> None:

@@ -1,4 +1,7 @@
-"""`taskspan replay`."""
+"""`taskspan replay`: list the agents on a tape, or run one again with its tools answered from the tape.
+
+Each run is a trial, with a `Player` and a trace of its own. `--expect`, `--check` and `--check-task` judge the trials.
+"""
 
 import asyncio
 import json
@@ -12,8 +15,9 @@ import typer
 from opentelemetry import trace
 
 from taskspan._cli import tapes
-from taskspan._cli.errors import CODE, CommandError, load_function
+from taskspan._cli.errors import CommandError
 from taskspan._cli.options import DEFAULT_FOLDER, Json
+from taskspan._cli.user_code import CODE, load_function
 from taskspan._evals.briefs import UNCHANGED, arguments_for
 from taskspan._evals.trials import Trial, TrialOutcome, as_text, finished
 from taskspan._reading.query.text_search import folded
@@ -29,6 +33,7 @@ from taskspan._views.trials import TrialSummary
 from taskspan._views.units import escaped
 
 Judge = Callable[[Any, Trial], bool]
+"""Says whether a trial passed, given the agent's result and the trial."""
 
 
 def command(
@@ -54,79 +59,113 @@ def command(
     as_json: Json = False,
 ) -> None:
     """List the agents on a tape. With --agent, print one's brief. With --entry too, run it again."""
-    recording, terminal = tapes.read_tape(tape), Terminal()
+    recording = tapes.read_tape(tape)
+    terminal = Terminal()
     if entry is None:
         if any((brief, model, offline, live_tool, stub, times > 1, expect, check, check_task, min_pass)):
             raise CommandError(f"to run an agent, name its function with --entry {CODE}")
-        return _describe(terminal, recording, agent, as_json)
+        _describe(terminal, recording, agent, as_json)
+        return
     if offline and model:
         raise CommandError("--model needs a live model, so it cannot go with --offline")
-    node, least = _pick(recording, agent), None if min_pass is None else _rate(min_pass)
-    changed = UNCHANGED if brief is None else _read_brief(brief)
+    node = _pick(recording, agent)
+    min_rate = None if min_pass is None else _parse_rate(min_pass)
+    new_brief = UNCHANGED if brief is None else _read_brief(brief)
+
     # With --json, whatever the user's code prints must stay out of the document.
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        function, judge = load_function(entry), _judge(expect, check, check_task)
+        function = load_function(entry)
+        judge = _make_judge(expect, check, check_task)
+        is_judged = judge is not None
         options = _replay_options(offline, live_tool or [], stub or [])
-        _arguments(function, node, changed)
-        try:
-            configure("taskspan-replay", directory=directory)
-        except ValueError as error:
-            raise CommandError(str(error)) from None
-        install_hooks(must_stop_calls=True)
-        recorded, judged = view.describe_agent(node), judge is not None
-        plan = "from the tape" if offline else "live, with the tools answered from the tape"
+        # A brief that does not fit the function is refused before any trial starts.
+        _arguments(function, node, new_brief)
+        _start_tracing(directory)
+        recorded = view.describe_agent(node)
         terminal.say(f"Recorded: {view.figures(recorded)}.")
-        terminal.say(f"Running {node.label} {'once' if times == 1 else f'{times} times'}. The model is {plan}.")
+        terminal.say(_announcement(node, times, offline))
 
-        def work() -> Any:
-            # Built anew each time, since an agent may change its brief.
-            bound = _arguments(function, node, changed)
+        def call_agent() -> Any:
+            # The arguments are built anew each time, since an agent may change its brief.
+            bound = _arguments(function, node, new_brief)
             return function(*bound.args, **bound.kwargs)
 
-        trials: list[TrialOutcome] = []
+        outcomes: list[TrialOutcome] = []
         tool_names: set[str] = set()
+        number_width = len(str(times))
         # All trials share one loop, since the user's module may hold one async client.
         with asyncio.Runner() as loop:
             for number in range(1, times + 1):
                 player = Player(recording, options, agent=node.label, model_name=model)
-                trials.append(_run_trial(Trial(player), lambda: finished(work(), loop), judge))
+                outcome = _run_trial(Trial(player), lambda: finished(call_agent(), loop), judge)
+                outcomes.append(outcome)
                 tool_names |= player.tool_names
-                view.print_trial(terminal, trials[-1], f"{number:>{len(str(times))}}/{times}", judged)
+                view.print_trial(terminal, outcome, f"{number:>{number_width}}/{times}", is_judged)
     flush()
+
     for warning in player.unknown_names(tool_names):
         print(f"warning: {escaped(warning)}", file=sys.stderr)
-    summary = TrialSummary(trials)
+    summary = TrialSummary(outcomes)
     if as_json:
         terminal.json(summary.as_json() | {"recorded": recorded})
     else:
-        view.print_summary(
-            terminal, summary, recorded, judged, "" if str(directory) == DEFAULT_FOLDER else f" --from {directory}"
-        )
-    if least is not None and summary.pass_rate < least:
-        raise CommandError(f"{summary.passed} of {times} passed, which is under --min-pass {min_pass}")
-    if least is None and (any(trial.missed for trial in trials) or all(trial.error for trial in trials)):
+        from_option = "" if str(directory) == DEFAULT_FOLDER else f" --from {directory}"
+        view.print_summary(terminal, summary, recorded, is_judged, from_option)
+    if min_rate is not None:
+        if summary.pass_rate < min_rate:
+            raise CommandError(f"{summary.passed} of {times} passed, which is under --min-pass {min_pass}")
+    elif any(outcome.missed for outcome in outcomes) or all(outcome.error for outcome in outcomes):
         raise CommandError("the agent did not run to its end")
 
 
+def _start_tracing(directory: Path) -> None:
+    """Write the trials' traces to `directory`, and install the hooks through which a tape answers calls."""
+    try:
+        configure("taskspan-replay", directory=directory)
+    except ValueError as error:
+        raise CommandError(str(error)) from None
+    install_hooks(must_stop_calls=True)
+
+
+def _announcement(node: RecordedAgent, times: int, offline: bool) -> str:
+    how_often = "once" if times == 1 else f"{times} times"
+    if offline:
+        return f"Running {node.label} {how_often}. The model is from the tape."
+    return f"Running {node.label} {how_often}. The model is live, with the tools answered from the tape."
+
+
 def _run_trial(trial: Trial, work: Callable[[], Any], judge: Judge | None) -> TrialOutcome:
-    tracer, result, error = trace.get_tracer("taskspan-replay"), None, None
-    # One trace for each trial, even if the function opens no agent or several.
+    """Run `work` as one trial, and judge it. An exception of the agent fails the trial, and not the command."""
+    tracer = trace.get_tracer("taskspan-replay")
+    result = None
+    error = None
+    # This span gives the trial exactly one trace, even if the function opens no agent or several.
     with tracer.start_as_current_span("replay", record_exception=False, set_status_on_exception=False) as span:
         try:
             with trial.running():
                 result = work()
         except Exception as raised:
             error = raised
-    if refusal := trial.refusal():
+    refusal = trial.refusal()
+    if refusal:
         raise CommandError(f"{refusal}, so there is no pass rate")
-    result = trial.first_result if result is None else result
-    result = result.result if isinstance(result, Run) else result
-    outcome = trial.conclude(None if judge is None else error is None and judge(result, trial), error)
-    outcome.trace_id, outcome.result = f"{span.get_span_context().trace_id:032x}", None if error else as_text(result)
+
+    # The function may return its agent's result, the agent's `Run`, or nothing.
+    if result is None:
+        result = trial.first_result
+    if isinstance(result, Run):
+        result = result.result
+    passed = None
+    if judge is not None:
+        passed = error is None and judge(result, trial)
+    outcome = trial.conclude(passed, error)
+    outcome.trace_id = f"{span.get_span_context().trace_id:032x}"
+    outcome.result = None if error else as_text(result)
     return outcome
 
 
 def _describe(terminal: Terminal, recording: Tape, agent: str | None, as_json: bool) -> None:
+    """Print the named agent's brief, or else list the tape's agents."""
     if agent is not None:
         terminal.json(untagged(_pick(recording, agent).entry.brief))
     elif as_json:
@@ -136,26 +175,35 @@ def _describe(terminal: Terminal, recording: Tape, agent: str | None, as_json: b
 
 
 def _pick(recording: Tape, name: str | None) -> RecordedAgent:
-    try:
-        nodes = [node for node in recording.agents if node.parent is None] if name is None else recording.pick(name)
-    except TapeError as error:
-        raise CommandError(str(error)) from None
+    """Return the agent that `name` picks out or, with no name, the tape's only top-level agent."""
+    if name is None:
+        nodes = [node for node in recording.agents if node.parent is None]
+    else:
+        try:
+            nodes = recording.pick(name)
+        except TapeError as error:
+            raise CommandError(str(error)) from None
     if len(nodes) != 1:
         raise CommandError(f"name one agent with --agent; these match: {listed(nodes)}")
     return nodes[0]
 
 
-def _rate(text: str) -> float:
+def _parse_rate(text: str) -> float:
+    """Read `0.8` or `80%` as a share from 0 to 1."""
+    message = f"--min-pass must be a share such as 0.8, or a percentage such as 80%, not {text!r}"
     try:
-        rate = float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+        rate = float(text.strip().removesuffix("%"))
     except ValueError:
-        rate = -1
+        raise CommandError(message) from None
+    if "%" in text:
+        rate /= 100
     if not 0 <= rate <= 1:
-        raise CommandError(f"--min-pass must be a share such as 0.8, or a percentage such as 80%, not {text!r}")
+        raise CommandError(message)
     return rate
 
 
 def _read_brief(path: Path) -> Any:
+    """Read a brief as JSON if the file is named or starts like JSON, and otherwise as plain text."""
     try:
         text = path.read_text(encoding="utf-8-sig").strip()
     except OSError as error:
@@ -164,27 +212,33 @@ def _read_brief(path: Path) -> Any:
         raise CommandError(f"cannot read {path}: save it as UTF-8") from None
     if not text:
         raise CommandError(f"{path} is empty")
+    must_be_json = path.suffix.lower() == ".json" or text.startswith("{")
+    # Prose can start with a bracket or a quotation mark too.
+    may_be_json = text.startswith(("[", '"'))
+    if not must_be_json and not may_be_json:
+        return text
     try:
-        return json.loads(text) if path.suffix.lower() == ".json" or text[0] in '{["' else text
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
-        if path.suffix.lower() != ".json" and text[0] != "{":
-            return text
-        raise CommandError(f"{path} is not valid JSON: {error}") from None
+        if must_be_json:
+            raise CommandError(f"{path} is not valid JSON: {error}") from None
+        return text
 
 
-def _arguments(function: Callable[..., Any], node: RecordedAgent, changed: Any) -> Any:
+def _arguments(function: Callable[..., Any], node: RecordedAgent, new_brief: Any) -> Any:
+    """Bind the recorded brief, or the one that replaces it, to the parameters of `function`."""
     try:
-        return arguments_for(function, node.entry.brief, changed)
+        return arguments_for(function, node.entry.brief, new_brief)
     except ValueError as error:
         raise CommandError(str(error)) from None
 
 
 def _replay_options(offline: bool, live_tools: list[str], stub_flags: list[str]) -> ReplayOptions:
     stubs = {}
-    for each in stub_flags:
-        name, _, code = (part.strip() for part in each.partition("="))
+    for flag in stub_flags:
+        name, _, code = (part.strip() for part in flag.partition("="))
         if not name or not code:
-            raise CommandError(f"write --stub {each!r} as NAME={CODE}, as in find_order=stubs:find_order")
+            raise CommandError(f"write --stub {flag!r} as NAME={CODE}, as in find_order=stubs:find_order")
         stubs[name] = load_function(code)
     try:
         return ReplayOptions.checked(model="recorded" if offline else "live", live_tools=live_tools, stubs=stubs)
@@ -192,22 +246,29 @@ def _replay_options(offline: bool, live_tools: list[str], stub_flags: list[str])
         raise CommandError(str(error)) from None
 
 
-def _judge(expect: str | None, check: str | None, check_task: str | None) -> Judge | None:
-    of_result, of_task = (load_function(name) if name else None for name in (check, check_task))
+def _make_judge(expect: str | None, check: str | None, check_task: str | None) -> Judge | None:
+    """Return a judge that passes a trial if all the given checks hold, or `None` if no check is given."""
+    if not (expect or check or check_task):
+        return None
+    result_check = load_function(check) if check else None
+    task_check = load_function(check_task) if check_task else None
 
     def judge(result: Any, trial: Trial) -> bool:
         if expect and folded(expect) not in folded(as_text(result)):
             return False
-        if of_result and not _verdict("--check", of_result, result):
+        if result_check and not _run_check("--check", result_check, result):
             return False
-        if of_task and not trial.public.tasks:
+        if task_check is None:
+            return True
+        if not trial.public.tasks:
             raise CommandError("--check-task needs a task, and the --entry function ran no taskspan.agent(...)")
-        return of_task is None or bool(_verdict("--check-task", of_task, trial.task))
+        return bool(_run_check("--check-task", task_check, trial.task))
 
-    return judge if expect or check or check_task else None
+    return judge
 
 
-def _verdict(flag: str, check: Callable[[Any], Any], value: Any) -> Any:
+def _run_check(flag: str, check: Callable[[Any], Any], value: Any) -> Any:
+    """Call the user's check, sync or async. A failed `assert` counts as false, and any other error ends the command."""
     try:
         verdict = check(value)
         return asyncio.run(verdict) if asyncio.iscoroutine(verdict) else verdict

@@ -1,4 +1,4 @@
-"""`taskspan score`."""
+"""`taskspan score`: record a person's judgement as a span in the task's trace."""
 
 from pathlib import Path
 from typing import Annotated
@@ -47,7 +47,8 @@ def command(
 
     The score goes into the folder that the task was read from. For a task in a back end, it goes to --endpoint.
     """
-    name, typed = name.strip(), typed_score(value)
+    name = name.strip()
+    parsed_value = typed_score(value)
     longest = max(len(name), len(value), len(scorer or ""))
     if not name or longest > values.MAX_LENGTH or len(comment or "") > _MAX_COMMENT:
         raise CommandError(
@@ -59,29 +60,32 @@ def command(
     with TerminalReport() as diagnostics:
         (task,) = options.read_runs([run], where, headers, service, diagnostics)
     task = options.only_task(task, run)
-    span = _span(task, name, typed, comment, scorer)
-    exporter, place = _exporter(options.place_of(run, where), task, url, protocol)
+    span = _score_span(task, name, parsed_value, comment, scorer)
+    exporter, destination = _exporter(options.source_of(run, where), task, url, protocol)
     try:
         if exporter.export([span]) is not SpanExportResult.SUCCESS:
-            raise CommandError(f"the score could not be written for {place}")
+            raise CommandError(f"the score could not be written for {destination}")
         if not exporter.force_flush(_SEND_MILLISECONDS):
-            raise CommandError(f"{place} did not take the score, which waits for `taskspan push --spool`")
+            raise CommandError(f"{destination} did not take the score, which waits for `taskspan push --spool`")
     finally:
         exporter.shutdown()
     if as_json:
-        Terminal().json({"task_id": task.task_id, "trace_id": task.trace.id, "name": name, "value": typed, "to": place})
+        Terminal().json(
+            {"task_id": task.task_id, "trace_id": task.trace.id, "name": name, "value": parsed_value, "to": destination}
+        )
     else:
-        Terminal().say(f"Scored {wording.title(task)}: {name}={values.value_text(typed)}, in {place}.")
+        Terminal().say(f"Scored {wording.title(task)}: {name}={values.value_text(parsed_value)}, in {destination}.")
 
 
-def _span(task: TaskTree, name: str, value: Value, comment: str | None, scorer: str | None) -> ReadableSpan:
-    """A child of the task's span, so that it names this run even where the task has several, or has no id."""
+def _score_span(task: TaskTree, name: str, value: Value, comment: str | None, scorer: str | None) -> ReadableSpan:
+    """Make the score a child of the task's span, which names this run even if the task has several runs or no id."""
     attributes = values.score_attributes(
         name, value, scorer=scorer, task_id=task.task_id, user_id=task.user_id, labels=task.labels
     )
     if comment is not None:
         attributes[sc.GEN_AI_EVALUATION_EXPLANATION] = mask(comment)
-    parent = trace.SpanContext(int(task.trace.id, 16), int((task.head or task.tops[0]).id, 16), is_remote=True)
+    task_span = task.head or task.tops[0]
+    parent = trace.SpanContext(int(task.trace.id, 16), int(task_span.id, 16), is_remote=True)
     provider = TracerProvider(ALWAYS_ON, Resource({SERVICE_NAME: "taskspan"}), shutdown_on_exit=False)
     span = provider.get_tracer("taskspan").start_span(
         f"{sc.SPAN_SCORE} {name}",
@@ -95,12 +99,14 @@ def _span(task: TaskTree, name: str, value: Value, comment: str | None, scorer: 
 
 
 def _exporter(source: str, task: TaskTree, url: str | None, protocol: str | None) -> tuple[SpanExporter, str]:
+    """Return an exporter that puts the score beside its task, and the name of that folder or endpoint."""
     if url is None and not is_url(source):
         path = Path(source).expanduser()
         if path.name != f"{task.trace.id}.jsonl" and not path.is_dir():
             raise CommandError("a score cannot be added to this file: name its folder with --from, or give --endpoint")
         folder = path if path.is_dir() else path.parent
         return JSONLExporter(folder), str(folder)
-    if (endpoint := sending.endpoint_of("traces", url, protocol, None)) is None:
+    endpoint = sending.endpoint_of("traces", url, protocol, None)
+    if endpoint is None:
         raise CommandError("say where to send the score, with --endpoint URL or OTEL_EXPORTER_OTLP_ENDPOINT")
     return OTLPExporter(url, protocol=protocol), endpoint.label

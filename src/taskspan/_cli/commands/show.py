@@ -1,4 +1,8 @@
-"""`taskspan show`."""
+"""`taskspan show`: one run as a tree, a page or JSON, one step in full, or the tasks of a conversation.
+
+`command` checks the flags, reads the run, and calls one function for each form of output. The plain form is
+`_print_task`. A run is read as a `TaskTree`, and each of its steps (an agent, a model call or a tool call) is a `Node`.
+"""
 
 import time
 from pathlib import Path
@@ -20,6 +24,9 @@ from taskspan._views.terminal import tree
 from taskspan._views.terminal.console import Terminal, TerminalReport
 
 _FOLLOW_SECONDS = 1.0
+# While a task runs, `--follow` leaves this many rows of the terminal for the heading, and shows at least so many steps.
+_HEADING_ROWS = 14
+_FEWEST_STEPS = 3
 
 
 def command(
@@ -44,39 +51,60 @@ def command(
     if follow:
         if as_json or html or step is not None or conversation is not None:
             raise CommandError("--follow redraws the tree: leave out --json, --html, --step and --conversation")
-        return _follow(run, where, headers, service, full)
+        _follow(run, where, headers, service, full)
+        return
     if conversation is not None:
         if run != "last" or step is not None or html:
             raise CommandError("--conversation shows several tasks: leave out RUN, --step and --html")
-        return _show_conversation(conversation.strip(), where, headers, service, as_json)
+        _show_conversation(conversation.strip(), where, headers, service, as_json)
+        return
     if step is not None and html:
         raise CommandError("--html writes the whole run: leave out --step")
+
+    # The report prints what went wrong in reading, such as a damaged line, on standard error.
     with TerminalReport() as diagnostics:
         (task,) = options.read_runs([run], where, headers, service, diagnostics)
-    out, steps = Terminal(), steps_of(task)
+    out = Terminal()
+    steps = steps_of(task)
     if html:
-        from taskspan._views.html.page import write_page
-
-        with writing(html):
-            write_page(html, task, steps, diagnostics.warnings)
-        if as_json:
-            out.json({"html": str(html), **describe_task(task), "warnings": diagnostics.warnings})
-        else:
-            out.say(f"Wrote {html}")
+        _write_html(out, html, task, steps, diagnostics.warnings, as_json)
     elif step is not None:
         _show_step(out, task, find_step(steps, step), as_json)
     elif as_json:
-        inputs = Inputs(task.trace)
-        described = [
-            describe_step(each) | (describe_content(each, inputs, whole=False) if full else {}) for each in steps
-        ]
-        scores = [describe_score(score) for score in task.scores]
-        out.json(describe_task(task) | {"score_details": scores, "warnings": diagnostics.warnings, "steps": described})
+        _print_json(out, task, steps, diagnostics.warnings, full)
     else:
         _print_task(out, task, steps, full)
 
 
+def _write_html(
+    out: Terminal, path: Path, task: TaskTree, steps: list[Node], warnings: list[str], as_json: bool
+) -> None:
+    # This is imported late, so that a plain `show` starts sooner.
+    from taskspan._views.html.page import write_page
+
+    with writing(path):
+        write_page(path, task, steps, warnings)
+    if as_json:
+        out.json({"html": str(path), **describe_task(task), "warnings": warnings})
+    else:
+        out.say(f"Wrote {path}")
+
+
+def _print_json(out: Terminal, task: TaskTree, steps: list[Node], warnings: list[str], full: bool) -> None:
+    """Print the task with its scores and steps. With `full`, each step has its content too."""
+    inputs = Inputs(task.trace)
+    described_steps = []
+    for step in steps:
+        described = describe_step(step)
+        if full:
+            described = described | describe_content(step, inputs, whole=False)
+        described_steps.append(described)
+    scores = [describe_score(score) for score in task.scores]
+    out.json(describe_task(task) | {"score_details": scores, "warnings": warnings, "steps": described_steps})
+
+
 def _print_task(out: Terminal, task: TaskTree, steps: list[Node], full: bool) -> None:
+    """Print the heading and the tree, which is all that a plain `show` prints."""
     tree.print_heading(out, task)
     out.row()
     tree.print_steps(out, task, steps, full=full)
@@ -85,39 +113,51 @@ def _print_task(out: Terminal, task: TaskTree, steps: list[Node], full: bool) ->
 
 
 def _follow(run: str, where: str | None, headers: list[str] | None, service: str | None, full: bool) -> None:
-    """A terminal is redrawn each time. Anything else gets the tree again whenever a step has started or ended."""
+    """Read and print the run again and again, until it is known to be over.
+
+    A terminal is redrawn each time. A pipe or a file gets the tree again only when a step has started or ended.
+    """
     with TerminalReport() as diagnostics:
         (task,) = options.read_runs([run], where, headers, service, diagnostics)
-    # `last` must go on meaning this task when newer ones start.
-    run = (task.task_id or task.trace.id) if run.strip() == "last" else run
-    out, shown = Terminal(), None
+    if run.strip() == "last":
+        # `last` must go on meaning this task when newer ones start.
+        run = task.task_id or task.trace.id
+    out = Terminal()
+    shown_state = None
     while True:
         state = (task.is_running, [(span.id, span.unfinished) for span in task.spans])
+        # `is_running` is `None` where the trace cannot tell.
         is_over = task.is_running is False
-        if out.is_terminal or state != shown:
+        if out.is_terminal or state != shown_state:
             steps = steps_of(task)
+            # Inside `with`, the output is written in one piece.
             with out:
                 if out.is_terminal:
                     out.clear()
-                    # The heading says what the task waits on, so it must not scroll away.
-                    steps = steps if is_over or full else steps[-max(3, out.height - 14) :]
-                elif shown:
+                    if not is_over and not full:
+                        # The heading says what the task waits on, so it must not scroll away.
+                        visible_steps = max(_FEWEST_STEPS, out.height - _HEADING_ROWS)
+                        steps = steps[-visible_steps:]
+                elif shown_state:
                     out.row()
                 _print_task(out, task, steps, full)
         if is_over:
             return
-        shown = state
+        shown_state = state
         time.sleep(_FOLLOW_SECONDS)
+        # Only the first read prints its warnings, which would otherwise repeat each second.
         (task,) = options.read_runs([run], where, headers, service, Diagnostics())
 
 
 def print_tree(source: str, run: str) -> None:
+    """Print what `taskspan show RUN --from SOURCE` prints."""
     command(run, where=source)
 
 
 def _show_conversation(
     conversation_id: str, where: str | None, headers: list[str] | None, service: str | None, as_json: bool
 ) -> None:
+    """Print the question and the answer of each task in a conversation."""
     # Imported late, so that a plain `show` starts sooner.
     from taskspan._reading.query.search import find_whole_tasks
     from taskspan._views.terminal.listing import QuestionAndAnswer, print_conversation
@@ -130,7 +170,8 @@ def _show_conversation(
         raise CommandError(f"{store.name} has no conversation {conversation_id!r}{store.reach}")
     if as_json:
         described = [
-            describe_task(each.task) | {"question": each.question, "answer": each.answer} for each in exchanges
+            describe_task(exchange.task) | {"question": exchange.question, "answer": exchange.answer}
+            for exchange in exchanges
         ]
         Terminal().json({"conversation_id": conversation_id, "tasks": described, "warnings": diagnostics.warnings})
     else:
@@ -138,13 +179,15 @@ def _show_conversation(
 
 
 def _show_step(out: Terminal, task: TaskTree, step: Node, as_json: bool) -> None:
+    """Print one step with all of its content. For a model call, that includes the whole input."""
     content = describe_content(step, Inputs(task.trace), whole=True)
     if as_json:
         out.json({"task_id": task.task_id, "trace_id": task.trace.id} | describe_step(step) | content)
         return
     out.say((f"{step.id} {step.label}", "bold"))
     model = step.span.subject if step.span.kind == "model" else ""
-    out.say((", ".join(filter(None, (model, *wording.columns(step)))), "dim"))
+    figures = [model, *wording.columns(step)]
+    out.say((", ".join(figure for figure in figures if figure), "dim"))
     if step.span.failed:
         out.say((f"✗ {wording.error_line(step)}", "red"))
     for name, detail in step.span.symptom_events():

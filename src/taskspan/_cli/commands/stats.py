@@ -1,4 +1,4 @@
-"""`taskspan stats`."""
+"""`taskspan stats`: figures over the tasks that match the filters, as a table, JSON or an HTML report."""
 
 from pathlib import Path
 from typing import Annotated
@@ -54,7 +54,9 @@ def command(
     if as_json:
         figures = describe_statistics(statistics)
         figures |= {"complete": not diagnostics.warnings, "warnings": diagnostics.warnings, "notes": diagnostics.notes}
-        out.json(({"html": str(html)} if html else {}) | figures)
+        if html:
+            figures = {"html": str(html)} | figures
+        out.json(figures)
     elif html:
         out.say(f"Wrote {html}, a report of {units.counted(statistics.overall.tasks, 'task')}")
     elif statistics.overall.tasks:
