@@ -18,6 +18,7 @@ _TYPE_BY_START = {
 
 
 def without_base64(text: str) -> str:
+    """Replace each data URI and each long run of base64 with a note such as `<image/png, 5120 bytes>`."""
     if ";" in text and ";base64," in text:
         text = _DATA_URI.sub(lambda match: f"<{match[1]}, {decoded_size(match[2])} bytes>", text)
     # A run twice as long as the step covers a whole step, so clean text is only sampled.
@@ -31,6 +32,9 @@ def _described(match: re.Match[str]) -> str:
     run = match[0]
     kind = next((kind for start, kind in _TYPE_BY_START.items() if run.startswith(start)), None)
     # A long number, a hex dump or a gene is spelled in base64's characters too, but in few of them.
-    if kind is None and (len(set(run[:4096])) < 48 or not ("+" in run or "/" in run or run.endswith("="))):
-        return run
+    if kind is None:
+        has_few_characters = len(set(run[:4096])) < 48
+        has_base64_signs = "+" in run or "/" in run or run.endswith("=")
+        if has_few_characters or not has_base64_signs:
+            return run
     return f"<{kind or 'base64'}, {decoded_size(run)} bytes>"

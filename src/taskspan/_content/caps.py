@@ -22,6 +22,7 @@ Shape = Literal["value", "parts", "tools", "messages"]
 
 _encode = msgspec.json.encode
 
+# The values of these keys are never cut, unless they are too long to be a name.
 _NAME_KEYS = frozenset({"type", "role", "id", "name", "finish_reason", "modality", "mime_type", "file_id"})
 _LONGEST_NAME = 130
 _SCHEMA_LISTS = frozenset({"anyOf", "oneOf", "allOf", "items", "prefixItems"})
@@ -33,15 +34,22 @@ _MARK = re.compile(r"\[taskspan cut (at least )?(\d{1,18}) (bytes|items)\]")
 
 
 def cut_bytes(missing: int, is_exact: bool) -> str:
-    return cut(missing) if is_exact else f"[taskspan cut at least {missing} bytes]"
+    """Return the mark for `missing` bytes, which says "at least" if the count is not exact."""
+    if is_exact:
+        return cut(missing)
+    return f"[taskspan cut at least {missing} bytes]"
 
 
 def fit_text(text: str, limit: int) -> str:
+    """Return `text` in at most `limit` UTF-8 bytes, without its middle if need be."""
     text = well_formed(text)
-    return text if _bytes(text) <= limit else _without_middle(text, limit, _bytes)
+    if _bytes(text) <= limit:
+        return text
+    return _without_middle(text, limit, _bytes)
 
 
 def fit_json(data: Any, limit: int, shape: Shape) -> str:
+    """Return `data` as JSON of at most `limit` bytes. `shape` says what a mark must look like to be a valid item."""
     try:
         encoded = _encode(data)
     except UnicodeEncodeError:
@@ -53,11 +61,12 @@ def fit_json(data: Any, limit: int, shape: Shape) -> str:
     # Below this a string says too little, and it is better to keep fewer of them.
     floor = min(max(limit // 64, 40), 400)
     sizes = list(_string_sizes(data, floor))
-    return (
-        _with_shorter_strings(data, limit, floor, sizes)
-        or _with_fewer_items(data, limit, floor, shape, has_long_strings=bool(sizes))
-        or _last_resort(data, text, limit, shape)
-    )
+    fitted = _with_shorter_strings(data, limit, floor, sizes)
+    if fitted is None:
+        fitted = _with_fewer_items(data, limit, floor, shape, has_long_strings=bool(sizes))
+    if fitted is None:
+        fitted = _last_resort(data, text, limit, shape)
+    return fitted
 
 
 def _bytes(text: str) -> int:
@@ -78,23 +87,32 @@ def _without_middle(text: str, room: int, measure: Callable[[str], int]) -> str:
     if spare < 0:
         return "[cut]"[:room]
     start = len(_start_within(text[:spare], spare - spare // 2, measure))
-    end = len(text) - len(_start_within(text[: -spare - 1 : -1], spare // 2, measure))
+    reversed_tail = text[: -spare - 1 : -1]
+    end = len(text) - len(_start_within(reversed_tail, spare // 2, measure))
+    # A cut never splits an earlier mark. It takes in the whole mark, and the count in it.
     for mark in _MARK.finditer(text):
-        start = mark.start() if mark.start() < start < mark.end() else start
-        end = mark.end() if mark.start() < end < mark.end() else end
+        if mark.start() < start < mark.end():
+            start = mark.start()
+        if mark.start() < end < mark.end():
+            end = mark.end()
     return text[:start] + cut_bytes(*size_before_cuts(text[start:end])) + text[end:]
 
 
 def size_before_cuts(text: str) -> tuple[int, bool]:
     """The bytes of `text` with what its marks stand for, and whether that is exact."""
-    size, is_exact = _bytes(text), f'"type":"{CUT_PART}"' not in text
+    size = _bytes(text)
+    is_exact = f'"type":"{CUT_PART}"' not in text
     for mark in _MARK.finditer(text):
-        size += int(mark[2]) - len(mark[0])
-        is_exact = is_exact and not mark[1] and mark[3] == "bytes"
+        at_least, count, unit = mark.groups()
+        size += int(count) - len(mark[0])
+        if at_least or unit != "bytes":
+            is_exact = False
     return size, is_exact
 
 
 def _start_within(text: str, room: int, measure: Callable[[str], int]) -> str:
+    """Return the longest start of `text` that takes at most `room`, as `measure` counts."""
+
     def too_long(length: int) -> bool:
         return measure(text[:length]) - measure("") > room
 
@@ -106,7 +124,8 @@ def _start_within(text: str, room: int, measure: Callable[[str], int]) -> str:
 def _string_sizes(data: Any, floor: int, key: str = "") -> Iterator[int]:
     """The sizes of the strings that may be cut."""
     if isinstance(data, str):
-        if size := _size_if_over(data, floor, key):
+        size = _size_if_over(data, floor, key)
+        if size:
             yield size
     elif isinstance(data, list):
         for item in data:
@@ -118,13 +137,19 @@ def _string_sizes(data: Any, floor: int, key: str = "") -> Iterator[int]:
 
 
 def _size_if_over(text: str, room: int, key: str) -> int:
+    """Return the size of `text` if it must be cut to fit in `room`, or else 0. Ids and names are left whole."""
     size = _size(text)
-    return size if size > room and (size > _LONGEST_NAME or key not in _NAME_KEYS) else 0
+    if size > room and (size > _LONGEST_NAME or key not in _NAME_KEYS):
+        return size
+    return 0
 
 
 def _shortened(data: Any, room: int, key: str = "") -> Any:
+    """Copy `data` with each string that may be cut shortened to `room` bytes."""
     if isinstance(data, str):
-        return _without_middle(data, room, _size) if _size_if_over(data, room, key) else data
+        if _size_if_over(data, room, key):
+            return _without_middle(data, room, _size)
+        return data
     if isinstance(data, list):
         return [_shortened(item, room) for item in data]
     if not isinstance(data, dict):
@@ -132,24 +157,29 @@ def _shortened(data: Any, room: int, key: str = "") -> Any:
     shortened: dict[str, Any] = {}
     for name, item in data.items():
         # With room for the number that tells two cut keys apart.
-        short = _without_middle(name, room - 10, _size) if _size(name) > max(room, _LONGEST_NAME) else name
+        short = name
+        if _size(name) > max(room, _LONGEST_NAME):
+            short = _without_middle(name, room - 10, _size)
         shortened[unique(short, shortened)] = _shortened(item, room, name)
     return shortened
 
 
 def _with_shorter_strings(data: Any, limit: int, floor: int, sizes: list[int]) -> str | None:
-    """Each string gets the most room that lets `data` fit, unless that is under `floor`."""
+    """Give each string the most room that lets `data` fit, or return `None` if that is under `floor`."""
     size = _size(data)
 
     def too_much(room: int) -> bool:
-        return size - sum(each - room for each in sizes if each > room) > limit
+        saved = sum(string_size - room for string_size in sizes if string_size > room)
+        return size - saved > limit
 
     if too_much(floor):
         return None
-    return _dumps(_shortened(data, floor + bisect_left(range(floor + 1, limit + 1), True, key=too_much)))
+    room = floor + bisect_left(range(floor + 1, limit + 1), True, key=too_much)
+    return _dumps(_shortened(data, room))
 
 
 def _with_fewer_items(data: Any, limit: int, floor: int, shape: Shape, *, has_long_strings: bool) -> str | None:
+    """Keep as many items of each list and object as fit, or return `None` if even two of each are too many."""
     trimmer = _Trimmer(shape)
 
     def too_many(count: int) -> bool:
@@ -167,12 +197,19 @@ def _with_fewer_items(data: Any, limit: int, floor: int, shape: Shape, *, has_lo
 
 
 def _most_items(data: Any) -> int:
-    items = data.values() if type(data) is dict else data if type(data) is list else ()
-    return max([len(items), *(_most_items(item) for item in items if type(item) in (dict, list))])
+    """Return the length of the longest list or object in `data`, at any depth."""
+    if type(data) not in (dict, list):
+        return 0
+    items = data.values() if type(data) is dict else data
+    most = len(items)
+    for item in items:
+        if type(item) in (dict, list):
+            most = max(most, _most_items(item))
+    return most
 
 
 class _Omission(NamedTuple):
-    """What is cut from a list or an object."""
+    """What is cut from a list or an object. `bytes` is `None` if some of it was never read."""
 
     bytes: int | None
     items: int
@@ -183,7 +220,9 @@ class _Omission(NamedTuple):
         return cls(size if is_exact else None, _count(items))
 
     def text(self) -> str:
-        return cut_items(self.items) if self.bytes is None else cut(self.bytes)
+        if self.bytes is None:
+            return cut_items(self.items)
+        return cut(self.bytes)
 
     def item(self, shape: Shape) -> Any:
         """The mark as an item of a list of this shape."""
@@ -191,7 +230,11 @@ class _Omission(NamedTuple):
         if shape == "messages":
             return {"role": "user", "parts": [{"type": CUT_PART, **size, "messages": self.items}]}
         part = {"type": CUT_PART, **(size or {"items": self.items})}
-        return {"parts": part, "tools": {**part, "name": CUT_PART}}.get(shape) or self.text()
+        if shape == "parts":
+            return part
+        if shape == "tools":
+            return {**part, "name": CUT_PART}
+        return self.text()
 
 
 class _Trimmer:
@@ -199,42 +242,55 @@ class _Trimmer:
 
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
+        # By a container's id: its size before any cut, whether that is exact, and its number of items.
         self._sizes: dict[int, tuple[int, bool, int]] = {}
 
     def trimmed(self, data: Any, count: int, key: str = "", depth: int = 0) -> Any:
+        """Copy `data` with about `count` items in each list and object, and a mark in place of the others."""
         if isinstance(data, list):
-            head, gap, tail = self._split(data, data, len(data) if key == "type" else count)
-            mark = [self._mark(gap, key, depth)] if gap else []
+            # A JSON Schema's list of types would not be valid with a mark in it.
+            items_to_keep = len(data) if key == "type" else count
+            head, gap, tail = self._split(data, data, items_to_keep)
             items = [self.trimmed(item, count, "", depth + 1) for item in head + tail]
-            return items[: len(head)] + mark + items[len(head) :]
+            if gap:
+                items.insert(len(head), self._mark(gap, key, depth))
+            return items
         if isinstance(data, dict):
             if len(data) <= _FEWEST_KEYS and _SCALARS.issuperset(map(type, data.values())):
                 return data
             head, gap, tail = self._split(data, list(data), max(count, _FEWEST_KEYS))
             # `true` is a valid JSON Schema, for when this object holds a tool's properties.
-            names = [*head, *([gap.text()] if gap else []), *tail]
+            names = [*head, gap.text(), *tail] if gap else head + tail
             return {name: self.trimmed(data.get(name, True), count, name, depth + 1) for name in names}
         return data
 
     def _split(self, data: Any, items: list[Any], count: int) -> tuple[list[Any], _Omission | None, list[Any]]:
+        """Return the first items, what is left out, and the last items. The `items` of an object are its keys."""
         if len(items) <= count:
             return items, None, []
-        head, tail = items[: count // 2], items[count // 2 - count :]
+        head = items[: count // 2]
+        tail = items[count // 2 - count :]
         if id(data) not in self._sizes:
             self._sizes[id(data)] = (*size_before_cuts(_dumps(data)), _count(items))
         size, is_exact, total = self._sizes[id(data)]
-        ends = head + tail if isinstance(data, list) else {name: data[name] for name in head + tail}
+        ends: Any = head + tail
+        if isinstance(data, dict):
+            ends = {name: data[name] for name in ends}
         missing = size - size_before_cuts(_dumps(ends))[0]
         if missing < _LEAST_WORTH_CUTTING:
             return items, None, []
-        return head, _Omission(missing if is_exact else None, total - _count(head + tail)), tail
+        gap = _Omission(bytes=missing if is_exact else None, items=total - _count(head + tail))
+        return head, gap, tail
 
     def _mark(self, gap: _Omission, key: str, depth: int) -> Any:
+        """Return the mark for `gap`, in the form that an item of the list under `key` must have."""
         if depth == 0:
             return gap.item(self._shape)
         if self._shape == "messages" and (key, depth) in (("parts", 2), ("response", 4)):
             return gap.item("parts")
-        return {"description": gap.text()} if self._shape == "tools" and key in _SCHEMA_LISTS else gap.text()
+        if self._shape == "tools" and key in _SCHEMA_LISTS:
+            return {"description": gap.text()}
+        return gap.text()
 
 
 def _count(items: list[Any]) -> int:
@@ -243,19 +299,32 @@ def _count(items: list[Any]) -> int:
 
 
 def _stands_for(item: Any) -> int:
+    """Return how many items an earlier cut replaced with `item`, or 0 if `item` is no mark."""
     if type(item) is not dict:
         return items_in(item)
     parts = item.get("parts")
-    part, unit = (parts[0], "messages") if type(parts) is list and len(parts) == 1 else (item, "items")
-    count = part.get(unit) if type(part) is dict and part.get("type") == CUT_PART else None
-    return count if type(count) is int else items_in(item.get("description"))
+    part = item
+    unit = "items"
+    if type(parts) is list and len(parts) == 1:
+        # The mark for messages is a message with one part.
+        part = parts[0]
+        unit = "messages"
+    if type(part) is dict and part.get("type") == CUT_PART:
+        count = part.get(unit)
+        if type(count) is int:
+            return count
+    return items_in(item.get("description"))
 
 
 def _last_resort(data: Any, text: str, limit: int, shape: Shape) -> str:
-    """For a limit too small, or data too deep, to keep any of the structure."""
+    """Give up the structure, for a limit that is too small or data that is too deep to keep any of it."""
     if shape == "value":
-        return _dumps(_without_middle(data if isinstance(data, str) else text, limit, _size))
+        if isinstance(data, str):
+            text = data
+        return _dumps(_without_middle(text, limit, _size))
     mark = _Omission.of(data).item(shape)
     if shape == "messages" and len(data) == 1:
         mark = {**data[0], "parts": [_Omission.of(data[0]["parts"]).item("parts")]}
-    return _dumps([mark]) if _size([mark]) <= limit else "[]"
+    if _size([mark]) > limit:
+        return "[]"
+    return _dumps([mark])

@@ -19,10 +19,12 @@ from taskspan._content.snapshot import items_in
 
 _LONGEST_HASHED = 16_384
 _MOST_PASSES = 8
+# The keys under which a query's result lists its columns.
 _HEADER_KEYS = ("columns", "column_names", "cols", "header", "headers", "fields")
 _VERSION_KEYS = ("version", "Version", "VERSION")
 _VERSION = re.compile(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3,4}")
 
+# JSON Schema's keywords, by what they hold: schemas by name, schemas, numbers or text.
 _SCHEMAS_BY_NAME = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"})
 _SCHEMAS = frozenset(
     {"items", "prefixItems", "additionalItems", "contains", "additionalProperties", "propertyNames"}
@@ -44,22 +46,28 @@ def mask_whole(data: Any, masker: Masker, sensitive: tuple[str, ...] = ()) -> An
 
     One value has one pseudonym throughout, and masking the copy again changes nothing.
     """
-    masks = DataFilter(masker, sensitive, LearnedValues(bounded=False), None)
+    data_filter = DataFilter(masker, sensitive, LearnedValues(bounded=False), None)
     # The first pass finds the names, which may stand in prose before the key that gives them away.
-    masks.data(data)
-    masked = masks.data(data)
+    data_filter.data(data)
+    masked = data_filter.data(data)
     # In malformed text, masking one value can change how its neighbours are read.
     for _ in range(_MOST_PASSES):
-        data, masked = masked, masks.data(masked)
-        if masked == data:
+        previous = masked
+        masked = data_filter.data(previous)
+        if masked == previous:
             break
     return masked
 
 
 class DataFilter:
-    """The `Filter` that content passes through. Without a masker it only takes out base64, and shortens long strings.
+    """The `ContentFilter` that masks. Without a masker it only takes out base64, and shortens long strings.
+
+    A *kind* is what a key says that its value is, such as `SECRET` or `NAME`. Most keys have none. `is_part` marks
+    a piece of a personal value, such as the postcode in an address, which is masked however it looks.
 
     Args:
+        sensitive: Values to mask wherever they stand.
+        learned: The values that keys have given away so far. The filter masks them, and adds to them.
         read_limits: How much to read of long strings. With `None`, they and base64 are left whole.
     """
 
@@ -70,25 +78,32 @@ class DataFilter:
     ) -> None:
         text_masker = text_masker_of(masker) if masker else None
         self._masker = text_masker
-        self._keys = (text_masker.rules or text_masker.load_rules()).keys if text_masker else None
+        self._keys = None
+        if text_masker:
+            rules = text_masker.rules or text_masker.load_rules()
+            self._keys = rules.keys
         self._sensitive = sensitive
         self._learned = learned
         self._read_limits = read_limits
         self._is_unfinished = False
+        # `text` looks in the masker's cache directly, but only where the cached result would be the final one.
         is_usual = read_limits is not None and not sensitive
-        self._cache = text_masker.cache if text_masker and is_usual and text_masker.function is None else {}
+        self._cache = {}
+        if text_masker and is_usual and text_masker.function is None:
+            self._cache = text_masker.cache
 
     def for_unfinished_text(self) -> "DataFilter":
         """A filter for a block that was cut short, where half a card number passes no checksum."""
-        masks = copy.copy(self)
-        masks._is_unfinished = self._masker is not None
-        masks._cache = {}
-        return masks
+        data_filter = copy.copy(self)
+        data_filter._is_unfinished = self._masker is not None
+        data_filter._cache = {}
+        return data_filter
 
     def kind_of(self, key: str) -> str:
         return self._keys.kind_of(key) if self._keys else ""
 
     def text(self, text: str, kind: str = "", is_part: bool = False) -> str:
+        """Mask one string, which stood under a key of this `kind`."""
         read_limits = self._read_limits
         if read_limits is not None and len(text) > read_limits.longest_whole:
             whole = copy.copy(self)
@@ -96,9 +111,11 @@ class DataFilter:
             rules = self._masker.load_rules() if self._masker else None
             return masked_ends(text, read_limits, partial(whole.text, kind=kind, is_part=is_part), rules)
         # Most texts are keys, or were masked a moment ago as an output or a result.
-        known = self._cache.get(text)
-        if known and not (known[1] or kind or self._learned.additions):
-            return known[0]
+        cached = self._cache.get(text)
+        if cached:
+            masked, values_to_learn = cached
+            if not (values_to_learn or kind or self._learned.additions):
+                return masked
         if items_in(text):
             return text
         masker = self._masker
@@ -110,22 +127,30 @@ class DataFilter:
         return text
 
     def data(self, value: Any, key: str = "") -> Any:
-        """`value` is JSON data that stood under `key`."""
+        """Mask JSON data that stood under `key`."""
         kind = self._keys.kind_of(key) if key and self._keys else ""
         if type(value) is str and not kind:
-            is_version = key.endswith(_VERSION_KEYS) and _VERSION.fullmatch(value) and value not in self._sensitive
-            return value if is_version and not key.lower().endswith("conversion") else self.text(value)
-        if not kind and self._keys and (name_keys := name_keys_inside(key)):
-            return self._records(value, name_keys)
+            # A version such as 1.2.3.4 would be taken for an IP address.
+            is_version = key.endswith(_VERSION_KEYS) and _VERSION.fullmatch(value)
+            if is_version and value not in self._sensitive and not key.lower().endswith("conversion"):
+                return value
+            return self.text(value)
+        if not kind and self._keys:
+            name_keys = name_keys_inside(key)
+            if name_keys:
+                return self._records(value, name_keys)
         return self._value(value, kind)
 
     def _records(self, value: Any, name_keys: frozenset[str]) -> Any:
-        """An object, or a list of them, in which `name_keys` hold a person's name."""
+        """Mask an object, or a list of objects, in which `name_keys` hold a person's name."""
         if type(value) is list and value and type(value[0]) is dict:
             return [self._records(item, name_keys) for item in value]
-        return self._object(value, "", name_keys) if type(value) is dict else self._value(value, "")
+        if type(value) is dict:
+            return self._object(value, "", name_keys)
+        return self._value(value, "")
 
     def _value(self, value: Any, kind: str, is_part: bool = False) -> Any:
+        """Mask any JSON value of this `kind`. A number stays a number, unless a rule finds something in its digits."""
         if value is None or value is True or value is False:
             return value
         if kind == "SECRET":
@@ -135,53 +160,85 @@ class DataFilter:
         if type(value) is dict:
             return self._object(value, kind)
         if type(value) is list:
-            return [self._value(item, kind, is_part) for item in value] if kind else self._list(value)
+            if kind:
+                return [self._value(item, kind, is_part) for item in value]
+            return self._list(value)
         written = repr(value)
         masked = self.text(written, kind, is_part)
         return value if masked == written else masked
 
     def _list(self, value: list[Any]) -> list[Any]:
+        """Mask a list, which may be a pair of a name and a value, rows under a header, or the lines of a table."""
         first = value[0] if value else None
         if len(value) == 2 and type(first) is str and (kind := pair_kind(first, value[1], self.kind_of)):
             return [self.text(first), self._value(value[1], kind)]
-        if type(first) is list and (kinds := self._column_kinds(first)):
-            return [self._list(first), *self._rows(value[1:], kinds)]
+        if type(first) is list:
+            kinds = self._column_kinds(first)
+            if kinds:
+                return [self._list(first), *self._rows(value[1:], kinds)]
         if type(first) is str and len(value) > 1 and header_in(first, self.kind_of):
             return [self.text(first), *(self._line(first.strip(), item) for item in value[1:])]
         return [self._value(item, "") for item in value]
 
     def _line(self, header: str, line: Any) -> Any:
-        """One of a list of lines, of which the first is a table's header."""
+        """Mask one line of a table as if it stood right under `header`."""
         if type(line) is not str or items_in(line):
             return self._value(line, "")
         _, line_break, masked = self.text(f"{header}\n{line}").partition("\n")
-        return masked if line_break else WITHHELD
+        if not line_break:
+            # The header cannot be told from the line any more, as when the user's function failed.
+            return WITHHELD
+        return masked
 
     def _column_kinds(self, header: Any) -> list[str]:
+        """Return the kind of each column, or an empty list if `header` is no header or no column has a kind."""
         if type(header) is not list:
             return []
         # A cursor's description starts each column with its name, and an API's is an object.
-        names: list[Any] = [
-            each.get("name") if type(each) is dict else each[0] if type(each) is list and len(each) > 2 else each
-            for each in header
-        ]
-        return column_kinds(names, self.kind_of) if all(type(name) is str for name in names) else []
+        names = []
+        for column in header:
+            if type(column) is dict:
+                name = column.get("name")
+            elif type(column) is list and len(column) > 2:
+                name = column[0]
+            else:
+                name = column
+            if type(name) is not str:
+                return []
+            names.append(name)
+        return column_kinds(names, self.kind_of)
 
     def _rows(self, rows: list[Any], kinds: list[str]) -> list[Any]:
-        return [self._row(row, kinds) if type(row) is list else self._value(row, "") for row in rows]
+        masked = []
+        for row in rows:
+            if type(row) is list:
+                masked.append(self._row(row, kinds))
+            else:
+                masked.append(self._value(row, ""))
+        return masked
 
     def _row(self, row: list[Any], kinds: list[str]) -> list[Any]:
+        """Mask each cell of `row` as the kind of its column."""
         if len(row) == 2 and type(row[0]) is str and pair_kind(row[0], row[1], self.kind_of):
             # What looked like a header was the first of a list of pairs.
             return self._list(row)
-        masked, column = [], 0
+        masked = []
+        column = 0
         for cell in row:
-            cut = items_in(cell)
-            masked.append(self._value(cell, kinds[column] if column < len(kinds) and not cut else ""))
-            column += cut or 1
+            # A mark stands for several cells, and the columns after it must still line up.
+            cut_cells = items_in(cell)
+            kind = ""
+            if column < len(kinds) and not cut_cells:
+                kind = kinds[column]
+            masked.append(self._value(cell, kind))
+            column += cut_cells or 1
         return masked
 
     def _object(self, value: dict[str, Any], outer: str, name_keys: frozenset[str] = frozenset()) -> Any:
+        """Mask an object's keys and values.
+
+        `outer` is the kind of the key that the object stands under, and `name_keys` are its keys that hold a name.
+        """
         is_typed = "type" in value
         if is_typed and value["type"] == "object" and type(value.get("properties")) is dict:
             return self.schema(value)
@@ -210,48 +267,78 @@ class DataFilter:
         return masked
 
     def _kind_by_name(self, value: dict[str, Any]) -> str:
-        """For the value of `{"name": ..., "value": ...}`."""
-        names = [name for key, name in value.items() if type(name) is str and key.lower().endswith(NAMING_KEYS)]
-        return next(filter(None, map(self.kind_of, names)), "")
+        """Return the kind that the name in `{"name": ..., "value": ...}` gives to the value."""
+        for key, name in value.items():
+            if type(name) is str and key.lower().endswith(NAMING_KEYS):
+                kind = self.kind_of(name)
+                if kind:
+                    return kind
+        return ""
 
     def _kind_by_location(self, location: Any) -> str:
-        """For the input of one of pydantic's errors, `{"loc": [...], "input": ...}`."""
-        return self._keys.kind_at(map(str, location)) if self._keys and type(location) is list else ""
+        """Return the kind of the input in one of pydantic's errors, `{"loc": [...], "input": ...}`."""
+        if self._keys and type(location) is list:
+            return self._keys.kind_at(map(str, location))
+        return ""
 
     def _refused(self, value: Any, kind: str) -> Any:
-        """A value that failed validation may not look like its kind. A missing field's input is the whole object."""
+        """Mask a value that failed validation. If it does not look like its kind, it is masked as a secret.
+
+        An object is masked by its own keys, since pydantic gives the whole object as the input of a missing field.
+        """
         if type(value) is dict:
             return self._value(value, "")
         masked = self._value(value, kind)
-        return self.secret(value) if masked == value else masked
+        if masked == value:
+            return self.secret(value)
+        return masked
 
     def _kinds_by_header(self, value: dict[str, Any], key: str) -> list[str]:
-        """For the rows of `{"columns": [...], "rows": [[...], ...]}`."""
-        if not value[key] or type(value[key][0]) is not list or key in _HEADER_KEYS or self.kind_of(key):
+        """Return the kinds of the columns, if `key` holds the rows of `{"columns": [...], "rows": [[...], ...]}`."""
+        rows = value[key]
+        if not rows or type(rows[0]) is not list:
             return []
-        return next((kinds for each in _HEADER_KEYS if (kinds := self._column_kinds(value.get(each)))), [])
+        if key in _HEADER_KEYS or self.kind_of(key):
+            return []
+        for header_key in _HEADER_KEYS:
+            kinds = self._column_kinds(value.get(header_key))
+            if kinds:
+                return kinds
+        return []
 
     def secret(self, value: Any) -> Any:
+        """Replace all of `value` with one pseudonym. Empty values and booleans hide nothing, so they stay."""
         if self._masker is None:
             return self._value(value, "")
         if value is None or isinstance(value, bool) or value in ("", [], {}):
             return value
         start = _start_of(value)
-        return self._masker.secret(start if type(start) is str else json.dumps(start, sort_keys=True), self._sensitive)
+        if type(start) is not str:
+            start = json.dumps(start, sort_keys=True)
+        return self._masker.secret(start, self._sensitive)
 
     def schema(self, schema: Any, secret: bool = False) -> Any:
-        """A JSON Schema, still valid. Of a property such as `password` only the sample values are secret."""
+        """Mask a JSON Schema and keep it valid. Of a property such as `password`, only the sample values are secret."""
         if isinstance(schema, list):
-            return [{"description": each} if items_in(each) else self.schema(each, secret) for each in schema]
+            return [self._schema_in_list(item, secret) for item in schema]
         if not isinstance(schema, dict):
-            return self.secret(schema) if secret else self.data(schema)
+            if secret:
+                return self.secret(schema)
+            return self.data(schema)
         masked: dict[str, Any] = {}
         for key, value in schema.items():
             name = key if key in _KEYWORDS else unique(self.text(key), masked)
             masked[name] = self._keyword(key, value, secret)
         return masked
 
+    def _schema_in_list(self, item: Any, secret: bool) -> Any:
+        if items_in(item):
+            # The mark for cut items is a string, which is no valid schema unless it is wrapped.
+            return {"description": item}
+        return self.schema(item, secret)
+
     def _keyword(self, key: str, value: Any, secret: bool) -> Any:
+        """Mask the value of one keyword of a JSON Schema. `secret` says that the schema describes a secret."""
         if key in _SCHEMAS_BY_NAME and isinstance(value, dict):
             named: dict[str, Any] = {}
             for name, schema in value.items():
@@ -260,8 +347,10 @@ class DataFilter:
             return named
         if key in _SCHEMAS:
             return self.schema(value, secret)
-        if key == "type" and all(each in _TYPES for each in (value if isinstance(value, list) else [value])):
-            return value
+        if key == "type":
+            type_names = value if isinstance(value, list) else [value]
+            if all(type_name in _TYPES for type_name in type_names):
+                return value
         if key in _LIMITS and type(value) in (int, float):
             return value
         if key in _PROSE and isinstance(value, str):
@@ -270,7 +359,9 @@ class DataFilter:
             return list(dict.fromkeys(self.text(str(name)) for name in value))
         if not secret:
             return self.data(value, key)
-        return [self.secret(each) for each in value] if isinstance(value, list) else self.secret(value)
+        if isinstance(value, list):
+            return [self.secret(sample) for sample in value]
+        return self.secret(value)
 
 
 def _start_of(value: Any) -> Any:
@@ -279,4 +370,6 @@ def _start_of(value: Any) -> Any:
         return {key[:_LONGEST_HASHED]: _start_of(item) for key, item in value.items()}
     if type(value) is list:
         return [_start_of(item) for item in value]
-    return value[:_LONGEST_HASHED] if type(value) is str else value
+    if type(value) is str:
+        return value[:_LONGEST_HASHED]
+    return value

@@ -15,6 +15,7 @@ from taskspan._content.parts import Parts
 from taskspan._content.rules.learned import LearnedValues
 from taskspan._content.snapshot import Snapshot, is_small_json
 
+# The finish reasons of a reply that may stop in the middle of a value.
 _CUT_SHORT = (None, "error", "length")
 
 
@@ -53,7 +54,9 @@ class ContentEncoder:
         """If `finish_reason` says that the reply was cut short, its last block may end in half a card number."""
 
         def convert(masks: DataFilter, blocks: object) -> object:
-            last = Parts(masks.for_unfinished_text()) if finish_reason in _CUT_SHORT else None
+            if finish_reason not in _CUT_SHORT:
+                return Parts(masks).output(blocks, finish_reason)
+            last = Parts(masks.for_unfinished_text())
             return Parts(masks).output(blocks, finish_reason, last)
 
         return fit_json(self._masked(content_blocks, convert), self._limit, "messages")
@@ -72,14 +75,20 @@ class ContentEncoder:
         return fit_text(self._masked(text, DataFilter.text), self._limit)
 
     def _masked(self, value: object, convert: Callable[[DataFilter, Any], Any], *, is_shared: bool = False) -> Any:
-        """A value that `is_shared` with the application is always copied, since another thread may change it."""
+        """Copy `value` if need be, and return what `convert` makes of it with a filter that masks.
+
+        A value that `is_shared` with the application is always copied, since another thread may change it.
+        """
         if not is_shared and is_small_json(value, self._limit):
             read_limits = NO_CUTS
         else:
             copy = Snapshot(value, self._limit)
-            value, read_limits = copy.data, read_limits_for(copy, self._limit)
+            value = copy.data
+            read_limits = read_limits_for(copy, self._limit)
         masks = DataFilter(self._masker, self._sensitive, self._learned, read_limits)
-        known = self._learned.additions
+        additions_before = self._learned.additions
         masked = convert(masks, value)
-        # A name may stand in prose before the key that gives it away.
-        return masked if self._learned.additions == known else convert(masks, value)
+        if self._learned.additions == additions_before:
+            return masked
+        # A name may stand in prose before the key that gives it away, so what was just learned needs a second pass.
+        return convert(masks, value)

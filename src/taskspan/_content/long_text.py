@@ -29,8 +29,15 @@ _LONGEST_MARK = 64
 
 LARGEST_MARGINS = _HEAD_MARGIN + _LARGEST_TAIL_MARGIN
 
-# Base64 and tokens, on one line or on many. It reads the same forwards and backwards.
-_ENCODED = re.compile(r"[\w+/=.\\-]*+(?:\s++[\w+/=.\\-]{40,}+)*+(?P<last_line>\s++[\w+/=\\]++)?", re.ASCII)
+# Base64 and tokens, on one line or on many. The pattern reads the same forwards and backwards.
+_ENCODED = re.compile(
+    r"""
+    [\w+/=.\\-]*+                       # MIIEvQIBADANBg...
+    (?:\s++ [\w+/=.\\-]{40,}+)*+        # further full lines
+    (?P<last_line>\s++ [\w+/=\\]++)?    # a short last line, or just the next word
+    """,
+    re.ASCII | re.VERBOSE,
+)
 _FEWEST_ENCODED_CHARACTERS = 24
 _KEY_BLOCK_LINE = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
 _LINE_END = re.compile(r"\n|\\n")
@@ -38,7 +45,10 @@ _ENDS_IN_SECRET = re.compile(r"<(?:SECRET|PRIVATE_KEY):[0-9a-f]{6}>\s*\Z")
 
 
 class ReadLimits:
-    """How much to read of each long string in one value, in characters."""
+    """How much to read of each long string in one value, in characters.
+
+    A string of up to `longest_whole` characters is masked whole. Of a longer string, about `room` characters are shown.
+    """
 
     __slots__ = ("longest_whole", "room", "tail_margin")
 
@@ -54,7 +64,7 @@ NO_CUTS = ReadLimits(sys.maxsize, 0)
 
 
 def read_limits_for(copy: Snapshot, limit: int) -> ReadLimits:
-    """The long strings share what the rest of the value leaves of `limit`."""
+    """Decide how much to read of the long strings, which share what the rest of the value leaves of `limit`."""
     if copy.size + copy.excess <= limit:
         return NO_CUTS
     lengths = list(_long_strings(copy.data))
@@ -64,11 +74,15 @@ def read_limits_for(copy: Snapshot, limit: int) -> ReadLimits:
         return sum(min(length, room) for length in lengths) > spare
 
     room = max(LONG_STRING, bisect_left(range(limit), True, key=is_too_much))
-    margin = min(_ALL_TAIL_MARGINS // max(sum(length > room for length in lengths), 1), _LARGEST_TAIL_MARGIN)
-    return ReadLimits(room, margin if margin >= _SMALLEST_TAIL_MARGIN else 0)
+    shortened_count = sum(length > room for length in lengths)
+    margin = min(_ALL_TAIL_MARGINS // max(shortened_count, 1), _LARGEST_TAIL_MARGIN)
+    if margin < _SMALLEST_TAIL_MARGIN:
+        return ReadLimits(room, 0)
+    return ReadLimits(room, margin)
 
 
 def _long_strings(data: Any) -> Iterator[int]:
+    """Yield the length of each long string in `data`, keys included."""
     if type(data) is str and len(data) > LONG_STRING:
         yield len(data)
     elif type(data) is list:
@@ -87,9 +101,14 @@ def masked_ends(text: str, read_limits: ReadLimits, mask: Callable[[str], str], 
     window = text[: read_limits.room - tail_room + _HEAD_MARGIN]
     head = window[: len(window) - _encoded_length(window[::-1], with_last_line=False)]
     masked_head = mask(head)
-    shown_head = masked_head[:-_HEAD_MARGIN] if head == window else masked_head
+    shown_head = masked_head
+    # If an encoded run was taken off the window's end, the margin has gone with it.
+    if head == window:
+        shown_head = masked_head[:-_HEAD_MARGIN]
 
-    tail = text[-tail_room - read_limits.tail_margin :] if tail_room else ""
+    tail = ""
+    if tail_room:
+        tail = text[-tail_room - read_limits.tail_margin :]
     if rules and _ENDS_IN_SECRET.search(masked_head[-200:]) and _is_secret_open(window, rules):
         tail = ""
     # A tail that continues a table is masked under that table's header.
@@ -99,9 +118,11 @@ def masked_ends(text: str, read_limits: ReadLimits, mask: Callable[[str], str], 
     masked_tail = mask(header + tail)
     if WITHHELD in (masked_head, masked_tail):
         return WITHHELD
-    masked_tail = masked_tail[len(mask(header)) :] if header else masked_tail
+    if header:
+        masked_tail = masked_tail[len(mask(header)) :]
     shown_tail = masked_tail[max(read_limits.tail_margin - skipped, 0) :]
 
+    # Encoding a huge text only to measure it takes too long, so its characters are counted as a lower bound.
     is_exact = text.isascii() or len(text) <= _LONGEST_MEASURED
     size = size_in_bytes if is_exact else len
     unread = size(text) - size(head) - size(tail) + _already_cut(text)
@@ -114,7 +135,9 @@ def _already_cut(text: str) -> int:
     middle = len(text) // 2
     centre = well_formed(text[middle - _LONGEST_MARK : middle + _LONGEST_MARK])
     size, is_exact = size_before_cuts(centre)
-    return size - size_in_bytes(centre) if is_exact else 0
+    if not is_exact:
+        return 0
+    return size - size_in_bytes(centre)
 
 
 def _is_secret_open(window: str, rules: "Rules") -> bool:
@@ -127,16 +150,24 @@ def _encoded_length(text: str, *, with_last_line: bool) -> int:
     match = _ENCODED.match(text)
     if not match or match.end() < _HEAD_MARGIN or len(set(text[:_HEAD_MARGIN])) < _FEWEST_ENCODED_CHARACTERS:
         return 0
-    return match.start("last_line") if match["last_line"] and not with_last_line else match.end()
+    if match["last_line"] and not with_last_line:
+        return match.start("last_line")
+    return match.end()
 
 
 def _unreadable_start(tail: str, *, in_table: bool) -> int:
     """How much of the start of `tail` is the end of something that no rule would recognise."""
-    line = _KEY_BLOCK_LINE.search(tail)
-    skipped = line.end() if line and line[1] == "END" else _encoded_length(tail, with_last_line=True)
-    # Half a row would put its cells under the wrong columns.
-    row = _LINE_END.search(tail, skipped, skipped + _SMALLEST_TAIL_MARGIN) if in_table else None
-    return row.start() if row else skipped
+    skipped = _encoded_length(tail, with_last_line=True)
+    key_line = _KEY_BLOCK_LINE.search(tail)
+    if key_line and key_line[1] == "END":
+        # The tail starts inside a private key, whose first line was never read.
+        skipped = key_line.end()
+    if in_table:
+        # Half a row would put its cells under the wrong columns.
+        row_end = _LINE_END.search(tail, skipped, skipped + _SMALLEST_TAIL_MARGIN)
+        if row_end:
+            return row_end.start()
+    return skipped
 
 
 def size_in_bytes(text: str) -> int:

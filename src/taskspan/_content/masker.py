@@ -18,7 +18,10 @@ _PROCESS_KEY = os.urandom(32)
 
 @final
 class Masker:
-    """The default masking rules, and more. Call it on a text, or give it to `instrument(masker=...)`.
+    """Masks text with the default rules and with any that you add.
+
+    Call a masker on a text, or give it to `instrument(masker=...)`. Pseudonyms are keyed by `TASKSPAN_MASK_KEY`, which
+    is read when the masker is made. Without that variable, the key is random and lasts as long as the process.
 
     Args:
         regions: Countries whose phone numbers are masked in national form too, such as `["ES", "US"]`.
@@ -29,6 +32,13 @@ class Masker:
 
     Raises:
         ValueError: If an argument is wrong.
+
+    Example:
+        ```python
+        masker = taskspan.Masker(regions=["ES"], patterns={"CUSTOMER": r"C-[0-9]{6}"})
+        masker("C-204817 called")  # Such as "<CUSTOMER:3f9a1c> called".
+        taskspan.instrument(masker=masker)
+        ```
     """
 
     def __init__(
@@ -63,7 +73,23 @@ class Masker:
         raise TypeError("Masker cannot be subclassed: give it your own step with Masker(function=...)")
 
     def __call__(self, text: str) -> str:
-        """`text` with a pseudonym such as `<EMAIL:3f9a1c>` for each value that a rule finds."""
+        """Replace each value that a rule finds with a pseudonym.
+
+        Args:
+            text: The text to mask, of any length.
+
+        Returns:
+            The text with pseudonyms such as `<EMAIL:3f9a1c>`, or a mark that it was withheld if `function` failed.
+
+        Raises:
+            TypeError: If `text` is not a string.
+
+        Example:
+            ```python
+            masker = taskspan.Masker(keys=["diagnosis"])
+            masker("diagnosis: asthma")  # Such as "diagnosis: <SECRET:3f9a1c>".
+            ```
+        """
         if not isinstance(text, str):
             raise TypeError(f"text must be a str, not {type(text).__name__}")
         return self._text_masker.mask(text, (), LearnedValues(bounded=False), keeps_base64=True)
@@ -75,7 +101,25 @@ def text_masker_of(masker: Masker) -> TextMasker:
 
 
 def mask(text: str) -> str:
-    """`text` under the default rules: a pseudonym such as `<EMAIL:3f9a1c>` for each value that they find."""
+    """Replace the personal data and credentials that the default rules find with pseudonyms.
+
+    A value gets the same pseudonym here as in traces, provided that `TASKSPAN_MASK_KEY` is the same. The rules that
+    you gave to `instrument(masker=...)` do not apply: call that `Masker` to use them.
+
+    Args:
+        text: The text to mask, of any length.
+
+    Returns:
+        The text with a pseudonym such as `<EMAIL:3f9a1c>` in place of each value.
+
+    Raises:
+        TypeError: If `text` is not a string.
+
+    Example:
+        ```python
+        taskspan.mask("Write to ana@example.com")  # Such as "Write to <EMAIL:3f9a1c>".
+        ```
+    """
     return _default_masker(_shared_key())(text)
 
 
@@ -85,18 +129,22 @@ def _shared_key() -> bytes:
 
 @functools.lru_cache(maxsize=1)
 def _default_masker(key: bytes) -> Masker:
-    """One for each `key`, since a masker reads the variable when it is made."""
+    """Return the default masker. `key` is only the cache's key: a masker reads the variable itself when it is made."""
     return Masker()
 
 
 def _names(argument: str, given: object) -> tuple[str, ...]:
-    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    """Check that `given` is one name or several, and return them without the spaces around them."""
+    names: tuple[object, ...] = (given,)
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        names = tuple(given)
     if not all(isinstance(name, str) and re.search(r"[^\W_]", name) for name in names):
         raise ValueError(f"{argument} must be a list of names, not {given!r}")
     return tuple(str(name).strip() for name in names)
 
 
 def _compiled(patterns: object) -> dict[str, re.Pattern[str]]:
+    """Check the `patterns` argument, and return its compiled patterns by upper-case label."""
     if patterns is None:
         return {}
     if not isinstance(patterns, Mapping):

@@ -24,6 +24,7 @@ _MAX_INT_BITS = 4096
 _MISSING: Any = object()
 
 _kind_of = lru_cache(maxsize=1024)(kind_of)
+# These read a class through `type`'s own descriptors, which a metaclass cannot override.
 _name_of = type.__dict__["__name__"].__get__
 _bases_of = type.__dict__["__mro__"].__get__
 _namespace_of = type.__dict__["__dict__"].__get__
@@ -68,16 +69,20 @@ def read(value: Any) -> Any:
         return str.__str__(value)
     if issubclass(kind, int):
         bits = int.bit_length(value)
-        return int.__int__(value) if bits <= _MAX_INT_BITS else f"<int of {bits} bits>"
+        if bits > _MAX_INT_BITS:
+            return f"<int of {bits} bits>"
+        return int.__int__(value)
     if issubclass(kind, float):
         number = float.__float__(value)
         return number if math.isfinite(number) else str(number)
-    if (fields := _fields(value)) is not None:
+    fields = _fields(value)
+    if fields is not None:
         return _mapping(fields)
     for base in _SEQUENCES:
         # The views of an OrderedDict are left out, since they hash each key again.
         if kind is base or (issubclass(kind, base) and base in (list, tuple, deque)):
-            backwards = partial(_tuple_backwards if base is tuple else base.__reversed__, value)
+            reverse = _tuple_backwards if base is tuple else base.__reversed__
+            backwards = partial(reverse, value)
             return Container(base.__len__(value), partial(base.__iter__, value), backwards)
     for base in (set, frozenset):
         if issubclass(kind, base):
@@ -92,8 +97,10 @@ def _unwrapped(value: Any) -> Any:
         # The proxy's own methods would call those of the mapping behind it.
         return gc.get_referents(value)[0]
     for base, name in ((enum.Enum, "_value_"), (UserDict, "data"), (UserList, "data")):
-        if type.__subclasscheck__(base, kind) and (inner := _attribute(value, name)) is not _MISSING:
-            return inner
+        if type.__subclasscheck__(base, kind):
+            inner = _attribute(value, name)
+            if inner is not _MISSING:
+                return inner
     return value
 
 
@@ -115,29 +122,37 @@ def _fields(value: Any) -> dict[Any, Any] | None:
         return _instance_dict(value)
     if issubclass(kind, tuple):
         names = _class_attribute(kind, "_fields")
-        is_named = type(names) is tuple and all(type(name) is str for name in names)
-        return dict(zip(names, tuple.__iter__(value), strict=False)) if is_named else None
-    if type(declared := _class_attribute(kind, "__dataclass_fields__")) is dict:
+        if type(names) is tuple and all(type(name) is str for name in names):
+            return dict(zip(names, tuple.__iter__(value), strict=False))
+        return None
+    declared = _class_attribute(kind, "__dataclass_fields__")
+    if type(declared) is dict:
+        # Given the real object, `dataclasses.fields` could run its `__getattribute__`.
         stand_in: Any = SimpleNamespace(__dataclass_fields__=declared)
         fields = dataclasses.fields(stand_in)
         stored = {field.name: _attribute(value, field.name) for field in fields if field.repr}
         return {name: item for name, item in stored.items() if item is not _MISSING}
-    if type(declared := _class_attribute(kind, "__pydantic_fields__")) is dict:
+    declared = _class_attribute(kind, "__pydantic_fields__")
+    if type(declared) is dict:
         return _model_fields(value, declared)
     return None
 
 
 def _model_fields(model: Any, declared: dict[str, Any]) -> dict[Any, Any]:
+    """Return a pydantic model's values by name, without those that it keeps out of its `repr` or its dumps."""
     stored = _instance_dict(model)
     fields = {name: field for name, field in declared.items() if field.repr and not field.exclude}
-    module, given = _class_attribute(type(model), "__module__"), _attribute(model, "__pydantic_fields_set__")
+    module = _class_attribute(type(model), "__module__")
+    given = _attribute(model, "__pydantic_fields_set__")
     if type(module) is str and module.startswith("anthropic.") and type(given) is set:
         # The SDK's models know which fields the API sent, and under which names. All fields would add nulls.
-        found = {field.alias or name: stored.get(name) for name, field in fields.items() if name in given}
+        values = {field.alias or name: stored.get(name) for name, field in fields.items() if name in given}
     else:
-        found = {_telling_name(name, field, stored): stored[name] for name, field in fields.items() if name in stored}
+        values = {_telling_name(name, field, stored): stored[name] for name, field in fields.items() if name in stored}
     extra = _attribute(model, "__pydantic_extra__")
-    return found | extra if type(extra) is dict else found
+    if type(extra) is dict:
+        return values | extra
+    return values
 
 
 def _telling_name(name: str, field: Any, taken: dict[str, Any]) -> str:
@@ -149,17 +164,22 @@ def _telling_name(name: str, field: Any, taken: dict[str, Any]) -> str:
 
 
 def _class_attribute(kind: type, name: str) -> Any:
+    """Look `name` up in a class and its bases, without calling a descriptor or the metaclass."""
     for base in _bases_of(kind):
-        if (found := _namespace_of(base).get(name, _MISSING)) is not _MISSING:
-            return found
+        attribute = _namespace_of(base).get(name, _MISSING)
+        if attribute is not _MISSING:
+            return attribute
     return _MISSING
 
 
 def _instance_dict(value: object) -> dict[str, Any]:
+    """Return the object's `__dict__`, or an empty one if it has none or its class overrides the attribute."""
     descriptor = _class_attribute(type(value), "__dict__")
     is_built_in = type(descriptor) is GetSetDescriptorType or type(descriptor) is MemberDescriptorType
-    found = descriptor.__get__(value) if is_built_in else None
-    return found if type(found) is dict else {}
+    if not is_built_in:
+        return {}
+    attributes = descriptor.__get__(value)
+    return attributes if type(attributes) is dict else {}
 
 
 def _attribute(value: object, name: str) -> Any:
@@ -174,6 +194,7 @@ def _attribute(value: object, name: str) -> Any:
 
 
 def _as_text(value: Any) -> str:
+    """Write bytes as their size, a value of a well-known class as text, and any other as its class's name."""
     kind = type(value)
     base: Any
     for base in (bytes, bytearray):
@@ -187,20 +208,25 @@ def _as_text(value: Any) -> str:
     for base in (Decimal, datetime.timedelta):
         if issubclass(kind, base):
             return str(base.__str__(value))
-    return str(value) if _is_one_of(kind, _WRITTEN_AS_TEXT) else class_name(value)
+    if _is_one_of(kind, _WRITTEN_AS_TEXT):
+        return str(value)
+    return class_name(value)
 
 
 def _time(value: Any, base: Any) -> str:
+    """Write a time or a datetime in ISO 8601. A zone of an unknown class is named, and not asked for its offset."""
     zone = base.tzinfo.__get__(value)
     if zone is None or _is_one_of(type(zone), _TIME_ZONES):
         return str(base.isoformat(value))
     # Only the zone's own code knows its offset.
-    clock = datetime.time(*(getattr(base, part).__get__(value) for part in ("hour", "minute", "second", "microsecond")))
+    clock_fields = [getattr(base, name).__get__(value) for name in ("hour", "minute", "second", "microsecond")]
+    clock = datetime.time(*clock_fields)
     day = f"{datetime.date.isoformat(value)}T" if base is datetime.datetime else ""
     return f"{day}{clock.isoformat()} {class_name(zone)}"
 
 
 def _is_one_of(kind: type, classes: Mapping[str, tuple[str, ...]]) -> bool:
+    """Tell whether `kind` is exactly one of `classes`, which are class names by module. A subclass does not count."""
     name = str.__str__(_name_of(kind))
     return any(
         name in names and getattr(sys.modules.get(module), name, None) is kind for module, names in classes.items()

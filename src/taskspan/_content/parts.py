@@ -15,8 +15,10 @@ from taskspan._content.snapshot import items_in
 Part = dict[str, Any]
 
 _is_name = re.compile(r"[\w./+-]{1,128}", re.ASCII).fullmatch
+# The values of these keys are structure, if they look like names.
 _NAME_KEYS = frozenset({"type", "tool_use_id", "tool_id", "media_type"})
 _STRUCTURE_KEYS = _NAME_KEYS | {"id", "name", "content", "text", "source", "data", "citations", "is_error", "caller"}
+# These hold the application's own data, in which a key such as `type` is no structure.
 _DATA_KEYS = frozenset({"input", "input_examples"})
 _NOT_CONTENT = frozenset({"cache_control", "parsed_output"})
 _PART_TYPES = frozenset(
@@ -29,6 +31,8 @@ _MAX_DEPTH = 32
 
 
 class ContentFilter(Protocol):
+    """What `Parts` needs in order to mask content. `DataFilter` implements it."""
+
     def kind_of(self, key: str) -> str:
         """What `key` says that its value is, such as a secret. For most keys it is an empty string."""
 
@@ -41,6 +45,7 @@ class ContentFilter(Protocol):
 
 
 def decoded_size(base64: str) -> int:
+    """Return how many bytes `base64` stands for, without decoding it."""
     return len(base64) * 3 // 4 - base64[-2:].count("=")
 
 
@@ -61,10 +66,14 @@ def size_of(base64: str) -> str:
 
 def unique(key: str, taken: Mapping[str, Any]) -> str:
     """`key`, numbered if another key was masked or cut to the same text."""
-    return f"{key} #{len(taken) + 1}" if key in taken else key
+    if key in taken:
+        return f"{key} #{len(taken) + 1}"
+    return key
 
 
 class Parts:
+    """Converts messages, blocks and tools to the conventions' shapes, and passes their content through a filter."""
+
     def __init__(self, content: ContentFilter) -> None:
         self._content = content
 
@@ -72,9 +81,13 @@ class Parts:
         return [self._message(message) for message in _as_list(messages)]
 
     def output(self, content: Any, finish_reason: str | None, last: "Parts | None" = None) -> list[Part]:
-        """`last`, if given, converts the last block."""
+        """Convert a reply to a list of one message. If `last` is given, it converts the reply's last block."""
         blocks = _as_list(content)
-        parts = self.parts(blocks[:-1]) + last.parts(blocks[-1:]) if last else self.parts(blocks)
+        if last:
+            parts = self.parts(blocks[:-1])
+            parts += last.parts(blocks[-1:])
+        else:
+            parts = self.parts(blocks)
         return [{"role": "assistant", "parts": parts, "finish_reason": self._name(finish_reason or "error")}]
 
     def parts(self, content: Any, depth: int = 0) -> list[Part]:
@@ -84,6 +97,7 @@ class Parts:
         return [self._tool(tool) for tool in _as_list(tools)]
 
     def _message(self, message: Any) -> Part:
+        """Convert one message, or the mark that stands for several that were cut."""
         if not isinstance(message, dict):
             if count := items_in(message):
                 return {"role": "user", "parts": [{"type": CUT_PART, "messages": count}]}
@@ -91,12 +105,15 @@ class Parts:
         return {"role": self._name(message.get("role")), "parts": self.parts(message.get("content"))}
 
     def _tool(self, tool: Any) -> Part:
+        """Convert one tool definition. The API's own tools keep their type, and the application's become `function`."""
         if count := items_in(tool):
             return {"type": CUT_PART, "items": count, "name": CUT_PART}
-        tool = tool if isinstance(tool, dict) else {"value": tool}
+        if not isinstance(tool, dict):
+            tool = {"value": tool}
         kind = tool.get("type") or "custom"
         name = self._name(tool.get("name") or tool.get("mcp_server_name") or kind)
-        definition: Part = {"type": "function" if kind == "custom" else self._name(kind), "name": name}
+        definition_type = "function" if kind == "custom" else self._name(kind)
+        definition: Part = {"type": definition_type, "name": name}
         if tool.get("description") is not None:
             definition["description"] = self._content.text(str(tool["description"]))
         if tool.get("input_schema") is not None:
@@ -104,6 +121,7 @@ class Parts:
         return self._with_rest(definition, tool, "input_schema")
 
     def _part(self, block: Any, depth: int) -> Part:
+        """Convert one content block. `depth` counts the tool results that the block is nested in."""
         content = self._content
         if not isinstance(block, dict):
             if count := items_in(block):
@@ -114,11 +132,15 @@ class Parts:
         match block.get("type"):
             case "text" if isinstance(text := block.get("text"), str):
                 part: Part = {"type": "text", "content": content.text(text)}
-                return part if len(block) == 2 else self._with_rest(part, block, "text")
+                if len(block) == 2:
+                    return part
+                return self._with_rest(part, block, "text")
             case "tool_use":
                 part = self._call("tool_call", block)
                 part["arguments"] = content.data(block.get("input", {}))
-                return part if block.keys() <= _TOOL_USE_KEYS else self._with_rest(part, block, "input")
+                if block.keys() <= _TOOL_USE_KEYS:
+                    return part
+                return self._with_rest(part, block, "input")
             case "tool_result" if depth < _MAX_DEPTH:
                 result = block.get("content")
                 part = self._response("tool_call_response", block)
@@ -126,8 +148,9 @@ class Parts:
                     part["response"] = self.parts(result, depth + 1)
                 else:
                     part["response"] = "" if result is None else content.data(result)
-                is_usual = block.keys() <= _TOOL_RESULT_KEYS
-                return part if is_usual else self._with_rest(part, block, "tool_use_id", "content")
+                if block.keys() <= _TOOL_RESULT_KEYS:
+                    return part
+                return self._with_rest(part, block, "tool_use_id", "content")
             case "thinking" if isinstance(thinking := block.get("thinking"), str):
                 return self._with_rest({"type": "reasoning", "content": content.text(thinking)}, block, "thinking")
             case "redacted_thinking" if isinstance(data := block.get("data"), str):
@@ -144,7 +167,9 @@ class Parts:
                 return self._with_rest(media, block, "source")
         kind = self._name(block.get("type"))
         # A malformed or future block must not pass for the part of the same name.
-        return self._with_rest({"type": "unknown" if kind in _PART_TYPES else kind}, block)
+        if kind in _PART_TYPES:
+            kind = "unknown"
+        return self._with_rest({"type": kind}, block)
 
     def _call(self, kind: str, block: Part) -> Part:
         return {"type": kind, "id": self._name(block.get("id")), "name": self._name(block.get("name"))}
@@ -156,11 +181,12 @@ class Parts:
         return part
 
     def _media(self, modality: str, source: Any) -> Part | None:
-        """A picture or a file. A document given as text is none: the model read it, so it is kept."""
+        """Convert a picture or a file. A document given as text gives `None`: the model read it, so it is kept."""
         match source:
             case {"type": "base64", "data": data}:
-                part = {"type": "blob", "modality": modality, "mime_type": self._name(source.get("media_type"))}
-                return {**part, "content": "", "bytes": decoded_size(data) if isinstance(data, str) else None}
+                mime_type = self._name(source.get("media_type"))
+                size = decoded_size(data) if isinstance(data, str) else None
+                return {"type": "blob", "modality": modality, "mime_type": mime_type, "content": "", "bytes": size}
             case {"type": "url", "url": str(url)}:
                 return {"type": "uri", "modality": modality, "uri": self._content.text(url)}
             case {"type": "file", "file_id": file_id}:
@@ -168,15 +194,24 @@ class Parts:
         return None
 
     def _with_rest(self, part: Part, block: Part, *used: str, depth: int = 0) -> Part:
-        """`part` and the fields of `block` that have no place in it yet, so that what the API adds later is kept."""
+        """Add to `part` the fields of `block` that have no place in it yet, so that what the API adds later is kept.
+
+        `used` names the fields that `part` already holds under another name.
+        """
         for key, value in block.items():
-            if key in used or key in part or value is None or key in _NOT_CONTENT or (key == "citations" and not value):
+            if key in used or key in part or key in _NOT_CONTENT:
+                continue
+            if value is None or (key == "citations" and not value):
                 continue
             name = key if key in _STRUCTURE_KEYS else unique(self._content.text(str(key)), part)
-            part[name] = size_of(value) if is_opaque(block, key) else self._field(str(key), value, depth)
+            if is_opaque(block, key):
+                part[name] = size_of(value)
+            else:
+                part[name] = self._field(str(key), value, depth)
         return part
 
     def _field(self, key: str, value: Any, depth: int) -> Any:
+        """Mask a field that the conventions have no place for. Blocks nested in it keep their types and ids."""
         if key in _NAME_KEYS and isinstance(value, str):
             return self._name(value)
         if key == "input_schema":
@@ -189,11 +224,17 @@ class Parts:
         return self._content.data(value, key)
 
     def _name(self, name: Any) -> str:
-        """A type, role, id or tool name. One that no API would accept may be anything, so it counts as content."""
+        """Return a type, role, id or tool name as it is. A name that no API would accept is masked as content."""
         if name is None:
             return "unknown"
-        return name if isinstance(name, str) and _is_name(name) else self._content.text(str(name))
+        if isinstance(name, str) and _is_name(name):
+            return name
+        return self._content.text(str(name))
 
 
 def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if isinstance(value, list):
+        return value
+    if value is None:
+        return []
+    return [value]

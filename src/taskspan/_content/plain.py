@@ -20,7 +20,9 @@ def plain(value: object) -> Any:
 
 def well_formed(text: str) -> str:
     """`text` with U+FFFD for each lone surrogate, one of which makes OTLP's encoder lose a whole batch."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _read_any(value: Any) -> Any:

@@ -27,7 +27,8 @@ class StreamedText:
         return cut(self._cut_bytes).join(self._pieces)
 
     def _cut_middle(self) -> None:
-        text, kept = "".join(self._pieces), self._end_length
-        self._cut_bytes += size_in_bytes(text[kept:-kept])
-        self._pieces = [text[:kept], text[-kept:]]
-        self._length = 2 * kept
+        text = "".join(self._pieces)
+        end_length = self._end_length
+        self._cut_bytes += size_in_bytes(text[end_length:-end_length])
+        self._pieces = [text[:end_length], text[-end_length:]]
+        self._length = 2 * end_length

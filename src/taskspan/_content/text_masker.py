@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 _CACHE_BYTES = 4_000_000
 _CACHE_ENTRY_BYTES = 220
 _STRING_OR_BARE_PSEUDONYM = re.compile(
-    rf'"[^"\\]*(?:\\.[^"\\]*)*"|(?P<bare>[^\s",:\[\]{{}}<]*(?:{PSEUDONYM.pattern}[-+.\d]*)+)|[-+.\w]+'
+    rf"""
+    "[^"\\]* (?:\\.[^"\\]*)*"                                               # a JSON string, which is skipped
+    | (?P<bare> [^\s",:\[\]{{}}<]* (?:{PSEUDONYM.pattern} [-+.\d]*)+ )      # -<CARD:3f9a1c>.5
+    | [-+.\w]+                                                              # any other number or word, skipped too
+    """,
+    re.VERBOSE,
 )
 
 _Masked = tuple[str, tuple[tuple[str, str], ...]]
@@ -71,14 +76,24 @@ class TextMasker:
         *,
         keeps_base64: bool,
     ) -> str:
-        """`kind` is that of the key that `text` stands under, or with `is_part`, of a key further out."""
-        entry = (text, sensitive, kind, is_part, keeps_base64) if sensitive or kind or keeps_base64 else text
+        """Mask `text` with the rules, then with the task's learned values, then with the user's function.
+
+        `kind` is that of the key that `text` stands under or, with `is_part`, of a key further out.
+        """
+        entry: object = text
+        if sensitive or kind or keeps_base64:
+            entry = (text, sensitive, kind, is_part, keeps_base64)
         result = self.cache.get(entry)
         if result is None:
-            shorter = text if keeps_base64 or len(text) < 24 else without_base64(text)
+            shorter = text
+            if not keeps_base64 and len(text) >= 24:
+                shorter = without_base64(text)
             result = shorter, ()
-            if hits := (self.rules or self.load_rules()).hits(shorter, sensitive, kind, is_part):
-                result = self.replace(shorter, hits), tuple([(hit.label, hit.written) for hit in hits if hit.written])
+            rules = self.rules or self.load_rules()
+            hits = rules.hits(shorter, sensitive, kind, is_part)
+            if hits:
+                to_learn = [(hit.label, hit.written) for hit in hits if hit.written]
+                result = self.replace(shorter, hits), tuple(to_learn)
             self._remember(entry, text, result)
         masked, values = result
         if values:
@@ -89,7 +104,8 @@ class TextMasker:
             if has_escapes(masked):
                 decoded = Decoded(masked)
                 hits += map(decoded.locate, learned.hits(decoded.text))
-            masked = self.replace(masked, disjoint(masked, hits)) if hits else masked
+            if hits:
+                masked = self.replace(masked, disjoint(masked, hits))
         if self.function is None or not masked or (kind and PSEUDONYM.fullmatch(masked)):
             return masked
         return _apply_function(self.function, masked)
@@ -102,7 +118,9 @@ class TextMasker:
             pieces += text[done : hit.start], self._pseudonym(hit.label, hit.value)
             done = hit.end
         masked = "".join(pieces) + text[done:]
-        return _STRING_OR_BARE_PSEUDONYM.sub(_as_json_string, masked) if _is_json(text) else masked
+        if _is_json(text):
+            return _STRING_OR_BARE_PSEUDONYM.sub(_as_json_string, masked)
+        return masked
 
     def _pseudonym(self, label: str, value: str) -> str:
         keyed = hashlib.blake2s(value.encode("utf-8", "surrogatepass"), key=self._key, digest_size=3)
@@ -111,17 +129,20 @@ class TextMasker:
     def secret(self, text: str, sensitive: tuple[str, ...]) -> str:
         """One pseudonym for all of `text`. A value that a rule knows keeps the one that it has everywhere else."""
         masked = self.replace(text, self.load_rules().hits(text, sensitive))
-        return masked if PSEUDONYM.fullmatch(masked) else self._pseudonym("SECRET", text)
+        if PSEUDONYM.fullmatch(masked):
+            return masked
+        return self._pseudonym("SECRET", text)
 
     def _remember(self, entry: object, text: str, result: _Masked) -> None:
-        """A text is usually masked twice in quick succession: as a result, then as part of the next request.
+        """Cache `result`, and empty the cache first if it is full.
 
-        So forgetting everything when full loses little, and needs no lock that a fork could leave held.
+        A text is usually masked twice in quick succession: as a result, then as part of the next request. So forgetting
+        everything loses little, and needs no lock that a fork could leave held.
         """
         masked, values = result
-        size = (
-            _CACHE_ENTRY_BYTES * (1 + len(values)) + text.__sizeof__() + (0 if masked is text else masked.__sizeof__())
-        )
+        size = _CACHE_ENTRY_BYTES * (1 + len(values)) + text.__sizeof__()
+        if masked is not text:
+            size += masked.__sizeof__()
         if size > _CACHE_BYTES // 4:
             return
         if self._cached_bytes + size > _CACHE_BYTES:
@@ -132,6 +153,7 @@ class TextMasker:
 
 
 def _apply_function(function: Callable[[str], str], text: str) -> str:
+    """Run the user's masking function. If it fails, warn once and withhold the text."""
     if _in_function.get():
         # The function is asking a model, and masking that call's content would call the function again without end.
         return WITHHELD

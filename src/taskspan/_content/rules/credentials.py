@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from taskspan._content.rules.text import Hit
 
+# `_TOKEN_SHAPE` turns each character that a token may hold into "a", so that `find` can look for a long word.
 _TOKEN_BYTES = (string.ascii_lowercase + "0_.-").encode()
 _TOKEN_SHAPE = bytes(ord("a" if byte in _TOKEN_BYTES else " ") for byte in range(256))
 _SHORTEST_TOKEN = b"a" * 16
@@ -23,19 +24,30 @@ _API_KEYS = (
     r"(?:xai|pplx|tvly)-[0-9A-Za-z]{28,}|pypi-AgE[\w-]{40,}|hv[sb]\.[\w-]{24,}|dapi[0-9a-f]{32}",
 )
 _TOKEN = re.compile(
-    rf"(?<![0-9A-Za-z])(?:(?P<JWT>eyJ[\w-]{{6,}}(?:\.[\w-]*){{2}}(?:\.[\w-]+){{0,2}})|(?P<API_KEY>{'|'.join(_API_KEYS)})"
-    # Consumed, so that a long run of false starts is read once and not once for each.
-    r"|eyJ[\w-]*)",
-    re.ASCII,
+    rf"""
+    (?<![0-9A-Za-z])
+    (?:
+        (?P<JWT> eyJ[\w-]{{6,}} (?:\.[\w-]*){{2}} (?:\.[\w-]+){{0,2}})      # eyJhbGciOi.eyJzdWIi.c2ln
+        | (?P<API_KEY>{"|".join(_API_KEYS)})
+        | eyJ[\w-]*     # consumed, so that a long run of false starts is read once and not once for each
+    )
+    """,
+    re.ASCII | re.VERBOSE,
 )
 _BEARER_SHAPE = re.compile(rb"bearer[ \t]{1,4}([a-z0._~+/-]{6,})")
 _PADDING = re.compile(r"={0,2}")
 _WORD = re.compile(r"[A-Za-z][a-z]{0,15}(?:[-/][a-z]{1,15})?")
 _PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
-    # A key that lost its last line is still a key, as far as its text looks like one.
-    r"(?:[^-\"]*(?:-(?!----)[^-\"]*){0,400}-----END [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
-    r"|(?:[\s\\]+(?:[\w-]+: .*|[0-9A-Za-z+/=]{16,}|[0-9A-Za-z+/=]+(?![^\r\n\"])))*)"
+    r"""
+    -----BEGIN[ ] [A-Z0-9 ]{0,30} PRIVATE[ ]KEY (?:[ ]BLOCK)? -----     # -----BEGIN RSA PRIVATE KEY-----
+    (?:
+        [^-\"]* (?:-(?!----) [^-\"]*){0,400}
+        -----END[ ] [A-Z0-9 ]{0,30} PRIVATE[ ]KEY (?:[ ]BLOCK)? -----
+        # A key that lost its last line is still a key, as far as its text looks like headers or base64.
+        | (?:[\s\\]+ (?:[\w-]+:[ ].* | [0-9A-Za-z+/=]{16,} | [0-9A-Za-z+/=]+(?![^\r\n\"])))*
+    )
+    """,
+    re.VERBOSE,
 )
 
 
@@ -45,13 +57,15 @@ def tokens(view: str, shape: bytes) -> Iterator[Hit]:
     end = 0
     while (start := words.find(_SHORTEST_TOKEN, end)) >= 0:
         end = words.find(b" ", start)
-        end = end if end >= 0 else len(words)
+        if end < 0:
+            end = len(words)
         for match in _TOKEN.finditer(view, start, end):
             if match.lastgroup:
                 yield Hit(*match.span(), match.lastgroup, match[0])
 
 
 def bearer_tokens(view: str, shape: bytes) -> Iterator[Hit]:
+    """Find what follows "Bearer", unless it is a plain word, as in "bearer authentication"."""
     for match in _BEARER_SHAPE.finditer(shape):
         start = match.start(1)
         token = view[start : match.end()].rstrip(".")

@@ -9,6 +9,7 @@ from taskspan._content.rules.key_words import squeezed
 from taskspan._content.rules.people import name_keys_inside
 from taskspan._content.rules.text import shape_of
 
+# The start of a data frame's row, such as "\n12  ".
 _INDEX_SHAPE = re.compile(rb"\n0++  ")
 _MOST_REMEMBERED = 4096
 _LONGEST_KEY = 100
@@ -20,12 +21,19 @@ VALUE_KEYS = frozenset(
     {"value", "Value", "values", "Values", "old_value", "new_value", "oldValue", "newValue", "OldValue", "NewValue"}
 )
 
+# For a shape: `_INSIDE_A_KEY` is dropped, and `_APART` turns whatever cannot be in a key into a space.
 _KEY_BYTES = (string.ascii_lowercase + "?").encode()
 _INSIDE_A_KEY = b" _.-0"
 _APART = bytes(byte if byte in _KEY_BYTES else ord(" ") for byte in range(256))
 
 
 class KeyNames:
+    """Gives each key its kind. `extra` are the user's own keys, whose values count as secrets.
+
+    The `may_` methods are quick tests on a text's shape, which compare only the last letters of a key. They let many
+    texts through that have no such key.
+    """
+
     def __init__(self, extra: Iterable[str]) -> None:
         self._extra = {squeezed(key) for key in extra}
         self._kinds: dict[str, str] = {}
@@ -40,7 +48,9 @@ class KeyNames:
 
     def may_occur_in(self, shape: bytes) -> bool:
         """Whether something in a text ends as a key with a kind does. Few texts pass, and only those are parsed."""
-        ends = {piece[-5:] for piece in shape.replace(b"  ", b",").translate(_APART, _INSIDE_A_KEY).split()}
+        # Two spaces part the columns of a table, while one may stand inside a key.
+        pieces = shape.replace(b"  ", b",").translate(_APART, _INSIDE_A_KEY).split()
+        ends = {piece[-5:] for piece in pieces}
         if b"\n" in shape and b"  " in shape:
             # A data frame has single spaces between its columns' names. One with no index is looked for at the start.
             part = shape if _INDEX_SHAPE.search(shape) else shape[:_START_OF_A_TEXT]
@@ -68,18 +78,29 @@ class KeyNames:
 
     def kind_inside(self, outer: str, key: str) -> tuple[str, bool]:
         """The kind of `key` in an object under a key of the kind `outer`, and whether it is a part, as `zip` is."""
-        if kind := self.kind_of(key):
+        kind = self.kind_of(key)
+        if kind:
             return kind, False
         name = squeezed(key[-_LONGEST_KEY:]).rstrip("0123456789")
-        return "" if name in personal.NOT_PERSONAL else outer, name in personal.PARTS
+        is_part = name in personal.PARTS
+        if name in personal.NOT_PERSONAL:
+            return "", is_part
+        return outer, is_part
 
     def kind_at(self, path: Iterable[str]) -> str:
         """The kind of the value that the keys in `path` lead to."""
-        kind, outer = "", ""
+        kind = ""
+        outer_key = ""
         for key in path:
+            # Everything inside a secret is secret.
             if kind != "SECRET":
-                kind = "NAME" if key.lower() in name_keys_inside(outer) else self.kind_inside(kind, key)[0]
-            outer = outer if key.isdigit() else key
+                if key.lower() in name_keys_inside(outer_key):
+                    kind = "NAME"
+                else:
+                    kind, _ = self.kind_inside(kind, key)
+            # An index into a list leaves the list's own key in force.
+            if not key.isdigit():
+                outer_key = key
         return kind
 
     def is_certain(self, key: str) -> bool:

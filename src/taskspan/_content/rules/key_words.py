@@ -24,10 +24,16 @@ SECRET_WORDS = (
 )
 _JOINED = r"(?:access|refresh|auth|api|id|session|csrf|bearer)token|(?:client|app|api)secret"
 _HARMLESS = re.compile(
-    r"(?:page|next|continuation|pagination|cursor|sync|stop|start|end|eos|bos|pad|unk|per|first|last|max)token"
-    r"|(?:boarding|first|second|day|season|render)pass|(?:map|gpio)pin|priorauth(?:orization)?"
+    r"""
+    (?:page|next|continuation|pagination|cursor|sync|stop|start|end|eos|bos|pad|unk|per|first|last|max) token
+    | (?:boarding|first|second|day|season|render) pass      # the last two words of boarding_pass, joined
+    | (?:map|gpio) pin
+    | priorauth (?:orization)?
+    """,
+    re.VERBOSE,
 )
 _SECRET = re.compile(rf"(?:{'|'.join(SECRET_ENDINGS)}|{_JOINED})\Z")
+# The words of "myAPIKey_id" are "my", "API", "Key" and "id".
 _WORD_IN_KEY = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|[^\W\d_][^\W\d_A-Z]*")
 _SEPARATORS = re.compile(r"[\W_]+")
 
@@ -83,6 +89,7 @@ def kind_of(key: str) -> str:
 
 
 def is_certainly_secret(key: str) -> bool:
+    """Tell whether `key` has an ending that is no everyday word, as `db_password2` has."""
     return _SECRET.search(squeezed(key).rstrip("0123456789")) is not None
 
 
@@ -96,13 +103,19 @@ def _personal_kind(words: list[str]) -> str:
             return kind
     while len(words) > 1 and words[-1] in AFTER_PHONE:
         words = words[:-1]
-    return "PHONE" if words[-1] in PHONE_WORDS else WORDS.get(words[-1], "")
+    if words[-1] in PHONE_WORDS:
+        return "PHONE"
+    return WORDS.get(words[-1], "")
 
 
 def squeezed(key: str) -> str:
+    """Return `key` in lower case and without separators, so that `API-Key` and `api_key` are equal."""
     return _SEPARATORS.sub("", key).lower()
 
 
 def last_word(key: str) -> str:
-    words = [word.lower() for word in _WORD_IN_KEY.findall(key)]
-    return "" if not words or _HARMLESS.fullmatch("".join(words[-2:])) else words[-1]
+    """Return the last word of `key` in lower case, or an empty string for a harmless key such as `page_token`."""
+    words: list[str] = [word.lower() for word in _WORD_IN_KEY.findall(key)]
+    if not words or _HARMLESS.fullmatch("".join(words[-2:])):
+        return ""
+    return words[-1]

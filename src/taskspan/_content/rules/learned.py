@@ -17,6 +17,7 @@ _ACCENTS = re.compile("[\u0300-\u036f]")
 # A script that is written without spaces is read one character at a time.
 _WORD = re.compile(rf"[0-9]+|[{UNSPACED}]|(?:[^\W\d_{UNSPACED}][\u0300-\u036f\u0900-\u0dff]*)+")
 _ASCII_WORD = re.compile(r"[0-9]+|[A-Za-z]+")
+# These translation tables keep only the letters, in lower case, or only the digits, and make all else a space.
 _LETTERS = bytes(ord(chr(byte).lower()) if chr(byte).isalpha() else 32 for byte in range(128)).ljust(256)
 _DIGITS = bytes(byte if chr(byte).isdigit() else 32 for byte in range(128)).ljust(256)
 _BETWEEN_WORDS = re.compile(r"[\s_.,+#/()'’\\-]{0,4}")
@@ -45,7 +46,12 @@ def canonical(value: str) -> str:
 
 
 class LearnedValues:
-    """The values found so far in one task. Its agents and threads share it. When it is full, the older half goes."""
+    """The values found so far in one task, which its agents and threads share.
+
+    When a `bounded` store is full, the older half goes. Writers hold `state_lock`. Readers need no lock, since they
+    only look keys up, and no key is ever removed from a dict. `additions` only grows, so a caller can compare it to
+    tell whether anything was learned.
+    """
 
     __slots__ = ("_bounded", "_labels", "_older", "additions")
 
@@ -58,25 +64,34 @@ class LearnedValues:
         self.additions = 0
 
     def add(self, values: Iterable[tuple[str, str]]) -> None:
-        """Takes pairs of a label and a value as it was written."""
+        """Learn pairs of a label and a value as it was written. A very long value is left out."""
         for label, value in values:
-            words = _words(value) if len(value) <= _LONGEST_VALUE else []
+            if len(value) > _LONGEST_VALUE:
+                continue
+            words = _words(value)
             if label == "NAME":
-                self._add(label, [] if all(word in _NO_NAMES or word.isdigit() for word in words) else words)
-                for word in words:
-                    if len(word) > 2 and word not in _NO_NAMES and not word.isdigit():
+                name_words = [word for word in words if word not in _NO_NAMES and not word.isdigit()]
+                if name_words:
+                    self._add(label, words)
+                for word in name_words:
+                    if len(word) > 2:
                         self._add(_PART_OF_NAME, [word])
             elif label == "PHONE":
                 self._add(label, words)
-            else:
+            elif words:
                 # Prose often has the street and leaves out the town.
-                for address in (words, _words(value.partition(",")[0]) if words else []):
-                    self._add(label, address if len(address) > 1 else [])
+                street = _words(value.partition(",")[0])
+                for address in (words, street):
+                    if len(address) > 1:
+                        self._add(label, address)
 
     def _add(self, label: str, words: list[str]) -> None:
         whole = "".join(words)
-        known = self._labels.get(whole)
-        if len(whole) < 2 or whole in _NO_NAMES or (known and (known != _PART_OF_NAME or label == known)):
+        if len(whole) < 2 or whole in _NO_NAMES:
+            return
+        # A value keeps its first label, except that a part of a name gives way to any other.
+        known_label = self._labels.get(whole)
+        if known_label and (known_label != _PART_OF_NAME or label == known_label):
             return
         with state_lock:
             if self._bounded and len(self._labels) >= _MOST_ENTRIES:
@@ -87,7 +102,9 @@ class LearnedValues:
             self.additions += 1
 
     def hits(self, text: str) -> list[Hit]:
-        newer, older, view = self._labels, self._older, view_of(text)
+        """Find the learned values in `text`. The hits are in no order, and may overlap."""
+        newer, older = self._labels, self._older
+        view = view_of(text)
         is_ascii = view.isascii()
         if is_ascii:
             # Nearly every text has none of the words, and this finds that out without a loop in Python.
@@ -95,18 +112,26 @@ class LearnedValues:
             present = (written.translate(_LETTERS) + b" " + written.translate(_DIGITS)).decode().split()
             if newer.keys().isdisjoint(present) and older.keys().isdisjoint(present):
                 return []
-        matches = list((_ASCII_WORD if is_ascii else _WORD).finditer(view))
+        word_pattern = _ASCII_WORD if is_ascii else _WORD
+        matches = list(word_pattern.finditer(view))
         words = [_folded(match[0]) for match in matches]
-        return [hit for labels in (newer, older) if labels for hit in _hits(labels, view, matches, words)]
+        hits: list[Hit] = []
+        for labels in (newer, older):
+            if labels:
+                hits += _hits(labels, view, matches, words)
+        return hits
 
 
 def _hits(labels: dict[str, str], view: str, matches: list[re.Match[str]], words: list[str]) -> Iterator[Hit]:
-    for first in [index for index, word in enumerate(words) if word in labels]:
-        value, last = words[first], first
+    """From each word that starts a value, join the words after it for as long as they still spell the start of one."""
+    starts = [index for index, word in enumerate(words) if word in labels]
+    for first in starts:
+        value = words[first]
+        last = first
         while (label := labels.get(value)) is not None:
             is_part = label == _PART_OF_NAME and not _REST_OF_FILE_NAME.match(view, matches[last].end())
-            is_word = is_part or len(value) < 3 or value in _EVERYDAY
-            if label and not (is_word and last == first and matches[first][0].islower()):
+            needs_capital = last == first and (is_part or len(value) < 3 or value in _EVERYDAY)
+            if label and not (needs_capital and matches[first][0].islower()):
                 yield Hit(matches[first].start(), matches[last].end(), label.upper(), value)
             last += 1
             if last == len(words) or not _BETWEEN_WORDS.fullmatch(view, matches[last - 1].end(), matches[last].start()):
@@ -119,4 +144,7 @@ def _words(value: str) -> list[str]:
 
 
 def _folded(word: str) -> str:
-    return word.lower() if word.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFD", word)).casefold()
+    """Return `word` in lower case and without accents."""
+    if word.isascii():
+        return word.lower()
+    return _ACCENTS.sub("", unicodedata.normalize("NFD", word)).casefold()

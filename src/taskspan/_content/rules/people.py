@@ -26,12 +26,25 @@ _OUTER_KEY_BACKWARDS = re.compile(
 )
 _OPENING = re.compile(r"[:=]\s*(?:[\[{]|[A-Z]\w{0,60}\()")
 _TOKEN = re.compile(
-    rf"(?P<opens>[\[{{]|\w{{0,60}}\()|(?P<closes>[\]}})])|(?:{QUOTED}|(?P<bare>\w+))(?P<is_key>\s*[:=])?", re.DOTALL
+    rf"""
+    (?P<opens> [\[{{] | \w{{0,60}}\( )                      # a bracket, or a call such as Customer(
+    | (?P<closes> [\]}})] )
+    | (?:{QUOTED} | (?P<bare>\w+)) (?P<is_key>\s*[:=])?     # "Ana", or a key such as name=
+    """,
+    re.DOTALL | re.VERBOSE,
 )
 
-_DISPLAY_NAME = r"(?:\\*\"(?P<quoted>[^\"<>@\r\n]{1,80}?)\\*\"|(?P<bare>[^\W\d_][^\"<>@:;,=\r\n]{0,80}?)) ?<\Z"
+# The end of the text before an address: `Ana Ruiz <` or `"Ruiz, Ana" <`.
+_DISPLAY_NAME = r"(?:\\*\"(?P<quoted>[^\"<>@\r\n]{1,80}?)\\*\"|(?P<bare>[^\W\d_][^\"<>@:;,=\r\n]{0,80}?))[ ]?<\Z"
 _IN_HEADER = re.compile(
-    rf"(?i:\b(?:from|to|b?cc|sender|author|by|de|para)\\*[\"']?\**:\**[ \t]*(?:\\*[\"'])??|>[,;]\s*){_DISPLAY_NAME}"
+    rf"""
+    (?i:
+        \b(?:from|to|b?cc|sender|author|by|de|para) \\*[\"']? \**:\** [ \t]* (?:\\*[\"'])??     # From:
+        | >[,;]\s*                                                      # or the end of the mailbox before
+    )
+    {_DISPLAY_NAME}
+    """,
+    re.VERBOSE,
 )
 _IN_STRING = re.compile(rf"(?:\A|[\"'\r\n]){_DISPLAY_NAME}")
 _ROLES = word_set("support help info sales billing team admin contact hello noreply no-reply notifications")
@@ -44,20 +57,24 @@ def name_keys_inside(key: str) -> frozenset[str]:
 
 
 def in_records(view: str, shape: bytes) -> Iterator[Hit]:
-    """As in `"customer": {"name": "Ana"}` and `"name": {"first": "Ana"}`."""
+    """Find the names in `"customer": {"name": "Ana"}` and `"name": {"first": "Ana"}`."""
     done = 0
     for match in reversed(list(_OUTER_KEY_BACKWARDS.finditer(shape[::-1]))):
         sign = len(shape) - 1 - match.start()
         if sign < done or not _OPENING.match(view, sign):
             continue
-        key, done = match[1][::-1].decode(), len(view)
+        key = match[1][::-1].decode()
+        done = len(view)
         # For each open bracket: the keys that hold a name in it, and whether its items without a key are names.
         levels: list[tuple[frozenset[str], bool]] = []
         for token in _TOKEN.finditer(view, sign + 1):
             name_keys, is_name = levels[-1] if levels else (_NONE, False)
-            is_name = key in name_keys if key else is_name
+            if key:
+                is_name = key in name_keys
             if token["opens"]:
-                levels.append((name_keys_inside(key) if key else name_keys, is_name))
+                if key:
+                    name_keys = name_keys_inside(key)
+                levels.append((name_keys, is_name))
             elif token["closes"]:
                 levels.pop()
             elif is_name and token["quoted"] and not token["is_key"]:
@@ -65,11 +82,21 @@ def in_records(view: str, shape: bytes) -> Iterator[Hit]:
             if not levels:
                 done = token.end()
                 break
-            key = (token["quoted"] or token["bare"] or "").lower() if token["is_key"] else ""
+            key = ""
+            if token["is_key"]:
+                key = (token["quoted"] or token["bare"] or "").lower()
+
+
+def _is_full_name(name: str) -> bool:
+    """Tell whether `name` is several capitalised words, with only short ones such as "de la" between them."""
+    words = name.split()
+    if len(words) < 2 or not words[0][0].isupper() or not words[-1][0].isupper():
+        return False
+    return all(word[0].isupper() or len(word) < 4 for word in words)
 
 
 def display_names(view: str, addresses: Iterable[Hit]) -> Iterator[Hit]:
-    """As in `From: Ana Ruiz <ana@example.com>`, or in a line or a string that starts with such a mailbox."""
+    """Find the name in `From: Ana Ruiz <ana@example.com>`, or in a line or string that starts with such a mailbox."""
     for address in addresses:
         if address.label != EMAIL or before(view, address.start, 1) != "<":
             continue
@@ -77,16 +104,15 @@ def display_names(view: str, addresses: Iterable[Hit]) -> Iterator[Hit]:
         match = _IN_HEADER.search(view, ahead, address.start)
         if match is None:
             match = _IN_STRING.search(view, ahead, address.start)
-            words = (match["quoted"] or match["bare"]).split() if match else []
             # With no header, "Write to <...>" and "Contact <...>" are the likelier readings.
-            if match is None or len(words) < 2 or not all(word[0].isupper() or len(word) < 4 for word in words):
-                continue
-            if not (words[0][0].isupper() and words[-1][0].isupper()):
+            if match is None or not _is_full_name(match["quoted"] or match["bare"]):
                 continue
         start, end = match.span("quoted" if match["quoted"] else "bare")
         name = view[start:end]
-        if len(name.split()) > _MOST_WORDS or (match[0][0] == ">" and name.islower() and match["bare"]):
+        is_prose_after_mailbox = match[0].startswith(">") and name.islower() and match["bare"]
+        if is_prose_after_mailbox or len(name.split()) > _MOST_WORDS:
             continue
         # The words of "Acme Support" are not worth masking in the rest of the task.
         is_role = address.value.partition("@")[0] in _ROLES
-        yield from (hit._replace(written="") if is_role else hit for hit in personal.hits("NAME", view, start, end))
+        for hit in personal.hits("NAME", view, start, end):
+            yield hit._replace(written="") if is_role else hit

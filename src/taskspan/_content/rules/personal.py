@@ -28,23 +28,51 @@ PARTS = word_set("""
 _LETTER = re.compile(r"[^\W\d_]")
 _DIGIT = re.compile(r"[0-9]")
 _NO_VALUE = re.compile(r"(?i:true|false|null|none|nil|undefined|unknown|n/a|str|string|required|optional)\Z|\$?\{")
+# An address, an identifier, a path or a file name.
 _NO_NAME = re.compile(r"[@_]|\w/\w|\.[a-z]{2,4}\Z")
 
 _CAPITALISED = r"(?![a-zß-ÿ])[^\W\d_]+(?:['’-][^\W\d_]+)*"
 _BARE = {
-    # Not `Optional[str]` or `Column(String)`, nor the next key of the line.
     "NAME": re.compile(
-        rf"(?>{_CAPITALISED})(?:(?:[ +]|\. (?<=\b[A-Z]\. ))(?:(?:de|del|la|los|van|von|der|da|di|y) ){{0,2}}"
-        rf"(?>{_CAPITALISED})(?![:=]| (?i:name|of birth|address):)){{0,4}}(?![\w(\[]|\.\w)"
-        r"|(?<=: )[^\W\d_]{2,30}(?: [^\W\d_]{2,30})?(?=[\r\n]|\Z)|(?<==)[^\W\d_]{2,30}(?=&|\Z)"
+        rf"""
+        (?>{_CAPITALISED})                                          # Ana
+        (?:
+            (?:[ +] | \.[ ](?<=\b[A-Z]\.[ ]))                       # a space, or the full stop of an initial
+            (?:(?:de|del|la|los|van|von|der|da|di|y)[ ]){{0,2}}     # de la
+            (?>{_CAPITALISED})                                      # Vega
+            (?![:=] | [ ](?i:name|of[ ]birth|address):)             # but not the next key of the line
+        ){{0,4}}
+        (?![\w(\[] | \.\w)                                          # nor Optional[str] or Column(String)
+        | (?<=:[ ]) [^\W\d_]{{2,30}} (?:[ ][^\W\d_]{{2,30}})? (?=[\r\n]|\Z)     # ana ruiz, at the end of a line
+        | (?<==) [^\W\d_]{{2,30}} (?=&|\Z)                          # ana, in a query string
+        """,
+        re.VERBOSE,
     ),
     "ADDRESS": re.compile(
-        r"(?![a-z_.]+[(\[._])(?:(?![,&] ?[\w ]{1,30}[:=]|(?<=\w{5})\.(?:\s|\Z)|\\+\")[^\r\n;|\"<>{}]){1,160}(?<![\s,])"
+        r"""
+        (?![a-z_.]+[(\[._])                     # not code, such as user.address
+        (?:                                     # 12 Main St, Springfield
+            (?!
+                [,&][ ]?[\w ]{1,30}[:=]         # up to the next key,
+                | (?<=\w{5})\.(?:\s|\Z)         # a full stop that ends no abbreviation,
+                | \\+\"                         # or an escaped quote
+            )
+            [^\r\n;|\"<>{}]
+        ){1,160}
+        (?<![\s,])
+        """,
+        re.VERBOSE,
     ),
     "BIRTH_DATE": re.compile(
-        r"[0-9]{1,4}[-/. ][0-9]{1,2}[-/. ][0-9]{1,4}|[0-9]{8}"
-        r"|(?:[0-9]{1,2}(?:st|nd|rd|th)?(?: de| of)?[ -])?[^\W\d_]{3,10}\.?(?: [0-9]{1,2}(?:st|nd|rd|th)?)?,?"
-        r"(?: de)?[ -][0-9]{4}"
+        r"""
+        [0-9]{1,4} [-/. ] [0-9]{1,2} [-/. ] [0-9]{1,4}              # 1980-05-02
+        | [0-9]{8}                                                  # 19800502
+        | (?:[0-9]{1,2} (?:st|nd|rd|th)? (?:[ ]de|[ ]of)? [ -])?    # 2nd of
+          [^\W\d_]{3,10} \.?                                        # May
+          (?:[ ][0-9]{1,2} (?:st|nd|rd|th)?)? ,?                    # or the day after the month
+          (?:[ ]de)? [ -] [0-9]{4}                                  # 1980
+        """,
+        re.VERBOSE,
     ),
     "PHONE": re.compile(r"[+(]*[0-9][0-9 ./()-]{5,24}"),
 }
@@ -79,4 +107,6 @@ def hits(kind: str, view: str, start: int, end: int, *, is_part: bool = False) -
     if fits or is_part:
         start = view.index(value, start)
         label = "ADDRESS" if kind == "STREET" else kind
-        yield Hit(start, start + len(value), label, canonical(value), value if fits and kind != "BIRTH_DATE" else "")
+        # Only names and addresses that look like their kind are learned for the rest of the task.
+        written = value if fits and kind != "BIRTH_DATE" else ""
+        yield Hit(start, start + len(value), label, canonical(value), written)

@@ -13,16 +13,27 @@ from taskspan._content.rules.text import Decoded, Hit, disjoint, has_escapes, sh
 # Most numbers and many values of a tool's data. The shortest that a rule finds without `@`, `:` or `=` is 1.2.3.4.
 _TOO_SHORT = re.compile(r"[\w .-]{0,6}")
 _SHORTEST_IBAN_OR_CARD_IN_GROUPS = 15
+# A *run* is a stretch of digits and separators, such as "(415) 555-0123" from its first digit to its last.
 _RUN_SHAPE = re.compile(rb"0[0 ./()-]{5,}0")
 # A run, a card in spread groups, or the check digits of an IBAN. Small numbers, dates and times are none of these.
 _SIGN_OF_A_NUMBER = re.compile(
-    rb"0(?:[0 ./()-]{5,}0|000[\s/_-]{1,5}0|0(?<!000)(?=[a-z\s.-]{0,30}0)(?:[\s.-]{0,4}[a-z0]){11})"
+    rb"""
+    0
+    (?:
+        [0 ./()-]{5,} 0                                                 # 555-0123
+        | 000 [\s/_-]{1,5} 0                                            # 4111_1111
+        | 0 (?<!000) (?=[a-z\s.-]{0,30}0) (?:[\s.-]{0,4}[a-z0]){11}     # GB82 WEST 1234 5698
+    )
+    """,
+    re.VERBOSE,
 )
 _DIGIT = ord("0")
 _DATE_SHAPES = frozenset({b"0000-00-00", b"0000/00/00", b"00/00/0000", b"00.00.0000", b"0000-00-00 00"})
 
 
 class Rules:
+    """The built-in rules, and those that one `Masker` adds. `kinds` are names of `python-stdnum` modules."""
+
     def __init__(
         self, regions: Iterable[str], kinds: Iterable[str], patterns: dict[str, re.Pattern[str]], keys: Iterable[str]
     ) -> None:
@@ -51,12 +62,15 @@ class Rules:
 
     def table_start(self, text: str) -> str:
         """The header and first row of the last table in `text` that has something to mask."""
-        start, end = max((cell.header for cell in tables.cells(text, view_of(text), self.keys.kind_of)), default=(0, 0))
-        # After a list, a comma says that more rows follow.
-        return text[start:end] + ("," if text.endswith(("]", ")"), start, end) else "")
+        cells = tables.cells(text, view_of(text), self.keys.kind_of)
+        start, end = max((cell.header for cell in cells), default=(0, 0))
+        if text.endswith(("]", ")"), start, end):
+            # After a list, a comma says that more rows follow.
+            return text[start:end] + ","
+        return text[start:end]
 
     def _scan(self, text: str, sensitive: tuple[str, ...]) -> list[Hit]:
-        """Of two hits on the very same characters, the earlier in this list gives the label."""
+        """Run each rule whose sign is in `text`. Of two hits on the same characters, the earlier gives the label."""
         view = view_of(text)
         shape = shape_of(view)
         hits: list[Hit] = []
@@ -77,6 +91,7 @@ class Rules:
                 hits += error_messages.hits(text, view, self.keys)
         if shape.find(b"bearer") >= 0:
             hits += credentials.bearer_tokens(view, shape)
+        # The dict gives the text and then its view, or the text alone if they are equal.
         for label, pattern in self._patterns.items():
             for form in {text: None, view: None}:
                 hits += (Hit(*match.span(), label, match[0]) for match in pattern.finditer(form) if match[0])
@@ -86,15 +101,18 @@ class Rules:
         has_colon = ":" in view
         if has_colon and view.count(":") > 1:
             hits += network.ipv6(view)
-        if (has_colon or "=" in view or "<" in view or tables.may_hold_one(view)) and self.keys.may_occur_in(shape):
+        may_have_keys = has_colon or "=" in view or "<" in view or tables.may_hold_one(view)
+        if may_have_keys and self.keys.may_occur_in(shape):
             hits += self._key_rules.hits(text, view, shape)
-        if ("{" in view or ("=" in view and "(" in view)) and (b"name" in shape or b"nombre" in shape):
+        may_have_records = "{" in view or ("=" in view and "(" in view)
+        if may_have_records and (b"name" in shape or b"nombre" in shape):
             hits += people.in_records(view, shape)
         if shape.find(b"password") >= 0 or shape.find(b"contrase") >= 0:
             hits += passwords_in_words(text, view, shape)
         return hits
 
     def _numbers(self, view: str, shape: bytes) -> list[Hit]:
+        """Run the rules for numbers, each only on runs that have enough digits for it."""
         hits: list[Hit] = []
         if len(shape) >= _SHORTEST_IBAN_OR_CARD_IN_GROUPS:
             hits += numbers.ibans(view, shape)

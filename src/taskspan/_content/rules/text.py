@@ -21,6 +21,8 @@ UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 
 
 class Hit(NamedTuple):
+    """A value that a rule found: its offsets in the text, and the label of its pseudonym."""
+
     start: int
     end: int
     label: str
@@ -43,6 +45,7 @@ _SHAPE = bytes.maketrans(
 )
 
 _INVISIBLE = "\u00ad\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff"
+# By first sign, the ways to write a character indirectly: \u0040, %40, &commat;, [at] and (at).
 _ESCAPES = {
     "\\": r"\\\\{0,7}(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|/)",
     "%": r"%(?i:(?:25)?(?:0[9ad]|2[0-9a-f]|3[a-f]|40|5[b-f]|7[b-e])|[c-e][0-9a-f](?:%[89ab][0-9a-f]){1,2})",
@@ -61,6 +64,7 @@ _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE
 
 
 def view_of(text: str) -> str:
+    """Return `text` with typographic characters made plain, at the same offsets. An escaped line end becomes two."""
     if not text.isascii():
         text = _TYPOGRAPHIC.sub(_plain_character, text)
     if "\\" in text:
@@ -70,6 +74,7 @@ def view_of(text: str) -> str:
 
 
 def shape_of(view: str) -> bytes:
+    """Return `view` as lower-case ASCII, with `0` for each digit, `:` for `=`, and `?` for any non-ASCII character."""
     return view.encode("ascii", "replace").translate(_SHAPE)
 
 
@@ -78,10 +83,15 @@ def _plain_character(match: re.Match[str]) -> str:
     if character in _LONG_DASHES:
         # Between words it is punctuation, and would join the word before it to an e-mail address.
         before = match.string[match.start() - 1 : match.start()]
-        return character if before.isalpha() and match.string[match.end() : match.end() + 1].isalpha() else "-"
+        after = match.string[match.end() : match.end() + 1]
+        if before.isalpha() and after.isalpha():
+            return character
+        return "-"
     if character in _HYPHENS:
         return "-"
-    return str(int(character)) if character.isdecimal() else unicodedata.normalize("NFKC", character)
+    if character.isdecimal():
+        return str(int(character))
+    return unicodedata.normalize("NFKC", character)
 
 
 def before(view: str, position: int, length: int = 40) -> str:
@@ -89,20 +99,22 @@ def before(view: str, position: int, length: int = 40) -> str:
 
 
 def in_uuid(view: str, start: int, end: int) -> bool:
-    found = _UUID.finditer(view, max(start - 35, 0), end + 35)
-    return any(uuid.start() < end and start < uuid.end() for uuid in found)
+    uuids = _UUID.finditer(view, max(start - 35, 0), end + 35)
+    return any(uuid.start() < end and start < uuid.end() for uuid in uuids)
 
 
 def disjoint(text: str, hits: list[Hit]) -> list[Hit]:
     """Overlapping hits become one, so that no end of either shows. A pseudonym that is already there stays."""
     if len(hits) == 1 and "<" not in text:
         return hits
+    # The pseudonyms take part as hits without a label, so that they swallow any hit inside them.
     present = [Hit(*match.span(), "", "") for match in PSEUDONYM.finditer(text)]
     merged: list[Hit] = []
     for hit in sorted(present + hits, key=lambda hit: (hit.start, -hit.end)):
         if not merged or hit.start >= merged[-1].end:
             merged.append(hit)
         elif hit.end > merged[-1].end:
+            # The earlier hit gives the label, unless it is only a pseudonym that was already there.
             first = merged[-1] if merged[-1].label else hit
             merged[-1] = first._replace(start=merged[-1].start, end=hit.end)
     return [hit for hit in merged if hit.label]
@@ -119,11 +131,13 @@ class Decoded:
     """A text without escapes (JSON, URL, HTML, `[at]`) or invisible characters, and the way back to its offsets."""
 
     def __init__(self, text: str) -> None:
+        # From each position of the decoded text onwards, the original is ahead by the shift at the same index.
         self._positions = [0]
         self._shifts = [0]
         self.text = _ESCAPE.sub(self._decode, text)
 
     def locate(self, hit: Hit) -> Hit:
+        """Move a hit in the decoded text to its offsets in the original."""
         return hit._replace(start=self._original(hit.start), end=self._original(hit.end))
 
     def _original(self, position: int) -> int:
