@@ -20,11 +20,12 @@ else:
 
 
 def now() -> float:
+    """Return the Unix time in seconds."""
     return time_ns() / 1e9
 
 
 def seconds_until(deadline: float) -> float:
-    """Every deadline is a value of `monotonic()`."""
+    """Return the seconds left until `deadline`, or 0 if it has passed. A deadline is a value of `monotonic()`."""
     return max(deadline - monotonic(), 0)
 
 
@@ -32,7 +33,8 @@ def wait_until(done: Callable[[], object], deadline: float) -> bool:
     """Poll until `done()` is true or the deadline passes. Polling works under gevent too, where a lock may not."""
     pause = 0.0003
     while not done():
-        if not (left := seconds_until(deadline)):
+        left = seconds_until(deadline)
+        if not left:
             return False
         time.sleep(min(pause, left))
         pause = min(pause * 1.5, 0.005)

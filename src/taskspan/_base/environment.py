@@ -1,6 +1,6 @@
-"""The sizes, ages and folders that a user gives, as arguments or as variables.
+"""Reads environment variables, and checks the sizes, ages and folders that a user gives.
 
-Environment variables, as people set them.
+A wrong argument raises `ValueError`. A wrong number in a variable gets a warning and is ignored.
 """
 
 import math
@@ -9,16 +9,17 @@ from pathlib import Path
 
 from taskspan._base.guard import warn_once
 
+DAY_SECONDS = 86_400
+
 
 def variable(name: str) -> str:
+    """Return a variable without the spaces and quotes around it, or an empty string if it is not set."""
     # A secret read from a file keeps its line end, and an env file given to Docker its quotes.
     return os.environ.get(name, "").strip().strip("\"'")
 
 
-DAY_SECONDS = 86_400
-
-
 def positive_variable(name: str) -> float | None:
+    """Return a variable as a finite number above 0, or `None` if it is not set or is anything else."""
     text = variable(name)
     if not text:
         return None
@@ -32,14 +33,18 @@ def positive_variable(name: str) -> float | None:
 
 
 def retention(max_bytes: float | None = None, max_days: float | None = None) -> tuple[float | None, float | None]:
-    return (
-        positive_argument("max_bytes", max_bytes) or positive_variable("TASKSPAN_RETENTION_BYTES"),
-        positive_argument("max_days", max_days) or positive_variable("TASKSPAN_RETENTION_DAYS"),
-    )
+    """Return the limits on a folder's bytes and days, each from its argument or its variable. `None` is no limit."""
+    max_bytes = positive_argument("max_bytes", max_bytes) or positive_variable("TASKSPAN_RETENTION_BYTES")
+    max_days = positive_argument("max_days", max_days) or positive_variable("TASKSPAN_RETENTION_DAYS")
+    return max_bytes, max_days
 
 
 def positive_argument(name: str, value: float | None) -> float | None:
-    if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or not value > 0):
+    """Return `value`, or raise `ValueError` unless it is `None` or a number above 0."""
+    if value is None:
+        return None
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    if not (is_number and value > 0):
         raise ValueError(f"{name} must be a number above 0, or None; got {value!r}")
     return value
 

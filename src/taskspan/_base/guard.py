@@ -57,7 +57,10 @@ def ignoring_errors() -> Iterator[None]:
 
 
 def is_interruption(error: Exception) -> bool:
-    """Whether the host raised `error` into whatever code was running, as a job's time limit does."""
+    """Return whether the host raised `error` into whatever code was running, as a job's time limit does.
+
+    That happens in two ways: a signal handler raises the error, or a timer thread sets it from outside.
+    """
     last = error.__traceback__
     while last and last.tb_next:
         if _is_signal_handler(last.tb_next.tb_frame, last.tb_frame):
@@ -67,23 +70,33 @@ def is_interruption(error: Exception) -> bool:
     kind = type(error)
     is_limit = "Timeout" in kind.__name__ or "TimeLimit" in kind.__name__
     is_foreign = kind.__module__.partition(".")[0] not in sys.stdlib_module_names
-    return bool(is_limit and is_foreign and last and last.tb_frame.f_code.co_code[last.tb_lasti] not in _RAISING)
+    if not (is_limit and is_foreign and last):
+        return False
+    opcode = last.tb_frame.f_code.co_code[last.tb_lasti]
+    return opcode not in _RAISING
 
 
 def _is_signal_handler(frame: FrameType, interrupted: FrameType) -> bool:
-    """Python passes a handler the frame that the signal interrupted."""
-    for value in map(frame.f_locals.get, frame.f_code.co_varnames[: frame.f_code.co_argcount + 1]):
-        if value is interrupted or (type(value) is tuple and any(item is interrupted for item in value[-2:])):
+    """Return whether `frame` was passed the frame that called it, which is how Python calls a signal handler."""
+    code = frame.f_code
+    # The one name after the positional parameters is `*args`, if the function has that.
+    names = code.co_varnames[: code.co_argcount + 1]
+    for value in map(frame.f_locals.get, names):
+        if value is interrupted:
+            return True
+        if type(value) is tuple and any(item is interrupted for item in value[-2:]):
             return True
     return False
 
 
 def _report(site: str, error: Exception) -> None:
+    """Record and log the first fault of a guarded function."""
     if site in faults:
         return
     # Class and places only: an exception's text may quote the personal data that was being handled.
     places = [f"{frame.f_code.co_filename}:{line}" for frame, line in traceback.walk_tb(error.__traceback__)]
-    faults[site] = f"{type(error).__name__} at {' < '.join(places[:-5:-1])}"
+    innermost_first = reversed(places[-4:])
+    faults[site] = f"{type(error).__name__} at {' < '.join(innermost_first)}"
     with ignoring_errors():
         log.warning("taskspan lost some telemetry in %s; the application is not affected: %s", site, faults[site])
 

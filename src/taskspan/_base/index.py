@@ -12,7 +12,9 @@ class Index(Generic[V]):
 
     def __init__(self) -> None:
         self._by_key: dict[Hashable, dict[V, None]] = {}
+        """The values under each key. The inner dict serves as a set that keeps its order."""
         self._entries: dict[V, tuple[int, set[Hashable]]] = {}
+        """The position and the keys of each value."""
         self._positions = count()
 
     def add(self, value: V, keys: set[Hashable]) -> None:
@@ -21,6 +23,7 @@ class Index(Generic[V]):
             self._by_key.setdefault(key, {})[value] = None
 
     def discard(self, values: Iterable[V]) -> None:
+        """Remove values from under all their keys. A value that is not in the index is ignored."""
         for value in values:
             _, keys = self._entries.pop(value, (0, set()))
             for key in keys:
@@ -35,4 +38,5 @@ class Index(Generic[V]):
         return reversed(self._by_key.get(key, {}))
 
     def in_order(self, values: Iterable[V]) -> list[V]:
+        """Sort values of the index by when they were added."""
         return sorted(values, key=lambda value: self._entries[value][0])

@@ -23,8 +23,11 @@ def unevaluated_signature(function: Callable[..., Any]) -> inspect.Signature:
 
 
 def _without_annotations(function: Any) -> Any:
-    """A bare copy of a function or a method, because even `Format.STRING` first tries to evaluate annotations."""
-    function = inspect.unwrap(function, stop=lambda each: type(each) is MethodType or hasattr(each, "__signature__"))
+    """Return a function or a method as a copy that has no annotations, and any other callable unwrapped.
+
+    The copy is needed because even `Format.STRING` first tries to evaluate annotations.
+    """
+    function = inspect.unwrap(function, stop=_decides_signature)
     if type(function) is MethodType:
         return MethodType(_without_annotations(function.__func__), function.__self__)
     if type(function) is not FunctionType or hasattr(function, "__signature__"):
@@ -32,3 +35,8 @@ def _without_annotations(function: Any) -> Any:
     copy = FunctionType(function.__code__, {}, argdefs=function.__defaults__, closure=function.__closure__)
     copy.__kwdefaults__ = function.__kwdefaults__
     return copy
+
+
+def _decides_signature(function: Any) -> bool:
+    """Return whether `inspect.signature` would stop unwrapping at this callable."""
+    return type(function) is MethodType or hasattr(function, "__signature__")

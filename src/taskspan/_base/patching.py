@@ -15,15 +15,18 @@ _WRAPT_CLASSES = ("FunctionWrapper", "BoundFunctionWrapper")
 
 
 class Patches:
+    """A set of replaced methods, which are applied one by one and undone together."""
+
     def __init__(self) -> None:
         self._applied: dict[tuple[type, str, Wrap], _Replacement] = {}
         self._undone: list[_Replacement] = []
-        """Those that another library's wrapper covers, and that wait for it to go."""
+        """Replacements that are switched off, but cannot be removed while another library's wrapper covers them."""
 
     def apply(self, owner: type, name: str, wrap: Wrap) -> None:
-        """Does nothing if the patch is in place already."""
+        """Replace `owner.name` with what `wrap` makes of it, unless that patch is in place already."""
         key = (owner, name, wrap)
-        if earlier := self._applied.get(key):
+        earlier = self._applied.get(key)
+        if earlier:
             if not earlier.was_dropped():
                 return
             earlier.is_on = False
@@ -32,6 +35,7 @@ class Patches:
         self._applied[key] = _Replacement(owner, name, wrap)
 
     def undo(self) -> None:
+        """Switch every patch off, and put the original back wherever no other library's wrapper is in the way."""
         for patch in self._applied.values():
             patch.is_on = False
             self._undone.append(patch)
@@ -51,7 +55,8 @@ class _Replacement:
     """
 
     def __init__(self, owner: type, name: str, wrap: Wrap) -> None:
-        self._owner, self._name = owner, name
+        self._owner = owner
+        self._name = name
         self.is_on = True
         holder, attribute, self._original = _beneath_wrapt(owner, name)
         original = self._original
@@ -66,17 +71,18 @@ class _Replacement:
             self._function = self._switch(wrapper.__func__, original)
             replacement = staticmethod(self._function)
         else:
-            self._function = replacement = self._switch(wrapper, original)
+            self._function = self._switch(wrapper, original)
+            replacement = self._function
         # `inspect` and other libraries follow this to the function beneath.
         vars(self._function)["__wrapped__"] = _function_of(self._original)
         setattr(holder, attribute, replacement)
 
     def remove(self) -> bool:
-        """False if a wrapper that is not wrapt's covers it, or if it is gone already."""
+        """Put the original back. Returns `False` if a wrapper other than wrapt's covers ours, or if ours is gone."""
         if self._name not in vars(self._owner):
             return False
-        holder, attribute, found = _beneath_wrapt(self._owner, self._name)
-        if _function_of(found) is not self._function:
+        holder, attribute, current = _beneath_wrapt(self._owner, self._name)
+        if _function_of(current) is not self._function:
             return False
         setattr(holder, attribute, self._original)
         return True
@@ -88,6 +94,8 @@ class _Replacement:
         return innermost is inspect.unwrap(self._function)
 
     def _switch(self, wrapper: Callable[..., Any], original: Callable[..., Any]) -> Any:
+        """Return a function that calls `wrapper` while this replacement is on, and `original` after that."""
+
         @functools.wraps(wrapper)
         def call(*args: Any, **kwargs: Any) -> Any:
             function = wrapper if self.is_on else original
@@ -97,7 +105,7 @@ class _Replacement:
 
 
 def _keeping_async(function: Any) -> Any:
-    """A plain function around an async one hides that it is async. This gives an async one in its place."""
+    """Return `function`, made async if it is a plain function around an async one, which would hide that."""
     if inspect.iscoroutinefunction(function) or not inspect.iscoroutinefunction(inspect.unwrap(function)):
         return function
 
@@ -109,13 +117,16 @@ def _keeping_async(function: Any) -> Any:
 
 
 def _beneath_wrapt(owner: type, name: str) -> tuple[Any, str, Any]:
-    """The first value that is no wrapper of wrapt's, after the object and the attribute that hold it."""
-    holder, attribute, value = owner, name, vars(owner)[name]
+    """Look beneath wrapt's wrappers of `owner.name`, and return the holder, its attribute's name and the value."""
+    holder: Any = owner
+    attribute = name
+    value = vars(owner)[name]
     # The classes are known by name, since some libraries carry their own copy of wrapt.
     while any(kind.__name__ in _WRAPT_CLASSES for kind in type(value).__mro__):
         # Undoing the upper of two wrappers leaves the lower one bound, and a bound one calls through its parent.
         holder = value if value._self_parent is None else value._self_parent
-        attribute, value = "__wrapped__", holder.__wrapped__
+        attribute = "__wrapped__"
+        value = holder.__wrapped__
     return holder, attribute, value
 
 

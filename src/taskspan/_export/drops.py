@@ -37,7 +37,7 @@ _WHY = {
 }
 
 reports = 0
-"""Changes whenever the metric does."""
+"""How many times the metric was added to. A flush compares this number to learn whether to send the metric again."""
 
 _unreported: deque[tuple[DropReason, int, str]] = deque()
 _meter_provider: metrics.MeterProvider | None = None
@@ -51,41 +51,51 @@ def report_to(meter_provider: metrics.MeterProvider | None) -> None:
 
 
 class Drops:
-    """The losses of one exporter or processor."""
+    """Counts the spans that one exporter or processor has lost, and remembers to fail its next flush."""
 
     def __init__(self) -> None:
         self.fails_flush = False
 
     def count(self, reason: DropReason, spans: int, detail: str = "") -> None:
-        """Safe anywhere, since it takes no lock. `report()` passes the count on."""
+        """Note that `spans` spans were lost. This takes no lock, so it is safe anywhere; `report()` passes it on."""
         if spans > 0:
             self.fails_flush = True
             _unreported.append((reason, spans, f" ({detail})" if detail else ""))
 
     def none_since_last_flush(self) -> bool:
+        """Return whether no span was lost since the last call, and start counting anew."""
         report()
         failed, self.fails_flush = self.fails_flush, False
         return not failed
 
 
 def report() -> None:
-    """Never call this while a span ends: that may be in a finalizer, whose thread holds a lock of the metrics SDK."""
+    """Add the losses noted so far to the metric, and warn once for each reason.
+
+    Never call this while a span ends: that may be in a finalizer, whose thread holds a lock of the metrics SDK.
+    """
     global reports
     while _unreported:
         try:
             reason, spans, detail = _unreported.popleft()
         except IndexError:
+            # Another thread took the last entry.
             return
         _dropped().add(spans, {semconv.TASKSPAN_DROP_REASON: reason.value})
         reports += 1
         warn_once(
             ("dropped", reason),
             "taskspan dropped %d span(s): %s%s. The metric %s counts these and any more, with the reason %s.",
-            *(spans, _WHY[reason], detail, semconv.METRIC_TASKSPAN_EXPORT_DROPPED, reason.value),
+            spans,
+            _WHY[reason],
+            detail,
+            semconv.METRIC_TASKSPAN_EXPORT_DROPPED,
+            reason.value,
         )
 
 
 def _dropped() -> metrics.Counter:
+    """Return the counter of dropped spans, which is made again whenever the meter provider changes."""
     global _counter
     provider = _meter_provider or metrics.get_meter_provider()
     if _counter is None or _counter[0] is not provider:

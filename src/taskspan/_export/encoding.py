@@ -34,6 +34,7 @@ def encode_traces(spans: Sequence[ReadableSpan], drops: Drops) -> Iterator[tuple
     for trace_id, members in traces.items():
         request = _encode(members)
         if request is None:
+            # Encode the spans one by one, so that only those at fault are lost.
             request = Request()
             for span in members:
                 request.MergeFrom(_encode([span]) or Request())
@@ -51,6 +52,7 @@ def _encode(spans: Sequence[ReadableSpan]) -> Request | None:
 
 
 def count(request: Request) -> int:
+    """Return the number of spans in a request."""
     return sum(len(scope.spans) for resource in request.resource_spans for scope in resource.scope_spans)
 
 
@@ -69,8 +71,12 @@ def halves(request: Request) -> tuple[Request, Request]:
 
 
 def pieces(request: Request, max_bytes: int) -> Iterator[tuple[bytes, int]]:
-    """Serialized requests with their numbers of spans. Only one of a single span can exceed `max_bytes`."""
-    payload, spans = request.SerializeToString(), count(request)
+    """Yield the request in serialized pieces, each with its number of spans.
+
+    Only a piece that holds a single span can exceed `max_bytes`.
+    """
+    payload = request.SerializeToString()
+    spans = count(request)
     if len(payload) <= max_bytes or spans <= 1:
         if spans:
             yield payload, spans
@@ -91,7 +97,7 @@ def to_json(request: Request) -> str:
 
 
 def from_json(text: str) -> Request:
-    """Raises `ValueError` in words of our own, since a parser's may quote the content."""
+    """Parse OTLP JSON. Raises `ValueError` in words of our own, since a parser's may quote the content."""
     try:
         document = json.loads(text)
     except (ValueError, RecursionError):
@@ -105,6 +111,7 @@ def from_json(text: str) -> Request:
 
 
 def _ids(document: Any) -> Iterator[tuple[dict[str, str], str]]:
+    """Yield the place of each trace id and span id in an OTLP JSON document, as a dict and its key."""
     for resource in document["resourceSpans"]:
         for scope in resource.get("scopeSpans", ()):
             for span in scope.get("spans", ()):
@@ -124,6 +131,7 @@ def _is_encodable(span: ReadableSpan) -> bool:
 
 
 def _fits(value: object, depth: int = 0) -> bool:
+    """Return whether OTLP can hold `value` as it is. `_repair` mends what does not fit."""
     if isinstance(value, str):
         return value.isascii() or _repair(value) == value
     if isinstance(value, int):
@@ -136,7 +144,10 @@ def _fits(value: object, depth: int = 0) -> bool:
 
 
 def _repair(value: Any, depth: int = 0) -> Any:
-    """A lone surrogate becomes U+FFFD. An integer past 64 bits, and what is nested too deep, become text."""
+    """Return `value` in a form that OTLP can hold.
+
+    A lone surrogate becomes U+FFFD. An integer past 64 bits, and what is nested too deep, become text.
+    """
     if isinstance(value, str):
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if _fits(value, depth):

@@ -23,30 +23,32 @@ _patching = threading.RLock()
 
 
 def processors(provider: object) -> tuple[Any, ...]:
-    """The SDK has no public way to list what a provider delivers to."""
-    return tuple(getattr(getattr(provider, "_active_span_processor", None), "_span_processors", ()))
+    """Return a tracer provider's span processors. The SDK has no public way to list them."""
+    composite = getattr(provider, "_active_span_processor", None)
+    return tuple(getattr(composite, "_span_processors", ()))
 
 
 def exporter_of(processor: object) -> Any:
-    """`None` for a processor that is neither ours nor one of the SDK's."""
+    """Return a processor's exporter, or `None` if the processor is neither ours nor one of the SDK's."""
     if isinstance(processor, TaskSpanProcessor):
         return processor._exporter
     return getattr(processor, "span_exporter", None)
 
 
 def _metric_exporters(provider: object) -> list[Any]:
-    """The SDK has no public way to list these either. A reader that is scraped gives `None`."""
-    readers = getattr(getattr(provider, "_measurement_consumer", None), "_reader_storages", ())
+    """Return the exporter of each metric reader, with `None` for a reader that is scraped."""
+    consumer = getattr(provider, "_measurement_consumer", None)
+    readers = getattr(consumer, "_reader_storages", ())
     return [getattr(reader, "_exporter", None) for reader in readers]
 
 
 def flush_providers(
     tracer_provider: object, metrics: object, timeout: float, wait_until_recorded: Callable[[float], bool]
 ) -> bool:
-    """All flush at once, so that an outage of one holds back no other.
+    """Flush spans and metrics, and return whether all were delivered within `timeout` seconds.
 
-    `metrics` is anything with a `force_flush`. `wait_until_recorded` takes a deadline, and says whether `metrics` had
-    every measurement by then.
+    All flush at once, so that an outage of one holds back no other. `metrics` is anything with a `force_flush`.
+    `wait_until_recorded` takes a deadline, and says whether `metrics` had every measurement by then.
     """
     deadline = clock.monotonic() + min(max(0, timeout), _MAX_SECONDS)
     lifecycle.notice_fork()
@@ -63,9 +65,12 @@ def flush_providers(
                 checks.append(_flush_in_thread([processor, exporter], deadline))
             else:
                 none_failed = watches.enter_context(_watching(exporter))
-                checks += _flush_in_thread([processor], deadline), none_failed
-        watched = [watches.enter_context(_watching(exporter)) for exporter in _metric_exporters(metrics)]
-        checks += _flush_in_thread([metrics], deadline, wait_until_recorded), *watched
+                checks.append(_flush_in_thread([processor], deadline))
+                checks.append(none_failed)
+        metric_checks = [watches.enter_context(_watching(exporter)) for exporter in _metric_exporters(metrics)]
+        # The order matters: a check for failed exports must follow the wait for the flush.
+        checks.append(_flush_in_thread([metrics], deadline, wait_until_recorded))
+        checks.extend(metric_checks)
         reports = drops.reports
         results = [check() for check in checks]
     if drops.reports != reports:
@@ -76,7 +81,9 @@ def flush_providers(
 
 def _flush(targets: list[Any], deadline: float) -> bool:
     flushes = [target.force_flush for target in targets if hasattr(target, "force_flush")]
-    return False not in [flush(int(clock.seconds_until(deadline) * 1000)) for flush in flushes]
+    results = [flush(int(clock.seconds_until(deadline) * 1000)) for flush in flushes]
+    # Many exporters return `None` on success.
+    return False not in results
 
 
 def _flush_in_thread(
@@ -101,7 +108,9 @@ class _Watch:
 
     def __init__(self, exporter: Any) -> None:
         self.own_attribute = vars(exporter).get("export")
-        self.flushes = self.failures = 0
+        """An `export` that was set on the instance itself, which is put back afterwards."""
+        self.flushes = 0
+        self.failures = 0
         self._export = exporter.export
 
     def __call__(self, *args: Any, **kwargs: Any) -> object:
@@ -110,12 +119,16 @@ class _Watch:
             result = self._export(*args, **kwargs)
             return result
         finally:
-            self.failures += result is SpanExportResult.FAILURE or result is MetricExportResult.FAILURE
+            if result is SpanExportResult.FAILURE or result is MetricExportResult.FAILURE:
+                self.failures += 1
 
 
 @contextmanager
 def _watching(exporter: Any) -> Iterator[Callable[[], bool]]:
-    """Gives a function that says whether no export has failed in this block."""
+    """Watch an exporter during the block, and yield a function that says whether no export has failed.
+
+    Flushes that overlap share one `_Watch`, and the last of them takes it away.
+    """
     if not (hasattr(exporter, "export") and isinstance(getattr(exporter, "__dict__", None), dict)):
         yield lambda: True
         return

@@ -18,8 +18,15 @@ if TYPE_CHECKING:
 
 # taskspan has masked these on its own spans already, with rules that know the task's sensitive values.
 _WRITTEN_BY_TASKSPAN = re.compile(
-    r"gen_ai\.((in|out)put\.messages|system_instructions|tool\.(definitions|description|call\.(arguments|result))"
-    r"|evaluation\.explanation)"
+    r"""
+    gen_ai\.(
+        (in|out)put\.messages                                       # gen_ai.input.messages
+        | system_instructions
+        | tool\.(definitions|description|call\.(arguments|result))  # gen_ai.tool.call.result
+        | evaluation\.explanation
+    )
+    """,
+    re.VERBOSE,
 )
 _OTHER_NAMES = (
     # OpenTelemetry's conventions, current and earlier, as OpenLLMetry, LangSmith and Sentry also write them.
@@ -37,7 +44,8 @@ _OTHER_NAMES = (
     r"gcp\.vertex\.agent\.(llm_request|llm_response|tool_call_args|tool_response)",
 )
 # Some libraries flatten a list into names such as `gen_ai.prompt.0.content`.
-_CONTENT = re.compile(rf"(?:{'|'.join((_WRITTEN_BY_TASKSPAN.pattern, *_OTHER_NAMES))})(?:\..*)?")
+_ANY_NAME = "|".join((_WRITTEN_BY_TASKSPAN.pattern, *_OTHER_NAMES))
+_CONTENT = re.compile(rf"(?:{_ANY_NAME}) (?:\..*)?", re.VERBOSE)
 _QUICK_CHARACTERS = 20_000
 
 
@@ -52,17 +60,24 @@ mask: Callable[[str], str] | None = default
 
 def apply(request: "ExportTraceServiceRequest") -> None:
     """Mask an encoded request in place. The spans themselves stay as they are, since other processors hold them."""
-    if (rule := mask) is None:
+    # Read once, since another thread may change the settings.
+    rule = mask
+    if rule is None:
         return
-    for scope in (scope for resource in request.resource_spans for scope in resource.scope_spans):
-        for span in scope.spans:
-            by_name = {each.key: each for each in span.attributes}
-            for name in _content_names(scope.scope.name, by_name):
-                _mask_value(by_name[name].value, rule)
-            for event in span.events:
-                for each in event.attributes:
-                    if _is_event_content(event.name, each.key):
-                        _mask_value(each.value, rule)
+    for resource in request.resource_spans:
+        for scope in resource.scope_spans:
+            _mask_scope(scope, rule)
+
+
+def _mask_scope(scope: Any, rule: Callable[[str], str]) -> None:
+    for span in scope.spans:
+        by_name = {attribute.key: attribute for attribute in span.attributes}
+        for name in _content_names(scope.scope.name, by_name):
+            _mask_value(by_name[name].value, rule)
+        for event in span.events:
+            for attribute in event.attributes:
+                if _is_event_content(event.name, attribute.key):
+                    _mask_value(attribute.value, rule)
 
 
 def unmasked(span: "ReadableSpan") -> list[object]:
@@ -73,7 +88,9 @@ def unmasked(span: "ReadableSpan") -> list[object]:
     scope = span.instrumentation_scope.name if span.instrumentation_scope else ""
     values: list[object] = [attributes[name] for name in _content_names(scope, attributes)]
     for event in span.events:
-        values += (value for name, value in (event.attributes or {}).items() if _is_event_content(event.name, name))
+        for name, value in (event.attributes or {}).items():
+            if _is_event_content(event.name, name):
+                values.append(value)
     return values
 
 
@@ -89,6 +106,7 @@ def _is_event_content(event: str, name: str) -> bool:
 
 
 def _content_names(scope: str, attributes: Iterable[str]) -> list[str]:
+    """Return the names of the attributes that hold content which taskspan has not masked yet."""
     names = list(filter(_is_content, attributes))
     if names and _is_taskspans(scope, attributes):
         return [name for name in names if not _WRITTEN_BY_TASKSPAN.fullmatch(name)]
@@ -101,10 +119,11 @@ def _is_content(name: str) -> bool:
 
 
 def _is_taskspans(scope: str, attributes: Iterable[str]) -> bool:
-    """A model call's span has the scope of the anthropic SDK, which also makes spans where taskspan is off."""
-    return scope == "taskspan" or (
-        scope.startswith("com.anthropic") and any(name.startswith("taskspan.") for name in attributes)
-    )
+    """Return whether taskspan wrote the span that has this scope and these attribute names."""
+    if scope == "taskspan":
+        return True
+    # A model call's span has the scope of the anthropic SDK, which also makes spans where taskspan is off.
+    return scope.startswith("com.anthropic") and any(name.startswith("taskspan.") for name in attributes)
 
 
 def _mask_value(value: Any, rule: Callable[[str], str]) -> None:
@@ -115,14 +134,20 @@ def _mask_value(value: Any, rule: Callable[[str], str]) -> None:
     elif value.HasField("array_value") or value.HasField("kvlist_value"):
         # As JSON, so that the rules see each value together with its key.
         text = json.dumps(_plain(value), ensure_ascii=False)
-        if (masked := rule(text)) != text:
+        masked = rule(text)
+        if masked != text:
             value.string_value = masked
 
 
 def _plain(value: Any) -> Any:
+    """Convert a protobuf `AnyValue` to a value that JSON can hold."""
     kind = value.WhichOneof("value")
     if kind == "array_value":
         return [_plain(item) for item in value.array_value.values]
     if kind == "kvlist_value":
         return {item.key: _plain(item.value) for item in value.kvlist_value.values}
-    return value.bytes_value.decode(errors="replace") if kind == "bytes_value" else kind and getattr(value, kind)
+    if kind == "bytes_value":
+        return value.bytes_value.decode(errors="replace")
+    if kind is None:
+        return None
+    return getattr(value, kind)

@@ -21,8 +21,22 @@ from taskspan._files.folder import DEFAULT_FOLDER, TRACES, Folder, make_private_
 class JSONLExporter(LocalExporter):
     """Write each trace to `<directory>/<trace id>.jsonl`, readable by this user alone.
 
-    `directory` is `./traces` by default. With `max_days` or `max_bytes`, the oldest files that taskspan wrote there
-    are deleted. Any number of threads and processes may write to one directory.
+    Any number of threads and processes may write to one directory. Only files that taskspan wrote are ever deleted.
+
+    Args:
+        directory: The folder of the trace files. The default is `./traces`.
+        max_bytes: The total size above which the oldest files are deleted. The default is
+            `TASKSPAN_RETENTION_BYTES`, or else no limit.
+        max_days: The age at which a file is deleted. The default is `TASKSPAN_RETENTION_DAYS`, or else no limit.
+
+    Raises:
+        ValueError: If `directory` is not the path of a folder, or a limit is not a number above 0.
+
+    Example:
+        ```python
+        provider = TracerProvider()
+        provider.add_span_processor(taskspan.TaskSpanProcessor(taskspan.JSONLExporter("traces", max_days=14)))
+        ```
     """
 
     def __init__(
@@ -41,14 +55,30 @@ class JSONLExporter(LocalExporter):
         self._copies = SpanFiles()
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        """Append spans to the files of their traces.
+
+        Args:
+            spans: Spans that have ended.
+
+        Returns:
+            `SUCCESS` if every span was written, and otherwise `FAILURE`.
+        """
         return SpanExportResult.SUCCESS if self._write(spans) else SpanExportResult.FAILURE
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        """True if each span since the last call was written."""
+        """Report whether any span was lost. There is nothing to wait for, since `export` writes at once.
+
+        Args:
+            timeout_millis: Not used.
+
+        Returns:
+            `True` if each span since the last call was written.
+        """
         return self._drops.none_since_last_flush()
 
     @guarded
     def shutdown(self) -> None:
+        """Report any lost spans, and delete the files that are past the limits."""
         drops.report()
         self._folder.sweep()
 
@@ -79,6 +109,7 @@ class JSONLExporter(LocalExporter):
 
     @guarded
     def _write(self, spans: Sequence[ReadableSpan]) -> bool:
+        """Append one line to each trace's file, and return whether every span was written."""
         written = 0
         for trace_id, request in encoding.encode_traces(spans, self._drops):
             count = encoding.count(request)
@@ -90,10 +121,13 @@ class JSONLExporter(LocalExporter):
                     raise
                 self._drops.count(DropReason.WRITE_FAILED, count, f"{self._folder.directory}: {error.strerror}")
         self._forget_open(span.context.span_id for span in spans if span.context)
+        # A thread of the application that has just ended a task leaves the housekeeping to the background.
         if not lifecycle.task_deadline.get():
             self._idle()
         return written == len(spans)
 
 
 def _line(request: encoding.Request) -> bytes:
-    return TRACES.opening + encoding.to_json(request).removeprefix('{"resourceSpans":').encode() + b"\n"
+    """Return the request as a line of a trace file, with the opening that marks the file as taskspan's."""
+    after_opening = encoding.to_json(request).removeprefix('{"resourceSpans":')
+    return TRACES.opening + after_opening.encode() + b"\n"

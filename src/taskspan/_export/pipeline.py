@@ -29,12 +29,14 @@ _own_metrics: "OtlpMetricReader | None" = None
 
 @dataclass(frozen=True)
 class Pipeline:
+    """The tracer provider that `configure()` made or joined."""
+
     tracer_provider: trace.TracerProvider
 
     @property
     def local_only(self) -> bool:
         """Whether taskspan made the provider and, as of now, it writes only local files."""
-        kinds = {type(exporter_of(each)) for each in processors(self.tracer_provider)}
+        kinds = {type(exporter_of(processor)) for processor in processors(self.tracer_provider)}
         return self.tracer_provider is _own_provider and kinds == {JSONLExporter}
 
 
@@ -74,27 +76,7 @@ def build(
             )
         if meter_provider is None:
             _send_metrics(endpoint, resource, is_new)
-        # The variables choose the exporters of a provider that taskspan makes. An argument always adds its own.
-        named = config.exporters("traces") if is_new else {"none"}
-        sends = endpoint is not None or bool(named & {"otlp", "taskspan_otlp"} if named else config.is_set("traces"))
-        if sends and _stock_exporter_sends_to(provider, config.resolve("traces", endpoint)):
-            warn_once(
-                "same endpoint",
-                "taskspan.configure() adds no exporter for its endpoint: OpenTelemetry's own already sends there, so "
-                "each span would arrive twice. To get taskspan's spool, remove that exporter. Under "
-                "opentelemetry-instrument, set OTEL_TRACES_EXPORTER=none.",
-            )
-        elif sends and _lacks(provider, config.resolve("traces", endpoint).identity):
-            # Imported late, since a service that only writes files has no use for an HTTP client.
-            from taskspan._export.otlp.exporter import OTLPExporter
-
-            exporter = OTLPExporter(endpoint)
-            exporter._serve(resource)
-            provider.add_span_processor(TaskSpanProcessor(exporter)._with_open_spans())
-        if files is None and ("taskspan_jsonl" in named or not (named or sends)):
-            files = JSONLExporter()
-        if files and _lacks(provider, files._target):
-            provider.add_span_processor(TaskSpanProcessor(files)._with_open_spans())
+        _add_exporters(provider, resource, endpoint, files, is_new)
         if isinstance(provider, TracerProvider) and provider is not _own_provider and not processors(provider):
             warn_once(
                 "no exporter",
@@ -113,9 +95,54 @@ def flush(
 ) -> bool:
     """True only if everything was delivered. Returns within `timeout` seconds."""
     meter_provider = meter_provider or metrics.get_meter_provider()
-    own = _own_metrics if _own_metrics and meter_provider is _own_metrics.provider else None
+    metrics_to_flush: object = meter_provider
+    if _own_metrics and meter_provider is _own_metrics.provider:
+        # Our reader says whether the metrics were delivered, which its provider would not pass on.
+        metrics_to_flush = _own_metrics
     tracer_provider = tracer_provider or trace.get_tracer_provider()
-    return flush_providers(tracer_provider, own or meter_provider, timeout, wait_until_recorded)
+    return flush_providers(tracer_provider, metrics_to_flush, timeout, wait_until_recorded)
+
+
+def _add_exporters(
+    provider: Any, resource: Resource, endpoint: str | None, files: JSONLExporter | None, is_new: bool
+) -> None:
+    """Add the span exporters that were asked for, except those that the provider has already.
+
+    The variables choose the exporters of a provider that taskspan makes. An argument always adds its own.
+    """
+    named = config.exporters("traces") if is_new else {"none"}
+    if endpoint is not None:
+        sends = True
+    elif named:
+        sends = "otlp" in named or "taskspan_otlp" in named
+    else:
+        sends = config.is_set("traces")
+    if sends:
+        _add_otlp_exporter(provider, resource, endpoint)
+
+    nothing_chosen = not named and not sends
+    if files is None and ("taskspan_jsonl" in named or nothing_chosen):
+        files = JSONLExporter()
+    if files and _lacks(provider, files._target):
+        provider.add_span_processor(TaskSpanProcessor(files)._with_open_spans())
+
+
+def _add_otlp_exporter(provider: Any, resource: Resource, endpoint: str | None) -> None:
+    resolved = config.resolve("traces", endpoint)
+    if _stock_exporter_sends_to(provider, resolved):
+        warn_once(
+            "same endpoint",
+            "taskspan.configure() adds no exporter for its endpoint: OpenTelemetry's own already sends there, so "
+            "each span would arrive twice. To get taskspan's spool, remove that exporter. Under "
+            "opentelemetry-instrument, set OTEL_TRACES_EXPORTER=none.",
+        )
+    elif _lacks(provider, resolved.identity):
+        # Imported late, since a service that only writes files has no use for an HTTP client.
+        from taskspan._export.otlp.exporter import OTLPExporter
+
+        exporter = OTLPExporter(endpoint)
+        exporter._serve(resource)
+        provider.add_span_processor(TaskSpanProcessor(exporter)._with_open_spans())
 
 
 def _make_provider(service_name: str | None) -> trace.TracerProvider:
@@ -126,7 +153,10 @@ def _make_provider(service_name: str | None) -> trace.TracerProvider:
 
 
 def _send_metrics(endpoint: str | None, resource: Resource, is_new: bool) -> None:
-    """The host's own meter provider is left as it is: our metrics go wherever its readers send them."""
+    """Send metrics over OTLP, if the arguments or the variables ask for that.
+
+    The host's own meter provider is left as it is: our metrics then go wherever its readers send them.
+    """
     global _own_metrics
     if not (endpoint or is_new):
         return
@@ -149,14 +179,15 @@ def _stock_exporter_sends_to(provider: object, endpoint: config.Endpoint) -> boo
     One that the variables do not point there was given its address in code, and perhaps another project's headers.
     """
     exporters = map(exporter_of, processors(provider))
-    stock = [each for each in exporters if type(each).__module__.startswith("opentelemetry.exporter.otlp.")]
+    stock = [exporter for exporter in exporters if type(exporter).__module__.startswith("opentelemetry.exporter.otlp.")]
     # The HTTP exporter keeps its URL, and the gRPC one only the host and port.
     addresses = (endpoint.url.geturl(), endpoint.url.netloc)
-    if not any(getattr(each, "_endpoint", None) in addresses for each in stock):
+    if not any(getattr(exporter, "_endpoint", None) in addresses for exporter in stock):
         return False
     return config.resolve("traces").identity == endpoint.identity
 
 
 def _lacks(provider: object, target: object) -> bool:
+    """Return whether none of the provider's exporters delivers to `target` yet."""
     exporters = map(exporter_of, processors(provider))
     return not any(isinstance(exporter, LocalExporter) and exporter._target == target for exporter in exporters)

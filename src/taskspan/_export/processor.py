@@ -1,4 +1,9 @@
-"""A span processor that keeps a burst whole, and has a task's spans on disk when the task ends."""
+"""The span processor, which batches spans and has a task's spans on disk when the task ends.
+
+A span is in one of three collections: `_open` from its start, `_waiting` from its end, and `_exporting` while a thread
+has it in a batch. No lock guards them, since a finalizer that ends a span could wait on that lock for ever. A thread
+claims a span by popping it from `_waiting`, which is atomic, so no two threads export the same span.
+"""
 
 import logging
 from collections.abc import Hashable, Iterable, Sequence
@@ -27,7 +32,10 @@ _Key = tuple[int, int]
 
 
 class LocalExporter(SpanExporter):
-    """`export` touches only the local disk, and any number of threads may call it at once. It counts its own drops."""
+    """An exporter that is quick enough to be called from a thread of the application.
+
+    Its `export` touches only the local disk, and any number of threads may call it at once. It counts its own drops.
+    """
 
     _target: Hashable
     """Equal for two exporters that deliver to one place."""
@@ -39,11 +47,14 @@ class LocalExporter(SpanExporter):
         """Put copies of open spans on disk, each in place of the one before. Called in every round."""
 
     def _forget_open(self, span_ids: Iterable[int]) -> None:
-        """These spans are no longer open."""
+        """Remove the copies of these spans, which are no longer open."""
 
 
 def _raise_interruptions(record: logging.LogRecord) -> bool:
-    """OpenTelemetry catches and logs even a job's time limit, around a processor and in its encoder. This raises it."""
+    """A logging filter that raises a job's time limit again after OpenTelemetry has caught it.
+
+    OpenTelemetry catches and logs every exception, both around a processor and in its encoder.
+    """
     error = record.exc_info[1] if record.exc_info else None
     if isinstance(error, Exception) and is_interruption(error):
         raise error
@@ -55,6 +66,18 @@ class TaskSpanProcessor(SpanProcessor):
 
     `OTLPExporter` and `JSONLExporter` only write to the local disk, so the thread that ends a task gives them that
     task's spans itself. Every other span, and every span for any other exporter, is exported by a background thread.
+
+    Args:
+        exporter: Any OpenTelemetry `SpanExporter`.
+
+    Raises:
+        ValueError: If `exporter` is a class, or has no `export` method.
+
+    Example:
+        ```python
+        provider = TracerProvider()
+        provider.add_span_processor(taskspan.TaskSpanProcessor(taskspan.OTLPExporter("http://localhost:4318")))
+        ```
     """
 
     def __init__(self, exporter: SpanExporter) -> None:
@@ -72,13 +95,17 @@ class TaskSpanProcessor(SpanProcessor):
         self._worker.start()
 
     def _with_open_spans(self) -> "TaskSpanProcessor":
-        """Only for `configure()`. A user may wrap a processor to filter its spans, and copies would pass that by."""
+        """Also keep copies of open spans on disk.
+
+        Only `configure()` turns this on. A user may wrap a processor to filter its spans, and copies would bypass that.
+        """
         self._copier = Copier()
         return self
 
     def _after_fork(self) -> None:
-        self._copier = self._copier and Copier()
-        # There is no lock, which a finalizer could wait on for ever. A thread claims a span by taking it out.
+        """Start with no spans and a new worker, both in a new processor and in a forked child."""
+        if self._copier:
+            self._copier = Copier()
         self._waiting: dict[_Key, ReadableSpan] = {}
         self._exporting: dict[int, list[ReadableSpan]] = {}
         self._open: WeakValueDictionary[int, Span] = WeakValueDictionary()
@@ -87,6 +114,12 @@ class TaskSpanProcessor(SpanProcessor):
 
     @guarded
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        """Note that a span is open. The SDK calls this.
+
+        Args:
+            span: The span that has started.
+            parent_context: Not used.
+        """
         lifecycle.notice_fork()
         self._open[span.context.span_id] = span
         if self._copier and not self._worker.running:
@@ -95,6 +128,11 @@ class TaskSpanProcessor(SpanProcessor):
 
     @guarded
     def on_end(self, span: ReadableSpan) -> None:
+        """Queue a sampled span, and export its trace if the span ends a task. The SDK calls this.
+
+        Args:
+            span: The span that has ended.
+        """
         if not (span.context and span.context.trace_flags.sampled):
             return
         lifecycle.notice_fork()
@@ -112,21 +150,31 @@ class TaskSpanProcessor(SpanProcessor):
             self._worker.wake()
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        """True if every span that has ended was delivered in time, and none was dropped since the last call."""
+        """Export the waiting spans, and flush the exporter.
+
+        Args:
+            timeout_millis: The longest time to wait, in milliseconds.
+
+        Returns:
+            `True` if every span that has ended was delivered in time, and none was dropped since the last call.
+        """
         return bool(self._flush(clock.monotonic() + timeout_millis / 1000))
 
     @guarded
     def shutdown(self) -> None:
+        """Export the waiting spans for a short time, and shut the exporter down. A second call does nothing."""
         lifecycle.notice_fork()
         if self._closed:
             return
-        self._closed, deadline = True, lifecycle.shutdown_deadline()
+        deadline = lifecycle.shutdown_deadline()
+        self._closed = True
         self._before_exit(deadline)
         if self._is_local:
             self._exporter.shutdown()
         else:
-            left, self._waiting = self._waiting, {}
-            self._drops.count(DropReason.EXIT, len(left) + sum(map(len, self._exporting.copy().values())))
+            abandoned, self._waiting = self._waiting, {}
+            still_exporting = sum(len(batch) for batch in self._exporting.copy().values())
+            self._drops.count(DropReason.EXIT, len(abandoned) + still_exporting)
             drops.report()
             self._worker.call(self._exporter.shutdown, deadline + 0.1)
         self._worker.stop()
@@ -136,11 +184,15 @@ class TaskSpanProcessor(SpanProcessor):
             self._export(list(self._waiting))
             self._await_exports(max(deadline, clock.monotonic() + 1))
         else:
+            # The worker exports all that waits before it runs a job, so an empty job is enough.
             self._worker.call(lambda: None, deadline)
         drops.report()
 
     def _ends_task(self, span: ReadableSpan) -> bool:
-        """A step with no open parent counts too: a call outside any agent, or a worker process's part of a task."""
+        """Return whether the span is a top-level agent, or a step with no open parent.
+
+        The latter is a call outside any agent, or a worker process's part of a task.
+        """
         attributes = span.attributes or {}
         if semconv.GEN_AI_OPERATION_NAME not in attributes:
             return False
@@ -148,27 +200,29 @@ class TaskSpanProcessor(SpanProcessor):
         return not has_open_parent or attributes.get(semconv.TASKSPAN_AGENT_DEPTH) == 0
 
     def _write_trace(self, trace_id: int) -> None:
-        """This runs in the application's thread, so it leaves other traces and slow masking to the background."""
+        """Export one trace in the application's thread. Spans that are slow to mask are left to the background."""
         deadline = clock.monotonic() + time_limits.lock
-        own = {key: span for key, span in self._waiting.copy().items() if key[0] == trace_id}
+        trace_spans = {key: span for key, span in self._waiting.copy().items() if key[0] == trace_id}
         token = lifecycle.task_deadline.set(deadline)
         try:
-            self._export(
-                [key for key in own if self._closed or self._in_memory or not foreign_content.is_slow(own[key])]
-            )
+            keys = []
+            for key, span in trace_spans.items():
+                if self._closed or self._in_memory or not foreign_content.is_slow(span):
+                    keys.append(key)
+            self._export(keys)
         finally:
             lifecycle.task_deadline.reset(token)
-            if any(key in self._waiting for key in own):
+            if any(key in self._waiting for key in trace_spans):
                 self._worker.wake()
         self._await_exports(deadline, trace_id)
 
     def _await_exports(self, deadline: float, trace_id: int | None = None) -> bool:
         """Wait for the spans that other threads are exporting now, or only for those of one trace."""
-        awaited = {
-            key: batch
-            for key, batch in self._exporting.copy().items()
-            if trace_id is None or any(span.context and span.context.trace_id == trace_id for span in batch)
-        }
+        # Holding each batch keeps its id from being given to a later batch.
+        awaited = {}
+        for batch_id, batch in self._exporting.copy().items():
+            if trace_id is None or any(span.context and span.context.trace_id == trace_id for span in batch):
+                awaited[batch_id] = batch
         return clock.wait_until(lambda: awaited.keys().isdisjoint(list(self._exporting)), deadline)
 
     @guarded
@@ -183,6 +237,7 @@ class TaskSpanProcessor(SpanProcessor):
         if self._is_local:
             in_time = self._worker.call(lambda: None, deadline)
             if not self._worker.running:
+                # There is no thread after a shutdown, or while Python exits.
                 self._export(list(self._waiting))
                 in_time = True
             in_time = self._await_exports(deadline) and in_time
@@ -192,6 +247,7 @@ class TaskSpanProcessor(SpanProcessor):
         return self._drops.none_since_last_flush() and delivered
 
     def _step(self) -> float:
+        """Do one round of the background thread's work, and return the seconds until the next round."""
         self._export(list(self._waiting), in_worker=True)
         drops.report()
         if isinstance(self._exporter, LocalExporter):
@@ -202,11 +258,13 @@ class TaskSpanProcessor(SpanProcessor):
         return time_limits.longest_tick
 
     def _copy_open(self, copier: Copier, exporter: LocalExporter) -> float:
+        """Bring the copies of open spans up to date, and return the seconds until another copy is due."""
         # Listing the references is one operation, so other threads may start and end spans meanwhile.
         spans = filter(None, (reference() for reference in self._open.valuerefs()))
         copies, wait = copier.due({span.context.span_id: span for span in spans})
         exporter._save_open(copies)
-        if ended := copier.ended(self._open):
+        ended = copier.ended(self._open)
+        if ended:
             # Their final spans go first, so that a kill at any moment leaves one or the other.
             self._export(list(self._waiting), in_worker=True)
             exporter._forget_open(ended)
@@ -217,16 +275,20 @@ class TaskSpanProcessor(SpanProcessor):
             self._export_batch(keys[start : start + _BATCH], in_worker)
 
     def _export_batch(self, keys: Iterable[_Key], in_worker: bool) -> None:
+        """Claim and export those spans of `keys` that no other thread has claimed."""
         claimed: dict[_Key, ReadableSpan] = {}
         batch: list[ReadableSpan] = []
-        name = id(batch)
+        batch_id = id(batch)
         try:
-            self._exporting[name] = batch
+            self._exporting[batch_id] = batch
             for key in keys:
-                if (span := self._waiting.pop(key, None)) is not None:
+                span = self._waiting.pop(key, None)
+                if span is not None:
                     claimed[key] = span
                     batch.append(span)
-            failed = batch and self._exporter.export(batch) is SpanExportResult.FAILURE
+            if not batch:
+                return
+            failed = self._exporter.export(batch) is SpanExportResult.FAILURE
             if failed and not isinstance(self._exporter, LocalExporter):
                 self._drops.count(DropReason.EXPORT_FAILED, len(batch))
         except BaseException as error:
@@ -237,4 +299,4 @@ class TaskSpanProcessor(SpanProcessor):
                 self._waiting.update(claimed)
                 raise
         finally:
-            del self._exporting[name]
+            del self._exporting[batch_id]

@@ -17,12 +17,14 @@ _SILENT_SECONDS = 3 * _LONGEST_INTERVAL_SECONDS
 
 
 class _Copied(NamedTuple):
+    """The state of a span at its last copy, and the time at which to copy the span again even if unchanged."""
+
     revision: Hashable
     again_at: float
 
 
 class Copier:
-    """Chooses what to copy. It works in the processor's thread, so the application never waits for it."""
+    """Chooses which open spans to copy. It works in the processor's thread, so the application never waits."""
 
     def __init__(self) -> None:
         open_steps.is_watched = True
@@ -30,13 +32,17 @@ class Copier:
 
     def due(self, open_spans: Mapping[int, Span]) -> tuple[list[ReadableSpan], float]:
         """The copies to write now, and the seconds until the next span is old enough."""
-        now, wait, copies = clock.now(), time_limits.first_copy, []
+        now = clock.now()
+        wait = time_limits.first_copy
+        copies = []
         for span in _steps_and_their_parents(open_spans):
-            span_id, age = span.context.span_id, now - (span.start_time or 0) / 1e9
+            span_id = span.context.span_id
+            age = now - (span.start_time or 0) / 1e9
             if age < time_limits.first_copy:
                 wait = min(wait, time_limits.first_copy - age)
                 continue
-            step, last = open_steps.by_span_id.get(span_id), self._copied.get(span_id)
+            step = open_steps.by_span_id.get(span_id)
+            last = self._copied.get(span_id)
             revision = step.revision() if step else None
             if last and last.revision == revision and now < last.again_at:
                 continue
@@ -58,17 +64,23 @@ class Copier:
 
 
 def _steps_and_their_parents(open_spans: Mapping[int, Span]) -> Iterable[Span]:
-    """Without the application's own open spans above a step, such as its HTTP request, the tree would have no root."""
-    found: dict[int, Span] = {}
+    """Return the sampled open steps, and the open spans above them.
+
+    Without the application's own spans above a step, such as its HTTP request, the tree would have no root.
+    """
+    to_copy: dict[int, Span] = {}
     for span_id in open_spans:
-        span = open_spans[span_id] if span_id in open_steps.by_span_id else None
-        while span and span.context.span_id not in found and span.context.trace_flags.sampled:
-            found[span.context.span_id] = span
+        if span_id not in open_steps.by_span_id:
+            continue
+        span: Span | None = open_spans[span_id]
+        while span and span.context.span_id not in to_copy and span.context.trace_flags.sampled:
+            to_copy[span.context.span_id] = span
             span = open_spans.get(span.parent.span_id) if span.parent else None
-    return found.values()
+    return to_copy.values()
 
 
 def _copy(span: Span, progress: open_steps.Progress) -> ReadableSpan:
+    """Return an ended copy of an open span, with the step's progress so far and the name of this process."""
     marks: dict[str, Any] = {semconv.TASKSPAN_PROVISIONAL: processes.own_name()}
     if progress.ended_at is None:
         marks[semconv.TASKSPAN_UNFINISHED] = True
@@ -89,27 +101,30 @@ def _copy(span: Span, progress: open_steps.Progress) -> ReadableSpan:
 
 
 def spans_in(request: encoding.Request) -> Iterator[Any]:
-    return (span for resource in request.resource_spans for scope in resource.scope_spans for span in scope.spans)
+    for resource in request.resource_spans:
+        for scope in resource.scope_spans:
+            yield from scope.spans
 
 
 def is_unfinished(span: Any) -> bool:
-    return any(each.key == semconv.TASKSPAN_UNFINISHED for each in span.attributes)
+    return any(attribute.key == semconv.TASKSPAN_UNFINISHED for attribute in span.attributes)
 
 
 def make_final(span: Any) -> str | None:
     """Take the mark of a copy off an encoded span, and give the process that it named."""
-    for index, each in enumerate(span.attributes):
-        if each.key == semconv.TASKSPAN_PROVISIONAL:
-            process: str = each.value.string_value
+    for index, attribute in enumerate(span.attributes):
+        if attribute.key == semconv.TASKSPAN_PROVISIONAL:
+            process: str = attribute.value.string_value
             del span.attributes[index]
             return process
     return None
 
 
 class FileFilter:
-    """For sending a trace file on: a back end must get each span once, and no copy of one that may still end.
+    """Sorts out the copies in a trace file that is sent on, as by `taskspan push`.
 
-    It is given the copies beside the file and then the file, in which release 0.2.0 kept its copies.
+    A back end must get each span once, and no copy of a span that may still end. The filter is given the copies
+    beside the file and then the file, in which release 0.2.0 kept its copies.
     """
 
     def __init__(self) -> None:
@@ -118,11 +133,13 @@ class FileFilter:
         self._copies: dict[bytes, tuple[str, encoding.Request]] = {}
 
     def without_copies(self, request: encoding.Request) -> encoding.Request:
+        """Take the copies out of `request`, in place, and set each aside as a request of its own."""
         for resource in request.resource_spans:
             for scope in resource.scope_spans:
                 copied = []
                 for index, span in enumerate(scope.spans):
-                    if (process := make_final(span)) is None:
+                    process = make_final(span)
+                    if process is None:
                         self._final.add(span.trace_id + span.span_id)
                         continue
                     alone = encoding.Request()
@@ -135,14 +152,20 @@ class FileFilter:
         return request
 
     def left_by_the_dead(self) -> Iterator[encoding.Request]:
-        """For the end of the file. A process elsewhere counts as dead once it has stopped renewing its copies."""
-        left = [copy for key, copy in self._copies.items() if key not in self._final]
+        """Yield the copies whose process died before the span ended. Call this after the whole file was read.
+
+        A process on another machine counts as dead once it has stopped renewing its copies.
+        """
+        unended = [copy for key, copy in self._copies.items() if key not in self._final]
         last_seen: dict[str, float] = {}
-        for process, request in left:
-            last_seen[process] = max(last_seen.get(process, 0), next(spans_in(request)).end_time_unix_nano / 1e9)
-        for process, request in left:
+        for process, request in unended:
+            copied_at = next(spans_in(request)).end_time_unix_nano / 1e9
+            last_seen[process] = max(last_seen.get(process, 0), copied_at)
+        for process, request in unended:
             is_running = processes.is_running(process)
-            if is_running or (is_running is None and clock.now() - last_seen[process] < _SILENT_SECONDS):
+            if is_running is None:
+                is_running = clock.now() - last_seen[process] < _SILENT_SECONDS
+            if is_running:
                 self.still_open += 1
             else:
                 yield request

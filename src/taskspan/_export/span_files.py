@@ -32,9 +32,12 @@ class SpanFiles:
 
     def remove(self, span_ids: Iterable[int]) -> set[Path]:
         """Remove the copies of those spans that have one, and give the folders that they were in."""
-        folders = set()
-        for span_id in span_ids if self._paths else ():
-            if path := self._paths.pop(span_id, None):
+        folders: set[Path] = set()
+        if not self._paths:
+            return folders
+        for span_id in span_ids:
+            path = self._paths.pop(span_id, None)
+            if path:
                 folders.add(path.parent)
                 # Not `suppress`, since this may be the application's thread, where a time limit is an OSError too.
                 with ignoring_errors():

@@ -12,11 +12,20 @@ from taskspan._base.guard import warn_once
 
 Signal = Literal["traces", "metrics"]
 
-HTTP, GRPC = "http/protobuf", "grpc"
+HTTP = "http/protobuf"
+GRPC = "grpc"
 MAX_TIMEOUT_SECONDS = 60
 EXPORTERS = {"traces": ("none", "otlp", "taskspan_otlp", "taskspan_jsonl"), "metrics": ("none", "otlp")}
 UNSUPPORTED = re.compile(
-    r"OTEL_(BSP_.*|CONFIG_FILE|EXPORTER_PROMETHEUS_.*|PYTHON_(ID_GENERATOR|(TRACER|METER)_CONFIGURATOR|EXPORTER_.*))"
+    r"""
+    OTEL_(
+        BSP_.*                    # OTEL_BSP_MAX_QUEUE_SIZE
+        | CONFIG_FILE
+        | EXPORTER_PROMETHEUS_.*  # OTEL_EXPORTER_PROMETHEUS_PORT
+        | PYTHON_(ID_GENERATOR | (TRACER|METER)_CONFIGURATOR | EXPORTER_.*)
+    )
+    """,
+    re.VERBOSE,
 )
 """The variables that the stock pipelines honour and `configure()` does not."""
 
@@ -25,8 +34,13 @@ _HEADER_NAME = re.compile(r"[a-z0-9!#$%&'*+.^_`|~-]+")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 _TENANT_HEADER = re.compile(r"tenant|^x-scope-orgid$")
 _PROJECT_HEADER = re.compile(
-    r"project|experiment|dataset|space|organi[sz]ation|\borg(id)?\b|account|database|db-name|table|stream|log-group"
-    r"|ml-app|bt-parent"
+    r"""
+    project | experiment | dataset | space                # x-honeycomb-dataset
+    | organi[sz]ation | \borg(id)?\b | account            # x-org-id
+    | database | db-name | table | stream | log-group     # x-greptime-db-name
+    | ml-app | bt-parent                                  # x-bt-parent
+    """,
+    re.VERBOSE,
 )
 _CREDENTIAL_HEADER = re.compile(r"auth|key|token|secret|password|signature|credential")
 _URL_RULE = "a base URL that starts with http:// or https://, such as http://localhost:4318"
@@ -34,6 +48,8 @@ _URL_RULE = "a base URL that starts with http:// or https://, such as http://loc
 
 @dataclass(frozen=True)
 class Endpoint:
+    """Where one signal is sent, and how. The URL and the headers stay out of `repr`, as they may hold a credential."""
+
     signal: Signal
     protocol: str
     url: SplitResult = field(repr=False)
@@ -46,9 +62,11 @@ class Endpoint:
 
     @property
     def address(self) -> str:
+        """The host and the port, as in `localhost:4318` or `[::1]:4318`."""
         host = self.url.hostname or ""
-        port = self.url.port or (443 if self.url.scheme == "https" else 80 if self.protocol == HTTP else 4317)
-        return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        if ":" in host:
+            host = f"[{host}]"
+        return f"{host}:{self._port()}"
 
     @property
     def label(self) -> str:
@@ -67,9 +85,21 @@ class Endpoint:
 
     @property
     def account(self) -> int:
-        """Tells apart senders with different credentials. Slow and only 32 bits, so that it gives none of them away."""
+        """A number that tells apart senders with different credentials.
+
+        The hash is slow and has only 32 bits, so that it gives no credential away.
+        """
         secret = ascii((self.url.username, self.url.password, sorted(self.headers.items())))
-        return int.from_bytes(hashlib.pbkdf2_hmac("sha256", secret.encode(), self.older_identity.encode(), 2000, 4))
+        salt = self.older_identity.encode()
+        digest = hashlib.pbkdf2_hmac("sha256", secret.encode(), salt, iterations=2000, dklen=4)
+        return int.from_bytes(digest)
+
+    def _port(self) -> int:
+        if self.url.port:
+            return self.url.port
+        if self.url.scheme == "https":
+            return 443
+        return 80 if self.protocol == HTTP else 4317
 
     def _digest(self, header_names: Iterable[str]) -> str:
         headers = sorted((name, self.headers[name]) for name in header_names)
@@ -78,13 +108,19 @@ class Endpoint:
 
 
 def _chooses_project(header_name: str) -> bool:
-    return bool(_PROJECT_HEADER.search(header_name.replace("_", "-"))) and not _CREDENTIAL_HEADER.search(header_name)
+    """Return whether a header names a project at the back end. A project's key is a credential, and does not count."""
+    if _CREDENTIAL_HEADER.search(header_name):
+        return False
+    return bool(_PROJECT_HEADER.search(header_name.replace("_", "-")))
 
 
 def resolve(
     signal: Signal, url: str | None = None, protocol: str | None = None, headers: Mapping[str, str] | None = None
 ) -> Endpoint:
-    """A wrong argument raises `ValueError`. A wrong variable warns, and the default is taken."""
+    """Return the endpoint of `signal`, from the arguments, then the variables, then OpenTelemetry's defaults.
+
+    A wrong argument raises `ValueError`. A wrong variable gets a warning, and the default is taken.
+    """
     if protocol not in (None, HTTP, GRPC):
         raise ValueError(f"protocol must be {HTTP!r} or {GRPC!r}; got {protocol!r}")
     protocol = protocol or _choice(signal, "PROTOCOL", (HTTP, GRPC))
@@ -117,12 +153,20 @@ def is_set(signal: Signal, protocol: str | None = None) -> bool:
 
 def exporters(signal: Signal) -> set[str]:
     """The supported names in `OTEL_TRACES_EXPORTER` or `OTEL_METRICS_EXPORTER`. Any other name gets a warning."""
-    name, known = f"OTEL_{signal.upper()}_EXPORTER", EXPORTERS[signal]
-    # The stock launcher also takes `otlp_proto_http` and `otlp_proto_grpc`.
-    named = {each.strip().partition("_proto_")[0] for each in variable(name).lower().split(",")} - {""}
-    if unknown := ", ".join(sorted(named.difference(known))):
+    name = f"OTEL_{signal.upper()}_EXPORTER"
+    known = EXPORTERS[signal]
+    named = set()
+    for entry in variable(name).lower().split(","):
+        # The stock launcher also takes `otlp_proto_http` and `otlp_proto_grpc`.
+        exporter, _, _ = entry.strip().partition("_proto_")
+        if exporter:
+            named.add(exporter)
+    unknown = ", ".join(sorted(named.difference(known)))
+    if unknown:
         warn_once(name, "taskspan ignores %s in %s: configure() supports only %s.", unknown, name, ", ".join(known))
-    return {"none"} if "none" in named else named.intersection(known)
+    if "none" in named:
+        return {"none"}
+    return named.intersection(known)
 
 
 def _timeout(signal: Signal) -> float:
@@ -135,6 +179,7 @@ def _timeout(signal: Signal) -> float:
 
 
 def _name_of(signal: Signal, setting: str) -> str:
+    """Return the name of the variable that decides a setting: the signal's own if set, and else the general one."""
     specific = f"{_PREFIX}{signal.upper()}_{setting}"
     return specific if variable(specific) else _PREFIX + setting
 
@@ -144,6 +189,7 @@ def _value(signal: Signal, setting: str) -> str:
 
 
 def _choice(signal: Signal, setting: str, allowed: tuple[str, ...]) -> str:
+    """Return a setting that must be one of `allowed`, the first of which is the default."""
     value = _value(signal, setting).lower() or allowed[0]
     if value in allowed:
         return value
@@ -153,7 +199,9 @@ def _choice(signal: Signal, setting: str, allowed: tuple[str, ...]) -> str:
 
 
 def _from_variables(signal: Signal, protocol: str) -> SplitResult | None:
-    name, text = _name_of(signal, "ENDPOINT"), _value(signal, "ENDPOINT")
+    name = _name_of(signal, "ENDPOINT")
+    text = variable(name)
+    # The general variable holds a base URL, and a signal's own variable holds the whole URL.
     parsed = _parse(text, signal, protocol, is_base=name == _PREFIX + "ENDPOINT")
     if text and not parsed:
         warn_once(name, "taskspan ignores %s: it must be %s.", name, _URL_RULE)
@@ -161,11 +209,14 @@ def _from_variables(signal: Signal, protocol: str) -> SplitResult | None:
 
 
 def _parse(text: object, signal: Signal, protocol: str, *, is_base: bool = True) -> SplitResult | None:
+    """Return the URL to send to, or `None` if `text` is no usable URL. A base URL gets the signal's path added."""
     if not isinstance(text, str):
         return None
     text = text.strip()
     if protocol == GRPC and "://" not in text:
-        text = ("http://" if _value(signal, "INSECURE").lower() == "true" else "https://") + text
+        is_insecure = _value(signal, "INSECURE").lower() == "true"
+        scheme = "http" if is_insecure else "https"
+        text = f"{scheme}://{text}"
     try:
         url = urlsplit(text)
         if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or re.search(r"\s", text):
@@ -176,7 +227,8 @@ def _parse(text: object, signal: Signal, protocol: str, *, is_base: bool = True)
         return url._replace(path="", query="", fragment="")
     if is_base:
         # People paste the URL that the official HTTP exporter takes, which has the path already.
-        return url._replace(path=f"{url.path.rstrip('/').removesuffix('/v1/traces')}/v1/{signal}")
+        base_path = url.path.rstrip("/").removesuffix("/v1/traces")
+        return url._replace(path=f"{base_path}/v1/{signal}")
     return url
 
 
@@ -185,17 +237,22 @@ def _is_header(name: str, value: str) -> bool:
 
 
 def _header_argument(headers: Mapping[str, str] | None) -> dict[str, str]:
+    """Check the `headers` argument, and return it with its names in lower case."""
     if headers is None:
         return {}
-    if isinstance(headers, Mapping) and all(isinstance(part, str) for item in headers.items() for part in item):
-        tidy = {name.strip().lower(): value.strip() for name, value in headers.items()}
-        if all(_is_header(name, value) for name, value in tidy.items()):
-            return tidy
-    raise ValueError("headers must map HTTP header names to strings of printable ASCII")
+    rule = "headers must map HTTP header names to strings of printable ASCII"
+    if not isinstance(headers, Mapping):
+        raise ValueError(rule)
+    if not all(isinstance(name, str) and isinstance(value, str) for name, value in headers.items()):
+        raise ValueError(rule)
+    normalized = {name.strip().lower(): value.strip() for name, value in headers.items()}
+    if not all(_is_header(name, value) for name, value in normalized.items()):
+        raise ValueError(rule)
+    return normalized
 
 
 def _header_variable(signal: Signal) -> dict[str, str]:
-    # The official parser logs a malformed entry, credential and all.
+    """Parse the headers' variable. The official parser is not used: it logs a malformed entry, credential and all."""
     headers = {}
     for entry in filter(str.strip, _value(signal, "HEADERS").split(",")):
         name, equals, value = (unquote(part).strip() for part in entry.partition("="))

@@ -29,6 +29,8 @@ _OUTCOMES = {
 
 
 class GRPCTransport:
+    """A `Transport` over gRPC, whose channel is opened by the first request and again after an outage."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._channel: grpc.Channel | None = None
@@ -36,9 +38,10 @@ class GRPCTransport:
     def send(self, payload: bytes) -> Result:
         endpoint = self._endpoint
         try:
-            channel = self._channel = self._channel or self._open()
+            channel = self._channel or self._open()
         except OSError:
             return Result(Outcome.TLS_FAILED, "a certificate file cannot be read")
+        self._channel = channel
         export: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(_METHODS[endpoint.signal])
         try:
             body = export(payload, timeout=endpoint.timeout, metadata=tuple(endpoint.headers.items()))
@@ -58,13 +61,22 @@ class GRPCTransport:
         compression = _COMPRESSIONS.get(endpoint.compression)
         if endpoint.url.scheme == "http":
             return grpc.insecure_channel(endpoint.address, options, compression)
-        files = (endpoint.certificate, endpoint.client_key, endpoint.client_certificate)
-        credentials = grpc.ssl_channel_credentials(*(Path(file).read_bytes() if file else None for file in files))
+        credentials = grpc.ssl_channel_credentials(
+            root_certificates=_contents(endpoint.certificate),
+            private_key=_contents(endpoint.client_key),
+            certificate_chain=_contents(endpoint.client_certificate),
+        )
         return grpc.secure_channel(endpoint.address, credentials, options, compression)
 
 
+def _contents(path: str | None) -> bytes | None:
+    return Path(path).read_bytes() if path else None
+
+
 def _read(error: grpc.RpcError) -> Result:
-    code, details = error.code(), (error.details() or "").lower()
+    """Classify a failed call by its status code, and by its message where the code is ambiguous."""
+    code = error.code()
+    details = (error.details() or "").lower()
     outcome = _OUTCOMES.get(code, Outcome.FAILED)
     # gRPC has one code for overload and for size, and one for a busy server and every way of not connecting.
     if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in details:
@@ -77,9 +89,11 @@ def _read(error: grpc.RpcError) -> Result:
 
 
 def _retry_after(error: grpc.RpcError) -> float:
+    """Return the seconds that the server asked us to wait, or 0 if it named none."""
     info = RetryInfo()
     with suppress(DecodeError):
         trailers: Any = error.trailing_metadata() or ()
-        for detail in Status.FromString(dict(trailers).get("grpc-status-details-bin", b"")).details:
+        status = Status.FromString(dict(trailers).get("grpc-status-details-bin", b""))
+        for detail in status.details:
             detail.Unpack(info)
     return float(info.retry_delay.seconds + info.retry_delay.nanos / 1e9)

@@ -17,6 +17,8 @@ from taskspan._export.otlp.config import Endpoint
 
 
 class Outcome(Enum):
+    """The kinds of response that the sender treats differently, whatever the protocol."""
+
     ACCEPTED = auto()
     REFUSED = auto()
     """Something in the request will never be accepted."""
@@ -46,6 +48,8 @@ ADVICE = {
 
 @dataclass(frozen=True)
 class Result:
+    """What came of one request. `retry_after` is the seconds that the endpoint asked us to wait."""
+
     outcome: Outcome
     summary: str
     """In our own words, since what an endpoint or a library says may quote content or a credential."""
@@ -54,10 +58,12 @@ class Result:
 
     @property
     def is_transient(self) -> bool:
+        """Whether the endpoint may well accept the same request in a moment."""
         return self.outcome in (Outcome.BUSY, Outcome.FAILED)
 
     @property
     def may_be_due_to_a_span(self) -> bool:
+        """Whether a span in the request may have caused a failure that is no plain refusal."""
         if self.outcome is Outcome.BUSY:
             # Jaeger says that it is busy when its storage fails on one span. A time to wait is a sign of real load.
             return self.retry_after <= 0
@@ -88,6 +94,8 @@ _OUTCOMES = {
 
 
 class HTTPTransport:
+    """A `Transport` that posts protobuf over HTTP, and keeps its connection between requests."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._session = requests.Session()
@@ -98,7 +106,9 @@ class HTTPTransport:
         if endpoint.compression != "none":
             headers["content-encoding"] = endpoint.compression
             payload = gzip.compress(payload, 6) if endpoint.compression == "gzip" else zlib.compress(payload)
-        certificate, key = endpoint.client_certificate, endpoint.client_key
+        client_certificate: str | tuple[str, str] | None = endpoint.client_certificate
+        if endpoint.client_certificate and endpoint.client_key:
+            client_certificate = (endpoint.client_certificate, endpoint.client_key)
         try:
             response = self._session.post(
                 endpoint.url.geturl(),
@@ -106,7 +116,7 @@ class HTTPTransport:
                 headers=headers,
                 timeout=endpoint.timeout,
                 verify=endpoint.certificate or True,
-                cert=(certificate, key) if certificate and key else certificate,
+                cert=client_certificate,
                 # A redirect would take spans and headers elsewhere, or turn into a GET whose 200 means nothing.
                 allow_redirects=False,
             )
@@ -122,6 +132,7 @@ class HTTPTransport:
 
 
 def _read(response: requests.Response) -> Result:
+    """Classify a response by its status, and by its body where the status misleads."""
     status = response.status_code
     if 200 <= status < 300:
         # Jaeger's UI, like most single-page sites, answers any path with 200 and its page.
@@ -130,11 +141,13 @@ def _read(response: requests.Response) -> Result:
         return Result(Outcome.ACCEPTED, f"HTTP {status}", response.content)
     if status == 400 and b"HTTPS" in response.content:
         return Result(Outcome.TLS_FAILED, "it expects https")
-    outcome = _OUTCOMES.get(status, Outcome.BUSY if status >= 500 else Outcome.NOT_OTLP)
-    return Result(outcome, f"HTTP {status}", retry_after=_seconds(response.headers.get("retry-after", "")))
+    fallback = Outcome.BUSY if status >= 500 else Outcome.NOT_OTLP
+    retry_after = _seconds(response.headers.get("retry-after", ""))
+    return Result(_OUTCOMES.get(status, fallback), f"HTTP {status}", retry_after=retry_after)
 
 
 def _seconds(retry_after: str) -> float:
+    """Return the wait in a `Retry-After` header, which holds seconds or a date. Anything else gives 0."""
     with suppress(ValueError):
         return int(retry_after)
     with suppress(ValueError, OverflowError):

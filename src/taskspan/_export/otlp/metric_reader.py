@@ -36,17 +36,20 @@ class _MetricDelivery(Delivery):
     """The requests that wait for one endpoint. The oldest make way when there are more than `size`."""
 
     def __init__(self, endpoint: Endpoint, size: int) -> None:
-        super().__init__(Sender(endpoint, self._on_rejected, (Outcome.REFUSED, Outcome.NOT_OTLP, Outcome.UNAUTHORIZED)))
+        final = (Outcome.REFUSED, Outcome.NOT_OTLP, Outcome.UNAUTHORIZED)
+        super().__init__(Sender(endpoint, self._on_rejected, final))
         self._queue = MemoryQueue()
         self._size = size
         self._lost = False
-        # Not on first use, which may be at exit, when Python starts no thread.
+        # The thread starts now, since the first use may be at exit, when Python starts none.
         self.worker.start()
 
     def add(self, payload: bytes) -> None:
         self._queue.add(new_batch(payload, 1))
         outdated = self._queue.all()[: -self._size]
-        self._lost |= bool(outdated) and self._size > 1
+        # A queue of one holds totals, which the newer request repeats. A longer queue holds deltas, which are lost.
+        if outdated and self._size > 1:
+            self._lost = True
         self._queue.remove(outdated)
         self.notify()
 
@@ -61,17 +64,20 @@ class _MetricDelivery(Delivery):
         return sent and not lost
 
     def _on_rejected(self, points: int, result: Result) -> None:
-        label, partial = self.sender.endpoint.label, result.outcome is Outcome.ACCEPTED
+        label = self.sender.endpoint.label
+        # An endpoint that takes only traces, as Jaeger does, must not fail every flush.
         is_for_traces_alone = result.outcome is Outcome.NOT_OTLP and not self.sender.accepted
-        self._lost |= not is_for_traces_alone
-        if partial:
+        if not is_for_traces_alone:
+            self._lost = True
+        if result.outcome is Outcome.ACCEPTED:
             warn_once(("points", label), "taskspan: %s rejected %d metric point(s). Its log says why.", label, points)
         else:
             warn_once(
                 ("no metrics", label),
                 "taskspan: %s takes no metrics (%s). Traces are sent apart from them. Set "
                 "OTEL_METRICS_EXPORTER=none to send no metrics.",
-                *(label, result.summary),
+                label,
+                result.summary,
             )
 
 
@@ -79,9 +85,11 @@ class OtlpMetricReader(MetricReader):
     """A meter provider, and its periodic delivery to any number of endpoints."""
 
     def __init__(self, resource: Resource) -> None:
-        deltas = _DELTA_KINDS.get(variable("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE").lower(), ())
+        temporality = variable("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE").lower()
+        deltas = _DELTA_KINDS.get(temporality, ())
+        histograms = variable("OTEL_EXPORTER_OTLP_METRICS_DEFAULT_HISTOGRAM_AGGREGATION").lower()
         aggregation: dict[type, Aggregation] = {}
-        if variable("OTEL_EXPORTER_OTLP_METRICS_DEFAULT_HISTOGRAM_AGGREGATION").lower().startswith("base2_exponential"):
+        if histograms.startswith("base2_exponential"):
             aggregation[Histogram] = ExponentialBucketHistogramAggregation()
         super().__init__(dict.fromkeys(deltas, AggregationTemporality.DELTA), aggregation)
         self._queue_size = _MAX_DELTAS if deltas else 1
@@ -93,7 +101,7 @@ class OtlpMetricReader(MetricReader):
         lifecycle.register(self)
 
     def send_to(self, endpoint: Endpoint) -> None:
-        if all(each.sender.endpoint.identity != endpoint.identity for each in self._deliveries):
+        if all(delivery.sender.endpoint.identity != endpoint.identity for delivery in self._deliveries):
             self._deliveries.append(_MetricDelivery(endpoint, self._queue_size))
 
     def force_flush(self, timeout_millis: float = 10_000) -> bool:
@@ -102,8 +110,9 @@ class OtlpMetricReader(MetricReader):
     def shutdown(self, timeout_millis: float = 30_000, **kwargs: Any) -> None:
         self._before_exit(lifecycle.shutdown_deadline())
         self._closed = True
-        for worker in (self._worker, *(each.worker for each in self._deliveries)):
-            worker.stop()
+        self._worker.stop()
+        for delivery in self._deliveries:
+            delivery.worker.stop()
 
     def _start(self, endpoints: Sequence[Endpoint]) -> None:
         self._instance = str(uuid.uuid4())
@@ -124,15 +133,18 @@ class OtlpMetricReader(MetricReader):
         self.collect(self._timeout_millis)
 
     def _deliver(self, deadline: float, *, closing: bool) -> bool:
+        """Collect the metrics now, and return whether every endpoint had them by `deadline`."""
         if self._closed:
             return True
         collected = self._worker.call(self._collect_now, deadline)
-        return False not in [each.flush(deadline, closing) for each in self._deliveries] and collected
+        flushed = [delivery.flush(deadline, closing) for delivery in self._deliveries]
+        return collected and all(flushed)
 
     @guarded
     def _receive_metrics(self, metrics_data: MetricsData, timeout_millis: float = 10_000, **kwargs: Any) -> None:
         request = encode_metrics(metrics_data)
-        for resource in (each.resource for each in request.resource_metrics):
+        for resource_metrics in request.resource_metrics:
+            resource = resource_metrics.resource
             # Older SDKs set none, and the totals of several processes would then overwrite each other.
             if all(attribute.key != SERVICE_INSTANCE_ID for attribute in resource.attributes):
                 resource.attributes.add(key=SERVICE_INSTANCE_ID).value.string_value = self._instance
@@ -150,4 +162,4 @@ class OtlpMetricReader(MetricReader):
             storage._lock = threading.RLock()
         self.provider._measurement_consumer._lock = threading.Lock()
         if not self._closed:
-            self._start([each.sender.endpoint for each in self._deliveries])
+            self._start([delivery.sender.endpoint for delivery in self._deliveries])

@@ -29,27 +29,44 @@ from taskspan._files.folder import make_private_folder
 if sys.platform != "win32":
     import fcntl
 
-_NAME = re.compile(r"(?P<spool>.+-[0-9a-f]{16})\.(?P<account>-?\d{1,19})\.(?P<seconds>\d{1,12})\.[0-9a-f]{12}\.open")
+# For example, `localhost_4318-0123456789abcdef.271828.604800.a1b2c3d4e5f6.open`.
+_NAME = re.compile(
+    r"""
+    (?P<spool>.+-[0-9a-f]{16})  # The name of the spool.
+    \.(?P<account>-?\d{1,19})
+    \.(?P<seconds>\d{1,12})     # The spool's age cap.
+    \.[0-9a-f]{12}              # A random part, which tells processes apart.
+    \.open
+    """,
+    re.VERBOSE,
+)
 _ALIVE = "alive"
 """An empty file, whose time says when the process was last known to run."""
 
 
 class OpenFolder:
-    """It is made when the first span is written. A disk that fails costs only the copies, and Windows has none."""
+    """This process's folder of copies, which is made when the first copy is written.
+
+    A disk that fails costs only the copies. On Windows, which cannot lock a folder, there are no copies.
+    """
 
     def __init__(self, spool_path: Path, account: int, max_seconds: float) -> None:
-        name = f"{spool_path.stem}.{account}.{int(min(max_seconds, 1e11))}.{uuid.uuid4().hex[:12]}.open"
+        seconds = int(min(max_seconds, 1e11))
+        random_part = uuid.uuid4().hex[:12]
+        name = f"{spool_path.stem}.{account}.{seconds}.{random_part}.open"
         self._path = spool_path.with_name(name)
         self._lock: int | None = None
         self._files = SpanFiles()
 
     def write(self, spans: Sequence[ReadableSpan]) -> None:
+        """Store these copies in place of the earlier ones, and note that the process still runs."""
         with suppress(OSError):
             if spans and self._lock is None:
                 self._create()
-            for span in spans if self._lock is not None else ():
-                for _, request in encoding.encode_traces([span], Drops()):
-                    self._files.write(self._path, span.context.span_id, request.SerializeToString())
+            if self._lock is not None:
+                for span in spans:
+                    for _, request in encoding.encode_traces([span], Drops()):
+                        self._files.write(self._path, span.context.span_id, request.SerializeToString())
             if self._files:
                 (self._path / _ALIVE).touch(0o600)
 
@@ -62,13 +79,13 @@ class OpenFolder:
             self.let_go()
 
     def let_go(self) -> None:
-        """In a forked child this leaves the parent's lock as it is."""
+        """Close this process's hold on the lock. In a forked child, that leaves the parent's lock as it is."""
         lock, self._lock = self._lock, None
         if lock is not None:
             os.close(lock)
 
     def _create(self) -> None:
-        # It gets its real name only once it is locked, so that nobody takes it for a dead process's.
+        # The folder gets its real name only once it is locked, so that nobody takes it for a dead process's.
         unnamed = self._path.with_suffix(".new")
         make_private_folder(self._path.parent)
         make_private_folder(unnamed)
@@ -81,22 +98,31 @@ class OpenFolder:
 
 
 def spool_what_the_dead_left(directory: Path) -> None:
-    """Each span goes to the spool and the account of its own process. What fails now is tried again later."""
-    names: list[str] = []
-    with suppress(OSError):
+    """Move the copies of processes that have died into the spool, each under the account of its own process.
+
+    What fails now is tried again at the next call.
+    """
+    try:
         names = os.listdir(directory)
-    for path in map(directory.joinpath, names):
-        if name := _NAME.fullmatch(path.name):
-            with suppress(*DISK_ERRORS):
-                lock = _lock(path)
-                try:
-                    with closing(spool.Spool(directory / f"{name['spool']}{spool.SUFFIX}", int(name["account"]))) as to:
-                        _move(path, to, int(name["seconds"]))
-                finally:
-                    os.close(lock)
+    except OSError:
+        return
+    for name in names:
+        match = _NAME.fullmatch(name)
+        if not match:
+            continue
+        spool_path = directory / f"{match['spool']}{spool.SUFFIX}"
+        with suppress(*DISK_ERRORS):
+            # This raises while the folder's process lives.
+            lock = _lock(directory / name)
+            try:
+                with closing(spool.Spool(spool_path, int(match["account"]))) as destination:
+                    _move(directory / name, destination, int(match["seconds"]))
+            finally:
+                os.close(lock)
 
 
 def _move(folder: Path, to: spool.Spool, max_seconds: float) -> None:
+    """Spool each copy in `folder` and delete the folder. An unfinished span ends when its process last ran."""
     last_alive = max((file.stat().st_mtime_ns for file in folder.iterdir()), default=0)
     for number, file in enumerate(folder.glob(f"*{SPAN_SUFFIX}")):
         # A machine that lost power may have left a file cut short.
@@ -106,15 +132,22 @@ def _move(folder: Path, to: spool.Spool, max_seconds: float) -> None:
                 provisional.make_final(span)
                 if provisional.is_unfinished(span):
                     span.end_time_unix_nano = max(span.end_time_unix_nano, last_alive)
-                names = (each for each in request.resource_spans[0].resource.attributes if each.key == SERVICE_NAME)
-                service = ascii(next((each.value.string_value for each in names), None))
-                to.add(Batch(last_alive + number, 1, request.SerializeToString(), service), max_seconds)
+                batch = Batch(last_alive + number, 1, request.SerializeToString(), _service_of(request))
+                to.add(batch, max_seconds)
         file.unlink()
     shutil.rmtree(folder)
 
 
+def _service_of(request: encoding.Request) -> str:
+    """Return the request's service name, in the form in which the exporter writes it to the spool."""
+    for attribute in request.resource_spans[0].resource.attributes:
+        if attribute.key == SERVICE_NAME:
+            return ascii(attribute.value.string_value)
+    return ascii(None)
+
+
 def _lock(folder: Path) -> int:
-    """Raises `OSError` if another holds the lock, or there can be none."""
+    """Lock a folder and return its descriptor. Raises `OSError` if the folder is locked already, or cannot be."""
     if sys.platform == "win32":
         raise OSError("Windows cannot lock a folder")
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)

@@ -24,41 +24,47 @@ _next_id = 0
 
 
 def new_batch(payload: bytes, spans: int, service: str = "") -> Batch:
+    """Make a batch whose id is the present time, or the next free id if the clock has not moved on."""
     global _next_id
-    id_ = max(clock.time_ns(), _next_id)
-    _next_id = id_ + spans
-    return Batch(id_, spans, payload, service)
+    batch_id = max(clock.time_ns(), _next_id)
+    _next_id = batch_id + spans
+    return Batch(batch_id, spans, payload, service)
 
 
 def last_id() -> int:
-    """No span that waits now has a higher id. The margin is for ids that were raised to avoid a collision."""
+    """Return an id that no waiting span exceeds. The margin is for ids that were raised to avoid a collision."""
     return max(clock.time_ns(), _next_id) + 100_000
 
 
 class Queue(Protocol):
+    """Batches in the order of their ids. A `Sender` empties a queue, whether in memory or on disk."""
+
     in_flight: Collection[int]
     """The batches that are being sent, which a size cap must leave alone."""
 
     def oldest(self, max_bytes: int, skip: Collection[int] = ()) -> list[Batch]:
-        """The first batch, and those after it that fit with it in `max_bytes`."""
+        """Return the first batch, and those after it that fit with it in `max_bytes`. Ids in `skip` are left out."""
 
-    def first_id(self) -> int | None: ...
+    def first_id(self) -> int | None:
+        """Return the lowest id, or `None` if the queue is empty."""
 
     def remove(self, batches: Sequence[Batch], *, lost: int = 0) -> None:
-        """`lost` of their spans were not delivered."""
+        """Remove batches that are done with. `lost` is the number of their spans that were not delivered."""
 
-    def replace(self, batch: Batch, halves: Sequence[Batch]) -> None: ...
+    def replace(self, batch: Batch, halves: Sequence[Batch]) -> None:
+        """Put `halves` in the place of `batch`, unless that batch has left the queue."""
 
     def sending(self) -> AbstractContextManager[bool]:
-        """Gives `False` while another process sends from this queue."""
+        """Take the sole right to send for a block. Yields `False` while someone else is using the batches."""
 
 
 class MemoryQueue:
-    """Safe for threads and finalizers without a lock, since each change is one operation on a dict."""
+    """A `Queue` in memory. Threads and finalizers need no lock, since each change is one operation on a dict."""
 
     def __init__(self) -> None:
         self.in_flight: Collection[int] = ()
-        self.is_sending = self.is_moving = False
+        self.is_sending = False
+        self.is_moving = False
         """A batch that was sent while it moved to the spool would go twice. Each side sets its flag, then checks."""
 
         self._batches: dict[int, Batch] = {}
@@ -67,6 +73,7 @@ class MemoryQueue:
         return len(self._batches)
 
     def add(self, batch: Batch) -> None:
+        """Add a batch, under the next free id if another thread has taken its own."""
         while self._batches.setdefault(batch.id, batch) is not batch:
             batch = batch._replace(id=batch.id + 1)
 
@@ -74,14 +81,16 @@ class MemoryQueue:
         return sorted(self._batches.copy().values())
 
     def oldest(self, max_bytes: int, skip: Collection[int] = ()) -> list[Batch]:
-        found: list[Batch] = []
+        batches: list[Batch] = []
+        size = 0
         for batch in self.all():
-            if batch.id not in skip:
-                max_bytes -= len(batch.payload)
-                if found and max_bytes < 0:
-                    break
-                found.append(batch)
-        return found
+            if batch.id in skip:
+                continue
+            size += len(batch.payload)
+            if batches and size > max_bytes:
+                break
+            batches.append(batch)
+        return batches
 
     def first_id(self) -> int | None:
         return min(self._batches.copy(), default=None)
@@ -105,8 +114,13 @@ class MemoryQueue:
     def trim(self, max_bytes: float, before_id: float = 0) -> int:
         """Drop the batches older than `before_id`, and the oldest beyond `max_bytes`. Gives the number of spans."""
         dropped = 0
+        size = 0
         for batch in reversed(self.all()):
-            max_bytes -= len(batch.payload)
-            if (max_bytes < 0 or batch.id < before_id) and batch.id not in self.in_flight:
-                dropped += batch.spans if self._batches.pop(batch.id, None) else 0
+            size += len(batch.payload)
+            is_past_cap = size > max_bytes or batch.id < before_id
+            if not is_past_cap or batch.id in self.in_flight:
+                continue
+            # Another thread may have removed the batch meanwhile.
+            if self._batches.pop(batch.id, None):
+                dropped += batch.spans
         return dropped

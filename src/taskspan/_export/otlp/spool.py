@@ -20,8 +20,11 @@ from taskspan._export.otlp.queues import Batch
 from taskspan._export.otlp.spool_format import INSERT, batch_of, row_of
 from taskspan._export.otlp.sqlite import DISK_ERRORS, BusyError, DamagedError, Database, FileLock, is_damage
 
-SUFFIX, DAMAGED_SUFFIX, _LOCK_SUFFIX = ".spool", ".damaged", ".turn"
+SUFFIX = ".spool"
+DAMAGED_SUFFIX = ".damaged"
+_LOCK_SUFFIX = ".turn"
 
+# A spool's name is its endpoint's address and identity, as in `localhost_4318-0123456789abcdef`.
 _NAME = re.compile(r".+-[0-9a-f]{16}")
 # SQLite's own pages take half of this.
 _SMALLEST_CAP = 40_960
@@ -30,16 +33,18 @@ _ROWS_AT_ONCE = 32
 
 
 class Backlog(NamedTuple):
+    """What waits in a spool: the number of spans, their bytes, and the Unix time of the oldest batch."""
+
     spans: int
     size: int
     oldest: float | None
 
 
 def caps(max_bytes: float | None = None, max_days: float | None = None) -> tuple[float, float]:
-    return (
-        positive_argument("max_bytes", max_bytes) or positive_variable("TASKSPAN_SPOOL_MAX_BYTES") or 256 * 2**20,
-        positive_argument("max_days", max_days) or positive_variable("TASKSPAN_SPOOL_MAX_DAYS") or 7,
-    )
+    """Return the caps on a spool's bytes and days, each from its argument, its variable or the default."""
+    max_bytes = positive_argument("max_bytes", max_bytes) or positive_variable("TASKSPAN_SPOOL_MAX_BYTES")
+    max_days = positive_argument("max_days", max_days) or positive_variable("TASKSPAN_SPOOL_MAX_DAYS")
+    return max_bytes or 256 * 2**20, max_days or 7
 
 
 def default_directory() -> Path:
@@ -53,9 +58,9 @@ def path_for(endpoint: Endpoint, directory: Path) -> Path:
 
 
 def move_older_backlog(endpoint: Endpoint, directory: Path) -> None:
-    """Up to version 0.2 the projects at one URL shared a spool. Move out what was written with this one's headers.
+    """Move this endpoint's batches out of the spool that all projects at one URL shared up to version 0.2.
 
-    What fails now is tried again at the next call.
+    Only batches that were written with the same headers move. What fails now is tried again at the next call.
     """
     path = path_for(endpoint, directory)
     older_path = path.with_name(path.name.replace(endpoint.identity, endpoint.older_identity))
@@ -108,14 +113,18 @@ class Spool:
         self._database.close()
 
     def add(self, batch: Batch, max_seconds: float) -> None:
+        """Store a batch, to expire `max_seconds` after it was made."""
         self._add_row(row_of(batch, batch.id / 1e9 + max_seconds, self._account))
 
     def move_to(self, other: "Spool") -> None:
-        """Each batch keeps its age and its account. Nothing moves while another process sends from this spool."""
+        """Move the batches to `other`, with their age and account. None moves while another process sends them."""
         with self.sending() as alone:
-            while alone and (rows := self._query(f"SELECT * FROM parcels WHERE {self._own()} ORDER BY id LIMIT 1")):
-                batch = batch_of(rows[0])
-                other._add_row(rows[0])
+            if not alone:
+                return
+            while rows := self._query(f"SELECT * FROM parcels WHERE {self._own()} ORDER BY id LIMIT 1"):
+                (row,) = rows
+                batch = batch_of(row)
+                other._add_row(row)
                 self.remove([batch])
 
     def adopt(self, service: str, before_id: int) -> None:
@@ -129,9 +138,11 @@ class Spool:
         size = 0
 
         def read_more(connection: sqlite3.Connection) -> bool:
+            """Add the next rows to `batches`, and return whether more may follow and fit."""
             nonlocal size
             before = len(batches)
-            with closing(connection.execute(query, [batches[-1].id if batches else -1])) as rows:
+            after_id = batches[-1].id if batches else -1
+            with closing(connection.execute(query, [after_id])) as rows:
                 for batch in map(batch_of, rows):
                     if batches and batch.id <= batches[-1].id:
                         raise DamagedError
@@ -165,10 +176,11 @@ class Spool:
             self._send_lock.release()
 
     def remove(self, batches: Sequence[Batch], *, lost: int = 0) -> None:
-        """Batches that cannot be deleted are passed over from now on. Only damage raises."""
+        """Delete batches. Those that cannot be deleted are passed over from now on, and only damage raises."""
         self._undeleted.update(batch.id for batch in batches)
 
         def delete_on_full_disk(connection: sqlite3.Connection) -> None:
+            # Even a deletion needs room for the journal, unless the journal is in memory.
             connection.execute("PRAGMA journal_mode = MEMORY").close()
             try:
                 _delete(connection, self._undeleted, lost)
@@ -209,11 +221,12 @@ class Spool:
             evicted: dict[int, int] = {}
             query = "SELECT id, ifnull(spans + 0, 0), ifnull(length(payload), 0) FROM parcels ORDER BY id"
             with closing(connection.execute(query)) as rows:
-                for id_, spans, size in rows:
+                for batch_id, spans, size in rows:
                     if excess <= 0:
                         break
-                    if id_ not in self.in_flight:
-                        evicted[id_] = 0 if id_ in self._undeleted else spans
+                    if batch_id not in self.in_flight:
+                        # A batch that was sent already is no loss.
+                        evicted[batch_id] = 0 if batch_id in self._undeleted else spans
                         excess -= size
             return _delete(connection, evicted, sum(evicted.values()))
 
@@ -222,26 +235,32 @@ class Spool:
 
     def expire(self, max_seconds: float | None = None) -> None:
         """Drop what is past its writer's age cap, or older than `max_seconds`."""
-        limits = (clock.now(), (clock.now() - max_seconds) * 1e9 if max_seconds else 0)
+        now = clock.now()
+        oldest_id = (now - max_seconds) * 1e9 if max_seconds else 0
+        limits = (now, oldest_id)
         stale = "expires < ? OR id < ?"
 
         def evict(connection: sqlite3.Connection) -> int:
             connection.execute("BEGIN IMMEDIATE")
             rows = connection.execute(f"SELECT * FROM parcels WHERE {stale}", limits)
             evicted = {batch.id: batch.spans for batch in map(batch_of, rows)}
-            return _delete(connection, evicted, sum(evicted[id_] for id_ in evicted.keys() - self._undeleted))
+            unsent = evicted.keys() - self._undeleted
+            return _delete(connection, evicted, sum(evicted[batch_id] for batch_id in unsent))
 
+        # Looking at the oldest batch first spares a write lock and a scan in the usual case.
         if self._query(f"SELECT 1 FROM (SELECT id, expires FROM parcels ORDER BY id LIMIT 1) WHERE {stale}", *limits):
             self._drops.count(DropReason.EXPIRED, self._database.run(evict))
 
     def lost(self) -> int:
         """The spans that any process has ever dropped from this file."""
-        return int(self._first_row("SELECT total(spans) FROM lost", default=(0,))[0])
+        (spans,) = self._first_row("SELECT total(spans) FROM lost", default=(0,))
+        return int(spans)
 
     def backlog(self) -> Backlog:
         query = f"SELECT total(spans), total(length(payload)), min(id) FROM parcels WHERE {self._own()}"
         spans, size, first = self._first_row(query, default=(0, 0, 0))
-        return Backlog(int(spans), int(size), first / 1e9 if first else None)
+        oldest = first / 1e9 if first else None
+        return Backlog(int(spans), int(size), oldest)
 
     def verify(self) -> None:
         """Read the whole file, and raise if any of it is damaged."""
@@ -278,12 +297,17 @@ class Spool:
         return lost
 
     def _on_replaced(self, old: sqlite3.Connection, created: bool) -> None:
-        """Each process with spans in the old file fails its next flush. If it was deleted, one counts them."""
+        """Account for the spans in a spool file that was deleted or replaced while this process had it open.
+
+        Each process with spans in the old file fails its next flush. If the file was deleted and not repaired, the
+        process that made the new file counts those spans as dropped.
+        """
         spans = 1
         with suppress(*DISK_ERRORS):
             ((spans,),) = old.execute(f"SELECT total(spans) FROM parcels WHERE {self._own()}").fetchall()
         aside = self.path.with_suffix(DAMAGED_SUFFIX)
-        self._drops.fails_flush |= spans > 0
+        if spans > 0:
+            self._drops.fails_flush = True
         if created and not (aside.exists() and aside.stat().st_ino == self._database.inode):
             self._drops.count(DropReason.DAMAGED, int(spans), str(self.path))
 
@@ -291,6 +315,7 @@ class Spool:
         self._database.run(lambda connection: _insert(connection, row))
 
     def _query(self, sql: str, *values: object) -> list[Any]:
+        """Return the rows of a statement, or none if there is no file yet."""
         if not self._database.exists():
             return []
         return self._database.run(lambda connection: connection.execute(sql, values).fetchall())
@@ -299,6 +324,7 @@ class Spool:
         return next(iter(self._query(sql)), default)
 
     def _own(self, skip: Collection[int] = ()) -> str:
+        """Return the SQL condition for the batches that this account still has to send, less those in `skip`."""
         where = f"id NOT IN ({_listed({*self._undeleted, *skip})})"
         return where if self._account is None else f"{where} AND account = {self._account}"
 
@@ -308,13 +334,15 @@ def _listed(ids: Collection[int]) -> str:
 
 
 def _insert(connection: sqlite3.Connection, row: Sequence[Any]) -> None:
-    id_, *rest = row
-    while not connection.execute(INSERT, (id_, *rest)).rowcount:
+    """Insert a row, under a slightly higher id if its own is taken."""
+    batch_id, *other_columns = row
+    while not connection.execute(INSERT, (batch_id, *other_columns)).rowcount:
         # Another process read the same time from a coarse clock.
-        id_ += 1 + int.from_bytes(os.urandom(2))
+        batch_id += 1 + int.from_bytes(os.urandom(2))
 
 
 def _delete(connection: sqlite3.Connection, ids: Collection[int], lost: int) -> int:
+    """Delete batches and add `lost` to the file's count of lost spans, in one transaction. Returns `lost`."""
     if lost:
         if not connection.in_transaction:
             connection.execute("BEGIN IMMEDIATE")

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from google.protobuf.message import DecodeError
 
@@ -27,8 +27,12 @@ _PAGE_BYTES = 4096
 _CHECKSUM_TAG = b"\x7d"
 _CHECKSUM_BYTES = 5
 _MAX_SPANS = 2**16
-# The page of the table `lost`, and the type of a page that holds rows.
-_LOST_ROOT, _LEAF = 4, b"\x0d"
+# The types of a row's id, expires, account, service, spans and payload.
+_COLUMN_TYPES = [int, float, int, str, int, bytes]
+# The number of the page that holds the table `lost`.
+_LOST_ROOT = 4
+# The first byte of a page that holds a table's rows.
+_LEAF = b"\x0d"
 _MOVE_ROOT = """
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
@@ -61,14 +65,15 @@ PRAGMA cell_size_check = ON;
 
 
 def prepare(connection: sqlite3.Connection) -> None:
+    """Set up a new connection: make the tables if the file is new, and refuse a format that this release cannot read."""
     if not connection.execute("SELECT 1 FROM sqlite_master").fetchall():
         connection.executescript(_TABLES)
-    ((found,),) = connection.execute("PRAGMA user_version").fetchall()
-    if found > FORMAT:
+    ((version,),) = connection.execute("PRAGMA user_version").fetchall()
+    if version > FORMAT:
         raise sqlite3.DatabaseError(
-            f"a newer taskspan wrote it, in spool format {found}, and this one reads format {FORMAT}: upgrade taskspan"
+            f"a newer taskspan wrote it, in spool format {version}, and this one reads format {FORMAT}: upgrade taskspan"
         )
-    if found != FORMAT:
+    if version != FORMAT:
         raise DamagedError
     connection.executescript(_SETTINGS)
     try:
@@ -80,19 +85,25 @@ def prepare(connection: sqlite3.Connection) -> None:
 
 
 def row_of(batch: Batch, expires: float, account: int | None) -> tuple[object, ...]:
-    return batch.id, expires, account, batch.service, batch.spans, _checksum(batch.payload, batch.spans) + batch.payload
+    stored = _checksum(batch.payload, batch.spans) + batch.payload
+    return batch.id, expires, account, batch.service, batch.spans, stored
 
 
 def batch_of(row: Sequence[Any]) -> Batch:
-    """Raises `DamagedError` unless the row is as it was written."""
-    if list(map(type, row)) == [int, float, int, str, int, bytes] and row[0] > 0:
-        id_, _, _, service, spans, stored = row
-        if stored[:_CHECKSUM_BYTES] == _checksum(payload := stored[_CHECKSUM_BYTES:], spans):
-            return Batch(id_, spans, payload, service)
+    """Return the batch in a row. Raises `DamagedError` unless the row is as it was written."""
+    if list(map(type, row)) != _COLUMN_TYPES:
+        raise DamagedError
+    batch_id, _, _, service, spans, stored = row
+    if batch_id <= 0:
+        raise DamagedError
+    payload = stored[_CHECKSUM_BYTES:]
+    if stored[:_CHECKSUM_BYTES] == _checksum(payload, spans):
+        return Batch(batch_id, spans, payload, service)
+    if not stored.startswith(_CHECKSUM_TAG) and spans > 0:
+        # Without a checksum, the best check is that the payload parses.
         with suppress(DecodeError):
-            # Without a checksum, the best check is that the payload parses.
-            if stored[:1] != _CHECKSUM_TAG and encoding.count(encoding.Request.FromString(stored)) == spans > 0:
-                return Batch(id_, spans, stored, service)
+            if encoding.count(encoding.Request.FromString(stored)) == spans:
+                return Batch(batch_id, spans, stored, service)
     raise DamagedError
 
 
@@ -104,6 +115,7 @@ def first_page(path: Path) -> bytes:
     """The header and the schema, which are the same in every spool once the file's length is taken out."""
     with open(path, "rb") as file:
         page = file.read(_PAGE_BYTES)
+    # Bytes 28 to 39 of SQLite's header hold the number of pages and the list of free pages.
     return page[:28] + bytes(12) + page[40:]
 
 
@@ -114,37 +126,65 @@ def salvage(path: Path, good_first_page: bytes, keep: Callable[[Sequence[Any]], 
     """
     with open(path, "r+b") as file:
         file.write(good_first_page)
-        pages = enumerate(iter(lambda: file.read(_PAGE_BYTES), b""), 2)
-        # A page's header starts with its type, and has its number of rows in the fourth and fifth bytes.
-        leaves = {number: int.from_bytes(page[3:5]) for number, page in pages if page[:1] == _LEAF}
-    leaves.pop(_LOST_ROOT, None)
-    kept: set[int] = set()
+        leaves = _leaf_pages(file)
     with closing(connect(path)) as damaged:
         counts = _readable(damaged, "SELECT id, spans FROM parcels INDEXED BY by_account")
-        has_index, saw_damage = bool(counts), False
-    for leaf, size in leaves.items():
-        with suppress(*DISK_ERRORS), closing(connect(path)) as damaged:
-            damaged.executescript(_MOVE_ROOT.format(leaf))
-        with closing(connect(path)) as damaged:
-            rows = []
-            # One at a time, so that a damaged row does not hide those after it.
-            for position in range(min(size, _PAGE_BYTES // 16)):
-                rows += _readable(damaged, f"SELECT * FROM parcels NOT INDEXED LIMIT 1 OFFSET {position}")
-        for row in rows:
-            counts.append((row[0], row[4]))
+    has_index = bool(counts)
+
+    saved_ids: set[int] = set()
+    saw_damage = False
+    for page_number, row_count in leaves.items():
+        for row in _rows_of_page(path, page_number, row_count):
+            batch_id, spans = row[0], row[4]
+            counts.append((batch_id, spans))
+            if batch_id in saved_ids:
+                continue
             try:
-                if row[0] not in kept and batch_of(row):
-                    keep(row)
-                    kept.add(row[0])
+                # This raises if the row is damaged.
+                batch_of(row)
+                keep(row)
+                saved_ids.add(batch_id)
             except DISK_ERRORS:
                 saw_damage = True
-    # The index comes first, so its count of a row's spans is the one that stays.
-    plausible = {id_: spans for id_, spans in reversed(counts) if type(spans) is int and 0 < spans < _MAX_SPANS}
-    lost = sum(spans for id_, spans in plausible.items() if id_ not in kept)
-    return max(lost, saw_damage or not has_index)
+
+    # The index comes first in `counts`, so its count of a row's spans is the one that stays.
+    spans_by_id: dict[int, int] = {}
+    for batch_id, spans in counts:
+        if type(spans) is int and 0 < spans < _MAX_SPANS:
+            spans_by_id.setdefault(batch_id, spans)
+    lost = sum(spans for batch_id, spans in spans_by_id.items() if batch_id not in saved_ids)
+    if saw_damage or not has_index:
+        # The true number is unknown, and must not be reported as no loss.
+        return max(lost, 1)
+    return lost
+
+
+def _leaf_pages(file: BinaryIO) -> dict[int, int]:
+    """Return the number of rows in each page that may hold batches. `file` stands at the start of the second page."""
+    leaves = {}
+    page_number = 2
+    while page := file.read(_PAGE_BYTES):
+        # A page's header starts with its type, and has its number of rows in the fourth and fifth bytes.
+        if page.startswith(_LEAF) and page_number != _LOST_ROOT:
+            leaves[page_number] = int.from_bytes(page[3:5])
+        page_number += 1
+    return leaves
+
+
+def _rows_of_page(path: Path, page_number: int, row_count: int) -> list[Any]:
+    """Make one page the root of the table, and return those of its rows that SQLite can read."""
+    with suppress(*DISK_ERRORS), closing(connect(path)) as damaged:
+        damaged.executescript(_MOVE_ROOT.format(page_number))
+    rows = []
+    with closing(connect(path)) as damaged:
+        # One at a time, so that a damaged row does not hide those after it.
+        for position in range(min(row_count, _PAGE_BYTES // 16)):
+            rows += _readable(damaged, f"SELECT * FROM parcels NOT INDEXED LIMIT 1 OFFSET {position}")
+    return rows
 
 
 def _readable(connection: sqlite3.Connection, query: str) -> list[Any]:
+    """Return the rows that a query gives before it meets damage."""
     rows = []
     with suppress(*DISK_ERRORS):
         for row in connection.execute(query):

@@ -52,22 +52,26 @@ class DamagedError(sqlite3.Error):
 
 
 def _code(error: Exception) -> int:
+    """Return SQLite's primary result code, or 0 for an error that SQLite did not raise."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def is_damage(error: Exception) -> bool:
+    """Return whether an error means that the file is damaged, and not only busy, full or read-only."""
     # Our statements are right, so a plain SQLITE_ERROR means that the schema is not.
     codes = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_TOOBIG)
     return isinstance(error, DamagedError | UnicodeDecodeError) or _code(error) in codes
 
 
 def cause(error: Exception) -> str:
-    """One of `DISK_ERRORS` in words."""
-    return "it is damaged" if is_damage(error) else getattr(error, "strerror", None) or str(error)
+    """Describe one of `DISK_ERRORS` for a message."""
+    if is_damage(error):
+        return "it is damaged"
+    return getattr(error, "strerror", None) or str(error)
 
 
 def connect(path: Path) -> sqlite3.Connection:
-    # The class, since instrumentation replaces `sqlite3.connect` and would trace the spool.
+    # The class is called directly, since instrumentation replaces `sqlite3.connect` and would trace the spool.
     connection = sqlite3.Connection(path, timeout=0, isolation_level=None, check_same_thread=False)
     connection.text_factory = lambda text: text.decode(errors="replace")
     return connection
@@ -119,6 +123,7 @@ class Database:
             connection.close()
 
     def _connect(self) -> sqlite3.Connection:
+        """Return a connection to the file that is at the path now, and make that file if there is none."""
         created = False
         if not self.path.exists():
             make_private_folder(self.path.parent)
@@ -131,7 +136,8 @@ class Database:
             self._on_replaced(self._connection, created)
             self._disconnect()
         if self._connection is None:
-            self.inode, connection = inode, connect(self.path)
+            connection = connect(self.path)
+            self.inode = inode
             try:
                 self._prepare(connection)
             except BaseException:
@@ -142,7 +148,12 @@ class Database:
 
 
 def _locked(work: Callable[[], T], deadline: float) -> T:
-    """Polls, since SQLite's own pauses grow to 100 ms, which starves whoever has waited longest."""
+    """Call `work` while no other thread is in SQLite, and retry while another process has the file.
+
+    Raises `BusyError` at the deadline. This polls, since SQLite's own pauses grow to 100 ms, which starves whoever has
+    waited longest.
+    """
+    # The list also stands for this call as the lock's owner.
     results: list[T] = []
     pid = os.getpid()
 
@@ -171,6 +182,7 @@ class FileLock:
         self._database = Database(path, lambda new: new.executescript("PRAGMA journal_mode = OFF"))
 
     def acquire(self) -> bool:
+        """Return `False` if someone else holds the lock. This waits for 10 ms at most."""
         try:
             self._database.run(lambda new: new.execute("BEGIN EXCLUSIVE").close(), clock.monotonic() + 0.01)
         except DISK_ERRORS as error:
