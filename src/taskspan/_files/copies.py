@@ -14,11 +14,14 @@ PARTIAL_SUFFIX = ".next"
 """A copy has this suffix until it is whole."""
 
 _FOLDER_SUFFIX = ".open"
+# A trace id and the suffix, as in `4bf92f3577b34da6a3ce929d0e0e4736.open`.
 _FOLDER = re.compile("[0-9a-f]{32}" + re.escape(_FOLDER_SUFFIX))
+# A span id and either suffix, as in `00f067aa0ba902b7.span`.
 _FILE = re.compile(f"[0-9a-f]{{16}}({re.escape(SPAN_SUFFIX)}|{re.escape(PARTIAL_SUFFIX)})")
 
 
 def folder_of(trace_file: str | os.PathLike[str]) -> str:
+    """Return the path of the folder for a trace file's copies, which need not exist."""
     return os.fspath(trace_file).removesuffix(suffixes.OWN_TRACE) + _FOLDER_SUFFIX
 
 
@@ -34,11 +37,15 @@ def files_of(trace_file: str | os.PathLike[str]) -> list[str]:
     folder = folder_of(trace_file)
     if not os.access(folder, os.F_OK) or os.path.islink(folder):
         return []
+    paths = []
     try:
         with os.scandir(folder) as entries:
-            return [each.path for each in entries if _FILE.fullmatch(each.name) and each.is_file(follow_symlinks=False)]
+            for entry in entries:
+                if _FILE.fullmatch(entry.name) and entry.is_file(follow_symlinks=False):
+                    paths.append(entry.path)
     except (FileNotFoundError, NotADirectoryError):
         return []
+    return paths
 
 
 def read(trace_file: str | os.PathLike[str]) -> bytes:
@@ -58,6 +65,7 @@ def read(trace_file: str | os.PathLike[str]) -> bytes:
 
 
 def delete(trace_file: str | os.PathLike[str]) -> None:
+    """Delete a trace file's copies and their folder. The trace file itself stays."""
     for path in files_of(trace_file):
         try:
             os.unlink(path)

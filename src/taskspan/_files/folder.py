@@ -35,6 +35,8 @@ _SAFELY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0) | getattr(
 
 @dataclass(frozen=True)
 class Kind:
+    """A kind of file that taskspan writes: a trace file or a tape."""
+
     suffix: str
     opening: bytes
     """How each file of this kind starts, and no other program's file does."""
@@ -46,6 +48,8 @@ TRACES = Kind(suffixes.OWN_TRACE, b'{"resourceSpans" \t:')
 
 @dataclass(frozen=True)
 class OwnFile:
+    """A file of ours. Its size and its time of last change take in the copies of its open spans."""
+
     path: Path
     size: int
     modified: float
@@ -56,32 +60,46 @@ class OwnFile:
 
 
 def own_files(directory: Path, kind: Kind) -> list[OwnFile]:
-    """The files of ours in `directory`, the longest unchanged first."""
-    name = re.compile("[0-9a-f]{32}" + re.escape(kind.suffix))
-    found: dict[str, list[os.stat_result]] = {}
+    """Return the files of ours in `directory`, the longest unchanged first."""
+    own_name = re.compile("[0-9a-f]{32}" + re.escape(kind.suffix))
+    # The status of each file, and then of each of its copies.
+    statuses: dict[str, list[os.stat_result]] = {}
     with_copies = []
     with ignoring_errors(), os.scandir(directory) as entries:
         for entry in entries:
             # Another process may be deleting too.
             with ignoring_errors():
-                if name.fullmatch(entry.name) and entry.is_file(follow_symlinks=False):
-                    with open(entry.path, "rb", buffering=0) as file:
-                        opening = file.read(len(kind.opening))
-                        if opening == kind.opening or (kind is TRACES and not opening):
-                            found[entry.path] = [os.fstat(file.fileno())]
-                elif kind is TRACES and (trace_file := copies.trace_file_of(entry.path)):
-                    with_copies.append(trace_file)
+                if own_name.fullmatch(entry.name) and entry.is_file(follow_symlinks=False):
+                    status = _status_if_ours(entry.path, kind)
+                    if status is not None:
+                        statuses[entry.path] = [status]
+                elif kind is TRACES:
+                    trace_file = copies.trace_file_of(entry.path)
+                    if trace_file:
+                        with_copies.append(trace_file)
+
     for path in with_copies:
         # Copies whose trace file was deleted by hand must still expire.
-        if path in found or not os.path.lexists(path):
+        if path in statuses or not os.path.lexists(path):
             with ignoring_errors():
                 for status in map(os.stat, copies.files_of(path)):
-                    found.setdefault(path, []).append(status)
-    files = [
-        OwnFile(Path(path), sum(part.st_size for part in parts), max(part.st_mtime for part in parts))
-        for path, parts in found.items()
-    ]
+                    statuses.setdefault(path, []).append(status)
+
+    files = []
+    for path, parts in statuses.items():
+        size = sum(part.st_size for part in parts)
+        modified = max(part.st_mtime for part in parts)
+        files.append(OwnFile(Path(path), size, modified))
     return sorted(files, key=lambda file: file.modified)
+
+
+def _status_if_ours(path: str, kind: Kind) -> os.stat_result | None:
+    """Return the status of a file that starts with its kind's opening, or is an empty trace file."""
+    with open(path, "rb", buffering=0) as file:
+        opening = file.read(len(kind.opening))
+        if opening == kind.opening or (kind is TRACES and not opening):
+            return os.fstat(file.fileno())
+    return None
 
 
 def own_files_below(top: Path, kinds: Iterable[Kind]) -> list[OwnFile]:
@@ -90,7 +108,11 @@ def own_files_below(top: Path, kinds: Iterable[Kind]) -> list[OwnFile]:
     for entry in _entries_below(str(top), on_error=lambda _: None):
         if entry.is_dir(follow_symlinks=False):
             folders.append(Path(entry.path))
-    return [file for kind in kinds for folder in folders for file in own_files(folder, kind)]
+    files = []
+    for kind in kinds:
+        for folder in folders:
+            files += own_files(folder, kind)
+    return files
 
 
 def trace_files(top: str, on_error: Callable[[OSError], None]) -> Iterator[tuple[str, str | None]]:
@@ -130,16 +152,23 @@ def _entries_below(top: str, on_error: Callable[[OSError], None]) -> Iterator[os
 
 
 def _has_only_copies(path: str) -> bool:
-    """Copies whose trace file was deleted by hand still hold content, so `prune --user` must find them."""
+    """Return whether a trace file is gone and its copies remain.
+
+    Such copies still hold content, so `prune --user` must find them.
+    """
     return not os.path.lexists(path) and bool(copies.files_of(path))
 
 
 def make_private_folder(directory: Path) -> None:
-    """A folder that exists keeps its mode: it may be one that others need, such as the working folder."""
+    """Make a folder that only this user can enter.
+
+    A folder that exists keeps its mode: it may be one that others need, such as the working folder.
+    """
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
 def open_private(path: str | os.PathLike[str], flags: int) -> int:
+    """Open a file without following a link, and return its descriptor. A new file is for this user alone."""
     return os.open(path, flags | _SAFELY, 0o600)
 
 
@@ -161,11 +190,14 @@ def append(path: Path, lines: bytes, deadline: float | None = None) -> None:
         if status.st_size and alone:
             # A writer that was killed may have left half a line. Without the lock, it may be one still being written.
             file.seek(-1, os.SEEK_END)
-            lines = lines if file.read(1) == b"\n" else b"\n" + lines
+            if file.read(1) != b"\n":
+                lines = b"\n" + lines
         try:
             while lines:
-                lines = lines[file.write(lines) :]
+                written = file.write(lines)
+                lines = lines[written:]
         except OSError:
+            # Take back what was written. Without the lock, that could take another writer's lines too.
             if alone and status.st_size:
                 file.truncate(status.st_size)
             elif alone:
@@ -175,7 +207,10 @@ def append(path: Path, lines: bytes, deadline: float | None = None) -> None:
 
 @contextmanager
 def _locked(descriptor: int, deadline: float | None) -> Iterator[bool]:
-    """Gives `False` if the lock does not come in time. An append is atomic on most disks anyway."""
+    """Lock a file against other writers for a block, and yield `False` if the lock does not come in time.
+
+    The caller then writes without the lock, since an append is atomic on most disks anyway.
+    """
     if sys.platform == "win32":
         yield True
         return
@@ -197,7 +232,10 @@ def _locked(descriptor: int, deadline: float | None) -> Iterator[bool]:
 
 
 class Folder:
-    """Without `max_bytes` and `max_days`, or the variables that stand in for them, files are kept for good."""
+    """A folder of files of one kind, which deletes its oldest files to stay within its limits.
+
+    Without `max_bytes` and `max_days`, or the variables that stand in for them, files are kept for good.
+    """
 
     def __init__(
         self, directory: Path, kind: Kind, *, max_bytes: float | None = None, max_days: float | None = None
@@ -206,6 +244,7 @@ class Folder:
         self._kind = kind
         self._max_bytes, self._max_days = retention(max_bytes, max_days)
         self._bytes = 0
+        """The size at the last sweep, plus what this object has appended since."""
         self._next_sweep = 0.0
 
     def path_of(self, trace_id: str) -> Path:
@@ -221,7 +260,9 @@ class Folder:
         os.utime(self.path_of(trace_id))
 
     def sweep_if_due(self) -> None:
-        if clock.monotonic() >= self._next_sweep or (self._max_bytes and self._bytes > self._max_bytes):
+        """Sweep once a minute, and sooner if the folder may have passed its size limit."""
+        is_too_large = self._max_bytes and self._bytes > self._max_bytes
+        if is_too_large or clock.monotonic() >= self._next_sweep:
             self.sweep()
 
     def sweep(self) -> None:
@@ -231,12 +272,17 @@ class Folder:
             return
         files = own_files(self.directory, self._kind)
         total = sum(file.size for file in files)
-        oldest = clock.now() - self._max_days * DAY_SECONDS if self._max_days else 0
-        # Going a little under the cap spares a scan of the whole folder after each write.
-        target = self._max_bytes * 0.95 if self._max_bytes and total > self._max_bytes else total
+        oldest_allowed = 0.0
+        if self._max_days:
+            oldest_allowed = clock.now() - self._max_days * DAY_SECONDS
+        target: float = total
+        if self._max_bytes and total > self._max_bytes:
+            # Going a little under the cap spares a scan of the whole folder after each write.
+            target = self._max_bytes * 0.95
         for file in files:
             # The newest file may be a trace in progress, so size alone never deletes it.
-            if file.modified < oldest or (total > target and file is not files[-1]):
+            is_surplus = total > target and file is not files[-1]
+            if is_surplus or file.modified < oldest_allowed:
                 with ignoring_errors():
                     file.delete()
                     total -= file.size

@@ -65,13 +65,14 @@ PRAGMA cell_size_check = ON;
 
 
 def prepare(connection: sqlite3.Connection) -> None:
-    """Set up a new connection: make the tables if the file is new, and refuse a format that this release cannot read."""
+    """Set up a connection: make the tables if the file is new, and refuse a format that this release cannot read."""
     if not connection.execute("SELECT 1 FROM sqlite_master").fetchall():
         connection.executescript(_TABLES)
     ((version,),) = connection.execute("PRAGMA user_version").fetchall()
     if version > FORMAT:
         raise sqlite3.DatabaseError(
-            f"a newer taskspan wrote it, in spool format {version}, and this one reads format {FORMAT}: upgrade taskspan"
+            f"a newer taskspan wrote it, in spool format {version}, and this one reads format {FORMAT}: "
+            "upgrade taskspan"
         )
     if version != FORMAT:
         raise DamagedError
