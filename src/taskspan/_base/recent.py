@@ -53,7 +53,7 @@ class Recent(Generic[V]):
         """Remove the entries that are too old or too many, and return their values."""
         now = time.monotonic()
         oldest_allowed = now - self._max_seconds
-        removed = []
+        removed: list[V] = []
         with state_lock:
             entries = self._entries
             while entries:

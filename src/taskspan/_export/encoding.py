@@ -58,7 +58,9 @@ def count(request: Request) -> int:
 
 def halves(request: Request) -> tuple[Request, Request]:
     """Split a request of two or more spans."""
-    first, second = Request(), Request()
+    first = Request()
+    second = Request()
+    # The number of spans that the first half still lacks.
     wanted = count(request) // 2
     for resource in request.resource_spans:
         for scope in resource.scope_spans:

@@ -115,10 +115,8 @@ def _scan(text: str, line: int, on_fault: Callable[[str], None]) -> Iterator[tup
         start = match.start()
         try:
             value, end = decode(text, start)
-            if isinstance(value, list) and value:
-                documents = list(map(json.dumps, value))
-            else:
-                documents = [text[start:end]]
+            has_items = isinstance(value, list) and len(value) > 0
+            documents = list(map(json.dumps, value)) if has_items else [text[start:end]]
         except (ValueError, RecursionError):
             # Each failure costs a pass over the text before it, so give up on a file that holds nothing else.
             faults += 1

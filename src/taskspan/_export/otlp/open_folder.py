@@ -80,6 +80,7 @@ class OpenFolder:
 
     def let_go(self) -> None:
         """Close this process's hold on the lock. In a forked child, that leaves the parent's lock as it is."""
+        # The descriptor is forgotten before it is closed, so that it is never closed twice.
         lock, self._lock = self._lock, None
         if lock is not None:
             os.close(lock)
