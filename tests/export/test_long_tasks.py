@@ -271,7 +271,7 @@ def test_a_forked_worker_that_dies_in_its_first_step_is_sent_by_its_living_paren
     while [*Path().glob("spool/*.open")]:
         taskspan.flush()
     """
-    set_up = "from taskspan._export import otlp; otlp._DEAD_PROCESSES_SECONDS = 0" + SET_UP
+    set_up = "from taskspan._export.otlp import span_delivery; span_delivery._DEAD_PROCESSES_SECONDS = 0" + SET_UP
     with receiver.up():
         process(script, set_up=set_up)
     assert receiver.names == ["invoke_agent worker"]
