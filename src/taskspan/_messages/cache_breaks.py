@@ -24,6 +24,8 @@ _FEWEST_REWRITTEN = 1024
 
 
 class CacheBreak(NamedTuple):
+    """Why the cache was missed: a value of the symptom's cause attribute, and words for a person."""
+
     cause: str
     detail: str
 
@@ -40,6 +42,8 @@ _BY_MISS_REASON = {
 
 
 class _CachedTurn(NamedTuple):
+    """What is remembered of a turn, to compare the conversation's next turn with."""
+
     model: str
     prompt_hash: str | None
     tools_hash: str | None
@@ -50,7 +54,10 @@ class _CachedTurn(NamedTuple):
 
 
 class CacheWatch:
-    """The API has no conversation id, so a turn is filed under several keys by which the next one may know it."""
+    """Compares each turn with the previous turn of its conversation.
+
+    The API has no conversation id, so a turn is stored under several keys by which the next turn may find it.
+    """
 
     def __init__(self) -> None:
         self._turns = Recent[_CachedTurn](4096, 24 * 3600)
@@ -65,7 +72,11 @@ class CacheWatch:
         digests: Callable[[], list[int]],
         at: float,
     ) -> CacheBreak | None:
-        """`owner` tells agents apart, and `at` is when the request was sent, in seconds."""
+        """Remember a turn, and return the cache break that it shows, if any.
+
+        `owner` tells agents apart, and `at` is when the request was sent, in seconds. `digests` gives those of the
+        request's messages. It is not called while nothing uses the cache or asks for its diagnostics.
+        """
         cached = usage.reported.cache_read + usage.reported.cache_write
         if not (cached or self._turns or reply.message.get("diagnostics")):
             return None
@@ -74,16 +85,21 @@ class CacheWatch:
         previous = self._previous(request, turn, owner)
         compacted = request.body.get("compaction") or _has_compaction(reply.outline)
         # After a compaction the history starts anew, so the next turn is expected to miss.
-        filed = turn._replace(cached_tokens=0) if compacted else turn
+        remembered = turn._replace(cached_tokens=0) if compacted else turn
         for key in _keys(owner, turn.digests, reply.content()):
-            self._turns.put(key, filed)
+            self._turns.put(key, remembered)
         if request.body.get("thread"):
-            self._turns.put(reply.message.get("id"), filed)
+            self._turns.put(reply.message.get("id"), remembered)
         if compacted:
             return None
-        inferred = _break(request, previous, turn, usage.billed) if previous else None
+        inferred = None
+        if previous:
+            inferred = _infer_break(request, previous, turn, usage.billed)
         reported = _reported_break(reply)
-        if reported is None or (inferred and inferred.cause == reported.cause):
+        if reported is None:
+            return inferred
+        if inferred and inferred.cause == reported.cause:
+            # The inferred break can have more detail, such as which message was edited.
             return inferred
         # The API calls a change of speed a change of model.
         if reported is _MODEL_CHANGED and previous and previous.model == turn.model:
@@ -91,38 +107,65 @@ class CacheWatch:
         return reported
 
     def _previous(self, request: Request, turn: _CachedTurn, owner: Hashable) -> _CachedTurn | None:
+        """Find the turn that `request` continues."""
         if request.previous_message_id:
             return self._turns.get(request.previous_message_id)
+        keys: list[Hashable] = []
+        if owner:
+            # The same agent may be sending the same messages again.
+            keys.append((owner, hash(tuple(turn.digests))))
         messages = request.messages
-        # The last message may be the start of an answer that the application wrote.
-        answers = (index for index in range(len(messages) - 2, 0, -1) if field(messages[index], "role") == "assistant")
-        keys: list[Hashable] = [(owner, hash(tuple(turn.digests)))] if owner else []
-        if answer := next(answers, None):
-            keys += _keys(owner, turn.digests[:answer], normalized(messages[answer].get("content")))
+        # The search skips the last message, which may be the start of an answer that the application wrote.
+        for index in range(len(messages) - 2, 0, -1):
+            if field(messages[index], "role") == "assistant":
+                answer = normalized(messages[index].get("content"))
+                keys += _keys(owner, turn.digests[:index], answer)
+                break
         for key in keys:
-            if found := self._turns.get(key):
-                unchanged = found.prompt_hash == turn.prompt_hash and _edited_at(found, turn) is None
-                # A loose match may be another conversation, unless this one asks for the cache too.
-                return found if unchanged or any(_markers(request)) else None
+            candidate = self._turns.get(key)
+            if candidate is None:
+                continue
+            is_unchanged = candidate.prompt_hash == turn.prompt_hash and _edited_at(candidate, turn) is None
+            # A loose match may be another conversation, unless this request asks for the cache too.
+            if is_unchanged or any(_cache_markers(request)):
+                return candidate
+            return None
         return None
 
 
 def _keys(owner: Hashable, digests: list[int], answer: Any) -> list[Hashable]:
-    """From the surest to the loosest: the last two still match when earlier messages were edited or dropped."""
-    parts = [block for block in answer or () if isinstance(block, dict)]
-    calls = tuple(block.get("id") for block in parts if block.get("type") == "tool_use")
-    said = hash(calls or "".join(str(block.get("text", "")) for block in parts))
-    asked = hash(tuple(digests))
-    return [(owner, asked), (asked, said), (None if calls else owner, "answer", said), (owner, "last", *digests[-1:])]
+    """Return the keys of a turn, from the surest to the loosest.
+
+    The last two keys still match when earlier messages were edited or dropped.
+    """
+    answer_blocks = [block for block in answer or () if isinstance(block, dict)]
+    call_ids = tuple(block.get("id") for block in answer_blocks if block.get("type") == "tool_use")
+    if call_ids:
+        # Tool call ids are unique, so they identify the turn whichever agent continues it.
+        answer_hash = hash(call_ids)
+        answer_owner = None
+    else:
+        answer_hash = hash("".join(str(block.get("text", "")) for block in answer_blocks))
+        answer_owner = owner
+    input_hash = hash(tuple(digests))
+    return [
+        (owner, input_hash),
+        (input_hash, answer_hash),
+        (answer_owner, "answer", answer_hash),
+        (owner, "last", *digests[-1:]),
+    ]
 
 
 def _reported_break(reply: Reply) -> CacheBreak | None:
     """The API's own finding, which it gives when the request has `diagnostics`."""
     reason = field(reply.message, "diagnostics", "cache_miss_reason")
-    return _BY_MISS_REASON.get(str(reason.get("type"))) if field(reason, "cache_missed_input_tokens") else None
+    if not field(reason, "cache_missed_input_tokens"):
+        return None
+    return _BY_MISS_REASON.get(str(reason.get("type")))
 
 
-def _break(request: Request, previous: _CachedTurn, turn: _CachedTurn, tokens: Tokens) -> CacheBreak | None:
+def _infer_break(request: Request, previous: _CachedTurn, turn: _CachedTurn, tokens: Tokens) -> CacheBreak | None:
+    """Decide from the token counts whether the cache broke, and blame the first difference between the turns."""
     read = tokens.cache_read
     # The tools and the system prompt may still be read while the messages after them are written again.
     is_rewritten = min(previous.cached_tokens - read, tokens.cache_write) >= _FEWEST_REWRITTEN
@@ -134,14 +177,19 @@ def _break(request: Request, previous: _CachedTurn, turn: _CachedTurn, tokens: T
         return _TOOLS_CHANGED
     if turn.prompt_hash != previous.prompt_hash:
         return _SYSTEM_CHANGED
-    if changed := _changed_parameters(previous, turn):
+    changed = _changed_parameters(previous, turn)
+    if changed:
         return changed
-    if not request.previous_message_id and (edited := _edited_at(previous, turn)) is not None:
+    edited = None if request.previous_message_id else _edited_at(previous, turn)
+    if edited is not None:
         if any(_has_compaction(blocks(message)) for message in request.messages[edited : edited + 1]):
             return None
         return CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_HISTORY_EDITED, f"history edited at message {edited}")
-    lifetimes = [3600 if field(marker, "ttl") == "1h" else 300 for marker in _markers(request)] or [300]
-    if (is_rewritten or not read) and turn.at - previous.at > (min if read else max)(lifetimes):
+    lifetimes = [3600 if field(marker, "ttl") == "1h" else 300 for marker in _cache_markers(request)]
+    # A partial miss needs only the shortest lifetime to have passed. A total miss needs the longest.
+    lifetime = min(lifetimes, default=300) if read else max(lifetimes, default=300)
+    has_expired = turn.at - previous.at > lifetime
+    if has_expired and (is_rewritten or not read):
         return CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_IDLE_PAST_TTL, "idle past the TTL")
     # With nothing changed, a smaller read is no break: a call with server tools adds up several reads.
     return None if read else CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_UNKNOWN, "unknown")
@@ -149,21 +197,25 @@ def _break(request: Request, previous: _CachedTurn, turn: _CachedTurn, tokens: T
 
 def _changed_parameters(previous: _CachedTurn, turn: _CachedTurn) -> CacheBreak | None:
     pairs = zip(_PARAMETERS, previous.parameters, turn.parameters, strict=True)
-    if names := [name for name, before, now in pairs if before != now]:
+    names = [name for name, before, now in pairs if before != now]
+    if names:
         return CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_PARAMETERS_CHANGED, f"{' and '.join(names)} changed")
     return None
 
 
 def _edited_at(previous: _CachedTurn, turn: _CachedTurn) -> int | None:
+    """Return the index of the first message of `previous` that `turn` changed or dropped, if any."""
     shared = shared_length(previous.digests, turn.digests)
     return shared if shared < len(previous.digests) else None
 
 
-def _markers(request: Request) -> Iterator[Any]:
+def _cache_markers(request: Request) -> Iterator[Any]:
+    """Yield every `cache_control` value in the request."""
     system = request.system if isinstance(request.system, list) else []
     content = [block for message in request.messages for block in blocks(message)]
     for holder in (request.body, *request.tools, *system, *content):
-        if marker := field(holder, "cache_control"):
+        marker = field(holder, "cache_control")
+        if marker:
             yield marker
 
 

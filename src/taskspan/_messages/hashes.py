@@ -15,35 +15,40 @@ canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii
 """JSON in which key order does not count."""
 
 _sorted_bytes = msgspec.json.Encoder(order="sorted").encode
-_NO_MEANING = ("cache_control", "parsed_output")
+_IGNORED_FIELDS = ("cache_control", "parsed_output")
 _DEFAULTS = {"caller": {"type": "direct"}, "citations": [], "is_error": False}
-_bytes = msgspec.json.Encoder().encode
+_json_bytes = msgspec.json.Encoder().encode
 _LONGEST_TEXT = 128_000
 
 
 def prompt_hash(system: Any) -> str | None:
+    """Hash a system prompt. A string and a single plain text block with the same text have the same hash."""
     if not system:
         return None
     if isinstance(system, str):
         return _text_hash(system)
     blocks = normalized(system)
-    if isinstance(blocks, list) and len(blocks) == 1 and isinstance(blocks[0], dict) and len(blocks[0]) == 2:
-        return prompt_hash(blocks[0].get("text"))
+    if isinstance(blocks, list) and len(blocks) == 1:
+        block = blocks[0]
+        # A plain text block has two fields, `type` and `text`.
+        if isinstance(block, dict) and len(block) == 2:
+            return prompt_hash(block.get("text"))
     return _text_hash(canonical(blocks))
 
 
 def tools_hash(tools: list[Any]) -> str | None:
+    """Hash tool definitions. The order of the tools counts, but key order and cache markers do not."""
     if not tools:
         return None
     try:
         # An agent sends the same tools on every turn, and this encoder takes a tenth of the canonical one's time.
-        return _tools_hash_of_json(_bytes(tools))
+        return _tools_hash_of_json(_json_bytes(tools))
     except (UnicodeEncodeError, TypeError, OverflowError):
         return _tools_hash(tools)
 
 
 def _tools_hash(tools: list[Any]) -> str:
-    return _sha(canonical([_fields(tool) for tool in tools]))
+    return _sha(canonical([_meaningful_fields(tool) for tool in tools]))
 
 
 @lru_cache(maxsize=16)
@@ -53,24 +58,32 @@ def _tools_hash_of_json(tools: bytes) -> str:
 
 def message_essence(message: Any) -> Any:
     """The message without what the model does not see, in one form however the application wrote it."""
-    return {**message, "content": normalized(message.get("content"))} if isinstance(message, dict) else message
+    if not isinstance(message, dict):
+        return message
+    return {**message, "content": normalized(message.get("content"))}
 
 
 def digest(message: Any) -> int:
+    """Hash a message for comparison within this process."""
     return fingerprint(shortened(message_essence(message)))
 
 
 def shortened(data: Any) -> Any:
     """Plain data in which a very long text stands as its length and its two ends, so that hashing it is quick."""
     if type(data) is str:
+        if len(data) <= _LONGEST_TEXT:
+            return data
         half = _LONGEST_TEXT // 2
-        return data if len(data) <= _LONGEST_TEXT else f"{data[:half]}{len(data)}{data[-half:]}"
+        return f"{data[:half]}{len(data)}{data[-half:]}"
     if type(data) is dict:
         return {name: shortened(value) for name, value in data.items()}
-    return [shortened(item) for item in data] if type(data) is list else data
+    if type(data) is list:
+        return [shortened(item) for item in data]
+    return data
 
 
 def fingerprint(data: Any) -> int:
+    """Hash plain data, whatever the order of its keys. The result differs from one process to the next."""
     try:
         return hash(_sorted_bytes(data))
     except (UnicodeEncodeError, TypeError, OverflowError):
@@ -78,25 +91,29 @@ def fingerprint(data: Any) -> int:
 
 
 def normalized(content: Any) -> Any:
+    """Return a message's content as a list of blocks, without the fields that the model does not see."""
     if isinstance(content, str):
         return [{"type": "text", "text": content}]
-    return [_block(block) for block in content] if isinstance(content, list) else content
+    if isinstance(content, list):
+        return [_normalized_block(block) for block in content]
+    return content
 
 
-def _block(block: Any) -> Any:
-    fields = _fields(block)
+def _normalized_block(block: Any) -> Any:
+    fields = _meaningful_fields(block)
     if isinstance(fields, dict) and isinstance(fields.get("content"), str | list):
         fields["content"] = normalized(fields["content"])
     return fields
 
 
-def _fields(block: Any) -> Any:
+def _meaningful_fields(block: Any) -> Any:
+    """Copy a block without its ignored fields, and without fields that are `None` or at their default."""
     if not isinstance(block, dict):
         return block
     return {
         name: value
         for name, value in block.items()
-        if value is not None and name not in _NO_MEANING and value != _DEFAULTS.get(name)
+        if value is not None and name not in _IGNORED_FIELDS and value != _DEFAULTS.get(name)
     }
 
 

@@ -11,6 +11,7 @@ _BRANCHES = 32
 
 
 def shared_length(first: Sequence[Any], second: Sequence[Any]) -> int:
+    """Count the leading items that two sequences have in common."""
     length = min(len(first), len(second))
     if first[:length] == second[:length]:
         return length
@@ -22,21 +23,28 @@ class Digests:
 
     def __init__(self) -> None:
         self._slots: deque[list[tuple[list[Any], list[int]]]] = deque(maxlen=8)
-        """One for each first message. Its one item is replaced whole, which is safe without a lock."""
+        """A slot for each recent history, which is recognized by its first message.
+
+        A slot holds a single pair of messages and digests. The pair is replaced whole, which is safe without a lock.
+        """
 
     def of(self, messages: list[Any]) -> list[int]:
-        """The new messages are kept, so they must be copies that nobody changes."""
-        slot = next((each for each in tuple(self._slots) if each[0][0][:1] == messages[:1]), None)
-        earlier, digests = slot[0] if slot else ([], [])
-        same = shared_length(earlier, messages)
-        new = messages[same:]
-        # The SDK copies the whole history for each call. Keeping the older copies lets the new ones go at once.
-        known = (earlier[:same] + new, digests[:same] + [digest(message) for message in new])
-        if slot:
-            slot[0] = known
-        else:
-            self._slots.appendleft([known])
-        return known[1]
+        """Return a digest for each message. New messages are kept, so they must be copies that nobody changes."""
+        # The deque is copied because another thread may add a slot meanwhile.
+        for slot in tuple(self._slots):
+            earlier_messages, earlier_digests = slot[0]
+            if earlier_messages[:1] != messages[:1]:
+                continue
+            shared = shared_length(earlier_messages, messages)
+            new_messages = messages[shared:]
+            digests = earlier_digests[:shared] + [digest(message) for message in new_messages]
+            # The SDK copies the whole history for each call. Keeping the older copies lets the new ones go at once.
+            slot[0] = (earlier_messages[:shared] + new_messages, digests)
+            return digests
+
+        digests = [digest(message) for message in messages]
+        self._slots.appendleft([(list(messages), digests)])
+        return digests
 
 
 class RecordedInput(NamedTuple):
@@ -49,15 +57,18 @@ class RecordedInput(NamedTuple):
 
 
 class RecordedInputs:
+    """The inputs that recent chat spans recorded, by trace and first message."""
+
     def __init__(self) -> None:
         self._by_start = Recent[tuple[RecordedInput, ...]](2048, 24 * 3600)
 
     def add(self, trace: Hashable, new: RecordedInput) -> tuple[RecordedInput, int] | None:
-        """Gives the earlier input in `trace` that shares the most leading messages, and how many."""
+        """Remember `new`. Return the earlier input of `trace` that shares most leading messages, and how many."""
         if not new.digests:
             return None
         key = (trace, new.digests[0])
-        branches = [(other, shared_length(other.digests, new.digests)) for other in self._by_start.get(key) or ()]
+        earlier_inputs = self._by_start.get(key) or ()
+        branches = [(other, shared_length(other.digests, new.digests)) for other in earlier_inputs]
         # An input that the new one contains whole has nothing more to offer.
         others = [other for other, shared in branches if shared < len(other.digests)]
         self._by_start.put(key, (new, *others[:_BRANCHES]))

@@ -1,6 +1,6 @@
 """A response of the Messages API as plain data, whole or built up from a stream's events.
 
-A whole message as the server-sent events that would stream it.
+`event_stream` goes the other way, from a whole message to the events that would stream it.
 """
 
 import dataclasses
@@ -20,7 +20,7 @@ BROKEN = ("connection_error", "client_timeout_error")
 
 _decode = msgspec.json.Decoder().decode
 _FINISH_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length", "tool_use": "tool_call"}
-_JOINED = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
+_TEXT_FIELD_BY_DELTA = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
 @dataclasses.dataclass(slots=True)
@@ -40,21 +40,30 @@ class RawResponse:
     """Whether the SDK started the call over after this response."""
 
     def reply(self) -> "Reply":
-        reply = Reply.from_json(self.body) if self.body and self.status < 300 else Reply()
+        """Parse the body or the events."""
+        reply = Reply()
+        if self.body and self.status < 300:
+            reply = Reply.from_json(self.body)
         for name, data in self.events:
             reply.feed(name, data)
         return reply
 
 
 class Reply:
+    """A response, given whole or fed one stream event at a time.
+
+    `complete` is true once the whole message has arrived, and `error` is the API's error object, if it sent one.
+    """
+
     def __init__(self, message: dict[str, Any] | None = None) -> None:
         self.error: dict[str, Any] | None = None
         if message and message.get("error") and not (message.get("content") or message.get("usage")):
             # A gateway may report a failure under HTTP 200.
-            error, message = message["error"], None
+            error = message["error"]
+            message = None
             self.error = error if isinstance(error, dict) else {"message": error}
         self.message: dict[str, Any] = message or {}
-        """All but the content, for which see `content`."""
+        """The message's fields. Call `content` for its content, which a stream does not fill in here."""
 
         self.outline: list[Block] = blocks(message)
         """The blocks, of which only tool calls and results are sure to be filled in."""
@@ -74,34 +83,42 @@ class Reply:
     @classmethod
     def from_json(cls, body: str | bytes) -> "Reply":
         """A body that was cut, or is no message at all, gives a reply that is not complete."""
-        return cls(_object(body) or None)
+        return cls(_parse_object(body) or None)
 
     def usage(self) -> Usage | None:
-        # A stream replaces the whole `usage` object, so what was read holds for as long as that is the same one.
-        if (given := self.message.get("usage")) is not (known := self._usage)[0]:
-            known = self._usage = (given, read_usage(given))
-        return known[1]
+        """Return the usage so far, or `None` if it is missing or unusable."""
+        # A stream replaces the whole `usage` object, so the parsed value holds while the object is the same.
+        current = self.message.get("usage")
+        parsed_from, usage = self._usage
+        if current is not parsed_from:
+            usage = read_usage(current)
+            self._usage = (current, usage)
+        return usage
 
     @property
     def finish_reason(self) -> str:
+        """The stop reason in OpenTelemetry's words. A reply that is not complete has `error`."""
         reason = self.message.get("stop_reason")
-        return _FINISH_REASONS.get(reason, reason) if self.complete and isinstance(reason, str) else "error"
+        if self.complete and isinstance(reason, str):
+            return _FINISH_REASONS.get(reason, reason)
+        return "error"
 
     def content(self) -> list[Block]:
+        """Return the content blocks, filled in with every delta that has arrived."""
         self._apply_deltas()
         for index in list(self._arguments):
             self._parse_arguments(index)
         return self.outline
 
     def feed(self, name: str | None, data: str) -> Block | None:
-        """Take one server-sent event. Gives the tool call that it completed, if any."""
+        """Take one server-sent event, and return the tool call that it completed, if any."""
         if name == DELTA:
             # Nearly all events are these, and most calls never need their text: they are parsed on demand.
             self.deltas.append(data)
             if self.first_chunk_at is None:
                 self.first_chunk_at = time.time_ns()
             return None
-        event = _object(data)
+        event = _parse_object(data)
         kind = event.get("type") or name
         if kind == DELTA:
             return self.feed(kind, data)
@@ -115,12 +132,12 @@ class Reply:
             return self._stop(event.get("index", 0), bool(event.get("incomplete")))
         elif kind == "message_delta":
             # These counts replace the earlier ones, and may be lower.
-            usage = {**_given(self.message.get("usage")), **_given(event.get("usage"))}
-            self.message.update(_given(event.get("delta")), usage=usage)
+            usage = {**_without_nulls(self.message.get("usage")), **_without_nulls(event.get("usage"))}
+            self.message.update(_without_nulls(event.get("delta")), usage=usage)
         elif kind == "message_stop":
             self.complete = True
         elif kind == "error":
-            self.error = _given(event.get("error"))
+            self.error = _without_nulls(event.get("error"))
         return None
 
     def _start(self, index: int, block: Block) -> None:
@@ -131,6 +148,7 @@ class Reply:
             self.message["model"] = field(block, "to", "model")
 
     def _stop(self, index: int, incomplete: bool) -> Block | None:
+        """End a block, and return it if it is a whole tool call. An incomplete block leaves the content."""
         block = self._by_index.get(index, {})
         if "input" in block:
             self._apply_deltas()
@@ -138,15 +156,19 @@ class Reply:
         if incomplete:
             self.outline = [other for other in self.outline if other is not block]
             self.message["incomplete_content"] = [block]
-        return block if block.get("type") == "tool_use" and not incomplete else None
+            return None
+        return block if block.get("type") == "tool_use" else None
 
     def _apply_deltas(self) -> None:
+        """Parse the waiting deltas into their blocks. Pieces of text are gathered first and joined once."""
         deltas, self.deltas = self.deltas, []
         pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
-        for event in map(_object, deltas):
-            index, delta = event.get("index", 0), event.get("delta") or {}
+        for event in map(_parse_object, deltas):
+            index = event.get("index", 0)
+            delta = event.get("delta") or {}
             block = self._by_index.get(index, {})
-            if name := _JOINED.get(delta.get("type", "")):
+            name = _TEXT_FIELD_BY_DELTA.get(delta.get("type", ""))
+            if name:
                 pieces[index, name].append(delta.get(name) or "")
             elif delta.get("type") == "citations_delta":
                 block["citations"] = [*(block.get("citations") or ()), delta.get("citation")]
@@ -156,17 +178,20 @@ class Reply:
             if name == "partial_json":
                 self._arguments[index] = self._arguments.get(index, "") + "".join(texts)
             elif index in self._by_index:
-                self._by_index[index][name] = (self._by_index[index].get(name) or "") + "".join(texts)
+                block = self._by_index[index]
+                block[name] = (block.get(name) or "") + "".join(texts)
 
     def _parse_arguments(self, index: int) -> None:
-        if (text := self._arguments.pop(index, "")) and index in self._by_index:
+        """Set a tool call's input from its streamed JSON. JSON that was cut short is kept as text."""
+        text = self._arguments.pop(index, "")
+        if text and index in self._by_index:
             try:
                 self._by_index[index]["input"] = json.loads(text)
             except ValueError:
                 self._by_index[index]["input"] = text
 
 
-def _object(data: str | bytes) -> dict[str, Any]:
+def _parse_object(data: str | bytes) -> dict[str, Any]:
     try:
         try:
             event = _decode(data)
@@ -179,19 +204,22 @@ def _object(data: str | bytes) -> dict[str, Any]:
     return event if isinstance(event, dict) else {}
 
 
-def _given(fields: Any) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None} if isinstance(fields, dict) else {}
+def _without_nulls(fields: Any) -> dict[str, Any]:
+    if not isinstance(fields, dict):
+        return {}
+    return {name: value for name, value in fields.items() if value is not None}
 
 
-_ENDING = ("stop_reason", "stop_sequence", "stop_details", "container")
+_ENDING_FIELDS = ("stop_reason", "stop_sequence", "stop_details", "container")
 
 
 def event_stream(message: dict[str, Any]) -> bytes:
+    """Encode a whole message as the server-sent events that would stream it."""
     return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in _events(message)).encode()
 
 
 def _events(message: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    ending = {name: message[name] for name in _ENDING if name in message}
+    ending = {name: message[name] for name in _ENDING_FIELDS if name in message}
     yield {"type": "message_start", "message": {**message, **dict.fromkeys(ending), "content": []}}
     for index, block in enumerate(message.get("content") or ()):
         start, delta = _split(block)
@@ -204,6 +232,7 @@ def _events(message: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _split(block: Block) -> tuple[Block, Block | None]:
+    """Split a block into the empty block that starts it in a stream, and the delta that fills it, if any."""
     kind = block.get("type")
     if kind in ("text", "thinking"):
         return {**block, kind: ""}, {"type": f"{kind}_delta", kind: block.get(kind, "")}

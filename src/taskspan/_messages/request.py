@@ -15,6 +15,8 @@ _MESSAGES_SEARCHED_FOR_RESULTS = 16
 
 @dataclass(slots=True)
 class Request:
+    """The body of a request, with the parts that tracing uses picked out and hashed."""
+
     body: dict[str, Any]
     """Empty if the request was not seen."""
 
@@ -32,14 +34,24 @@ class Request:
 
     @classmethod
     def read(cls, body: dict[str, Any]) -> "Request":
-        system, tools = body.get("system"), _list(body.get("tools"))
-        previous = field(body, "thread", "previous_message_id")
-        model, messages = str(body.get("model") or ""), _list(body.get("messages"))
-        return cls(body, model, system, tools, messages, prompt_hash(system), tools_hash(tools), previous, not previous)
+        system = body.get("system")
+        tools = _list_or_empty(body.get("tools"))
+        previous_message_id = field(body, "thread", "previous_message_id")
+        return cls(
+            body=body,
+            model=str(body.get("model") or ""),
+            system=system,
+            tools=tools,
+            messages=_list_or_empty(body.get("messages")),
+            prompt_hash=prompt_hash(system),
+            tools_hash=tools_hash(tools),
+            previous_message_id=previous_message_id,
+            whole=not previous_message_id,
+        )
 
     @classmethod
     def unseen(cls, model: str) -> "Request":
-        """For a source that sees only responses."""
+        """Make an empty request, for a source that sees only responses."""
         return cls({}, model, None, [], [], None, None, None)
 
     @property
@@ -67,35 +79,48 @@ class Threads:
 
     def complete(self, request: Request) -> Request:
         """The request as the model sees it, as far as this process saw the earlier turns."""
-        earlier = self._by_response.get(request.previous_message_id) if request.previous_message_id else None
+        if not request.previous_message_id:
+            return request
+        earlier = self._by_response.get(request.previous_message_id)
         if earlier is None:
             return request
         request = replace(request, messages=earlier.messages + request.messages, whole=earlier.whole)
         if not request.system:
-            request.system, request.prompt_hash = earlier.system, earlier.prompt_hash
+            request.system = earlier.system
+            request.prompt_hash = earlier.prompt_hash
         if not request.tools:
-            request.tools, request.tools_hash = earlier.tools, earlier.tools_hash
+            request.tools = earlier.tools
+            request.tools_hash = earlier.tools_hash
         return request
 
     def remember(self, request: Request, response_id: str, content: list[Block] | None) -> None:
-        """With no `content`, which is when none is recorded, the messages are not kept either."""
+        """Keep a turn for the request that will continue it.
+
+        `content` is the response's, or `None` when content is not recorded. The messages are then not kept either.
+        """
         if content is None:
-            kept = replace(request, body={}, messages=[], whole=False)
+            remembered = replace(request, body={}, messages=[], whole=False)
         else:
-            kept = replace(request, body={}, messages=[*request.messages, {"role": "assistant", "content": content}])
-        self._by_response.put(response_id, kept)
+            remembered = replace(
+                request, body={}, messages=[*request.messages, {"role": "assistant", "content": content}]
+            )
+        self._by_response.put(response_id, remembered)
 
 
 def field(data: Any, *path: str) -> Any:
+    """Follow `path` through nested dicts. Return `None` where a key is missing or a value is not a dict."""
     for name in path:
         data = data.get(name) if isinstance(data, dict) else None
     return data
 
 
 def blocks(message: Any) -> list[Block]:
+    """Return a message's content blocks. Content that is a plain string has none."""
     content = message.get("content") if isinstance(message, dict) else None
-    return [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
+    if not isinstance(content, list):
+        return []
+    return [block for block in content if isinstance(block, dict)]
 
 
-def _list(value: Any) -> list[Any]:
+def _list_or_empty(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []

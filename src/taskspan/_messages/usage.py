@@ -8,7 +8,7 @@ _MOST_TOKENS = 10**12
 
 
 class Tokens(NamedTuple):
-    """`input` includes cache reads and writes, and `cache_write` includes the one-hour writes."""
+    """Token counts. `input` includes cache reads and writes, and `cache_write` includes the one-hour writes."""
 
     input: int = 0
     output: int = 0
@@ -34,7 +34,10 @@ class Usage(NamedTuple):
 
 
 def read_usage(usage: object) -> Usage | None:
-    """`None` if `usage` is missing or unusable, as a gateway's may be: what is unknown must not count as 0."""
+    """Read a response's `usage` object.
+
+    Return `None` if it is missing or unusable, as a gateway's may be. What is unknown must not count as 0.
+    """
     try:
         return _read_usage(usage) if isinstance(usage, dict) else None
     except ValueError:
@@ -45,14 +48,25 @@ def _read_usage(usage: Mapping[str, Any]) -> Usage:
     main: list[tuple[str | None, Tokens]] = []
     hidden: list[tuple[str | None, Tokens]] = []
     for entry in iterations(usage):
-        (main if entry.get("type") in REPORTED_ITERATIONS else hidden).append((entry.get("model"), _tokens(entry)))
-    # With no `message` iteration, the top level is the only account of the main pass.
-    main = main or [(None, _tokens(usage))]
-    reported = main[0][1] if len(main) == 1 else add(tokens for _, tokens in main)
+        iteration = (entry.get("model"), _tokens(entry))
+        if entry.get("type") in REPORTED_ITERATIONS:
+            main.append(iteration)
+        else:
+            hidden.append(iteration)
+    if not main:
+        # With no `message` iteration, the top level is the only account of the main pass.
+        main = [(None, _tokens(usage))]
+    if len(main) == 1:
+        _, reported = main[0]
+    else:
+        reported = add(tokens for _, tokens in main)
+    billed = reported
+    if hidden:
+        billed = add([reported, *(tokens for _, tokens in hidden)])
     return Usage(
         (*main, *hidden),
         reported,
-        billed=add([reported, *(tokens for _, tokens in hidden)]) if hidden else reported,
+        billed=billed,
         web_searches=_count(usage.get("server_tool_use"), "web_search_requests"),
         fast=usage.get("speed") == "fast",
         batch=usage.get("service_tier") == "batch",
@@ -62,24 +76,33 @@ def _read_usage(usage: Mapping[str, Any]) -> Usage:
 
 def iterations(usage: Mapping[str, Any]) -> list[dict[str, Any]]:
     entries = usage.get("iterations")
-    return [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
+    if not isinstance(entries, list):
+        return []
+    return [entry for entry in entries if isinstance(entry, dict)]
 
 
 def add(counts: Iterable[Tokens]) -> Tokens:
-    every = list(counts)
-    return every[0] if len(every) == 1 else Tokens(*map(sum, zip(*every, strict=True)))
+    """Add token counts field by field."""
+    terms = list(counts)
+    if len(terms) == 1:
+        return terms[0]
+    columns = zip(*terms, strict=True)
+    return Tokens(*map(sum, columns))
 
 
 def _tokens(usage: Mapping[str, Any]) -> Tokens:
     if usage.get("input_tokens") is None or usage.get("output_tokens") is None:
         raise ValueError("the usage has no token counts")
-    read, write = _count(usage, "cache_read_input_tokens"), _count(usage, "cache_creation_input_tokens")
+    read = _count(usage, "cache_read_input_tokens")
+    write = _count(usage, "cache_creation_input_tokens")
     # The split by lifetime can disagree with the total, which is the figure billed.
     write_1h = min(write, _count(usage.get("cache_creation"), "ephemeral_1h_input_tokens"))
-    return Tokens(_count(usage, "input_tokens") + read + write, _count(usage, "output_tokens"), read, write, write_1h)
+    all_input = _count(usage, "input_tokens") + read + write
+    return Tokens(all_input, _count(usage, "output_tokens"), read, write, write_1h)
 
 
 def _count(fields: object, name: str) -> int:
+    """Read one count. A missing count is 0, and a value that cannot be a count raises `ValueError`."""
     value = fields.get(name) if isinstance(fields, dict) else None
     if type(value) is int and 0 <= value < _MOST_TOKENS:
         return value

@@ -1,8 +1,7 @@
 """What a model call was billed: the sum of its attempts, each at its own model and speed.
 
-Which parts of a response with a refusal in it are billed. The API reports their usage either way.
-
-With server-side fallback one response has the usage of several models, each of which but the last refused.
+The API reports the usage of a refusal whether or not it is billed, so this module also decides which refusals count.
+With server-side fallback, one response has the usage of several models, each of which but the last refused.
 """
 
 from itertools import groupby
@@ -24,36 +23,48 @@ IS_BILLED_BEFORE_OUTPUT: dict[str | None, bool] = {
     "general_harms": False,
     None: False,
 }
-"""By category. A refusal partway through the output is always billed."""
+"""Whether a refusal that came before any output is billed, by its category. A later refusal is always billed."""
 
 _Passes = list[tuple[str | None, Tokens]]
 
 
 def billed_parts(reply: Reply, model: str, usage: Usage, request: dict[str, Any]) -> list[tuple[str, Usage]] | None:
-    """The billed usage of each model that ran, at its own speed. `None` if it is not known what was billed."""
+    """Return the billed usage of each model that ran, at its own speed, or `None` if what was billed is unknown."""
     # `usage.iterations` has the passes that answer the request first, then those of advisors and compaction.
-    count = sum(entry.get("type") in REPORTED_ITERATIONS for entry in iterations(reply.message["usage"])) or 1
-    answering, others = usage.iterations[:count], usage.iterations[count:]
-    *declined, (_, last) = [(name, list(run)) for name, run in groupby(answering, lambda each: each[0] or model)]
-    triggers = [block.get("trigger") for block in reply.outline if block.get("type") == "fallback"]
+    entries = iterations(reply.message["usage"])
+    answering_count = sum(entry.get("type") in REPORTED_ITERATIONS for entry in entries) or 1
+    answering = usage.iterations[:answering_count]
+    auxiliary = usage.iterations[answering_count:]
 
-    found = []
-    for index, (name, passes) in enumerate(declined):
-        is_billed = _is_billed(passes, triggers[index] if len(triggers) == len(declined) else None)
+    # Consecutive passes of one model form a run. Every run but the last ended in a refusal.
+    runs = groupby(answering, key=lambda iteration: iteration[0] or model)
+    refused_runs = [(name, list(passes)) for name, passes in runs]
+    _, last_passes = refused_runs.pop()
+    triggers = [block.get("trigger") for block in reply.outline if block.get("type") == "fallback"]
+    if len(triggers) != len(refused_runs):
+        # There is no telling which trigger belongs to which run.
+        triggers = [None] * len(refused_runs)
+
+    parts = []
+    for (name, passes), trigger in zip(refused_runs, triggers, strict=True):
+        is_billed = _is_billed(passes, trigger)
         if is_billed is None:
             return None
         if is_billed:
             fast = _speed(request, name) == "fast"
-            found.append((name, _with_passes(usage, passes)._replace(fast=fast, web_searches=0)))
+            parts.append((name, _with_passes(usage, passes)._replace(fast=fast, web_searches=0)))
     if reply.message.get("stop_reason") == "refusal":
-        is_billed = _is_billed(last, reply.message.get("stop_details") or {})
+        is_billed = _is_billed(last_passes, reply.message.get("stop_details") or {})
         if is_billed is None:
             return None
-        last = last if is_billed else []
-    return [*found, (model, _with_passes(usage, [*last, *others]))]
+        if not is_billed:
+            last_passes = []
+    parts.append((model, _with_passes(usage, [*last_passes, *auxiliary])))
+    return parts
 
 
 def _is_billed(passes: _Passes, refusal: object) -> bool | None:
+    """Whether passes that ended in `refusal` are billed, or `None` if that is unknown."""
     if any(tokens.output for _, tokens in passes):
         return True
     if not isinstance(refusal, dict):
@@ -63,11 +74,12 @@ def _is_billed(passes: _Passes, refusal: object) -> bool | None:
 
 
 def _speed(request: dict[str, Any], model: str) -> object:
-    """The response gives only the last model's speed. An earlier one ran at its entry's, or else at the request's."""
-    entries = request.get("fallbacks")
-    for entry in entries if isinstance(entries, list) else ():
-        if field(entry, "model") == model and "speed" in entry:
-            return entry["speed"]
+    """Return the speed of a model that refused. The response gives only the last model's speed."""
+    fallbacks = request.get("fallbacks")
+    if isinstance(fallbacks, list):
+        for fallback in fallbacks:
+            if field(fallback, "model") == model and "speed" in fallback:
+                return fallback["speed"]
     return request.get("speed")
 
 
@@ -76,6 +88,8 @@ def _with_passes(usage: Usage, passes: _Passes) -> Usage:
 
 
 class Bill(NamedTuple):
+    """The tokens and the cost of one model call, over all of its attempts."""
+
     passes: list[tuple[str, Tokens]]
     """The model and the tokens of each billed sampling pass of each attempt."""
 
@@ -93,23 +107,30 @@ class Bill(NamedTuple):
 
 
 def bill(record: ModelRecord, prices: Prices) -> Bill:
+    """Price every attempt of a call. The whole call is unpriced if any billed part lacks its usage or its price."""
     passes: list[tuple[str, Tokens]] = []
     by_model: dict[str, float] = {}
     without_price: list[str] = []
-    began = has_usage = lacks_usage = False
+    may_be_billed = False
+    has_usage = False
+    lacks_usage = False
     is_partial = record.reply is not None and not record.reply.complete
     for attempt in record.attempts:
         reply = attempt.reply
         if attempt.is_lost:
-            began = is_partial = True
+            may_be_billed = True
+            is_partial = True
         if reply is None or (reply.error is not None and not reply.message):
             continue
-        began = True
+        may_be_billed = True
         # Middleware may close a stream once it has seen the stop reason, which comes with the final usage.
         is_final = reply.complete or reply.message.get("stop_reason") is not None
-        is_partial = is_partial or not is_final
-        if (usage := reply.usage()) is None:
-            lacks_usage = lacks_usage or is_final
+        if not is_final:
+            is_partial = True
+        usage = reply.usage()
+        if usage is None:
+            if is_final:
+                lacks_usage = True
             continue
         if attempt.fast and not reply.message["usage"].get("speed"):
             usage = usage._replace(fast=True)
@@ -130,7 +151,7 @@ def bill(record: ModelRecord, prices: Prices) -> Bill:
                 at=record.started_at / 1e9,
                 region=record.region,
             )
-            passes += [(own_model or model, tokens) for own_model, tokens in usage.iterations]
+            passes += [(pass_model or model, tokens) for pass_model, tokens in usage.iterations]
             without_price += cost.unpriced
             for name, usd in cost.by_model.items():
                 by_model[name] = by_model.get(name, 0.0) + usd
@@ -141,7 +162,12 @@ def bill(record: ModelRecord, prices: Prices) -> Bill:
     tokens = add([tokens for _, tokens in passes]) if has_usage else None
     if without_price or lacks_usage:
         return Bill(passes, tokens, {}, None, semconv.TASKSPAN_COST_STATUS_UNPRICED, without_price)
-    status = semconv.TASKSPAN_COST_STATUS_PARTIAL if is_partial else semconv.TASKSPAN_COST_STATUS_COMPLETE
+    if not may_be_billed:
+        status = None
+    elif is_partial:
+        status = semconv.TASKSPAN_COST_STATUS_PARTIAL
+    else:
+        status = semconv.TASKSPAN_COST_STATUS_COMPLETE
     # To twelve places, by arithmetic: `round(x, 12)` goes through decimal text.
     total = round(sum(by_model.values()) * 1e12) / 1e12 if has_usage else None
-    return Bill(passes, tokens, by_model, total, status if began else None, [])
+    return Bill(passes, tokens, by_model, total, status, [])

@@ -1,6 +1,6 @@
-"""What a response cost: the user's rates first, then the list prices.
+"""What a response cost, at the user's own rates where there are any, and otherwise at list prices.
 
-The user's own rates, checked: a mapping, or a TOML file with a table for each model.
+The user gives rates as a mapping, or as a TOML file with a table for each model. `read_prices` checks them.
 """
 
 import math
@@ -27,6 +27,8 @@ _VERTEX_REGIONS_COST_MORE_SINCE = (4, 5)
 
 
 class CallPrice(NamedTuple):
+    """The dollars spent on each model. `usd` is their sum, or `None` if `unpriced` names any model."""
+
     by_model: dict[str, float]
     unpriced: tuple[str, ...]
     usd: float | None
@@ -36,7 +38,9 @@ class Prices:
     """Prices calls. `own` has rates by model, under the names in `RATE_NAMES`."""
 
     def __init__(self, own: Mapping[str, Mapping[str, float]] | None = None) -> None:
-        self.own = {model.lower(): tuple(map(rates.get, RATE_NAMES)) for model, rates in (own or {}).items()}
+        self.own: dict[str, Rates] = {}
+        for model, rates in (own or {}).items():
+            self.own[model.lower()] = tuple(rates.get(name) for name in RATE_NAMES)
         self._tariff = lru_cache(maxsize=512)(self._resolve)
         self._snapshot: object = None
 
@@ -44,7 +48,8 @@ class Prices:
         self, usage: Usage, *, model: str, requested: str, provider: str, at: float, region: str | None = None
     ) -> CallPrice:
         """Price each iteration at its own model. `model` is the response's, and `at` is in Unix seconds."""
-        if (snapshot := catalogue.snapshot()) is not self._snapshot:
+        snapshot = catalogue.snapshot()
+        if snapshot is not self._snapshot:
             self._tariff.cache_clear()
             self._snapshot = snapshot
         by_model: dict[str, float] = {}
@@ -52,8 +57,8 @@ class Prices:
         searches = usage.web_searches
         # Rates change by the day or by the hour of the day, never faster.
         hour = int(at // 3600)
-        for own_model, tokens in usage.iterations:
-            name = own_model or model
+        for pass_model, tokens in usage.iterations:
+            name = pass_model or model
             is_main = name == model
             fast = usage.fast and is_main
             tariff = self._tariff(name, requested, is_main, provider, region, fast, usage.batch, usage.us_only, hour)
@@ -62,17 +67,32 @@ class Prices:
                 unpriced.append(name)
                 continue
             by_model[name] = by_model.get(name, 0.0) + usd + searches * tariff.per_search
-            searches = 0
+            searches = 0  # The call's searches are charged once.
+        if unpriced:
+            return CallPrice(by_model, tuple(unpriced), None)
         # To twelve places, by arithmetic: `round(x, 12)` goes through decimal text.
-        return CallPrice(by_model, tuple(unpriced), None if unpriced else round(sum(by_model.values()) * 1e12) / 1e12)
+        total = round(sum(by_model.values()) * 1e12) / 1e12
+        return CallPrice(by_model, (), total)
 
     def lacking(self, models: Iterable[str]) -> list[str]:
-        """Those of `models` whose calls to Anthropic's API would have no cost."""
+        """Return the models whose calls to Anthropic's API would have no price."""
         tokens = Tokens(input=1, output=1)
-        usage, now = Usage(((None, tokens),), tokens, tokens), time.time()
-        return [
-            name for name in models if self.cost(usage, model=name, requested=name, provider="anthropic", at=now)[1]
-        ]
+        usage = Usage(iterations=((None, tokens),), reported=tokens, billed=tokens)
+        now = time.time()
+        unpriced = []
+        for name in models:
+            price = self.cost(usage, model=name, requested=name, provider="anthropic", at=now)
+            if price.unpriced:
+                unpriced.append(name)
+        return unpriced
+
+    def _own_rates(self, ids: tuple[str, ...]) -> Rates | None:
+        """Find the user's rates for a model. An exact id wins over an id without its date."""
+        undated_ids = tuple(map(catalogue.undated, ids))
+        for name in ids + undated_ids:
+            if name in self.own:
+                return self.own[name]
+        return None
 
     def _resolve(
         self,
@@ -86,10 +106,12 @@ class Prices:
         us_only: bool,
         hour: int,
     ) -> Tariff | None:
+        """Work out the tariff for one kind of call, with its discount and premium. `_tariff` caches this."""
         ids = catalogue.ids_of(model.lower(), requested.lower(), is_main, provider)
         at = datetime.fromtimestamp(hour * 3600, UTC)
-        tariff = listed = catalogue.listed(ids, provider, at, fast)
-        own = next((self.own[name] for name in (*ids, *map(catalogue.undated, ids)) if name in self.own), None)
+        listed = catalogue.listed(ids, provider, at, fast)
+        tariff = listed
+        own = self._own_rates(ids)
         if own is None and is_main and listed is None:
             # A gateway's or a deployment's name for a model that nobody else knows.
             own = self.own.get(requested.lower())
@@ -104,7 +126,7 @@ class Prices:
 
 
 def _costs_more_for_its_region(model: str, provider: str, region: str | None, us_only: bool) -> bool:
-    """Bedrock's regions are not here: they have model ids, and so list prices, of their own."""
+    """Whether the regional premium applies. Bedrock's regions have their own ids and list prices instead."""
     version = catalogue.version_of(model)
     if provider == "gcp.vertex_ai" and region not in (None, "global"):
         return version is None or version >= _VERTEX_REGIONS_COST_MORE_SINCE
@@ -112,7 +134,7 @@ def _costs_more_for_its_region(model: str, provider: str, region: str | None, us
 
 
 def _negotiated(own: Rates, listed: Tariff | None, standard: Tariff | None, fast: bool) -> Tariff | None:
-    """The user's rates, flat at any prompt length. One left out keeps its listed ratio to the input rate.
+    """Make a tariff of the user's rates, flat at any prompt length. A missing rate keeps its listed ratio to input.
 
     `listed` is the list price at the call's speed, and `standard` that at standard speed.
     """
@@ -120,10 +142,18 @@ def _negotiated(own: Rates, listed: Tariff | None, standard: Tariff | None, fast
         return Tariff(((0, own),))
     if listed is None:
         return None
-    base, own_input = standard.tiers[-1][1], own[0] or 0.0
-    ratio = own_input / base[0] if base[0] else 1.0
-    rates = tuple(other if mine is None else mine for mine, other in zip(own, _scaled(base, ratio), strict=True))
-    premium = (listed.tiers[-1][1][0] or 0.0) / base[0] if fast and base[0] else 1.0
+    # The last tier is the one for short prompts, and the first of its rates is for input.
+    _, standard_rates = standard.tiers[-1]
+    _, listed_rates = listed.tiers[-1]
+    standard_input = standard_rates[0]
+    ratio = 1.0
+    premium = 1.0
+    if standard_input:
+        ratio = (own[0] or 0.0) / standard_input
+        if fast:
+            premium = (listed_rates[0] or 0.0) / standard_input
+    defaults = _scaled(standard_rates, ratio)
+    rates = tuple(default if rate is None else rate for rate, default in zip(own, defaults, strict=True))
     return Tariff(((0, _scaled(rates, premium)),), listed.per_search)
 
 
@@ -132,7 +162,8 @@ def _scaled(rates: Rates, factor: float) -> Rates:
 
 
 def _charge(tariff: Tariff, tokens: Tokens) -> float | None:
-    """`None` when tokens of some kind were used that have no rate."""
+    """Return the cost of `tokens` in dollars, or `None` if some kind of token was used that has no rate."""
+    # The loop leaves `rates` at the highest tier that the prompt reaches, or else at the last tier.
     for start, rates in tariff.tiers:  # noqa: B007
         if tokens.input > start:
             break
@@ -162,7 +193,7 @@ def price_file() -> str | None:
 
 
 def read_prices(source: PriceSource | None) -> Prices:
-    """Raises `ValueError`, saying what to mend."""
+    """Read and check the user's rates. A `ValueError` says what is wrong with them."""
     if source is None:
         return Prices()
     if isinstance(source, Mapping):
@@ -186,8 +217,10 @@ def _checked(model: object, rates: Any) -> Mapping[str, float]:
             raise ValueError(f'{model}.{name} is a nested table: quote a model id that has dots, as in ["a.b"]')
         if name not in RATE_NAMES:
             raise ValueError(f"{model!r} has the unknown rate {name!r}; the rates are {allowed}")
-        if isinstance(rate, bool) or not isinstance(rate, int | float) or not (math.isfinite(rate) and rate >= 0):
+        is_number = isinstance(rate, int | float) and not isinstance(rate, bool)
+        if not is_number or not math.isfinite(rate) or rate < 0:
             raise ValueError(f"the {name} rate of {model!r} must be a number of 0 or more, not {rate!r}")
-    if missing := [name for name in ("input", "output") if name not in rates]:
+    missing = [name for name in ("input", "output") if name not in rates]
+    if missing:
         raise ValueError(f"{model!r} lacks its {' and '.join(missing)} rate; the rates are {allowed}")
     return dict(rates)

@@ -8,21 +8,25 @@ from taskspan._records.steps import Attributes
 
 
 class Progress(NamedTuple):
+    """What an open step knows so far."""
+
     attributes: Attributes
-    """Those that are not on the span yet. Content is masked as it will be at the end."""
+    """The attributes that are not on the span yet. Content is masked as it will be at the end."""
 
     ended_at: int | None = None
     """Set for a tool that has returned, and whose span waits for its result to be sent to the model."""
 
 
 class OpenStep(Protocol):
+    """A step whose span has started and not ended."""
+
     def revision(self) -> Hashable:
-        """Cheap, and different whenever `progress` has news."""
+        """Return a value that changes whenever `progress` has news. This must be cheap."""
 
     def progress(self) -> Progress:
-        """Called in a background thread."""
+        """Return what the step knows so far. The exporter calls this from a background thread."""
 
 
 by_span_id: WeakValueDictionary[int, OpenStep] = WeakValueDictionary()
 is_watched = False
-"""Steps are listed only once something may ask."""
+"""Whether an exporter may ask for progress. Until then, steps are not added to `by_span_id`."""

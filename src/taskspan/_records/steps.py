@@ -27,18 +27,25 @@ class SpanIds(NamedTuple):
 
 
 class Failure(NamedTuple):
+    """Why a step failed."""
+
     type: str
     cause: BaseException | str | None = None
     """The exception, or the API's words. It is content."""
 
     @classmethod
     def of(cls, error: BaseException | None) -> "Failure | None":
-        """Cancellation, Ctrl-C and a closed generator are the application stopping, and no failure."""
+        """Return the failure that `error` stands for, if any.
+
+        Cancellation, Ctrl-C and a closed generator mean that the application is stopping, so they are not failures.
+        """
         return cls(type(error).__qualname__, error) if isinstance(error, Exception) else None
 
 
 @dataclass(slots=True, eq=False, kw_only=True, weakref_slot=True)
 class Record:
+    """The fields that every kind of step has. Records compare by identity."""
+
     started_at: int = field(default_factory=lambda: time.time_ns())
     ended_at: int | None = None
     failure: Failure | None = None
@@ -58,6 +65,8 @@ class Record:
 
 @dataclass(slots=True, eq=False)
 class AgentRecord(Record):
+    """One run of an agent. The outermost agent's run is the task."""
+
     name: str
     task_id: str | None = None
     conversation_id: str | None = None
@@ -107,6 +116,8 @@ class Attempt:
 
 @dataclass(slots=True, eq=False)
 class ModelRecord(Record):
+    """One model call as the application sees it, however many HTTP requests it took."""
+
     provider: str
     request: Request
     """A source that does not see requests gives `Request.unseen(model)`."""
@@ -139,11 +150,13 @@ class ModelRecord(Record):
 
 @dataclass(slots=True, eq=False)
 class ToolRecord(Record):
+    """One call of a tool."""
+
     name: str
     source: str
     call_id: str | None = None
     arguments: Any = NOTHING
-    """Plain data. Of a measured call they are copied only if content is recorded, and so is its result."""
+    """Plain data. A measured call's arguments and result are copied only if content is recorded."""
 
     result: Any = NOTHING
     description: str | None = None
@@ -156,6 +169,8 @@ class ToolRecord(Record):
 
 @dataclass(slots=True, eq=False)
 class ScoreRecord(Record):
+    """A score given to a task."""
+
     name: str
     value: bool | int | float | str
     task_id: str

@@ -12,7 +12,18 @@ Value = str | int | float | bool
 
 
 class NotRecordedError(Exception):
-    """A brief, arguments or a result was read from a trace that does not hold it."""
+    """A brief, arguments or a result was read from a trace that does not hold it whole.
+
+    This happens when content was off, or when the value was cut to fit a size limit.
+
+    Example:
+        ```python
+        try:
+            print(task.result)
+        except taskspan.NotRecordedError as error:
+            print(error)
+        ```
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,9 +36,23 @@ class NotRecorded:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelCall:
-    """One model call. A count of tokens that it did not report is `None`, and so is a cost with no price or no usage.
+    """One model call of a `Task`.
 
-    Where only the input tokens are known, `cost_usd` is their cost alone.
+    Attributes:
+        model: The model's id.
+        agent: The name of the agent that made the call, if any.
+        stop_reason: Why the model stopped, if the response said so.
+        is_error: Whether the call failed.
+        cost_usd: The cost in US dollars, or `None` if the call has no price or no usage. Where only the input
+            tokens are known, this is their cost alone.
+        input_tokens: The input tokens, including cache reads and writes, or `None` if they were not reported.
+        output_tokens: The output tokens, or `None` if they were not reported.
+
+    Example:
+        ```python
+        for call in task.model_calls:
+            print(call.model, call.stop_reason, call.cost_usd)
+        ```
     """
 
     model: str
@@ -41,7 +66,19 @@ class ModelCall:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ToolCall:
-    """One tool call. `arguments` and `result` raise `NotRecordedError` where the trace does not hold them whole."""
+    """One tool call of a `Task`.
+
+    Attributes:
+        name: The tool's name.
+        agent: The name of the agent that called the tool, if any.
+        is_error: Whether the call failed.
+
+    Example:
+        ```python
+        refunds = [call for call in task.tool_calls if call.name == "refund"]
+        assert refunds[0].arguments == {"order_id": "A-17"}
+        ```
+    """
 
     name: str
     agent: str | None
@@ -51,22 +88,52 @@ class ToolCall:
 
     @property
     def arguments(self) -> Any:
-        return _known(self._arguments, f"the input of tool {self.name}")
+        """The arguments that the tool was called with.
+
+        Raises:
+            NotRecordedError: If the trace does not hold the arguments whole.
+        """
+        return _require_recorded(self._arguments, f"the input of tool {self.name}")
 
     @property
     def result(self) -> Any:
-        return _known(self._result, f"the result of tool {self.name}")
+        """What the tool returned.
+
+        Raises:
+            NotRecordedError: If the trace does not hold the result whole.
+        """
+        return _require_recorded(self._result, f"the result of tool {self.name}")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Task:
-    """One run of an agent. Totals, symptoms and calls include its subagents', and calls are in order of start.
+    """One run of an agent, as `capture()` and `read()` give it.
 
-    `brief` and `result` raise `NotRecordedError` where the trace does not hold them whole.
+    Attributes:
+        task_id: The task's id, or `None` in a trace that another library wrote.
+        trace_id: The id of the task's trace, in hexadecimal.
+        agent: The agent's name, if it is known.
+        status: `"ok"`, `"failed"`, `"paused"` or `"unfinished"`.
+        totals: What the agent and its subagents used.
+        user_id: The user whom the task was for, if one was given.
+        conversation_id: The conversation that the task belongs to, if one was given.
+        labels: The labels by name. A subagent also has the labels of the agents above it.
+        scores: The value of each score, by name. A subagent has no scores.
+        symptoms: The names of the symptoms seen in the agent or its subagents, each once.
+        model_calls: The model calls of the agent and its subagents, in order of start.
+        tool_calls: The tool calls of the agent and its subagents, in order of start.
+        subagents: The agents that this agent started directly, in order of start.
+
+    Example:
+        ```python
+        assert task.status == "ok"
+        assert task.called("find_order", "refund")
+        assert task.totals.cost_usd < 0.05
+        ```
     """
 
     task_id: str | None
-    """`None` in a trace that another library wrote."""
+
     trace_id: str
     agent: str | None
     status: Status
@@ -84,21 +151,48 @@ class Task:
 
     @property
     def brief(self) -> Any:
-        return _known(self._brief, f"the brief of agent {self.agent}")
+        """What the agent was asked to do.
+
+        Raises:
+            NotRecordedError: If the trace does not hold the brief whole.
+        """
+        return _require_recorded(self._brief, f"the brief of agent {self.agent}")
 
     @property
     def result(self) -> Any:
-        return _known(self._result, f"the result of agent {self.agent}")
+        """What the agent returned.
+
+        Raises:
+            NotRecordedError: If the trace does not hold the result whole.
+        """
+        return _require_recorded(self._result, f"the result of agent {self.agent}")
 
     def called(self, *names: str) -> bool:
-        """Whether these tools were called in this order, with any others between."""
+        """Check that the agent and its subagents called some tools in a given order.
+
+        Args:
+            *names: One or more tool names. Repeat a name to require several calls of that tool.
+
+        Returns:
+            Whether the tools were called in this order, with any other calls between them.
+
+        Raises:
+            TypeError: If there is no name, or a name is not a string.
+
+        Example:
+            ```python
+            assert task.called("find_order", "refund")
+            assert not task.called("refund", "refund")
+            ```
+        """
         if not names or not all(isinstance(name, str) for name in names):
             raise TypeError('called() takes one or more tool names, as in called("find_order", "refund")')
         remaining = (call.name for call in self.tool_calls)
+        # Each `in` consumes the generator up to its match, so the next name is sought only in later calls.
         return all(name in remaining for name in names)
 
 
-def _known(value: Any, what: str) -> Any:
+def _require_recorded(value: Any, what: str) -> Any:
     if isinstance(value, NotRecorded):
         raise NotRecordedError(f"{what} {value.reason}")
     return value

@@ -31,7 +31,7 @@ class AgentNode:
     brief: Any
     result: Any
     totals: Totals = field(default_factory=Totals)
-    """They include those of its subagents and of the earlier parts."""
+    """The totals include the agent's subagents and its earlier parts."""
 
     user_id: str | None = None
     conversation_id: str | None = None
@@ -54,12 +54,12 @@ def status_of(*, has_ended: bool, failed: bool, paused: bool) -> Status:
 
 
 def build_task(parts: Sequence[AgentNode], *, task_id: str | None, trace_id: str, scores: Mapping[str, Value]) -> Task:
-    """`parts` are the task's outermost agent, and one more for each time that it was resumed.
+    """Build a task from its outermost agent, which has one more part for each time that it was resumed.
 
-    The nodes are used up: what an agent inherits or gathers is written on its node.
+    The nodes cannot be used again, because what an agent inherits or gathers is written on its node.
     """
-    root = _joined(parts)
-    # A list that grows as it is read, since a trace can nest deeper than Python can recurse.
+    root = _join_parts(parts)
+    # Top down, agents inherit. The list grows as it is read, since a trace can nest deeper than Python can recurse.
     agents = [root]
     for agent in agents:
         agent.subagents.sort(key=_BY_START)
@@ -67,6 +67,7 @@ def build_task(parts: Sequence[AgentNode], *, task_id: str | None, trace_id: str
             _inherit(subagent, agent)
             agents.append(subagent)
 
+    # Bottom up, each agent gathers the calls and symptoms of its subagents.
     tasks: dict[AgentNode, Task] = {}
     for agent in reversed(agents):
         for subagent in agent.subagents:
@@ -94,7 +95,7 @@ def build_task(parts: Sequence[AgentNode], *, task_id: str | None, trace_id: str
     return tasks[root]
 
 
-def _joined(parts: Sequence[AgentNode]) -> AgentNode:
+def _join_parts(parts: Sequence[AgentNode]) -> AgentNode:
     """One node that begins as the first part does, ends as the last does, and has the steps of all."""
     whole = parts[0]
     for part in parts[1:]:
@@ -111,8 +112,8 @@ def _joined(parts: Sequence[AgentNode]) -> AgentNode:
     return whole
 
 
-def _inherit(heir: AgentNode, source: AgentNode) -> None:
+def _inherit(agent: AgentNode, source: AgentNode) -> None:
     """An agent keeps its own user, conversation and labels, and takes those that it lacks from `source`."""
-    heir.user_id = heir.user_id or source.user_id
-    heir.conversation_id = heir.conversation_id or source.conversation_id
-    heir.labels = {**source.labels, **heir.labels}
+    agent.user_id = agent.user_id or source.user_id
+    agent.conversation_id = agent.conversation_id or source.conversation_id
+    agent.labels = {**source.labels, **agent.labels}

@@ -23,9 +23,26 @@ class Billed(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Totals:
-    """What an agent and its subagents have used. Tokens are the billed ones. Two totals can be added with `+`.
+    """What an agent and its subagents have used. Tokens are the billed ones. Totals can be added with `+`.
 
-    `cost_usd` leaves out the `unpriced_calls`, and has only what was seen of the `partial_calls`.
+    Attributes:
+        turns: The number of model calls.
+        cost_usd: The known cost in US dollars. It leaves out the `unpriced_calls`, and has only what was seen of
+            the `partial_calls`.
+        unpriced_calls: The number of model calls whose price or usage is unknown.
+        tool_calls: The number of tool calls.
+        tool_errors: The number of tool calls that failed.
+        input_tokens: The input tokens, including cache reads and writes.
+        output_tokens: The output tokens.
+        cache_read_tokens: The input tokens that were read from the prompt cache.
+        cache_write_tokens: The input tokens that were written to the prompt cache.
+        partial_calls: The number of model calls whose usage was seen only in part, as when a stream was closed early.
+
+    Example:
+        ```python
+        spent = sum((task.totals for task in tasks), taskspan.Totals())
+        print(spent.cost_usd, spent.is_lower_bound)
+        ```
     """
 
     turns: int = 0
@@ -41,7 +58,14 @@ class Totals:
 
     @classmethod
     def of(cls, bill: Billed) -> "Totals":
-        """The tokens and the cost of one bill. It has no turn, since a turn is counted when its call starts."""
+        """Convert the bill of one model call. Tracing uses this to add a call to its agent's totals.
+
+        Args:
+            bill: The call's tokens, cost and cost status.
+
+        Returns:
+            The call's tokens and cost. `turns` is 0, since a turn is counted when its call starts.
+        """
         tokens = bill.tokens or Tokens()
         return cls(
             cost_usd=bill.usd or 0.0,
@@ -64,11 +88,11 @@ class Totals:
         return Totals(*map(add, _values(self), _values(other)))
 
 
-_FIELDS = [each.name for each in fields(Totals)]
+_FIELDS = [field.name for field in fields(Totals)]
 _values = attrgetter(*_FIELDS)
 
 UNATTRIBUTED_NAMES = {name: f"taskspan.unattributed.{name.replace('_usd', '.usd')}" for name in _FIELDS}
-"""For each field of `Totals`, the attribute in which an agent's span holds usage that no span below it has."""
+"""For field field of `Totals`, the attribute in which an agent's span holds usage that no span below it has."""
 
 
 def by_field(totals: Totals) -> dict[str, Any]:

@@ -23,7 +23,15 @@ _BOOLEANS = {"true": True, "false": False}
 TYPED_BOOLEANS = {**_BOOLEANS, "pass": True, "fail": False, "yes": True, "no": False}
 """On a command line, more words than `true` and `false` are booleans."""
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
+# Matches "12", "-0.5", ".5" and "1e-3", but not "nan", "inf" or "1_000", which `float()` would accept.
+_NUMBER = re.compile(
+    r"""
+    [-+]?
+    ( \d+ \.? \d* | \. \d+ )  # digits, with or without a decimal point
+    ( e [-+]? \d+ )?          # an exponent
+    """,
+    re.IGNORECASE | re.ASCII | re.VERBOSE,
+)
 
 
 def is_name(name: object) -> bool:
@@ -86,7 +94,7 @@ def score_attributes(
         semconv.USER_ID: user_id,
         **label_attributes(labels),
     }
-    return {key: each for key, each in attributes.items() if each is not None}
+    return {key: attribute for key, attribute in attributes.items() if attribute is not None}
 
 
 def label_attributes(labels: Mapping[str, Value]) -> dict[str, Value]:
@@ -97,17 +105,22 @@ def value_text(value: Value) -> str:
     """A label or a score as it is shown, and as a filter accepts it."""
     if isinstance(value, bool):
         return str(value).lower()
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return str(value)
 
 
 def as_number(value: object) -> float | None:
-    """A finite number, given as one or as its digits. A boolean is 1 or 0."""
-    if not (isinstance(value, int | float) or (isinstance(value, str) and _NUMBER.fullmatch(value))):
+    """Read a finite number from a number or its digits. A boolean is 1 or 0, and anything else gives `None`."""
+    if not isinstance(value, int | float | str):
+        return None
+    if isinstance(value, str) and not _NUMBER.fullmatch(value):
         return None
     try:
-        return number if math.isfinite(number := float(value)) else None
+        number = float(value)
     except OverflowError:
         return None
+    return number if math.isfinite(number) else None
 
 
 def builtin_number(value: Any) -> bool | int | float | None:
@@ -135,4 +148,6 @@ def _from_numpy(value: Any) -> bool | int | float | None:
     if value.dtype.kind == "f":
         # By way of its digits a float32 of 0.1 stays 0.1, where `float()` gives 0.10000000149.
         return float(str(value))
-    return builtin_number(value.item()) if value.dtype.kind in "biu" else None
+    if value.dtype.kind in ("b", "i", "u"):  # A boolean, or a signed or unsigned integer.
+        return builtin_number(value.item())
+    return None

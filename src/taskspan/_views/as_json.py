@@ -1,4 +1,4 @@
-"""Tasks, steps and statistics as JSON."""
+"""Tasks, steps and statistics as the JSON that `--json` prints. Users' scripts rely on the keys."""
 
 from dataclasses import asdict
 from typing import Any
@@ -11,11 +11,15 @@ from taskspan._reading.tree import content
 from taskspan._reading.tree.inputs import UNKNOWN_START, Inputs
 from taskspan._reading.tree.nodes import Node
 from taskspan._reading.tree.score import Score
+from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._reading.tree.totals import totals_as_json
 
 
 def describe_task(task: TaskTree) -> dict[str, Any]:
+    """Describe a task as a whole, without its steps."""
+    models = [span.subject for span in task.spans if span.kind == "model"]
+    prompt_hashes = [span.prompt_hash for span in task.spans if span.prompt_hash]
     return {
         "task_id": task.task_id,
         "trace_id": task.trace.id,
@@ -41,25 +45,34 @@ def describe_task(task: TaskTree) -> dict[str, Any]:
         "missing_calls": task.missing_calls,
         "played_back": task.played_back,
         "symptoms": task.symptoms,
-        "models": list({span.subject: None for span in task.spans if span.kind == "model"}),
-        "prompt_hashes": list({span.prompt_hash: None for span in task.spans if span.prompt_hash}),
+        "models": list(dict.fromkeys(models)),
+        "prompt_hashes": list(dict.fromkeys(prompt_hashes)),
     }
 
 
 def describe_score(score: Score) -> dict[str, Any]:
-    fields = {"name": score.name, "value": score.value, "scorer": score.scorer, "comment": score.comment}
-    return fields | {"time": iso(score.time)}
+    return {
+        "name": score.name,
+        "value": score.value,
+        "scorer": score.scorer,
+        "comment": score.comment,
+        "time": iso(score.time),
+    }
 
 
 def describe_step(step: Node) -> dict[str, Any]:
+    """Describe a step's place in the tree, its outcome and its totals, without its content."""
     span = step.span
+    model_fields = {}
+    if span.kind == "model":
+        model_fields = {"model": span.subject, "stop_reason": span.stop_reason}
     return {
         **step.reference(),
         "parent_span_id": span.parent_id,
         "depth": step.depth,
         "start": iso(span.start),
         "duration_s": span.seconds,
-        **({"model": span.subject, "stop_reason": span.stop_reason} if span.kind == "model" else {}),
+        **model_fields,
         "unfinished": span.unfinished,
         "paused": span.paused,
         "error": span.error_type,
@@ -69,50 +82,89 @@ def describe_step(step: Node) -> dict[str, Any]:
 
 
 def describe_content(step: Node, inputs: Inputs, *, whole: bool) -> dict[str, Any]:
-    """With `whole`, a model call has all that it saw. Otherwise it has what was new on its turn."""
+    """Describe what a step received and returned. `gaps` lists what the trace lacks of that.
+
+    With `whole`, a model call has all that the model saw. Otherwise it has what was new on its turn.
+    """
     span = step.span
-    error = {"error_message": span.error_message} if span.error_message else {}
     if span.kind in ("agent", "tool"):
-        sides = {
-            "brief" if span.kind == "agent" else "arguments": content.received(span),
-            "result": content.returned(span),
-        }
-        gaps = [f"the {name} field is {gap}" for name, each in sides.items() if each and (gap := each.gap)]
-        if not any(sides.values()):
-            gaps.append("no content is recorded")
-        return {name: each.value for name, each in sides.items() if each} | error | {"gaps": gaps}
+        return _describe_input_and_result(span)
     if span.kind != "model":
-        return error
-    seen = inputs.of(span)
-    output = content.messages(span, sc.GEN_AI_OUTPUT_MESSAGES)
-    if not whole:
-        system, tools = (
-            content.recorded(span, key) for key in (sc.GEN_AI_SYSTEM_INSTRUCTIONS, sc.GEN_AI_TOOL_DEFINITIONS)
-        )
-        new = {"system": system and system.value, "tools": tools and tools.value, "skipped_messages": seen.skipped}
-        gaps = [UNKNOWN_START] if seen.lacks_start else []
-        return new | {"messages": seen.own, "output": output, "gaps": gaps} | error
-    messages = seen.whole()
-    gaps = seen.gaps(messages)
-    if gap := content.gap_in(output):
-        gaps.append(f"the output is {gap}")
+        return _describe_error(span)
+    if whole:
+        return _describe_whole_call(span, inputs)
+    return _describe_turn(span, inputs)
+
+
+def _describe_error(span: Span) -> dict[str, Any]:
+    if not span.error_message:
+        return {}
+    return {"error_message": span.error_message}
+
+
+def _describe_input_and_result(span: Span) -> dict[str, Any]:
+    input_name = "brief" if span.kind == "agent" else "arguments"
+    recorded_fields = {input_name: content.received(span), "result": content.returned(span)}
+    values = {}
+    gaps = []
+    for name, recorded in recorded_fields.items():
+        if not recorded:
+            continue
+        values[name] = recorded.value
+        gap = recorded.gap
+        if gap:
+            gaps.append(f"the {name} field is {gap}")
+    if not values:
+        gaps.append("no content is recorded")
+    return {**values, **_describe_error(span), "gaps": gaps}
+
+
+def _describe_turn(span: Span, inputs: Inputs) -> dict[str, Any]:
+    """Describe only what the model call's own span holds. Earlier spans hold the `skipped_messages`."""
+    model_input = inputs.of(span)
+    system = content.recorded(span, sc.GEN_AI_SYSTEM_INSTRUCTIONS)
+    tools = content.recorded(span, sc.GEN_AI_TOOL_DEFINITIONS)
     return {
-        "request": {key.removeprefix("gen_ai.request."): value for key, value in _request(step).items()},
-        "system": seen.system and seen.system.value,
-        "tools": seen.tools and seen.tools.value,
+        "system": system and system.value,
+        "tools": tools and tools.value,
+        "skipped_messages": model_input.skipped,
+        "messages": model_input.own,
+        "output": content.messages(span, sc.GEN_AI_OUTPUT_MESSAGES),
+        "gaps": [UNKNOWN_START] if model_input.lacks_start else [],
+        **_describe_error(span),
+    }
+
+
+def _describe_whole_call(span: Span, inputs: Inputs) -> dict[str, Any]:
+    """Describe all that the model saw, including what only earlier spans hold."""
+    model_input = inputs.of(span)
+    output = content.messages(span, sc.GEN_AI_OUTPUT_MESSAGES)
+    messages = model_input.whole()
+    gaps = model_input.gaps(messages)
+    output_gap = content.gap_in(output)
+    if output_gap:
+        gaps.append(f"the output is {output_gap}")
+    return {
+        "request": _request_parameters(span),
+        "system": model_input.system and model_input.system.value,
+        "tools": model_input.tools and model_input.tools.value,
         "messages": messages,
         "output": output,
-        **error,
+        **_describe_error(span),
         "gaps": gaps,
     }
 
 
-def _request(step: Node) -> dict[str, Any]:
-    keys = (key for key in step.span.attributes if key.startswith(("gen_ai.request.", "anthropic.thinking.")))
-    return {key: plain(step.span.attributes[key]) for key in keys}
+def _request_parameters(span: Span) -> dict[str, Any]:
+    parameters = {}
+    for key in span.attributes:
+        if key.startswith(("gen_ai.request.", "anthropic.thinking.")):
+            parameters[key.removeprefix("gen_ai.request.")] = plain(span.attributes[key])
+    return parameters
 
 
 def describe_statistics(statistics: Statistics) -> dict[str, Any]:
+    """Describe the overall figures and, if the tasks were grouped, the figures of each group."""
     described = {
         **_describe_figures(statistics.overall),
         "played_back_tasks": statistics.played_back_tasks,

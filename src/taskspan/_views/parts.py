@@ -7,6 +7,8 @@ from taskspan._reading.tree.content import MISSING_PART, Part, part_text
 
 
 class ShownPart(NamedTuple):
+    """A part of a message, reduced to what a view needs. A gap stands for content that the trace lacks."""
+
     kind: Literal["text", "thinking", "call", "result", "error", "gap", "other"]
     value: Any
     """The text, a call's arguments or a tool's result. A gap or an unknown part has its `fields_without_type`."""
@@ -17,6 +19,7 @@ class ShownPart(NamedTuple):
 
 
 def read_part(part: Part) -> ShownPart:
+    """Classify a part that is in the format of OpenTelemetry's GenAI conventions."""
     match part:
         case {"type": "text"}:
             return ShownPart("text", part.get("content", part.get("text", "")))

@@ -26,6 +26,8 @@ NO_KEY = "(none)"
 
 
 class Cell(NamedTuple):
+    """One value of a table, as text and as the figure behind the text."""
+
     text: str
     value: str | float | None
     """What the text stands for, unrounded: a name, a count, dollars, seconds or a share. `None` if it is unknown."""
@@ -38,6 +40,8 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Column(Generic[Item]):
+    """A heading, and the function that makes the column's cell for an item."""
+
     heading: str
     cell: Callable[[Item], Cell]
     is_text: bool = False
@@ -45,10 +49,12 @@ class Column(Generic[Item]):
 
 
 class Table(NamedTuple):
+    """A filled table, ready to be drawn."""
+
     title: str
     headings: list[str]
     is_text: list[bool]
-    """For each column."""
+    """The `Column.is_text` of each column."""
     rows: list[list[Cell]]
     remark: str = ""
 
@@ -90,6 +96,7 @@ def cost_cell(cost: Cost) -> Cell:
 
 
 def total_cost(figures: Figures) -> Cost:
+    """Return the cost of all the tasks, as a lower bound if any task is incomplete."""
     return Cost.of(figures.totals, is_incomplete=bool(figures.incomplete_tasks))
 
 
@@ -111,6 +118,7 @@ TOOL_DURATIONS: list[Column[ToolFigures]] = [
 
 
 def symptoms_table(figures: Figures) -> Table:
+    """Count the tasks with each symptom. The commonest symptom has a full bar."""
     counts = figures.symptoms
     most = max(counts.values(), default=1)
 
@@ -138,11 +146,15 @@ def score_columns(scores: dict[str, ScoreFigures], result_heading: str) -> list[
 
 
 def _score_cell(score: ScoreFigures) -> Cell:
-    """The share that passed, the mean of numbers, or the most frequent word, and how many scores that covers."""
+    """Summarize a score as the share that passed, the mean of its numbers, or its most frequent word.
+
+    The cell's remark says how many scores that covers.
+    """
     covered = score.mean_count or score.count
     basis = f"of {covered:,}"
     # Words among booleans or numbers are no part of their mean.
-    if words := score.count - covered:
+    words = score.count - covered
+    if words:
         basis += f" (+{units.counted(words, 'word')})"
     values = Counter(score.values)
     if score.mean is None:
@@ -169,7 +181,7 @@ def grouping_name(by: str) -> str:
 
 
 def shown_groups(statistics: Statistics, limit: int) -> list[Group]:
-    """At most `limit` groups: the latest where they are in order of time, and otherwise the dearest."""
+    """Choose at most `limit` groups: the latest if they are in order of time, and otherwise the costliest."""
     if statistics.by in IN_ORDER_OF_TIME:
         return statistics.groups[-limit:]
     return statistics.groups[:limit]
@@ -179,17 +191,19 @@ GROUP_TASKS: Column[Group] = Column("tasks", lambda group: count_cell(group.figu
 
 
 def group_cost_per_task(heading: str, cell: Callable[[Figures], Cell], groups: Sequence[Group]) -> Column[Group]:
-    """Gives each `cell` a bar, which is full for the dearest of `groups`."""
-    dearest = max((group.figures.cost_usd.mean or 0 for group in groups), default=0) or 1
+    """Make a column that gives each `cell` a bar, which is full for the costliest of `groups`."""
+    highest_mean = max((group.figures.cost_usd.mean or 0 for group in groups), default=0) or 1
 
     def with_bar(group: Group) -> Cell:
         mean = group.figures.cost_usd.mean or 0
-        return cell(group.figures)._replace(share=mean / dearest)
+        return cell(group.figures)._replace(share=mean / highest_mean)
 
     return Column(heading, with_bar)
 
 
 def group_score(name: str) -> Column[Group]:
+    """Make the column of one score, which has a dash for a group without that score."""
+
     def cell(group: Group) -> Cell:
         score = group.figures.scores.get(name)
         return _score_cell(score) if score else Cell("-", None)

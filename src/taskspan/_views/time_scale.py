@@ -1,9 +1,17 @@
 """The axis on which the terminal and the page draw a task's steps."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
+
+
+class Extent(NamedTuple):
+    """Where a span starts and ends on the axis, from 0 to 1."""
+
+    start: float
+    end: float
 
 
 class TimeScale:
@@ -21,11 +29,11 @@ class TimeScale:
     def seconds(self) -> float:
         return self._length / 1e9
 
-    def extent(self, span: Span) -> tuple[float, float]:
-        """Where the span starts and ends on the axis, from 0 to 1."""
+    def extent(self, span: Span) -> Extent:
         length = max(1, self._length)
-        return self._worked(span.start) / length, self._worked(span.end) / length
+        return Extent(self._worked(span.start) / length, self._worked(span.end) / length)
 
     def _worked(self, until: int) -> int:
+        """Return the time from the start of the axis to `until`, less the pauses before it."""
         paused = sum(min(until, end) - start for start, end in self._pauses if start < until)
         return until - self._start - paused

@@ -20,19 +20,22 @@ class ToolPath(NamedTuple):
     passed: int
 
     def text(self, *, is_judged: bool = True) -> str:
+        """Format the path, as in `3 runs, 2 passed: find_order → refund`."""
         passed = f", {self.passed} passed" if is_judged else ""
         tools = escaped(" → ".join(self.tools)) or "no tools"
         return f"{counted(self.runs, 'run')}{passed}: {tools}"
 
 
 class TrialSummary:
+    """The pass rate, turns, cost and tool paths of one or more trials."""
+
     def __init__(self, outcomes: Sequence["TrialOutcome"]) -> None:
         self.outcomes = outcomes
         self.runs = len(outcomes)
-        self.passed = sum(each.passed for each in outcomes)
-        self.turns = sum(each.turns for each in outcomes)
-        self.known_cost_usd = round(sum(each.known_cost_usd for each in outcomes), 12)
-        self.cost_is_lower_bound = any(each.cost_is_lower_bound for each in outcomes)
+        self.passed = sum(outcome.passed for outcome in outcomes)
+        self.turns = sum(outcome.turns for outcome in outcomes)
+        self.known_cost_usd = round(sum(outcome.known_cost_usd for outcome in outcomes), 12)
+        self.cost_is_lower_bound = any(outcome.cost_is_lower_bound for outcome in outcomes)
 
     @property
     def pass_rate(self) -> float:
@@ -45,15 +48,15 @@ class TrialSummary:
     @property
     def cost_usd(self) -> float | None:
         """What was spent, or `None` if a call had no price."""
-        if any(each.cost_usd is None for each in self.outcomes):
+        if any(outcome.cost_usd is None for outcome in self.outcomes):
             return None
         return self.known_cost_usd
 
     @property
     def tool_paths(self) -> list[ToolPath]:
-        """The commonest path comes first."""
-        runs = Counter(tuple(each.tool_path) for each in self.outcomes)
-        passes = Counter(tuple(each.tool_path) for each in self.outcomes if each.passed)
+        """The distinct sequences of tool calls, commonest first."""
+        runs = Counter(tuple(outcome.tool_path) for outcome in self.outcomes)
+        passes = Counter(tuple(outcome.tool_path) for outcome in self.outcomes if outcome.passed)
         return [ToolPath(tools, count, passes[tools]) for tools, count in runs.most_common()]
 
     def as_json(self) -> dict[str, Any]:
@@ -66,11 +69,12 @@ class TrialSummary:
             "cost_usd": self.cost_usd,
             "cost_is_lower_bound": self.cost_is_lower_bound,
             "tool_paths": [path._asdict() for path in self.tool_paths],
-            "runs": [asdict(each) for each in self.outcomes],
+            "runs": [asdict(outcome) for outcome in self.outcomes],
         }
 
 
 def interval_text(passed: int, runs: int) -> str:
+    """Format the 95% confidence interval of a pass rate."""
     low, high = interval(passed, runs)
     return f"{low:.0%} to {high:.0%}"
 

@@ -1,7 +1,4 @@
-"""Figures, short enough for a column.
-
-Untrusted text, made harmless for a terminal.
-"""
+"""Formats figures so that they fit a column, and makes untrusted text harmless for a terminal."""
 
 import re
 from dataclasses import dataclass
@@ -11,11 +8,16 @@ from taskspan._records.totals import Totals
 
 
 def dollars(usd: float | None) -> str:
+    """Format an amount as `$0.0123` or `$1,234.50`. An amount above zero is never shown as zero."""
     if usd is None:
         return "-"
     # Two sums of the same costs can differ in their last digits, and must not then round apart.
     usd = round(usd, 12)
-    return "<$.0001" if 0 < usd < 0.00005 else f"${usd:.4f}" if usd < 10 else f"${usd:,.2f}"
+    if 0 < usd < 0.00005:
+        return "<$.0001"
+    if usd < 10:
+        return f"${usd:.4f}"
+    return f"${usd:,.2f}"
 
 
 def at_least(figure: str, is_lower_bound: bool) -> str:
@@ -30,11 +32,11 @@ class Cost:
     usd: float | None
     is_lower_bound: bool = False
     has_unpriced_call: bool = False
-    """Gives the reason why `usd` is `None`."""
+    """Whether a `usd` of `None` is shown as "unpriced" and not as "unknown"."""
 
     @classmethod
     def of(cls, totals: Totals, *, is_incomplete: bool = False) -> "Cost":
-        """`is_incomplete` says that more was spent than `totals` show, as when spans are missing."""
+        """Return the cost of `totals`. `is_incomplete` says that more was spent, as when spans are missing."""
         return cls(known_cost(totals), totals.is_lower_bound or is_incomplete, bool(totals.unpriced_calls))
 
     def __str__(self) -> str:
@@ -48,38 +50,65 @@ def cost(totals: Totals) -> str:
 
 
 def tokens(count: int) -> str:
+    """Format a count as `9999`, `12k` or `1.2M`."""
     if count < 10_000:
         return str(count)
-    return f"{count / 1e3:.0f}k" if count < 999_500 else f"{count / 1e6:.1f}M"
+    if count < 999_500:
+        return f"{count / 1e3:.0f}k"
+    return f"{count / 1e6:.1f}M"
 
 
 def duration(seconds: float | None) -> str:
+    """Format a time as `250ms`, `1.5s`, `2m05s` or `1h30m`. The unit changes where rounding would reach it."""
     if seconds is None:
         return "-"
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f}ms"
     if seconds < 59.95:
         return f"{seconds:.1f}s"
-    whole = round(seconds)
-    return f"{whole // 60}m{whole % 60:02}s" if whole < 3600 else f"{whole // 3600}h{whole // 60 % 60:02}m"
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours}h{minutes:02}m"
+    return f"{minutes}m{seconds:02}s"
 
 
 def percent(share: float | None) -> str:
-    return "-" if share is None else "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+    if share is None:
+        return "-"
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return f"{share:.1%}"
 
 
 def counted(count: int, noun: str) -> str:
+    """Format a count with its noun, as in `1 turn` and `1,200 turns`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def minute(iso_time: str) -> str:
+    """Shorten an ISO 8601 time to the form `2026-03-01 14:05`."""
     return iso_time[:16].replace("T", " ")
 
 
-# Controls, line and paragraph separators, the marks that reorder text, and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = re.compile(
+    r"""
+      [\x00-\x1f\x7f-\x9f]          # control characters, such as escape
+    | [\u2028\u2029]                # line and paragraph separators
+    | [\u202a-\u202e\u2066-\u2069]  # marks that reorder text
+    | [\ud800-\udfff]               # lone surrogates
+    """,
+    re.VERBOSE,
+)
 
 
 def escaped(text: str) -> str:
     """`text` on one line, with each character that a terminal would act on spelled out, as `\\x1b`."""
-    return text if text.isprintable() else _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+    if text.isprintable():
+        return text
+    return _UNSAFE.sub(lambda match: ascii(match[0]).strip("'"), text)
+
+
+def joined(*texts: str | None, separator: str = ", ") -> str:
+    """Join the texts that are neither `None` nor empty."""
+    return separator.join(text for text in texts if text)

@@ -1,14 +1,12 @@
 """What the terminal and the page both say about a task, its steps, and the figures of many tasks."""
 
-import json
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from taskspan import semconv as sc
 from taskspan._reading.analysis.statistics import Figures, Statistics
 from taskspan._reading.times import iso
-from taskspan._reading.tree.content import Message, Part, as_parts, as_text, is_recorded
-from taskspan._reading.tree.inputs import numbered
+from taskspan._reading.tree.content import is_recorded
 from taskspan._reading.tree.nodes import Node
 from taskspan._reading.tree.score import Score
 from taskspan._reading.tree.span import Span
@@ -16,7 +14,7 @@ from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._reading.tree.totals import totals_of
 from taskspan._records.values import value_text
 from taskspan._views import units
-from taskspan._views.parts import fields_without_type, read_part
+from taskspan._views.sections import sections as sections
 from taskspan._views.units import Cost
 
 _MOST_STEPS = 5
@@ -27,56 +25,74 @@ _STOPPED = {
 
 
 def status(task: TaskTree) -> str | None:
-    """For a list. `None` for a task that simply ended well."""
-    if task.status == "unfinished":
-        return {True: "unfinished: running", False: "unfinished: process died", None: "unfinished"}[task.is_running]
-    return {"ok": task.stopped, "failed": f"failed: {task.error_type}"}.get(task.status, task.status)
+    """Return the task's status for a list, or `None` if the task simply ended well."""
+    if task.status == "ok":
+        return task.stopped
+    if task.status == "failed":
+        return f"failed: {task.error_type}"
+    if task.status == "unfinished" and task.is_running is not None:
+        return "unfinished: running" if task.is_running else "unfinished: process died"
+    return task.status
 
 
 def sentences(task: TaskTree) -> Iterator[str]:
+    """Explain a task that is unfinished, paused or stopped. Any other task gives no sentence."""
     if not task.complete:
-        if task.is_running is None:
-            cause = "The task has not ended" if task.head else "The root span is missing"
-            cause += ": the run crashed or is still going"
-        else:
-            cause = "The task is still running" if task.is_running else "The task's process died before it ended"
-        yield f"{cause}. Totals cover the spans that arrived."
-        waits = task.waiting_on
-        for span in waits[:_MOST_STEPS]:
-            what, seconds = _wait(task, span)
-            if task.is_running:
-                yield f"It has been waiting on {what} for {units.duration(seconds)}."
-            else:
-                yield f"When last seen, it had been waiting on {what} for {units.duration(seconds)}."
-        if len(waits) > _MOST_STEPS:
-            yield f"There {'are' if task.is_running else 'were'} {len(waits) - _MOST_STEPS:,} more such steps."
+        yield f"{_why_unfinished(task)}. Totals cover the spans that arrived."
+        yield from _waiting_sentences(task)
     if task.status == "paused":
         yield "The task is paused."
     if task.stopped in _STOPPED:
         yield _STOPPED[task.stopped]
 
 
-def _wait(task: TaskTree, span: Span) -> tuple[str, float]:
+def _why_unfinished(task: TaskTree) -> str:
+    if task.is_running:
+        return "The task is still running"
+    if task.is_running is not None:
+        return "The task's process died before it ended"
+    if task.head:
+        return "The task has not ended: the run crashed or is still going"
+    return "The root span is missing: the run crashed or is still going"
+
+
+def _waiting_sentences(task: TaskTree) -> Iterator[str]:
+    open_spans = task.waiting_on
+    for span in open_spans[:_MOST_STEPS]:
+        what, seconds = _waiting_on(task, span)
+        if task.is_running:
+            yield f"It has been waiting on {what} for {units.duration(seconds)}."
+        else:
+            yield f"When last seen, it had been waiting on {what} for {units.duration(seconds)}."
+    left_out = len(open_spans) - _MOST_STEPS
+    if left_out > 0:
+        verb = "are" if task.is_running else "were"
+        yield f"There {verb} {left_out:,} more such steps."
+
+
+def _waiting_on(task: TaskTree, span: Span) -> tuple[str, float]:
+    """Say what an open span is waiting on, and for how many seconds it has waited."""
+    if span.kind == "model":
+        return f"a call to {span.subject}", span.seconds
     if span.kind != "agent":
-        return f"a call to {span.subject}" if span.kind == "model" else span.label, span.seconds
-    last = max(task.trace.children.get(span.id, ()), key=lambda child: child.end, default=None)
-    seconds = max(0, span.end - (last.end if last else span.start)) / 1e9
+        return span.label, span.seconds
+    children = task.trace.children.get(span.id, ())
+    last_child = max(children, key=lambda child: child.end, default=None)
+    idle_since = last_child.end if last_child else span.start
+    seconds = max(0, span.end - idle_since) / 1e9
     # A tool that is not decorated has no span until its result is sent to the model.
-    if last and last.requested_tools:
-        return f"the tools that {span.label} was asked for ({', '.join(last.requested_tools)})", seconds
+    if last_child and last_child.requested_tools:
+        tools = ", ".join(last_child.requested_tools)
+        return f"the tools that {span.label} was asked for ({tools})", seconds
     return f"the code of {span.label}", seconds
 
 
 CONTENT_OFF = "This run has no content. If taskspan traced it with content off, TASKSPAN_CONTENT=masked records it."
 
 
-class Section(NamedTuple):
-    title: str
-    text: str
-    is_alert: bool = False
-
-
 class Columns(NamedTuple):
+    """The texts that stand beside a step in a time line."""
+
     duration: str
     tokens: str
     cost: str
@@ -84,167 +100,161 @@ class Columns(NamedTuple):
 
 
 def title(task: TaskTree) -> str:
+    """Name a task by its agent and its id, or count the tasks if `task` holds several."""
     if len(task.members) > 1:
         return f"{len(task.members)} tasks"
-    task = task.members[0] if task.members else task
-    return " ".join(filter(None, (task.agent, task.task_id and f"task {task.task_id}"))) or "run"
+    if task.members:
+        task = task.members[0]
+    name = task.task_id and f"task {task.task_id}"
+    return units.joined(task.agent, name, separator=" ") or "run"
 
 
 def subtitle(task: TaskTree) -> str:
-    return f"trace {task.trace.id}, {iso(task.start)[:19].replace('T', ' ')} UTC"
+    start = iso(task.start)[:19].replace("T", " ")
+    return f"trace {task.trace.id}, {start} UTC"
 
 
 def facts(task: TaskTree) -> list[tuple[str, str]]:
-    """Whose task it was: its user, conversation, prompt version and labels, each with its name."""
-    known = {"user": task.user_id, "conversation": task.conversation_id, "version": task.version}
-    labels = ((name, value_text(value)) for name, value in task.labels.items())
-    return [*((name, value) for name, value in known.items() if value), *labels]
+    """List whose task it was: the user, conversation, prompt version and labels, each with its name."""
+    identity = {"user": task.user_id, "conversation": task.conversation_id, "version": task.version}
+    known = [(name, value) for name, value in identity.items() if value]
+    labels = [(name, value_text(value)) for name, value in task.labels.items()]
+    return known + labels
 
 
 def score_line(score: Score) -> str:
-    by = f" by {score.scorer}" if score.scorer else ""
-    return f"{score}{by}{f': {score.comment}' if score.comment else ''}"
+    """Format a score, followed by its scorer and its comment if it has them."""
+    line = str(score)
+    if score.scorer:
+        line += f" by {score.scorer}"
+    if score.comment:
+        line += f": {score.comment}"
+    return line
 
 
 def summary(task: TaskTree) -> list[str]:
+    """Return a phrase for each of the task's totals."""
     totals = task.totals()
-    failed = f" ({totals.tool_errors:,} failed)" if totals.tool_errors else ""
-    cached = f" ({totals.cache_read_tokens:,} cached)" if totals.cache_read_tokens else ""
-    return [
-        units.counted(totals.turns, "turn"),
-        units.counted(totals.tool_calls, "tool call") + failed,
-        units.cost(totals),
-        units.duration(task.seconds)
-        + (f" worked, {units.duration(task.paused_seconds)} paused" if task.pauses else ""),
-        f"{totals.input_tokens:,} tokens in{cached}",
-        f"{totals.output_tokens:,} out",
-    ]
+    tool_calls = units.counted(totals.tool_calls, "tool call")
+    if totals.tool_errors:
+        tool_calls += f" ({totals.tool_errors:,} failed)"
+    duration = units.duration(task.seconds)
+    if task.pauses:
+        duration += f" worked, {units.duration(task.paused_seconds)} paused"
+    tokens_in = f"{totals.input_tokens:,} tokens in"
+    if totals.cache_read_tokens:
+        tokens_in += f" ({totals.cache_read_tokens:,} cached)"
+    tokens_out = f"{totals.output_tokens:,} out"
+    return [units.counted(totals.turns, "turn"), tool_calls, units.cost(totals), duration, tokens_in, tokens_out]
 
 
 def cautions(task: TaskTree) -> Iterator[str]:
+    """Yield what a reader must know before trusting the task's figures, and then its symptoms."""
     yield from sentences(task)
-    if missing := task.missing_calls:
-        yield f"The trace lacks the spans of {units.counted(missing, 'call')}, which the totals leave out."
-    if still_open := max(span.number(sc.TASKSPAN_AGENT_OPEN_CALLS) for span in task.spans):
+    if task.missing_calls:
+        yield f"The trace lacks the spans of {units.counted(task.missing_calls, 'call')}, which the totals leave out."
+    still_open = max(span.number(sc.TASKSPAN_AGENT_OPEN_CALLS) for span in task.spans)
+    if still_open:
         yield f"An agent ended with {units.counted(still_open, 'model call')} still running."
-    totals = task.totals()
-    if unpriced := totals.unpriced_calls:
-        yield f"The cost leaves out {units.counted(unpriced, 'unpriced call')}."
-    unattributed = totals_of(span for span in task.spans if span.unattributed)
-    if unattributed.input_tokens or unattributed.output_tokens:
-        tokens = f"{unattributed.input_tokens:,} tokens in and {unattributed.output_tokens:,} out"
-        yield f"{tokens} are on no model call: their source reports only sums."
-    if unattributed.partial_calls:
-        yield "The cost is a lower bound: its source did not report all of the usage, or not enough to price it."
-    if open_calls := sum(span.unfinished and span.kind == "model" for span in task.spans):
-        yield f"The cost leaves out {units.counted(open_calls, 'model call')} that had not ended."
-    if (partial := totals.partial_calls - unattributed.partial_calls - open_calls) > 0:
-        yield f"{units.counted(partial, 'response')} ended early: the cost covers the usage seen until then."
+    yield from _cost_cautions(task)
     if task.played_back:
         yield "Calls answered from a tape count as no tokens and no cost."
     if task.symptoms:
         yield f"Symptoms: {', '.join(task.symptoms)}."
 
 
+def _cost_cautions(task: TaskTree) -> Iterator[str]:
+    """Yield a sentence for each reason why the steps' costs may not add up to what was spent."""
+    totals = task.totals()
+    if totals.unpriced_calls:
+        yield f"The cost leaves out {units.counted(totals.unpriced_calls, 'unpriced call')}."
+    unattributed = totals_of(span for span in task.spans if span.unattributed)
+    if unattributed.input_tokens or unattributed.output_tokens:
+        tokens = f"{unattributed.input_tokens:,} tokens in and {unattributed.output_tokens:,} out"
+        yield f"{tokens} are on no model call: their source reports only sums."
+    if unattributed.partial_calls:
+        yield "The cost is a lower bound: its source did not report all of the usage, or not enough to price it."
+    open_calls = sum(span.unfinished and span.kind == "model" for span in task.spans)
+    if open_calls:
+        yield f"The cost leaves out {units.counted(open_calls, 'model call')} that had not ended."
+    # The totals count the two cases above as partial calls too.
+    ended_early = totals.partial_calls - unattributed.partial_calls - open_calls
+    if ended_early > 0:
+        yield f"{units.counted(ended_early, 'response')} ended early: the cost covers the usage seen until then."
+
+
 def has_content(task: TaskTree) -> bool:
+    """Whether any span of the task has recorded content."""
     return any(map(is_recorded, task.spans))
 
 
 def columns(step: Node) -> Columns:
-    span, totals = step.span, step.totals
-    used = totals.input_tokens or totals.output_tokens
-    state = "unfinished" if span.unfinished else "paused" if span.paused else span.stopped
-    stop = state or ("tape" if span.played_back else span.stop_reason or "")
-    output = units.at_least(units.tokens(totals.output_tokens), step.lacks_output)
-    if step.lacks_output and not totals.output_tokens:
-        output = "?"
-    cost = Cost.of(totals, is_incomplete=step.lacks_output)
-    return Columns(
-        units.duration(span.seconds),
-        f"{units.tokens(totals.input_tokens)}→{output}" if used else "",
-        str(cost) if used or totals.is_lower_bound or totals.cost_usd else "",
-        "ERROR" if span.failed else stop,
-    )
+    """Format a step's figures. Its tokens and cost are blank if it used nothing."""
+    totals = step.totals
+    tokens = ""
+    if totals.input_tokens or totals.output_tokens:
+        tokens = f"{units.tokens(totals.input_tokens)}→{_output_tokens(step)}"
+    cost = ""
+    if tokens or totals.is_lower_bound or totals.cost_usd:
+        cost = str(Cost.of(totals, is_incomplete=step.lacks_output))
+    return Columns(units.duration(step.span.seconds), tokens, cost, _how_it_stopped(step.span))
+
+
+def _output_tokens(step: Node) -> str:
+    """Format the output tokens, with `+` if some were not reported, or as `?` if none were."""
+    count = step.totals.output_tokens
+    if step.lacks_output and not count:
+        return "?"
+    return units.at_least(units.tokens(count), step.lacks_output)
+
+
+def _how_it_stopped(span: Span) -> str:
+    """Return the word for the `stop` column. A failure or an interruption wins over the model's stop reason."""
+    if span.failed:
+        return "ERROR"
+    if span.unfinished:
+        return "unfinished"
+    if span.paused:
+        return "paused"
+    if span.stopped:
+        return span.stopped
+    if span.played_back:
+        return "tape"
+    return span.stop_reason or ""
 
 
 def error_line(step: Node) -> str:
-    return ": ".join(filter(None, (step.span.error_type, step.span.error_message)))
-
-
-def sections(content: dict[str, Any], *, whole: bool) -> Iterator[Section]:
-    """The result of `describe_content`, for reading."""
-    for name in ("brief", "arguments", "result"):
-        if name in content:
-            yield Section(name, _shown(content[name]))
-    if content.get("system") is not None:
-        yield Section("system", "\n".join(map(_part, as_parts(content["system"]))))
-    if content.get("tools"):
-        tools = as_parts(content["tools"])
-        names = ", ".join(str(tool.get("name") or _part(tool)) for tool in tools)
-        yield Section("tools", "\n".join(map(_shown, tools)) if whole else names)
-    if skipped := content.get("skipped_messages", 0):
-        yield Section(f"{units.counted(skipped, 'earlier message')}, as before", "")
-    for first, last, message in numbered(content.get("messages") or [], skipped):
-        yield Section(f"{first}{f'-{last}' if last > first else ''}. {message['role']}", _message(message))
-    for message in content.get("output") or ():
-        yield Section("output", _message(message))
-    # In the tree, a brief or a result shows its own cuts.
-    if whole or "messages" in content:
-        yield from (Section(f"Incomplete: {gap}.", "", is_alert=True) for gap in content.get("gaps", ()))
-
-
-def _message(message: Message) -> str:
-    return "\n".join(map(_part, message["parts"]))
-
-
-def _part(part: Part) -> str:
-    shown = read_part(part)
-    if shown.is_server_tool:
-        return f"[{part['type']}] {_shown(fields_without_type(part))}"
-    match shown.kind:
-        case "text":
-            return _shown(shown.value)
-        case "thinking":
-            return f"[thinking] {as_text(shown.value)}"
-        case "call":
-            return f"[calls {shown.name}] {_shown(shown.value)}"
-        case "result" | "error":
-            return f"[tool {shown.kind}] {_shown(shown.value)}"
-        case "gap":
-            sizes = ", ".join(f"{unit}: {part[unit]}" for unit in ("messages", "items", "bytes") if unit in part)
-            return f"[{shown.name}; {sizes}]" if sizes else f"[{shown.name}]"
-    return f"[{shown.name}] {_shown(shown.value)}"
-
-
-def _shown(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return units.joined(step.span.error_type, step.span.error_message, separator=": ")
 
 
 def period(figures: Figures) -> str:
-    """When the first and the last of the tasks started, in UTC. It is empty if there are no tasks."""
+    """Say when the first and the last of the tasks started, in UTC. With no tasks the text is empty."""
     if not (figures.first_seen and figures.last_seen):
         return ""
     return f"{units.minute(figures.first_seen)} to {units.minute(figures.last_seen)}"
 
 
 def statistics_cautions(statistics: Statistics) -> Iterator[str]:
-    """What the figures leave out, or count only in part."""
+    """Yield a sentence for each thing that the figures leave out or count only in part."""
     figures = statistics.overall
-    for count, words in (
+    task_counts = (
         (figures.paused_tasks, "paused: counted as far as they got"),
         (figures.unpriced_tasks, "with an unpriced call: left out of the cost per task, and the sum is a lower bound"),
         (figures.unfinished_tasks, "unfinished, crashed or still going: counted as far as they got"),
         (figures.partial_tasks, "with usage that is not all known, or with spans missing: counted as far as recorded"),
         (statistics.played_back_tasks, "answered from a tape: left out"),
-    ):
+    )
+    for count, words in task_counts:
         if count:
             yield f"{units.counted(count, 'task')} {words}."
-    if partial := figures.totals.partial_calls:
+    partial = figures.totals.partial_calls
+    if partial:
         yield (
             f"{units.counted(partial, 'response')} ended early or did not report all usage: the sum is a lower bound, "
             "and such tasks are left out of the cost per task."
         )
-    if share := statistics.sampled_share:
+    share = statistics.sampled_share
+    if share:
         yield (
             f"These traces were sampled: about {units.percent(share)} were kept. Counts and sums cover only those, "
             "so take the whole from the metrics."

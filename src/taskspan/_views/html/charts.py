@@ -14,8 +14,11 @@ from taskspan._views.units import Cost
 
 MAX_PERIODS = 36
 
-_MINUTE, _HOUR, _DAY = 60, 3600, 86400
-_LENGTHS = {
+_MINUTE = 60
+_HOUR = 3600
+_DAY = 86400
+# The lengths that a period can have, in seconds and shortest first.
+_PERIOD_NAMES = {
     _MINUTE: "minute",
     5 * _MINUTE: "5 minutes",
     15 * _MINUTE: "15 minutes",
@@ -36,12 +39,16 @@ _ORIGIN_SECONDS = int(_ORIGIN.timestamp())
 
 
 class Tick(NamedTuple):
+    """A labelled mark on an axis."""
+
     share: float
     """Where it stands on its axis, from 0 to 1."""
     text: str
 
 
 class Bar(NamedTuple):
+    """One period's value in a chart. With no `value`, no bar is drawn and `text` says why."""
+
     text: str
     value: float | None = None
     remark: str = ""
@@ -55,6 +62,8 @@ class Bar(NamedTuple):
 
 
 class Chart(NamedTuple):
+    """A bar chart with a bar for each period. `top` is the value at the top of its axis."""
+
     title: str
     bars: list[Bar]
     top: float
@@ -65,54 +74,63 @@ class TimeSeries:
     """The figures of at most `MAX_PERIODS` periods, each as `stats` would give them for that period alone."""
 
     def __init__(self, tasks: Sequence[TaskTree]) -> None:
-        """There is at least one task, and the oldest comes first."""
-        fitting = (each for each in _LENGTHS if _index(tasks[-1], each) - _index(tasks[0], each) < MAX_PERIODS)
-        self._length = next(fitting, max(_LENGTHS))
-        periods = groupby(tasks, lambda task: _index(task, self._length))
+        """Take one or more tasks, oldest first."""
+        self._length = _period_length(tasks[0], tasks[-1])
+        periods = groupby(tasks, lambda task: _period_index(task, self._length))
         self._periods = {index: measure(members, None).overall for index, members in periods}
 
     @property
     def period_name(self) -> str:
-        return _LENGTHS[self._length]
+        return _PERIOD_NAMES[self._length]
 
     def starts(self) -> list[str]:
+        """Format the start of each period, including the periods without tasks."""
         pattern = "%Y-%m-%d %H:%M" if self._length < _DAY else "%Y-%m-%d"
         return [self._start(index).strftime(pattern) for index in self._indexes()]
 
     def ticks(self) -> list[Tick]:
-        """At most six, each naming the start of the period above it. Midnight is named by its date."""
+        """Return at most six ticks, each naming the start of the period above it."""
         indexes = self._indexes()
-        every = next(each for each in (1, 2, 3, 4, 6, 12) if len(indexes) <= 6 * each)
+        stride = next(stride for stride in (1, 2, 3, 4, 6, 12) if len(indexes) <= 6 * stride)
         ticks = []
-        for place, index in enumerate(indexes):
-            if index % every == 0:
-                start = self._start(index)
-                day = "%Y" if self._length >= 364 * _DAY else f"%b {start.day}"
-                text = start.strftime("%H:%M" if start.hour or start.minute else day)
-                ticks.append(Tick((place + 0.5) / len(indexes), text))
+        for position, index in enumerate(indexes):
+            if index % stride == 0:
+                middle = (position + 0.5) / len(indexes)
+                ticks.append(Tick(middle, self._tick_text(self._start(index))))
         return ticks
 
+    def _tick_text(self, start: datetime) -> str:
+        if start.hour or start.minute:
+            return start.strftime("%H:%M")
+        if self._length >= 364 * _DAY:
+            return start.strftime("%Y")
+        return f"{start:%b} {start.day}"
+
     def charts(self) -> list[Chart]:
-        periods = [self._periods.get(index) for index in self._indexes()]
-
-        def chart(title: str, bar: Callable[[Figures], Bar], tick: Callable[[float], str], least: float) -> Chart:
-            bars = [bar(period) if period and period.tasks else Bar("no tasks") for period in periods]
-            highest = max(least, *(each.value or 0 for each in bars))
-            step = _round_step(highest / 4)
-            count = math.ceil(highest / step - 1e-9)
-            return Chart(title, bars, count * step, [Tick(n / count, tick(n * step)) for n in range(count + 1)])
-
         return [
-            chart(
-                "Cost per task",
-                cost_per_task,
-                lambda usd: f"${usd:,.4f}".removesuffix("0").removesuffix("0").removesuffix(".00"),
-                0.0004,
-            ),
-            chart("Turns per task", turns_per_task, lambda turns: f"{turns:,g}", 1),
-            chart("Tool error rate", _tool_errors, lambda share: f"{100 * share:g}%", 0.04),
-            chart("Tasks", _tasks, lambda tasks: f"{tasks:,.0f}", 3),
+            self._chart("Cost per task", cost_per_task, _dollar_tick, min_top=0.0004),
+            self._chart("Turns per task", turns_per_task, lambda turns: f"{turns:,g}", min_top=1),
+            self._chart("Tool error rate", _tool_errors, lambda share: f"{100 * share:g}%", min_top=0.04),
+            self._chart("Tasks", _tasks, lambda tasks: f"{tasks:,.0f}", min_top=3),
         ]
+
+    def _chart(
+        self, title: str, make_bar: Callable[[Figures], Bar], tick_text: Callable[[float], str], min_top: float
+    ) -> Chart:
+        """Build a chart whose axis reaches at least `min_top`, so that small values still get distinct ticks."""
+        bars = []
+        for index in self._indexes():
+            figures = self._periods.get(index)
+            if figures and figures.tasks:
+                bars.append(make_bar(figures))
+            else:
+                bars.append(Bar("no tasks"))
+        highest = max(min_top, *(bar.value or 0 for bar in bars))
+        step = _round_step(highest / 4)
+        # The tolerance keeps a rounding error from adding a step.
+        step_count = math.ceil(highest / step - 1e-9)
+        ticks = [Tick(number / step_count, tick_text(number * step)) for number in range(step_count + 1)]
+        return Chart(title, bars, step_count * step, ticks)
 
     def _indexes(self) -> range:
         return range(min(self._periods), max(self._periods) + 1)
@@ -121,12 +139,28 @@ class TimeSeries:
         return _ORIGIN + timedelta(seconds=index * self._length)
 
 
-def _index(task: TaskTree, length: int) -> int:
+def _period_length(oldest: TaskTree, newest: TaskTree) -> int:
+    """Return the shortest length that covers both tasks in at most `MAX_PERIODS` periods."""
+    for length in _PERIOD_NAMES:
+        if _period_index(newest, length) - _period_index(oldest, length) < MAX_PERIODS:
+            return length
+    return max(_PERIOD_NAMES)
+
+
+def _dollar_tick(usd: float) -> str:
+    """Format an amount without needless zeros, as `$0.005`, `$0.50` or `$2`."""
+    return f"${usd:,.4f}".removesuffix("0").removesuffix("0").removesuffix(".00")
+
+
+def _period_index(task: TaskTree, length: int) -> int:
+    """Count the whole periods of `length` seconds from `_ORIGIN` to the task's start."""
     return (task.start // 10**9 - _ORIGIN_SECONDS) // length
 
 
 def cost_per_task(figures: Figures) -> Bar:
-    mean, left_out = figures.cost_usd.mean, figures.inexact_cost_tasks
+    """Make the bar of the mean cost. Its remark counts the tasks that the mean leaves out."""
+    mean = figures.cost_usd.mean
+    left_out = figures.inexact_cost_tasks
     if mean is None:
         return Bar("unknown", has_unknown=True)
     is_lower_bound = bool(figures.incomplete_tasks)
@@ -135,32 +169,49 @@ def cost_per_task(figures: Figures) -> Bar:
 
 
 def turns_per_task(figures: Figures) -> Bar:
-    mean, is_lower_bound = figures.turns.mean, bool(figures.incomplete_tasks)
+    """Make the bar of the mean turns, which is a lower bound if any task is incomplete."""
+    mean = figures.turns.mean
+    is_lower_bound = bool(figures.incomplete_tasks)
     return Bar(units.at_least(f"{mean:.1f}", is_lower_bound), mean, is_lower_bound=is_lower_bound)
 
 
 def _tool_errors(figures: Figures) -> Bar:
-    rate, totals = figures.tool_error_rate, figures.totals
+    rate = figures.tool_error_rate
+    totals = figures.totals
     if rate is None:
         return Bar("no tool calls")
     return Bar(units.percent(rate), rate, f"{totals.tool_errors:,} of {units.counted(totals.tool_calls, 'call')}")
 
 
 def _tasks(figures: Figures) -> Bar:
-    tasks, failed = figures.tasks, figures.failed_tasks
+    tasks = figures.tasks
+    failed = figures.failed_tasks
     return Bar(f"{tasks:,}", tasks, f"{failed:,} failed" if failed else "", failed=failed / tasks)
 
 
 def time_ticks(seconds: float) -> list[Tick]:
-    """For the time line of a task that took so long."""
-    sizes = (("d", _DAY), ("h", _HOUR), ("m", _MINUTE), ("s", 1))
-    name, size = next(((name, size) for name, size in sizes if seconds >= 3 * size), ("ms", 0.001))
-    length = seconds / size
+    """Return the ticks for the time line of a task that took `seconds`."""
+    unit, unit_seconds = _time_unit(seconds)
+    length = seconds / unit_seconds
     if not length:
         return []
     step = _round_step(length / 6)
-    # None stands at the very end, where its text would have no room.
-    return [Tick(n * step / length, f"{n * step:g}{name}" if n else "0") for n in range(int(0.9 * length / step) + 1)]
+    # No tick stands in the last tenth, where its text would have no room.
+    last_number = int(0.9 * length / step)
+    ticks = []
+    for number in range(last_number + 1):
+        value = number * step
+        text = f"{value:g}{unit}" if number else "0"
+        ticks.append(Tick(value / length, text))
+    return ticks
+
+
+def _time_unit(seconds: float) -> tuple[str, float]:
+    """Return the largest unit that fits three times into `seconds`, with its length in seconds."""
+    for unit, unit_seconds in (("d", _DAY), ("h", _HOUR), ("m", _MINUTE), ("s", 1)):
+        if seconds >= 3 * unit_seconds:
+            return unit, unit_seconds
+    return "ms", 0.001
 
 
 def _round_step(least: float) -> float:

@@ -19,6 +19,8 @@ _MAX_FIELDS = 30
 
 
 class Field(NamedTuple):
+    """A value to show, under a name if it has one."""
+
     name: str
     text: str
     is_json: bool = False
@@ -33,7 +35,7 @@ class MessageBlock(NamedTuple):
 
 
 class Message(NamedTuple):
-    """`role` is the recorded one, except that a user's message made only of tool results has `tool`."""
+    """A message to show. `role` is the recorded one, but a user's message of only tool results has `tool`."""
 
     role: str
     blocks: list[MessageBlock]
@@ -52,7 +54,10 @@ class Thread:
 
 
 def fields_of(value: Any) -> list[Field]:
-    """An object's keys become fields, so that a text inside it is read and searched without JSON's escapes."""
+    """Split a value into fields.
+
+    An object's keys become fields, so that a text inside it is read and searched without JSON's escapes.
+    """
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         # A tool's result usually reaches the model as JSON inside a string.
         with suppress(ValueError, RecursionError):
@@ -79,14 +84,17 @@ def _field(name: str, value: Any) -> Field:
     return Field(name, text, is_json=True)
 
 
-def _joined(parts: list[content.Part]) -> list[content.Part]:
+def _join_cited_text(parts: list[content.Part]) -> list[content.Part]:
     """Citations split one sentence into several text parts, which this puts together again."""
     if not any(part.get("citations") for part in parts if part.get("type") == "text"):
         return parts
     joined: list[content.Part] = []
     for is_text, group in groupby(parts, lambda part: part.get("type") == "text"):
-        run = list(group)
-        joined += [{"type": "text", "content": "".join(map(content.part_text, run))}] if is_text else run
+        if is_text:
+            text = "".join(map(content.part_text, group))
+            joined.append({"type": "text", "content": text})
+        else:
+            joined.extend(group)
     return joined
 
 
@@ -95,12 +103,16 @@ class _History:
 
     def __init__(self) -> None:
         self.blocks: dict[int, list[MessageBlock]] = {}
-        """By the message's number. The system prompt is 0."""
+        """The blocks of each message, by the message's number. The system prompt is number 0."""
         self.latest: Input | None = None
+        """The input of the agent's latest model call."""
 
 
 class Conversation:
-    """The messages of a task's model calls. Give it the steps in the order of the tree."""
+    """Collects the messages of a task's model calls in `threads`, without repeating an agent's history.
+
+    Pass every step to `add` or to `skip`, in the order of the tree.
+    """
 
     def __init__(self, inputs: Inputs) -> None:
         self.threads: list[Thread] = []
@@ -112,55 +124,94 @@ class Conversation:
 
     def skip(self, step: Node) -> None:
         """Leave a step out, so that later turns do not bring its messages back as their history."""
-        agent, _ = self._place(step)
+        agent, _ = self._enclosing_agent(step)
         self._has_gap = True
         if step.span.kind == "model":
             self._histories[agent].latest = self._inputs.of(step.span)
 
     def add(self, step: Node) -> list[Message]:
-        """Gives what the step's own span holds. The threads get only what its agent has not shown before."""
-        agent, depth = self._place(step)
-        if step.span.kind != "model":
+        """Add to the threads what the step's agent has not shown yet. Return the messages in the step's own span."""
+        agent, depth = self._enclosing_agent(step)
+        span = step.span
+        if span.kind != "model":
             return []
-        seen, history = self._inputs.of(step.span), self._histories[agent]
-        # A span leaves out what any earlier span holds, and that may be another agent's.
-        is_next_turn = seen.previous is not None and seen.previous is history.latest
-        messages = numbered(seen.own or [], seen.skipped) if is_next_turn else numbered(seen.whole())
-        given = {number: self._message(message, step) for number, _, message in messages}
-        if seen.system:
-            given = {0: self._message({"role": "system", "parts": content.as_parts(seen.system.value)}, step)} | given
-        produced = content.messages(step.span, sc.GEN_AI_OUTPUT_MESSAGES) or ()
-        output = [self._message(each, step)._replace(is_output=True) for each in produced]
-        new = [message for number, message in given.items() if history.blocks.get(number) != message.blocks] + output
-        if step.span.failed and given:
-            new.append(
-                Message("assistant", [MessageBlock("error", "failed", [Field("", wording.error_line(step))])], step)
-            )
-        if new:
-            if self._has_gap or not self.threads or self.threads[-1].agent is not agent:
-                remark = "after the steps that are left out" if self._has_gap else "continues" if history.blocks else ""
-                self.threads.append(Thread(agent, max(0, depth), remark))
-                self._has_gap = False
-            self.threads[-1].messages += new
-        history.latest = seen
-        for number, message in (*given.items(), *enumerate(output, start=max([seen.skipped, *given]) + 1)):
-            history.blocks[number] = message.blocks
-        has_system = sc.GEN_AI_SYSTEM_INSTRUCTIONS in step.span.attributes
-        return [each for number, each in given.items() if number > seen.skipped or (has_system and not number)] + output
+        model_input = self._inputs.of(span)
+        history = self._histories[agent]
+        sent = self._input_messages(step, model_input, history)
+        recorded_output = content.messages(span, sc.GEN_AI_OUTPUT_MESSAGES) or ()
+        output = [self._message(message, step)._replace(is_output=True) for message in recorded_output]
 
-    def _place(self, step: Node) -> tuple[Node | None, int]:
-        """The agent around a step, and how many agents are around that one."""
+        new = [message for number, message in sent.items() if history.blocks.get(number) != message.blocks]
+        new += output
+        if span.failed and sent:
+            failure = MessageBlock("error", "failed", [Field("", wording.error_line(step))])
+            new.append(Message("assistant", [failure], step))
+        if new:
+            self._thread_for(agent, depth).messages.extend(new)
+
+        history.latest = model_input
+        for number, message in sent.items():
+            history.blocks[number] = message.blocks
+        # The next turn sends the output back, as the messages that follow this input.
+        last_number = max([model_input.skipped, *sent])
+        for number, message in enumerate(output, start=last_number + 1):
+            history.blocks[number] = message.blocks
+
+        in_span = []
+        for number, message in sent.items():
+            is_system_in_span = number == 0 and sc.GEN_AI_SYSTEM_INSTRUCTIONS in span.attributes
+            if is_system_in_span or number > model_input.skipped:
+                in_span.append(message)
+        return in_span + output
+
+    def _input_messages(self, step: Node, model_input: Input, history: _History) -> dict[int, Message]:
+        """Return the system prompt and the input messages that may be new to the agent, by number."""
+        # A span leaves out what any earlier span holds, and that may be another agent's.
+        is_next_turn = model_input.previous is not None and model_input.previous is history.latest
+        if is_next_turn:
+            recorded = numbered(model_input.own or [], model_input.skipped)
+        else:
+            recorded = numbered(model_input.whole())
+        messages = {number: self._message(message, step) for number, _, message in recorded}
+        if not model_input.system:
+            return messages
+        system = self._message({"role": "system", "parts": content.as_parts(model_input.system.value)}, step)
+        return {0: system, **messages}
+
+    def _thread_for(self, agent: Node | None, depth: int) -> Thread:
+        """Return the last thread if the agent can carry on in it, and otherwise start a thread."""
+        if self._has_gap:
+            remark = "after the steps that are left out"
+        elif self.threads and self.threads[-1].agent is agent:
+            return self.threads[-1]
+        elif self._histories[agent].blocks:
+            remark = "continues"
+        else:
+            remark = ""
+        thread = Thread(agent, max(0, depth), remark)
+        self.threads.append(thread)
+        self._has_gap = False
+        return thread
+
+    def _enclosing_agent(self, step: Node) -> tuple[Node | None, int]:
+        """Return the agent around a step, and that agent's depth. Also note them for the step's children."""
         agent, depth = self._agents.get(step.parent, (None, -1))
-        self._agents[step] = (step, depth + 1) if step.span.kind == "agent" else (agent, depth)
+        if step.span.kind == "agent":
+            self._agents[step] = (step, depth + 1)
+        else:
+            self._agents[step] = (agent, depth)
         return agent, depth
 
     def _message(self, message: content.Message, step: Node) -> Message:
         parts = message["parts"]
         is_results = parts and all(part.get("type") == "tool_call_response" for part in parts)
-        role = "tool" if is_results and message["role"] != "assistant" else message["role"]
-        return Message(role, [self._block(part) for part in _joined(parts)], step)
+        role = message["role"]
+        if is_results and role != "assistant":
+            role = "tool"
+        return Message(role, [self._block(part) for part in _join_cited_text(parts)], step)
 
     def _block(self, part: content.Part) -> MessageBlock:
+        """Convert a part. A call's tool name is remembered, because its result carries only the call's id."""
         shown = read_part(part)
         match shown.kind:
             case "text":

@@ -16,11 +16,13 @@ from taskspan._views import units, wording
 from taskspan._views.html.charts import Tick, time_ticks
 from taskspan._views.html.conversation import Conversation, Field, Message, Thread, fields_of
 from taskspan._views.html.rendering import write_html
-from taskspan._views.time_scale import TimeScale
+from taskspan._views.time_scale import Extent, TimeScale
 from taskspan._views.units import Cost
 
 
 class Tile(NamedTuple):
+    """A headline figure at the top of a page."""
+
     name: str
     value: str
     remark: str = ""
@@ -41,7 +43,7 @@ class Row(NamedTuple):
 
     step: Node
     columns: wording.Columns
-    extent: tuple[float, float]
+    extent: Extent
     error: str
     values: list[tuple[str, list[Field]]]
     messages: list[Message]
@@ -54,6 +56,8 @@ class Row(NamedTuple):
 
 @dataclass
 class TaskView:
+    """Everything that `templates/task.html` draws of one task."""
+
     task: TaskTree
     title: str
     subtitle: str
@@ -68,16 +72,43 @@ class TaskView:
 
 
 def write_page(path: Path, task: TaskTree, steps: list[Node], warnings: list[str]) -> None:
+    """Write the page of `taskspan show --html`. `warnings` are shown above the task."""
     write_html(path, "page.html", view=task_view(task, steps), warnings=warnings)
 
 
 def task_view(task: TaskTree, steps: list[Node], max_steps: int | None = None) -> TaskView:
-    """Past `max_steps`, the steps in the middle are left out: a task's start and its end explain the most."""
-    cautions = [*wording.cautions(task), *([] if wording.has_content(task) else [wording.CONTENT_OFF])]
-    omitted = range(max_steps // 2, len(steps) - max_steps // 2) if max_steps else range(0)
+    """Arrange a task for the page.
+
+    Past `max_steps`, the steps in the middle are left out, because a task's start and its end explain the most.
+    """
+    omitted = range(0)
+    if max_steps:
+        omitted = range(max_steps // 2, len(steps) - max_steps // 2)
+    cautions = list(wording.cautions(task))
+    if not wording.has_content(task):
+        cautions.append(wording.CONTENT_OFF)
     if omitted:
         cautions.append(f"The time line and the conversation leave out {units.counted(len(omitted), 'step')}.")
     scale = TimeScale(task, task.spans)
+    rows, threads = _rows_and_threads(task, steps, omitted, scale)
+    return TaskView(
+        task=task,
+        title=wording.title(task),
+        subtitle=wording.subtitle(task),
+        facts=_facts(task),
+        tiles=_tiles(task),
+        cautions=cautions,
+        outcome=_outcome(task),
+        ticks=time_ticks(scale.seconds),
+        rows=rows,
+        threads=threads,
+    )
+
+
+def _rows_and_threads(
+    task: TaskTree, steps: list[Node], omitted: range, scale: TimeScale
+) -> tuple[list[Row], list[Thread]]:
+    """Build the time line and the conversation in one pass, without the steps whose indexes are `omitted`."""
     pause_before = {later: later.start - earlier.end for earlier, later in pairwise(task.parts)}
     inputs = Inputs(task.trace)
     conversation = Conversation(inputs)
@@ -87,14 +118,20 @@ def task_view(task: TaskTree, steps: list[Node], max_steps: int | None = None) -
         if index in omitted:
             conversation.skip(step)
             continue
-        span, columns, previous = step.span, wording.columns(step), inputs.of(step.span).previous
+        span = step.span
         shown[span] = step
-        gaps = [f"{units.counted(len(omitted), 'step')} left out"] if index - 1 in omitted else []
+        previous = inputs.of(span).previous
+        columns = wording.columns(step)
+        if span.unfinished:
+            columns = columns._replace(stop="unfinished")
+        gaps = []
+        if index - 1 in omitted:
+            gaps.append(f"{units.counted(len(omitted), 'step')} left out")
         if pause_before.get(span, 0) > 0:
             gaps.append(f"paused for {units.duration(pause_before[span] / 1e9)}")
         row = Row(
             step=step,
-            columns=columns._replace(stop="unfinished") if span.unfinished else columns,
+            columns=columns,
             extent=scale.extent(span),
             error=wording.error_line(step),
             values=_values(step),
@@ -104,22 +141,19 @@ def task_view(task: TaskTree, steps: list[Node], max_steps: int | None = None) -
             gaps_before=gaps,
         )
         rows.append(row)
-    outcome = {} if len(task.members) > 1 else {"Question": dialogue.question(task), "Answer": dialogue.answer(task)}
-    return TaskView(
-        task=task,
-        title=wording.title(task),
-        subtitle=wording.subtitle(task),
-        facts=_facts(task),
-        tiles=_tiles(task),
-        cautions=cautions,
-        outcome=[(name, fields_of(text)) for name, text in outcome.items() if text],
-        ticks=time_ticks(scale.seconds),
-        rows=rows,
-        threads=conversation.threads,
-    )
+    return rows, conversation.threads
+
+
+def _outcome(task: TaskTree) -> list[tuple[str, list[Field]]]:
+    if len(task.members) > 1:
+        # Several tasks have no single question or answer.
+        return []
+    texts = {"Question": dialogue.question(task), "Answer": dialogue.answer(task)}
+    return [(name, fields_of(text)) for name, text in texts.items() if text]
 
 
 def task_cost(task: TaskTree) -> Cost:
+    """Return the task's cost, as a lower bound if the task is not whole."""
     return Cost.of(task.totals(), is_incomplete=not task.is_whole)
 
 
@@ -131,13 +165,18 @@ def cost_tile(name: str, cost: Cost) -> Tile:
 def _facts(task: TaskTree) -> list[Fact]:
     facts = [Fact(name, value) for name, value in wording.facts(task)]
     for score in task.scores:
-        remark = ": ".join(filter(None, (score.scorer and f"by {score.scorer}", score.comment)))
-        kind = ("pass" if score.value else "fail") if isinstance(score.value, bool) else ""
+        scorer = score.scorer and f"by {score.scorer}"
+        remark = units.joined(scorer, score.comment, separator=": ")
+        kind = ""
+        if isinstance(score.value, bool):
+            kind = "pass" if score.value else "fail"
         facts.append(Fact(score.name, value_text(score.value), remark, kind))
     return facts
 
 
 def _tiles(task: TaskTree) -> list[Tile]:
+    """Make the task's headline figures. A count gets a plus if the task is not whole."""
+
     def count(number: int) -> str:
         return units.at_least(f"{number:,}", not task.is_whole)
 
@@ -159,21 +198,29 @@ def _tiles(task: TaskTree) -> list[Tile]:
 
 
 def _values(step: Node) -> list[tuple[str, list[Field]]]:
+    """Return a step's content other than messages, with a title for each value."""
     span = step.span
     if span.kind == "model":
-        tools = content.recorded(span, sc.GEN_AI_TOOL_DEFINITIONS)
-        names = (str(tool.get("name") or tool.get("type")) for tool in content.as_parts(tools and tools.value))
-        return [("Tools offered", [Field("", text)])] if (text := ", ".join(names)) else []
+        definitions = content.recorded(span, sc.GEN_AI_TOOL_DEFINITIONS)
+        tools = content.as_parts(definitions and definitions.value)
+        names = ", ".join(str(tool.get("name") or tool.get("type")) for tool in tools)
+        if not names:
+            return []
+        return [("Tools offered", [Field("", names)])]
     if span.kind not in ("agent", "tool"):
         return []
-    sides = {"Brief" if span.kind == "agent" else "Arguments": content.received(span), "Result": content.returned(span)}
-    return [(name, fields_of(side.value)) for name, side in sides.items() if side]
+    input_title = "Brief" if span.kind == "agent" else "Arguments"
+    by_title = {input_title: content.received(span), "Result": content.returned(span)}
+    return [(title, fields_of(recorded.value)) for title, recorded in by_title.items() if recorded]
 
 
 def _notes(step: Node, inputs: Inputs) -> list[str]:
     """What the step's content lacks, where the content itself shows no mark of it."""
     span = step.span
     if span.kind in ("agent", "tool"):
-        is_broken = any(side and side.broken for side in (content.received(span), content.returned(span)))
-        return ["Incomplete: this content was cut."] if is_broken else []
-    return [f"Incomplete: {UNKNOWN_START}."] if inputs.of(span).lacks_start else []
+        for recorded in (content.received(span), content.returned(span)):
+            if recorded and recorded.broken:
+                return ["Incomplete: this content was cut."]
+    elif inputs.of(span).lacks_start:
+        return [f"Incomplete: {UNKNOWN_START}."]
+    return []

@@ -13,6 +13,7 @@ from taskspan._views.units import escaped
 
 
 def write_html(path: Path, template: str, **values: object) -> None:
+    """Fill `template` with `values` and write the page. A new file can be read only by its owner."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("taskspan._views.html"),
         autoescape=True,
@@ -33,7 +34,8 @@ def write_html(path: Path, template: str, **values: object) -> None:
 
 
 def _visible(value: object) -> object:
-    """Marks that reorder text would mislead in a page as they do in a terminal."""
+    """Spell out control characters and marks that reorder text, which mislead in a page as in a terminal."""
     if not isinstance(value, str) or hasattr(value, "__html__"):
         return value
-    return "\n".join(map(escaped, value.replace("\r\n", "\n").expandtabs(4).split("\n")))
+    lines = value.replace("\r\n", "\n").expandtabs(4).split("\n")
+    return "\n".join(map(escaped, lines))

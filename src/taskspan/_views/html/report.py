@@ -53,7 +53,6 @@ def write_report(
     if figures.tasks:
         series = TimeSeries(tasks)
         charts = series.charts()
-        ranked = worst(tasks, _WORST)
         contents = {
             "period": f"{wording.period(figures)} UTC",
             "tiles": _tiles(figures),
@@ -64,10 +63,11 @@ def write_report(
             "chart_table": _charts_table(series.starts(), charts),
             "groups": _groups_table(statistics, by) if by else None,
             "tables": [_capped(table) for table in _side_tables(statistics) if table.rows],
-            "worst": list(map(_entry, ranked, with_content(source, [each.task for each in ranked]))),
+            "worst": _worst_entries(tasks, source),
         }
-    lines = [*wording.statistics_cautions(statistics), *(f"Data is missing: {each}" for each in report.warnings)]
-    write_html(path, "report.html", selection=selection, cautions=lines, max_characters=_MAX_CHARACTERS, **contents)
+    cautions = list(wording.statistics_cautions(statistics))
+    cautions += [f"Data is missing: {warning}" for warning in report.warnings]
+    write_html(path, "report.html", selection=selection, cautions=cautions, max_characters=_MAX_CHARACTERS, **contents)
     return statistics
 
 
@@ -98,6 +98,8 @@ def _total_cost(figures: Figures) -> Cost:
 
 
 def _charts_table(starts: list[str], charts: list[Chart]) -> Table:
+    """Put the charts' values in a table, with a row for each period."""
+
     def column(chart: Chart) -> Column[int]:
         return Column(chart.title.lower(), lambda period: chart.bars[period].as_cell())
 
@@ -128,6 +130,7 @@ def _groups_table(statistics: Statistics, by: str) -> Table:
 
 
 def _side_tables(statistics: Statistics) -> list[Table]:
+    """Make the tables of tools, symptoms and scores. The rows are in order of importance, as they may be cut."""
     figures = statistics.overall
     tools = sorted(statistics.tools, key=lambda tool: (-tool.errors, -tool.calls))
     tool_columns: list[Column[ToolFigures]] = [
@@ -144,6 +147,7 @@ def _side_tables(statistics: Statistics) -> list[Table]:
 
 
 def _capped(table: Table) -> Table:
+    """Cut a table to `_MAX_ROWS` rows, with a remark on how many are left out."""
     remark = _left_out(len(table.rows) - _MAX_ROWS, table.headings[0])
     return table._replace(rows=table.rows[:_MAX_ROWS], remark=remark)
 
@@ -153,20 +157,33 @@ def _commonest_scores(figures: Figures) -> list[str]:
 
 
 def _prompt_remark(group: Group) -> str:
-    return ", ".join(filter(None, (*group.agents[:_MAX_ROWS], group.version)))
+    return units.joined(*group.agents[:_MAX_ROWS], group.version)
 
 
 def _left_out(count: int, noun: str) -> str:
-    return f"And {units.counted(count, f'more {noun}')}: stats --json has them all." if count > 0 else ""
+    if count <= 0:
+        return ""
+    more = units.counted(count, f"more {noun}")
+    return f"And {more}: stats --json has them all."
 
 
-def _entry(ranked: Ranked, whole: TaskTree | ReadError) -> _Entry:
-    task, view, problem = ranked.task, None, ""
-    if isinstance(whole, ReadError):
-        # Retention may have just deleted it, which is no reason to lose the report.
-        problem = str(whole)
+def _worst_entries(tasks: Sequence[TaskTree], source: Store) -> list[_Entry]:
+    """Rank the tasks, and get the worst of them from `source` with their content."""
+    ranking = worst(tasks, _WORST)
+    full_tasks = with_content(source, [ranked.task for ranked in ranking])
+    return list(map(_entry, ranking, full_tasks))
+
+
+def _entry(ranked: Ranked, full_task: TaskTree | ReadError) -> _Entry:
+    task = ranked.task
+    view = None
+    problem = ""
+    if isinstance(full_task, ReadError):
+        # Retention may have just deleted the trace, which is no reason to lose the report.
+        problem = str(full_task)
     else:
-        view = task_view(whole, steps_of(whole), _MAX_STEPS)
-    when = ", ".join(filter(None, (units.minute(iso(task.start))[5:], task.agent, task.user_id)))
+        view = task_view(full_task, steps_of(full_task), _MAX_STEPS)
+    start_without_year = units.minute(iso(task.start))[5:]
+    when = units.joined(start_without_year, task.agent, task.user_id)
     turns = units.counted(task.totals().turns, "turn")
     return _Entry(task, ranked.reasons, when, turns, str(task_cost(task)), view, problem)

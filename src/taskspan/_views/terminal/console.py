@@ -25,77 +25,103 @@ Piece = str | tuple[str, str]
 
 _PROGRESS_AFTER_SECONDS = 0.5
 _EIGHTHS = " ▏▎▍▌▋▊▉"
+_COLUMN_GAP = 2
+_MIN_COLUMN_WIDTH = 4
+# The characters that `units.escaped` spells out and that `json.dumps` may leave as they are, such as U+202E.
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Terminal(Console):
+    """A rich console whose `row`, `say`, `block`, `table` and `json` are safe for untrusted text."""
+
     def __init__(self, *, stderr: bool = False) -> None:
         # rich would keep bold and dim under NO_COLOR.
         colors = None if os.environ.get("NO_COLOR") else "auto"
         super().__init__(stderr=stderr, color_system=colors, markup=False, emoji=False, highlight=False)  # type: ignore[arg-type]
 
     def on_broken_pipe(self) -> None:
-        """The reader has seen enough, as `head` has, which is no failure."""
+        """Exit with success when the reader closes the pipe, as `head` does."""
         self.quiet = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
         raise SystemExit(0)
 
     def row(self, *pieces: Piece) -> None:
-        """One line that the caller has made to fit."""
-        segments = [Segment(escaped(text), Style.parse(style) if style else None) for text, style in _styled(pieces)]
+        """Print one line without wrapping it. The caller makes it fit."""
+        segments = []
+        for text, style in _styled(pieces):
+            parsed_style = Style.parse(style) if style else None
+            segments.append(Segment(escaped(text), parsed_style))
         self.print(Segments([*segments, Segment.line()]), crop=False)
 
     def say(self, *pieces: Piece, indent: str = "") -> None:
-        """A paragraph, wrapped."""
-        text = Text.assemble(*((escaped(text), style) for text, style in _styled(pieces)))
+        """Print a paragraph, wrapped to the terminal's width."""
+        text = Text.assemble(*_escaped_pieces(pieces))
         for line in text.wrap(self, max(10, self.width - cell_len(indent))):
             line.rstrip()
             self.print(Segments([Segment(indent, Style(dim=True)), *line.render(self), Segment.line()]), crop=False)
 
     def block(self, text: str, style: str = "", indent: str = "") -> None:
-        """Text with its own line breaks. The indent keeps it from passing for our own output."""
+        """Print text that has its own line breaks. The indent keeps it from passing for taskspan's own output."""
         for line in text.replace("\r\n", "\n").expandtabs(4).split("\n"):
             self.say((line, style), indent=indent)
 
     def table(
         self, headings: Sequence[str], rows: Iterable[Sequence[Piece]], remarks: Sequence[Sequence[Piece]] | None = None
     ) -> None:
-        """A heading that starts with `>` aligns its column right. That, or `=`, keeps it from being narrowed.
+        """Print a table, narrowing its text columns until it fits.
 
-        A space before a heading keeps its first character from being read in that way. `remarks` has one for each
-        row. They follow their rows if all of them fit there, and otherwise go below.
+        The first character of a heading can be a mark, which is not printed:
+
+        - `>` aligns the column right and keeps it whole.
+        - `=` aligns the column left and keeps it whole.
+        - A space changes nothing. It protects a heading that itself starts with a mark.
+
+        `remarks` has an entry for each row. The remarks follow their rows if all of them fit, and otherwise go below.
         """
-        lines = [[(escaped(each[1:] if each.startswith((">", "=", " ")) else each), "dim") for each in headings]]
-        lines += [[(escaped(text), style) for text, style in _styled(row)] for row in rows]
-        widths = [min(self.width, max(cell_len(text) for text, _ in column)) for column in zip(*lines, strict=True)]
-        flexible = [index for index, heading in enumerate(headings) if not heading.startswith((">", "="))]
-        while (room := self.width - sum(widths) - 2 * len(widths)) < -2 and any(widths[i] > 4 for i in flexible):
-            widths[max(flexible, key=widths.__getitem__)] -= 1
-        last = [[], *map(_styled, remarks)] if remarks else [[] for _ in lines]
-        fit = all(sum(cell_len(escaped(text)) for text, _ in remark) <= max(0, room) for remark in last)
-        for line, remark in zip(lines, last, strict=True):
-            cells = [
-                ((" " * (width - cell_len(text)) + text if heading[:1] == ">" else fitted(text, width)) + "  ", style)
-                for (text, style), width, heading in zip(line, widths, headings, strict=True)
-            ]
-            cells += remark if fit else ()
-            while len(cells) > 1 and not cells[-1][0].strip():
-                cells.pop()
-            self.row(*cells[:-1], (cells[-1][0].rstrip(), cells[-1][1]))
-            if remark and not fit:
+        lines = [[(escaped(_without_mark(heading)), "dim") for heading in headings]]
+        lines += [_escaped_pieces(row) for row in rows]
+        line_remarks: list[list[tuple[str, str]]] = [[] for _ in lines]
+        if remarks:
+            line_remarks[1:] = [_styled(remark) for remark in remarks]
+
+        widths = self._column_widths(headings, lines)
+        room = max(0, self.width - sum(widths) - _COLUMN_GAP * len(widths))
+        remarks_fit = all(_printed_width(remark) <= room for remark in line_remarks)
+        for line, remark in zip(lines, line_remarks, strict=True):
+            cells = _padded(line, widths, headings)
+            if remarks_fit:
+                cells += remark
+            self.row(*_without_trailing_space(cells))
+            if remark and not remarks_fit:
                 self.say(*remark, indent="  ")
 
+    def _column_widths(self, headings: Sequence[str], lines: list[list[tuple[str, str]]]) -> list[int]:
+        """Start from each column's longest text, then narrow the widest flexible column until the table fits."""
+        widths = []
+        for column in zip(*lines, strict=True):
+            longest = max(cell_len(text) for text, _ in column)
+            widths.append(min(self.width, longest))
+        flexible = [index for index, heading in enumerate(headings) if not heading.startswith((">", "="))]
+        available = self.width - _COLUMN_GAP * (len(widths) - 1)
+        while flexible and sum(widths) > available:
+            widest = max(flexible, key=lambda index: widths[index])
+            if widths[widest] <= _MIN_COLUMN_WIDTH:
+                break
+            widths[widest] -= 1
+        return widths
+
     def json(self, value: object) -> None:
+        """Print `value` as indented JSON, with `\\u` escapes for the characters that a terminal would act on."""
         text = json.dumps(value, indent=2, ensure_ascii=not self.encoding.startswith("utf"))
         try:
-            self.file.write(_UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n")
+            self.file.write(_UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n")
             self.file.flush()
         except BrokenPipeError:
             self.on_broken_pipe()
 
 
 class TerminalReport(Diagnostics):
-    """Shows a long read's progress on standard error, and at the end what the read had to say."""
+    """Shows a long read's progress on standard error, and prints the read's warnings and notes on exit."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -103,6 +129,7 @@ class TerminalReport(Diagnostics):
         self._bar: Progress | None = None
 
     def progress(self, done: int, total: int | None) -> None:
+        """Update the bar at most ten times a second. A short read, or one with no terminal, shows no bar."""
         if time.monotonic() < self._next_update:
             return
         self._next_update = time.monotonic() + 0.1
@@ -127,14 +154,52 @@ class TerminalReport(Diagnostics):
 
 
 def fitted(text: str, width: int) -> str:
-    """Exactly `width` cells wide. Escape the text first, since that makes it longer."""
-    return set_cell_size(text, width) if cell_len(text) <= width else set_cell_size(text, max(0, width - 1)) + "…"
+    """Pad or cut `text` to exactly `width` cells. Escape the text first, since escaping makes it longer."""
+    if cell_len(text) <= width:
+        return set_cell_size(text, width)
+    return set_cell_size(text, max(0, width - 1)) + "…"
 
 
 def chart_bar(share: float, width: int) -> str:
-    whole, eighths = divmod(max(round(share * width * 8), share > 0), 8)
-    return ("█" * whole + _EIGHTHS[eighths]).rstrip()
+    """Draw a bar of up to `width` cells, in eighths of a cell. A share above zero is always visible."""
+    eighths = max(0, round(share * width * 8))
+    if share > 0:
+        eighths = max(1, eighths)
+    full_cells, remainder = divmod(eighths, 8)
+    return ("█" * full_cells + _EIGHTHS[remainder]).rstrip()
 
 
 def _styled(pieces: Iterable[Piece]) -> list[tuple[str, str]]:
     return [(piece, "") if isinstance(piece, str) else piece for piece in pieces]
+
+
+def _escaped_pieces(pieces: Iterable[Piece]) -> list[tuple[str, str]]:
+    return [(escaped(text), style) for text, style in _styled(pieces)]
+
+
+def _printed_width(pieces: Iterable[Piece]) -> int:
+    return sum(cell_len(text) for text, _ in _escaped_pieces(pieces))
+
+
+def _without_mark(heading: str) -> str:
+    return heading[1:] if heading.startswith((">", "=", " ")) else heading
+
+
+def _padded(line: list[tuple[str, str]], widths: list[int], headings: Sequence[str]) -> list[tuple[str, str]]:
+    """Align each cell of a table's line in its column, and add the gap after it."""
+    cells = []
+    for (text, style), width, heading in zip(line, widths, headings, strict=True):
+        if heading.startswith(">"):
+            padding = " " * (width - cell_len(text))
+            aligned = padding + text
+        else:
+            aligned = fitted(text, width)
+        cells.append((aligned + " " * _COLUMN_GAP, style))
+    return cells
+
+
+def _without_trailing_space(cells: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    *leading, (text, style) = cells
+    while leading and not text.strip():
+        text, style = leading.pop()
+    return [*leading, (text.rstrip(), style)]

@@ -11,11 +11,12 @@ from taskspan._views.terminal.console import Piece, Terminal, chart_bar
 
 _TOP_TOOLS = 5
 _MAX_GROUPS = 60
-_SCORES_TO_A_TABLE = 3
+_SCORES_PER_TABLE = 3
 _BAR_WIDTH = 10
 
 
 def print_figures(out: Terminal, statistics: Statistics, *, is_partial: bool) -> None:
+    """Print all of `taskspan stats`. `is_partial` says that some of the data could not be read."""
     overall = statistics.overall
     _print_overall(out, overall)
     print_cautions(out, statistics)
@@ -23,14 +24,16 @@ def print_figures(out: Terminal, statistics: Statistics, *, is_partial: bool) ->
         out.say(("These figures cover only part of the data: see the warnings.", "yellow"))
     _print_scores(out, overall.scores)
     if overall.symptoms:
-        _print_table(out, tables.symptoms_table(overall), {0: "yellow"}, bar_style="yellow")
+        _print_table(out, tables.symptoms_table(overall), styles={0: "yellow"}, bar_style="yellow")
     _print_tools(out, statistics.tools)
     if statistics.by:
         _print_groups(out, statistics, statistics.by)
 
 
 def print_cautions(out: Terminal, statistics: Statistics) -> None:
-    if failed := statistics.overall.failed_tasks:
+    """Print how many tasks failed, and what the figures leave out."""
+    failed = statistics.overall.failed_tasks
+    if failed:
         out.say((f"{units.counted(failed, 'task')} failed.", "yellow"))
     for caution in wording.statistics_cautions(statistics):
         out.say((caution, "yellow"))
@@ -44,7 +47,7 @@ def _print_table(
     bar_style: str = "",
     remarks: Sequence[Sequence[Piece]] | None = None,
 ) -> None:
-    """`styles` go by the index of the column. The bars of a column are drawn in a column of their own after it."""
+    """Print a table, with `styles` by column index. A column's bars get a column of their own after it."""
     headings = []
     rows: list[list[Piece]] = [[] for _ in table.rows]
     for index, heading in enumerate(table.headings):
@@ -91,10 +94,11 @@ def _print_scores(out: Terminal, scores: dict[str, ScoreFigures]) -> None:
 
     if scores:
         columns = [*tables.score_columns(scores, "mean"), Column("", values, is_text=True)]
-        _print_table(out, table_of(scores, columns), {0: "cyan", 3: "dim"})
+        _print_table(out, table_of(scores, columns), styles={0: "cyan", 3: "dim"})
 
 
 def _print_tools(out: Terminal, tools: list[ToolFigures]) -> None:
+    """Print the tools with the most errors, and then those with the highest 95th percentile of time."""
     failing = sorted((tool for tool in tools if tool.errors), key=lambda tool: -tool.errors)
     slow = sorted(tools, key=lambda tool: -(tool.duration_s.p95 or 0))
     figures: list[Column[ToolFigures]] = [
@@ -103,14 +107,18 @@ def _print_tools(out: Terminal, tools: list[ToolFigures]) -> None:
         Column("rate", lambda tool: tables.percent_cell(tool.errors / tool.calls)),
         *tables.TOOL_DURATIONS,
     ]
-    for heading, chosen in (("tools that fail", failing), ("slowest tools", slow)):
-        if chosen:
-            _print_table(out, table_of(chosen[:_TOP_TOOLS], [tables.tool_name(heading), *figures]), {0: "green"})
+    for heading, ranked_tools in (("tools that fail", failing), ("slowest tools", slow)):
+        if ranked_tools:
+            table = table_of(ranked_tools[:_TOP_TOOLS], [tables.tool_name(heading), *figures])
+            _print_table(out, table, styles={0: "green"})
 
 
 def _print_groups(out: Terminal, statistics: Statistics, by: str) -> None:
-    """The columns are spread over several tables, so that each fits the terminal."""
+    """Print a row for each group. The columns are spread over several tables, so that each fits."""
     groups = tables.shown_groups(statistics, _MAX_GROUPS)
+    prompt_remarks: list[list[Piece]] | None = None
+    if by == "prompt":
+        prompt_remarks = [[(_prompt_remark(group), "yellow")] for group in groups]
     key: Column[Group] = Column(
         tables.grouping_name(by), lambda group: Cell(group.key or tables.NO_KEY, group.key), is_text=True
     )
@@ -126,7 +134,7 @@ def _print_groups(out: Terminal, statistics: Statistics, by: str) -> None:
             Column("turns", lambda group: Cell(f"{group.figures.turns.mean:.1f}", group.figures.turns.mean)),
             Column("task p50", lambda group: tables.duration_cell(group.figures.duration_s.p50)),
         ],
-        [[(_when_live(group), "yellow")] for group in groups] if by == "prompt" else None,
+        prompt_remarks,
     )
     show(
         [
@@ -136,13 +144,15 @@ def _print_groups(out: Terminal, statistics: Statistics, by: str) -> None:
         ]
     )
     names = sorted({name for group in groups for name in group.figures.scores})
-    for start in range(0, len(names), _SCORES_TO_A_TABLE):
-        show([tables.group_score(name) for name in names[start : start + _SCORES_TO_A_TABLE]])
-    if left_out := len(statistics.groups) - len(groups):
+    for start in range(0, len(names), _SCORES_PER_TABLE):
+        show([tables.group_score(name) for name in names[start : start + _SCORES_PER_TABLE]])
+    left_out = len(statistics.groups) - len(groups)
+    if left_out:
         out.say((f"{left_out:,} more groups are left out here; --json has them all.", "dim"))
 
 
 def _cost_per_task(figures: Figures) -> Cell:
+    """Show the mean cost. If it leaves out tasks of inexact cost, say how many tasks it covers."""
     exact = figures.tasks - figures.inexact_cost_tasks
     remark = f"of {exact:,}" if 0 < exact < figures.tasks else ""
     return Cell(units.dollars(figures.cost_usd.mean), figures.cost_usd.mean, remark)
@@ -157,6 +167,10 @@ def _tool_errors(group: Group) -> Cell:
     return tables.percent_cell(group.figures.tool_error_rate)._replace(remark=f"of {calls:,}" if calls else "")
 
 
-def _when_live(group: Group) -> str:
-    version = [f"version {group.version}"] if group.version else []
-    return ", ".join([*group.agents, *version, wording.period(group.figures)])
+def _prompt_remark(group: Group) -> str:
+    """Say which agents used a prompt, under which version, and when."""
+    phrases = list(group.agents)
+    if group.version:
+        phrases.append(f"version {group.version}")
+    phrases.append(wording.period(group.figures))
+    return ", ".join(phrases)

@@ -1,38 +1,78 @@
 // Both pages can be read without this script. It adds the find box, and the values of the charts' bars.
 "use strict";
 
-const all = (root, selector) => [...root.querySelectorAll(selector)];
-
-// Case, accents and spacing do not count, as in `taskspan find`.
-const PLAIN = { ø: "o", ł: "l", đ: "d", ħ: "h", ı: "i", ß: "ss", ς: "σ", "‘": "'", "’": "'", "“": '"', "”": '"', "‐": "-", "–": "-", "—": "-" };
-const fold = (text) => text.normalize("NFKD").toLowerCase().replace(/\p{M}/gu, "").replace(/[^\0-\x7f]/g, (letter) => PLAIN[letter] ?? letter);
-
-function patternFor(text) {
-  const words = fold(text).split(/\s+/).filter(Boolean);
-  return words.length ? new RegExp(words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("\\s+"), "g") : null;
+function all(root, selector) {
+  return [...root.querySelectorAll(selector)];
 }
 
-// Where the pattern stands in a text node. Folding can change a text's length, so offsets are mapped back.
+// Characters that Unicode normalization does not reduce to their plain form.
+const PLAIN = {
+  ø: "o", ł: "l", đ: "d", ħ: "h", ı: "i", ß: "ss", ς: "σ",
+  "‘": "'", "’": "'", "“": '"', "”": '"', "‐": "-", "–": "-", "—": "-",
+};
+
+// Removes case and accents, which do not count in a search, as in `taskspan find`.
+function fold(text) {
+  const withoutAccents = text.normalize("NFKD").toLowerCase().replace(/\p{M}/gu, "");
+  return withoutAccents.replace(/[^\0-\x7f]/g, (letter) => PLAIN[letter] ?? letter);
+}
+
+function escapeRegExp(text) {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+}
+
+// Returns a pattern for the words of `text` with any spacing between them, or null if there are no words.
+function patternFor(text) {
+  const words = fold(text).split(/\s+/).filter(Boolean);
+  if (!words.length) return null;
+  return new RegExp(words.map(escapeRegExp).join("\\s+"), "g");
+}
+
+// Folding can change a text's length. This gives the offset in `text` of each position in the folded text.
+function unfoldedOffsets(text) {
+  const offsets = [];
+  let offset = 0;
+  for (const letter of text) {
+    const foldedLength = fold(letter).length;
+    for (let count = 0; count < foldedLength; count++) offsets.push(offset);
+    offset += letter.length;
+  }
+  return offsets;
+}
+
+// Returns a range for each match of the pattern in a text node.
 function rangesIn(node, pattern) {
   const folded = fold(node.data);
   const matches = [...folded.matchAll(pattern)];
-  let offsets = null;
-  if (matches.length && folded !== node.data.toLowerCase()) {
-    offsets = [];
-    let offset = 0;
-    for (const letter of node.data) {
-      offsets.push(...Array(fold(letter).length).fill(offset));
-      offset += letter.length;
-    }
+  if (!matches.length) return [];
+  const offsets = folded === node.data.toLowerCase() ? null : unfoldedOffsets(node.data);
+
+  function offsetInNode(index) {
+    if (!offsets) return Math.min(index, node.length);
+    return offsets[index] ?? node.length;
   }
-  const place = (index) => Math.min(offsets ? offsets[index] ?? Infinity : index, node.length);
+
   return matches.map((match) => new StaticRange({
-    startContainer: node, startOffset: place(match.index), endContainer: node, endOffset: place(match.index + match[0].length),
+    startContainer: node,
+    startOffset: offsetInNode(match.index),
+    endContainer: node,
+    endOffset: offsetInNode(match.index + match[0].length),
   }));
 }
 
+function rangesInTask(task, pattern) {
+  const nodes = all(task, ".text, .text > b").flatMap((element) => [...element.childNodes]);
+  const textNodes = nodes.filter((node) => node.nodeType === Node.TEXT_NODE);
+  return textNodes.flatMap((node) => rangesIn(node, pattern));
+}
+
+// Opens a step and every <details> around it, and scrolls to the step.
 function reveal(step) {
-  for (let each = step; each; each = each.parentElement.closest("details")) each.open = true;
+  let details = step;
+  while (details) {
+    details.open = true;
+    details = details.parentElement.closest("details");
+  }
   step.scrollIntoView({ block: "start" });
 }
 
@@ -40,32 +80,54 @@ function reveal(step) {
 const highlight = window.Highlight ? new Highlight() : new Set();
 CSS.highlights?.set("found", highlight);
 
+// Shows a task's toolbar, and connects its find box and its "Open all" button.
 function setUpTask(task) {
-  const [toolbar, box, result, button] = [".toolbar", ".toolbar input", ".toolbar output", ".toolbar button"].map((selector) => task.querySelector(selector));
+  const toolbar = task.querySelector(".toolbar");
+  const box = toolbar.querySelector("input");
+  const result = toolbar.querySelector("output");
+  const button = toolbar.querySelector("button");
   const steps = all(task, ".step");
-  let ranges = [], found = [], current = -1;
+  let ranges = [];
+  let matchingSteps = [];
+  let current = -1; // The index in `matchingSteps` of the step that Enter opened last.
   toolbar.hidden = false;
 
   box.addEventListener("input", () => {
-    const pattern = patternFor(box.value);
     for (const range of ranges) highlight.delete(range);
     for (const marked of all(task, ".found")) marked.classList.remove("found");
-    const nodes = pattern ? all(task, ".text, .text > b").flatMap((each) => [...each.childNodes]) : [];
-    ranges = nodes.filter((node) => node.nodeType === Node.TEXT_NODE).flatMap((node) => rangesIn(node, pattern));
+
+    const pattern = patternFor(box.value);
+    ranges = pattern ? rangesInTask(task, pattern) : [];
     for (const range of ranges) {
       highlight.add(range);
-      range.startContainer.parentElement.closest(".step, .conversation .message")?.classList.add("found");
+      const container = range.startContainer.parentElement.closest(".step, .conversation .message");
+      container?.classList.add("found");
     }
-    found = all(task, ".step.found");
+    matchingSteps = all(task, ".step.found");
     current = -1;
-    result.value = !pattern ? "" : found.length ? `In ${found.length} of ${steps.length} steps. Enter opens the next.` : "In no step.";
+
+    if (!pattern) {
+      result.value = "";
+    } else if (matchingSteps.length) {
+      result.value = `In ${matchingSteps.length} of ${steps.length} steps. Enter opens the next.`;
+    } else {
+      result.value = "In no step.";
+    }
   });
 
+  // Enter goes to the next match and Shift+Enter to the previous match. Both wrap around.
   box.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || !found.length) return;
-    current = event.shiftKey ? (current > 0 ? current : found.length) - 1 : (current + 1) % found.length;
-    reveal(found[current]);
-    result.value = `Match ${current + 1} of ${found.length}: ${found[current].querySelector(".name").textContent}`;
+    if (event.key !== "Enter" || !matchingSteps.length) return;
+    if (!event.shiftKey) {
+      current = (current + 1) % matchingSteps.length;
+    } else if (current > 0) {
+      current -= 1;
+    } else {
+      current = matchingSteps.length - 1;
+    }
+    const step = matchingSteps[current];
+    reveal(step);
+    result.value = `Match ${current + 1} of ${matchingSteps.length}: ${step.querySelector(".name").textContent}`;
   });
 
   button.addEventListener("click", () => {
@@ -77,25 +139,37 @@ function setUpTask(task) {
 
 // Pointing at a bar, or moving with the arrow keys, shows that period's value in every chart.
 function setUpCharts(charts) {
-  let current = -1;
+  let current = -1; // The index of the selected period, or -1 for none.
+
   function select(index) {
     current = index;
     for (const chart of charts) {
       const columns = all(chart, ".column");
-      columns.forEach((column, place) => column.classList.toggle("selected", place === index));
+      columns.forEach((column, position) => column.classList.toggle("selected", position === index));
       chart.querySelector("output").value = columns[index]?.dataset.text ?? "";
     }
   }
+
   for (const chart of charts) {
-    const plot = chart.querySelector(".plot"), columns = all(chart, ".column"), last = columns.length - 1;
-    const announce = (value) => chart.querySelector("output").setAttribute("aria-live", value);
+    const plot = chart.querySelector(".plot");
+    const output = chart.querySelector("output");
+    const columns = all(chart, ".column");
+    const last = columns.length - 1;
     plot.tabIndex = 0;
     plot.addEventListener("pointerover", (event) => select(columns.indexOf(event.target.closest(".column"))));
-    plot.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && select(-1));
-    plot.addEventListener("focus", () => { announce("polite"); select(current < 0 ? last : current); });
-    plot.addEventListener("blur", () => announce("off"));
+    plot.addEventListener("pointerleave", (event) => {
+      // A finger leaves as soon as it is lifted, and its selection should stay.
+      if (event.pointerType === "mouse") select(-1);
+    });
+    // A screen reader announces the value of the focused chart only.
+    plot.addEventListener("focus", () => {
+      output.setAttribute("aria-live", "polite");
+      select(current < 0 ? last : current);
+    });
+    plot.addEventListener("blur", () => output.setAttribute("aria-live", "off"));
     plot.addEventListener("keydown", (event) => {
-      const index = { ArrowLeft: current - 1, ArrowRight: current + 1, Home: 0, End: last }[event.key];
+      const indexByKey = { ArrowLeft: current - 1, ArrowRight: current + 1, Home: 0, End: last };
+      const index = indexByKey[event.key];
       if (index === undefined) return;
       event.preventDefault();
       select(Math.max(0, Math.min(last, index)));
@@ -103,7 +177,7 @@ function setUpCharts(charts) {
   }
 }
 
-// A link to a step opens it, and takes the keyboard there.
+// A link to a step opens the step, and moves the keyboard focus there.
 function follow(hash) {
   const step = document.getElementById(hash.slice(1));
   if (!step?.matches("details")) return;
@@ -113,5 +187,9 @@ function follow(hash) {
 
 all(document, ".task").forEach(setUpTask);
 setUpCharts(all(document, ".chart"));
-document.addEventListener("click", (event) => event.target.hash && setTimeout(follow, 0, event.target.hash));
+document.addEventListener("click", (event) => {
+  const hash = event.target.hash;
+  // The timeout lets the browser make its own jump first.
+  if (hash) setTimeout(() => follow(hash), 0);
+});
 follow(location.hash);
