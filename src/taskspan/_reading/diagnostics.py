@@ -1,7 +1,4 @@
-"""What a read has to say besides its result.
-
-How reading fails.
-"""
+"""What a read reports besides its result: errors, warnings, notes and progress."""
 
 
 class ReadError(Exception):
@@ -12,7 +9,10 @@ _MAX_WARNINGS = 20
 
 
 class Diagnostics:
-    """A warning means that data is missing from the result. A note only explains the result."""
+    """Collects the messages of one read, each only once.
+
+    A warning means that data is missing from the result. A note only explains the result.
+    """
 
     def __init__(self) -> None:
         self._warnings: dict[str, None] = {}
@@ -30,5 +30,9 @@ class Diagnostics:
 
     @property
     def warnings(self) -> list[str]:
-        more = len(self._warnings) - _MAX_WARNINGS
-        return [*self._warnings][:_MAX_WARNINGS] + ([f"{more:,} more warnings"] if more > 0 else [])
+        """The first warnings, followed by a count of the rest if there are too many to show."""
+        shown = list(self._warnings)[:_MAX_WARNINGS]
+        left_out = len(self._warnings) - len(shown)
+        if left_out:
+            shown.append(f"{left_out:,} more warnings")
+        return shown

@@ -34,15 +34,33 @@ def read(
 ) -> Iterator[Task]:
     """Yield the tasks in a folder, a file, or the Jaeger or Tempo at a URL, oldest first.
 
-    `since` and `until` are ages such as `"2h"`, or times, which are in UTC unless they carry an offset. `where` maps
-    the names of labels, or `user_id` or `conversation_id`, to the values that a task must have.
+    Where only a part of the source cannot be read, the rest is given, with a `UserWarning`.
 
-    A wrong argument raises `ValueError`, and a source that cannot be read `OSError`. Where only a part of it cannot be
-    read, the rest is given, with a `UserWarning`.
+    Args:
+        source: The path of a folder or a file, or the URL of a Jaeger or a Tempo.
+        since: Leave out the tasks that started earlier. Give an age such as `"2h"`, or a time, which is in UTC unless
+            it carries an offset. Without `since`, a back end is searched seven days back.
+        until: Leave out the tasks that started then or later. The forms are those of `since`.
+        where: Maps the names of labels, or `user_id` or `conversation_id`, to the values that a task must have.
+
+    Returns:
+        An iterator of tasks. The source is read when the first task is asked for.
+
+    Raises:
+        ValueError: An argument is wrong.
+        OSError: The source cannot be read. The iterator raises this, not the call.
+
+    Example:
+        ```python
+        for task in taskspan.read("traces", since="2h", where={"tenant": "acme"}):
+            print(task.trace_id, task.status)
+        ```
     """
-    if not isinstance(where, Mapping | None) or not all(isinstance(each, Value) for each in (where or {}).values()):
+    if where is None:
+        where = {}
+    if not isinstance(where, Mapping) or not all(isinstance(value, Value) for value in where.values()):
         raise ValueError('where must map names to strings, numbers or booleans, as in {"tenant": "acme"}')
-    labels = [(str(name), value_text(value)) for name, value in (where or {}).items()]
+    labels = [(str(name), value_text(value)) for name, value in where.items()]
     try:
         start, end = time_range(since, until, ("since", "until"))
     except ReadError as error:
@@ -51,6 +69,7 @@ def read(
 
 
 def _tasks(source: str, wanted: Filter) -> Iterator[Task]:
+    """Yield the tasks. Asking for the first one runs the whole search, so errors and warnings come before it."""
     diagnostics = Diagnostics()
     try:
         trees = find_whole_tasks(open_store(source, diagnostics), wanted, diagnostics)
@@ -65,7 +84,7 @@ def _tasks(source: str, wanted: Filter) -> Iterator[Task]:
 
 
 def as_task(tree: TaskTree) -> Task:
-    """`tree` must have its content."""
+    """Convert a tree that still has its content into the public `Task`."""
     steps = steps_of(tree)
     with_content = _with_content(steps)
     agents: dict[Span, AgentNode] = {}
@@ -76,10 +95,12 @@ def as_task(tree: TaskTree) -> Task:
             agents[step.span] = _agent_node(step, content_is_on)
     parts = [agents[span] for span in tree.parts] or [_missing_root(tree)]
 
+    # Each step maps to the agent that it is, or else that it ran in.
     # A step whose parent is missing belongs to the task itself.
     innermost: dict[Node | None, AgentNode] = {None: parts[0]}
     for step in steps:
-        span, above = step.span, innermost[step.parent]
+        span = step.span
+        above = innermost[step.parent]
         innermost[step] = agents.get(span, above)
         if span.kind != "agent":
             _add_step(above, step)
@@ -98,13 +119,13 @@ def as_task(tree: TaskTree) -> Task:
 
 def _with_content(steps: list[Node]) -> set[Node]:
     """The steps for which content was on, as shown by content on them or below them."""
-    found = set()
+    with_content = set()
     for step in reversed(steps):
-        if step in found or content.is_recorded(step.span):
-            found.add(step)
+        if step in with_content or content.is_recorded(step.span):
+            with_content.add(step)
             if step.parent:
-                found.add(step.parent)
-    return found
+                with_content.add(step.parent)
+    return with_content
 
 
 def _agent_node(step: Node, content_is_on: bool) -> AgentNode:
@@ -152,7 +173,8 @@ def _add_step(agent: AgentNode, step: Node) -> None:
 
 
 def _model_call(step: Node) -> ModelCall:
-    span, spend = step.span, step.span.spend
+    span = step.span
+    spend = span.spend
     return ModelCall(
         model=span.subject,
         agent=step.agent,
@@ -167,12 +189,14 @@ def _model_call(step: Node) -> ModelCall:
 def _tool_call(step: Node) -> ToolCall:
     span = step.span
     arguments = content.received(span)
+    # Recorded arguments show that content was on, so a failed tool that lacks a result really gave none.
+    absent_result = None if span.failed and arguments else _CONTENT_OFF
     return ToolCall(
         name=span.subject,
         agent=step.agent,
         is_error=span.failed,
         _arguments=_value(arguments, _CONTENT_OFF),
-        _result=_value(content.returned(span), None if span.failed and arguments else _CONTENT_OFF),
+        _result=_value(content.returned(span), absent_result),
     )
 
 
@@ -184,15 +208,21 @@ def _result(agent: Span, content_is_on: bool) -> Any:
 
 
 def _absent(span: Span, content_is_on: bool) -> NotRecorded | None:
-    """With content on, taskspan leaves out a brief or a result only if it is `None`. Other libraries may not."""
+    """Return what stands for a brief or a result that the span lacks.
+
+    With content on, taskspan leaves out a brief or a result only if it is `None`. Other libraries may not record it.
+    """
     if not content_is_on:
         return _CONTENT_OFF
-    return None if span.task_id and not span.unfinished else NotRecorded("is not in the trace")
+    if span.task_id and not span.unfinished:
+        return None
+    return NotRecorded("is not in the trace")
 
 
-def _value(found: Content | None, absent: NotRecorded | None) -> Any:
-    if found is None:
+def _value(recorded: Content | None, absent: NotRecorded | None) -> Any:
+    """Return the recorded value if it is whole, `absent` if there is none, and otherwise a `NotRecorded`."""
+    if recorded is None:
         return absent
-    if found.gap in ("cut", "withheld", "missing"):
-        return NotRecorded(f"is {found.gap} in the trace. `taskspan show --full` prints what is left")
-    return found.value
+    if recorded.gap in ("cut", "withheld", "missing"):
+        return NotRecorded(f"is {recorded.gap} in the trace. `taskspan show --full` prints what is left")
+    return recorded.value

@@ -21,10 +21,12 @@ from taskspan._reading.tree.task_tree import TaskTree
 Verdict = Literal["dropped", "answered", "never_returned", "unknown"]
 
 _SIDES = {"agent": ("brief", "agent result"), "tool": ("tool arguments", "tool result")}
-_NOT_SAID = {"reasoning": "thinking", "server_tool_call_response": "server tool result"}
+_NOT_PASSED_ON = {"reasoning": "thinking", "server_tool_call_response": "server tool result"}
 
 
 class Sighting(Struct):
+    """One place where the fact appears. `where` names the part of the step, such as `tool result`."""
+
     step: Node
     where: str
     time: int
@@ -32,16 +34,20 @@ class Sighting(Struct):
 
 
 class ContentGap(Struct):
+    """A part of a step that could not be searched in full, and so may hide the fact."""
+
     step: Node
     where: str
     reason: str
 
 
 class FactTrace(Struct):
+    """Where a fact appeared in a run, and what became of it."""
+
     verdict: Verdict
     sightings: list[Sighting]
     drops: list[Node]
-    """The first is the one to blame. None of the others holds an earlier one."""
+    """The steps that received the fact and did not pass it on. The first step is the one to blame."""
     not_sent_to: Node | None
     """The same agent's next model call after the turn to blame. Its input no longer had the fact."""
     uninformed: list[Node]
@@ -52,24 +58,30 @@ class FactTrace(Struct):
 
 
 class _Flow(Struct):
-    """What went into a step and came out. `passed` is `None` where the trace cannot tell."""
+    """Whether the fact went into a step and came out. `passed` is `None` where the trace cannot tell."""
 
     received: bool = False
     passed: bool | None = None
     only_in_prompt: bool = False
+    """Whether a model call had the fact in its system prompt and nowhere else. Such a call is blamed last."""
     in_brief: bool = False
+    """Whether an agent was told the fact in its brief."""
 
 
 def trace_fact(task: TaskTree, steps: list[Node], wanted: TextSearch) -> FactTrace:
+    """Follow the text that `wanted` looks for through `steps`, which are the steps of `task`."""
     return _FactTracer(task, steps, wanted).run()
 
 
 class _FactTracer:
+    """Works out a `_Flow` for each step, noting sightings and gaps on the way, and then judges the flows."""
+
     def __init__(self, task: TaskTree, steps: list[Node], wanted: TextSearch) -> None:
         self._task = task
         self._wanted = wanted
         self._steps = [step for step in steps if step.span.kind in ("agent", "model", "tool")]
         self._inside: defaultdict[Node | None, list[Node]] = defaultdict(list)
+        """The steps directly inside each agent or tool, by their end. `None` has the outermost steps."""
         for step in sorted(self._steps, key=lambda step: (step.span.end, -step.depth)):
             self._inside[step.owner].append(step)
         self._sightings: list[Sighting] = []
@@ -77,102 +89,138 @@ class _FactTracer:
         self._flows: dict[Node, _Flow] = {}
         self._uninformed: list[Node] = []
         self._first_hit: dict[Input, tuple[int, Excerpt]] = {}
+        """For each input that has the fact, the index of the first message with it, and the excerpt."""
         self._prompts: dict[int, Excerpt | None] = {}
+        """The result of searching each system prompt and list of tools, by the `id` of its `Content`."""
 
     def run(self) -> FactTrace:
         inputs = Inputs(self._task.trace)
         for step in self._steps:
             if step.span.kind == "model":
                 inputs.of(step.span)
-        for each in inputs.known.values():
-            self._search_history(each)
+        for model_input in inputs.known.values():
+            self._search_history(model_input)
         # Children first, since an agent with no recorded result is judged by its last step.
         for step in reversed(self._steps):
-            self._flows[step] = (
-                self._model(step, inputs.of(step.span)) if step.span.kind == "model" else self._code(step)
-            )
+            if step.span.kind == "model":
+                self._flows[step] = self._model_flow(step, inputs.of(step.span))
+            else:
+                self._flows[step] = self._agent_or_tool_flow(step)
         self._sightings.sort(key=_in_order)
         self._gaps.sort(key=lambda gap: gap.step.span.start)
-        drops, may_be_masked = self._drops(), self._wanted.may_be_masked()
-        verdict: Verdict
+        drops = self._drops()
+        may_be_masked = self._wanted.may_be_masked()
+        verdict = self._verdict(drops, may_be_masked)
+        first_seen = self._sightings[0].time if self._sightings else self._task.end + 1
+        return FactTrace(
+            verdict=verdict,
+            sightings=self._sightings,
+            drops=drops,
+            not_sent_to=self._next_turn(drops[0]) if verdict == "dropped" else None,
+            uninformed=[step for step in reversed(self._uninformed) if step.span.start >= first_seen],
+            gaps=self._gaps,
+            masks=list(self._wanted.masks),
+            may_be_masked=may_be_masked,
+        )
+
+    def _verdict(self, drops: list[Node], may_be_masked: bool) -> Verdict:
         if not self._sightings:
-            verdict = "unknown" if self._gaps or may_be_masked or not self._task.is_whole else "never_returned"
-        elif self._task.complete and self._last_passed(None):
-            verdict = "answered"
-        else:
-            verdict = "dropped" if drops else "unknown"
-        first = self._sightings[0].time if self._sightings else self._task.end + 1
-        uninformed = [step for step in reversed(self._uninformed) if step.span.start >= first]
-        not_sent_to = self._next_turn(drops[0]) if verdict == "dropped" else None
-        masks = [*self._wanted.masks]
-        return FactTrace(verdict, self._sightings, drops, not_sent_to, uninformed, self._gaps, masks, may_be_masked)
+            may_be_hidden = self._gaps or may_be_masked or not self._task.is_whole
+            return "unknown" if may_be_hidden else "never_returned"
+        if self._task.complete and self._last_passed(None):
+            return "answered"
+        return "dropped" if drops else "unknown"
 
     def _next_turn(self, step: Node) -> Node | None:
-        turns = (each for each in self._inside[step.owner] if each.span.kind == step.span.kind == "model")
-        return next((each for each in turns if each is not step and each.span.start >= step.span.end), None)
+        """Return the model call that follows `step` in the same agent, if `step` is itself a model call."""
+        if step.span.kind != "model":
+            return None
+        for sibling in self._inside[step.owner]:
+            if sibling is not step and sibling.span.kind == "model" and sibling.span.start >= step.span.end:
+                return sibling
+        return None
 
-    def _search_history(self, each: Input) -> None:
-        """Keep only the first message that has the fact, so that no message is searched twice."""
-        inherited = self._first_hit.get(each.previous) if each.previous else None
-        if inherited and inherited[0] < each.skipped:
-            self._first_hit[each] = inherited
-            return
-        for position, message in each.positions():
-            if excerpt := self._wanted.search("\n".join(map(part_text, message["parts"]))):
-                self._first_hit[each] = position, excerpt
+    def _search_history(self, seen: Input) -> None:
+        """Note the first message of an input that has the fact. Inherited messages are not searched again."""
+        if seen.previous and seen.previous in self._first_hit:
+            position, inherited = self._first_hit[seen.previous]
+            if position < seen.skipped:
+                self._first_hit[seen] = position, inherited
+                return
+        for position, message in seen.positions():
+            excerpt = self._wanted.search("\n".join(map(part_text, message["parts"])))
+            if excerpt:
+                self._first_hit[seen] = position, excerpt
                 return
 
-    def _model(self, step: Node, seen: Input) -> _Flow:
-        span, flow = step.span, _Flow()
+    def _model_flow(self, step: Node, seen: Input) -> _Flow:
+        """Search a model call's input and output. A system prompt that several turns share is searched once."""
+        span = step.span
         for where, prompt in (("system prompt", seen.system), ("tool definitions", seen.tools)):
             if prompt and id(prompt) not in self._prompts:
-                self._prompts[id(prompt)] = self._look(step, where, span.start, prompt)
-        if hit := self._first_hit.get(seen):
-            self._sightings.append(Sighting(step, "model input", span.start, hit[1]))
-        flow.only_in_prompt = not hit and self._prompts.get(id(seen.system)) is not None
-        flow.received = bool(hit) or flow.only_in_prompt
-        lost = (seen.skipped and not seen.previous) or seen.lacks_system or seen.lacks_start
-        if reason := NOT_RECORDED if seen.own is None else "missing" if lost else gap_in(seen.own):
-            self._gaps.append(ContentGap(step, "model input", reason))
+                self._prompts[id(prompt)] = self._search_content(step, where, span.start, prompt)
+        in_prompt = self._prompts.get(id(seen.system)) is not None
+        in_messages = seen in self._first_hit
+        if in_messages:
+            _, excerpt = self._first_hit[seen]
+            self._sightings.append(Sighting(step, "model input", span.start, excerpt))
+        input_gap = _input_gap(seen)
+        if input_gap:
+            self._gaps.append(ContentGap(step, "model input", input_gap))
+
         output = content.messages(span, sc.GEN_AI_OUTPUT_MESSAGES)
-        gap = gap_in(output) if output is not None else None if span.failed else NOT_RECORDED
-        if gap:
-            self._gaps.append(ContentGap(step, "model output", gap))
+        output_gap = None
+        if output is not None:
+            output_gap = gap_in(output)
+        elif not span.failed:
+            output_gap = NOT_RECORDED
+        if output_gap:
+            self._gaps.append(ContentGap(step, "model output", output_gap))
         places = self._search_output(step, output or [])
-        flow.received = flow.received or bool(places)
-        flow.only_in_prompt = flow.only_in_prompt and not places
-        flow.passed = "model output" in places or (None if gap else False)
+
+        flow = _Flow(
+            received=in_prompt or in_messages or bool(places),
+            only_in_prompt=in_prompt and not in_messages and not places,
+        )
+        if "model output" in places:
+            flow.passed = True
+        elif not output_gap:
+            flow.passed = False
         return flow
 
     def _search_output(self, step: Node, output: list[Message]) -> set[str]:
-        """Thinking about a fact, or fetching it, is not passing it on."""
-        texts = defaultdict(list)
-        for part in (part for message in output for part in message["parts"]):
-            texts[_NOT_SAID.get(str(part.get("type")), "model output")].append(part)
+        """Return the places in the output that have the fact. Thinking of it or fetching it is not passing it on."""
+        parts_by_place = defaultdict(list)
+        for message in output:
+            for part in message["parts"]:
+                where = _NOT_PASSED_ON.get(str(part.get("type")), "model output")
+                parts_by_place[where].append(part)
         places = set()
-        for where, parts in texts.items():
-            # Citations split one sentence into several text parts.
-            text = "".join(part_text(part) + ("" if part.get("type") == "text" else "\n") for part in parts)
-            if excerpt := self._wanted.search(text):
+        for where, parts in parts_by_place.items():
+            excerpt = self._wanted.search(content.joined_text(parts))
+            if excerpt:
                 self._sightings.append(Sighting(step, where, step.span.end, excerpt))
                 places.add(where)
         return places
 
-    def _code(self, step: Node) -> _Flow:
+    def _agent_or_tool_flow(self, step: Node) -> _Flow:
+        """Search what an agent or a tool was given and what it gave back. An error message passes the fact on too."""
         span = step.span
-        given, result = content.received(span), content.returned(span)
+        given = content.received(span)
+        result = content.returned(span)
         into, out_of = _SIDES[span.kind]
-        told = bool(given and self._look(step, into, span.start, given))
+        told = bool(given and self._search_content(step, into, span.start, given))
         if given and not told and not given.gap and span.kind == "agent" and step.owner:
             self._uninformed.append(step)
         flow = _Flow(in_brief=told and span.kind == "agent")
-        flow.received = flow.in_brief or any(self._flows[each].passed for each in self._inside[step])
-        if span.failed and self._look(step, "error", span.end, Content(span.error_message)):
+        flow.received = flow.in_brief or any(self._flows[inner].passed for inner in self._inside[step])
+        if span.failed and self._search_content(step, "error", span.end, Content(span.error_message)):
             flow.passed = True
         if result:
-            flow.passed = (
-                bool(self._look(step, out_of, span.end, result)) or flow.passed or (None if result.gap else False)
-            )
+            if self._search_content(step, out_of, span.end, result):
+                flow.passed = True
+            elif not flow.passed and not result.gap:
+                flow.passed = False
         elif span.failed:
             flow.passed = bool(flow.passed)
         elif span.kind == "agent":
@@ -186,28 +234,33 @@ class _FactTracer:
         answers = [step for step in self._inside[owner] if step.span.kind != "tool"]
         return self._flows[answers[-1]].passed if answers else None
 
-    def _look(self, step: Node, where: str, time: int, found: Content) -> Excerpt | None:
-        if excerpt := self._wanted.search(found.text):
+    def _search_content(self, step: Node, where: str, time: int, recorded: Content) -> Excerpt | None:
+        """Search one recorded value, and note the sighting and the gap, if there is either."""
+        excerpt = self._wanted.search(recorded.text)
+        if excerpt:
             self._sightings.append(Sighting(step, where, time, excerpt))
-        if gap := found.gap:
+        gap = recorded.gap
+        if gap:
             self._gaps.append(ContentGap(step, where, gap))
         return excerpt
 
     def _drops(self) -> list[Node]:
-        found = []
+        """Return the steps that dropped the fact, the one to blame first. Of an agent's turns, only the last can."""
+        suspects = []
         for owner, inside in self._inside.items():
             # The code around a step may pass on what the step itself left out.
             if owner and self._flows[owner].passed:
                 continue
-            having = [step for step in inside if self._flows[step].received]
-            turns = [step for step in having if step.span.kind == "model"]
+            receivers = [step for step in inside if self._flows[step].received]
+            turns = [step for step in receivers if step.span.kind == "model"]
             # Nor is the fact lost with a turn if the agent then puts it in a subagent's brief.
-            briefed = max((step.span.start for step in having if self._flows[step].in_brief), default=-1)
-            last_turn = [step for step in turns[-1:] if briefed < step.span.end and not self._is_waiting(step)]
-            found += [step for step in having if step.span.kind != "model"] + last_turn
-        found = [step for step in found if self._flows[step].passed is False]
-        found.sort(key=lambda step: (self._flows[step].only_in_prompt, step.span.end, -step.depth))
-        return self._innermost(found)
+            briefed = max((step.span.start for step in receivers if self._flows[step].in_brief), default=-1)
+            suspects += [step for step in receivers if step.span.kind != "model"]
+            if turns and briefed < turns[-1].span.end and not self._is_waiting(turns[-1]):
+                suspects.append(turns[-1])
+        suspects = [step for step in suspects if self._flows[step].passed is False]
+        suspects.sort(key=lambda step: (self._flows[step].only_in_prompt, step.span.end, -step.depth))
+        return self._innermost(suspects)
 
     def _is_waiting(self, turn: Node) -> bool:
         """Whether the turn asked for tools in an agent that has not ended, and so has yet to answer."""
@@ -215,8 +268,8 @@ class _FactTracer:
         return unfinished and turn.span.stop_reason in ("tool_use", "tool_call", "tool_calls")
 
     def _innermost(self, drops: list[Node]) -> list[Node]:
-        """An agent whose last turn dropped the fact is no second culprit, nor is one whose turn cannot be judged."""
-        explained = {step for step in self._steps if self._flows[step].received and self._flows[step].passed is None}
+        """Keep the innermost drops. Leave out a step if a step inside it dropped the fact or cannot be judged."""
+        explained = {step for step, flow in self._flows.items() if flow.received and flow.passed is None}
         explained |= {step for step in drops if not self._flows[step].only_in_prompt}
         above = set()
         for step in reversed(self._steps):
@@ -225,7 +278,18 @@ class _FactTracer:
         return [step for step in drops if step not in above]
 
 
+def _input_gap(seen: Input) -> str | None:
+    """Return why a model call's input cannot be searched in full, or `None` if it can."""
+    if seen.own is None:
+        return NOT_RECORDED
+    lacks_history = seen.skipped and not seen.previous
+    if lacks_history or seen.lacks_system or seen.lacks_start:
+        return "missing"
+    return gap_in(seen.own)
+
+
 def _in_order(sighting: Sighting) -> tuple[int, bool, int]:
-    """At one instant, what came out of a step precedes what went into the next."""
-    goes_in = sighting.time == sighting.step.span.start != sighting.step.span.end
-    return sighting.time, goes_in, sighting.step.depth if goes_in else -sighting.step.depth
+    """Return a sort key by time. At one instant, what came out of a step precedes what went into the next."""
+    step = sighting.step
+    goes_in = sighting.time == step.span.start and step.span.start != step.span.end
+    return sighting.time, goes_in, step.depth if goes_in else -step.depth

@@ -12,10 +12,15 @@ from taskspan._reading.tree.task_tree import TaskTree
 _WEIGHTS = {"failure": 1.5, "score": 1.4, "symptom": 1.3, "cost": 1.1, "turns": 1.0}
 _BAD_WORDS = frozenset(("bad", "down", "fail", "failed", "false", "incorrect", "negative", "no", "poor", "wrong"))
 _FEWEST_FOR_A_MEDIAN = 4
-_COST_TIMES, _TURNS_TIMES, _TURNS_MORE = 3, 2, 3
+# A task stands out at this multiple of its agent's median. For turns, it must also exceed the median by a margin.
+_COST_TIMES = 3
+_TURNS_TIMES = 2
+_TURNS_MORE = 3
 
 
 class Ranked(NamedTuple):
+    """A task that is worth reading, with the reasons in words."""
+
     task: TaskTree
     reasons: list[str]
 
@@ -26,6 +31,20 @@ class _RankingReason(NamedTuple):
     """Such as the type of the error, or the name of the symptom."""
     words: str
     size: float = 0.0
+    """How bad this case is. It orders the tasks that have the same kinds of reason."""
+
+
+class _Candidate(NamedTuple):
+    task: TaskTree
+    reasons: list[_RankingReason]
+
+    @property
+    def size(self) -> float:
+        return sum(reason.size for reason in self.reasons)
+
+
+_Kinds = frozenset[tuple[str, str]]
+"""The category and the kind of each reason that a task has."""
 
 
 def worst(tasks: Sequence[TaskTree], count: int) -> list[Ranked]:
@@ -34,33 +53,37 @@ def worst(tasks: Sequence[TaskTree], count: int) -> list[Ranked]:
     A reason loses weight each time that a task with it is chosen, so that one common fault does not fill the list.
     """
     tasks = [task for task in tasks if not task.played_back]
-    usual = _Usual(tasks)
+    baseline = _Baseline(tasks)
     # Tasks with the same kinds of reason differ only in their size and age, so only the worst of each is a candidate.
-    alike: defaultdict[frozenset[tuple[str, str]], list[tuple[TaskTree, list[_RankingReason]]]] = defaultdict(list)
+    alike: defaultdict[_Kinds, list[_Candidate]] = defaultdict(list)
     for task in tasks:
-        if reasons := list(usual.reasons(task)):
-            alike[frozenset(reason[:2] for reason in reasons)].append((task, reasons))
+        reasons = list(baseline.reasons(task))
+        if reasons:
+            kinds = frozenset((reason.category, reason.kind) for reason in reasons)
+            alike[kinds].append(_Candidate(task, reasons))
     for group in alike.values():
-        group.sort(key=lambda each: (sum(reason.size for reason in each[1]), each[0].start))
-    chosen: list[Ranked] = []
-    times: Counter[object] = Counter()
+        group.sort(key=lambda candidate: (candidate.size, candidate.task.start))
+    ranked: list[Ranked] = []
+    # How often each category, and each pair of a category and a kind, has been chosen.
+    uses: Counter[object] = Counter()
 
-    def weight(kinds: frozenset[tuple[str, str]]) -> tuple[float, int, float, int]:
-        best = max(_WEIGHTS[category] / (1 + times[category] + times[category, kind]) for category, kind in kinds)
-        task, reasons = alike[kinds][-1]
-        return best, len(kinds), sum(reason.size for reason in reasons), task.start
+    def weight(kinds: _Kinds) -> tuple[float, int, float, int]:
+        best = max(_WEIGHTS[category] / (1 + uses[category] + uses[category, kind]) for category, kind in kinds)
+        candidate = alike[kinds][-1]
+        return best, len(kinds), candidate.size, candidate.task.start
 
-    while alike and len(chosen) < count:
+    while alike and len(ranked) < count:
         kinds = max(alike, key=weight)
         task, reasons = alike[kinds].pop()
         if not alike[kinds]:
             del alike[kinds]
-        chosen.append(Ranked(task, [reason.words for reason in reasons]))
-        times.update([*kinds, *{category for category, _ in kinds}])
-    return chosen
+        ranked.append(Ranked(task, [reason.words for reason in reasons]))
+        uses.update(kinds)
+        uses.update({category for category, _ in kinds})
+    return ranked
 
 
-class _Usual:
+class _Baseline:
     """What is normal among these tasks: cost and turns for each agent, and the range of each numeric score."""
 
     def __init__(self, tasks: Sequence[TaskTree]) -> None:
@@ -72,20 +95,23 @@ class _Usual:
             for score in task.scores:
                 if isinstance(score.value, float):
                     numbers[score.name].append(score.value)
-        self._medians = {
-            agent: (median(each.cost_usd for each in totals), median(each.turns for each in totals))
-            for agent, totals in by_agent.items()
-            if len(totals) >= _FEWEST_FOR_A_MEDIAN
-        }
+        self._medians: dict[str | None, tuple[float, float]] = {}
+        for agent, of_agent in by_agent.items():
+            if len(of_agent) >= _FEWEST_FOR_A_MEDIAN:
+                cost = median(totals.cost_usd for totals in of_agent)
+                turns = median(totals.turns for totals in of_agent)
+                self._medians[agent] = cost, turns
         self._ranges = {name: (min(values), max(values)) for name, values in numbers.items()}
 
     def reasons(self, task: TaskTree) -> Iterator[_RankingReason]:
+        """Yield all that is wrong with the task: a failure, bad scores, symptoms, and an unusual cost or length."""
         if task.status == "failed":
             yield _RankingReason("failure", str(task.error_type), f"failed: {task.error_type}")
         elif task.status == "unfinished":
             yield _RankingReason("failure", "unfinished", "unfinished")
         for score in task.scores:
-            if badness := self._badness(score):
+            badness = self._badness(score)
+            if badness:
                 yield _RankingReason("score", score.name, str(score), badness)
         for name in task.symptoms:
             yield _RankingReason("symptom", name, name)
@@ -104,4 +130,5 @@ class _Usual:
             return float(score.value.casefold() in _BAD_WORDS)
         lowest, highest = self._ranges[score.name]
         share = (score.value - lowest) / (highest - lowest) if highest > lowest else 1
+        # Only the lowest quarter of the range counts as bad.
         return 0.5 - share if share <= 0.25 else 0

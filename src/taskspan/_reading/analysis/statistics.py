@@ -15,7 +15,16 @@ from taskspan._reading.tree.totals import totals_of
 from taskspan._records.totals import Totals
 from taskspan._records.values import value_text
 
-_THRESHOLD = re.compile(r"\bot(?:=|, value=)(?:[^,;]*;)*th:([0-9a-f]{1,14})")
+# Matches "ot=th:c" or "ot=rv:5f;th:c" in a trace state. The console exporter prints "key=ot, value=th:c".
+_THRESHOLD = re.compile(
+    r"""
+    \b ot (?: = | ,[ ]value= )
+    (?: [^,;]* ; )*        # other fields
+    th: ([0-9a-f]{1,14})   # the threshold, as a hex fraction
+    """,
+    re.VERBOSE,
+)
+# The accepted chance of taking ids that no sampler chose for sampled ones.
 _FALSE_ALARMS = 1e-4
 # Ids that were counted up from 1, rather than drawn at random, are all tiny.
 _LEAST_SHARE = 1e-6
@@ -24,9 +33,7 @@ _LEAST_SHARE = 1e-6
 def sampled_share(tasks: Iterable[TaskTree]) -> float | None:
     """About what share of the traces was kept, or `None` if nothing shows that any was dropped."""
     states = {task.trace.id: task.tops[0].trace_state for task in tasks}
-    # OpenTelemetry's newer samplers write the threshold that they rejected traces below.
-    thresholds = (found[1] if (found := _THRESHOLD.search(state)) else "0" for state in states.values())
-    stands_for = sum(1 / (1 - int(each, 16) / 16 ** len(each)) for each in thresholds)
+    stands_for = sum(_traces_stood_for(state) for state in states.values())
     if stands_for > len(states):
         return len(states) / stands_for
     # The SDK's ratio sampler keeps the ids whose low 64 bits are small, which random ids seldom all are.
@@ -35,6 +42,19 @@ def sampled_share(tasks: Iterable[TaskTree]) -> float | None:
         return min(1, largest * (len(states) + 1) / len(states))
     return None
 
+
+def _traces_stood_for(trace_state: str) -> float:
+    """Return how many traces a kept trace stands for. Newer samplers write the share that they reject."""
+    match = _THRESHOLD.search(trace_state)
+    if not match:
+        return 1.0
+    digits = match[1]
+    rejected: float = int(digits, 16) / 16 ** len(digits)
+    return 1 / (1 - rejected)
+
+
+_Key = tuple[str | None, ...]
+"""A group's name and, for a prompt, its version."""
 
 IN_ORDER_OF_TIME = ("day", "prompt", "version")
 """The groupings that are listed oldest first. The others are listed dearest first."""
@@ -51,7 +71,7 @@ _GROUP_KEYS: dict[str, Callable[[TaskTree], str | None] | None] = {
 
 @dataclass(frozen=True)
 class Spread:
-    """Each figure is `None` if there were no values."""
+    """The mean, the median and the 95th percentile. Each figure is `None` if there were no values."""
 
     mean: float | None
     p50: float | None
@@ -60,6 +80,8 @@ class Spread:
 
 @dataclass(frozen=True)
 class ScoreFigures:
+    """The figures of all the scores that have one name."""
+
     count: int
     mean: float | None
     """The mean of the `mean_count` booleans and numbers."""
@@ -118,6 +140,8 @@ class Group:
 
 @dataclass(frozen=True)
 class Statistics:
+    """All that `stats` shows: the overall figures, those of each tool, and those of each group under `by`."""
+
     overall: Figures
     played_back_tasks: int
     """Tasks that were answered from a tape. No other figure counts them."""
@@ -135,7 +159,8 @@ class _Tally:
         self.costs: list[float] = []
         self.turns: list[int] = []
         self.seconds: list[float] = []
-        self.first, self.last = 2**63, 0
+        self.first = 2**63
+        self.last = 0
         self.counts: Counter[str] = Counter()
         self.symptoms: Counter[str] = Counter()
         self.agents: set[str] = set()
@@ -148,12 +173,14 @@ class _Tally:
         # A lower bound among the costs would pull their mean down unseen.
         if not totals.is_lower_bound:
             self.costs.append(totals.cost_usd)
-        self.first, self.last = min(self.first, task.start), max(self.last, task.start)
+        self.first = min(self.first, task.start)
+        self.last = max(self.last, task.start)
         self.counts[task.status] += 1
         self.counts["incomplete"] += not task.is_whole
         self.counts["unpriced"] += bool(totals.unpriced_calls)
         self.counts["partial"] += bool(totals.partial_calls or task.missing_calls)
-        if symptoms := task.symptoms:
+        symptoms = task.symptoms
+        if symptoms:
             self.symptoms.update(symptoms)
             self.counts["with symptoms"] += 1
         for score in task.scores:
@@ -187,11 +214,17 @@ class _Tally:
 
 def group_key(by: str) -> Callable[[TaskTree], str | None] | None:
     """What puts a whole task in a group. `None` for `model` and `prompt`, which divide a task among groups."""
-    if by.startswith("label:") and (name := by.removeprefix("label:").strip()):
-        return lambda task: None if (value := task.labels.get(name)) is None else value_text(value)
+    name = by.removeprefix("label:").strip()
+    if by.startswith("label:") and name:
+        return lambda task: _label_text(task, name)
     if by not in _GROUP_KEYS:
         raise ReadError(f"--by takes {', '.join(_GROUP_KEYS)} or label:NAME, not {by!r}")
     return _GROUP_KEYS[by]
+
+
+def _label_text(task: TaskTree, name: str) -> str | None:
+    value = task.labels.get(name)
+    return None if value is None else value_text(value)
 
 
 def measure(tasks: Iterable[TaskTree], by: str | None) -> Statistics:
@@ -199,14 +232,14 @@ def measure(tasks: Iterable[TaskTree], by: str | None) -> Statistics:
     tasks = list(tasks)
     key_of = group_key(by) if by else None
     overall = _Tally()
-    groups: defaultdict[tuple[str | None, ...], _Tally] = defaultdict(_Tally)
+    groups: defaultdict[_Key, _Tally] = defaultdict(_Tally)
     tool_seconds: defaultdict[str, list[float]] = defaultdict(list)
     tool_errors: Counter[str] = Counter()
     played_back = 0
     for task in tasks:
         ran = [span for span in task.spans if not span.is_played_tool]
         totals = totals_of(ran)
-        # It cost nothing and took no time, which would pull every mean down.
+        # A task played from a tape cost nothing and took no time, which would pull every mean down.
         if not totals.input_tokens and task.played_back:
             played_back += 1
             continue
@@ -217,16 +250,14 @@ def measure(tasks: Iterable[TaskTree], by: str | None) -> Statistics:
                 if span.failed:
                     tool_errors[span.subject] += 1
         if key_of:
-            group = groups[key_of(task),]
+            group = groups[(key_of(task),)]
             group.add(task, totals)
-            group.agents.update(filter(None, [task.agent]))
+            if task.agent:
+                group.agents.add(task.agent)
         elif by:
-            for key, (share, names) in _shares(task, by).items():
-                totals = totals_of(share)
-                # The output of such calls is in the group of unattributed usage.
-                lacking = sum(span.spend.is_input_only for span in share if span.spend)
-                groups[key].add(task, totals + Totals(partial_calls=lacking) if lacking else totals)
-                groups[key].agents |= names
+            for key, share in _shares(task, by).items():
+                groups[key].add(task, share.totals())
+                groups[key].agents |= share.agents
     tools = [
         ToolFigures(name, calls=len(seconds), errors=tool_errors[name], duration_s=_spread(seconds))
         for name, seconds in sorted(tool_seconds.items())
@@ -241,7 +272,8 @@ def measure(tasks: Iterable[TaskTree], by: str | None) -> Statistics:
     )
 
 
-def _in_order(tallies: dict[tuple[str | None, ...], _Tally], by: str | None) -> list[Group]:
+def _in_order(tallies: dict[_Key, _Tally], by: str | None) -> list[Group]:
+    """Turn the tallies into groups, the oldest first or the dearest first, as `IN_ORDER_OF_TIME` says."""
     if by in IN_ORDER_OF_TIME:
         keys = sorted(tallies, key=lambda key: tallies[key].first)
     else:
@@ -253,24 +285,43 @@ def _in_order(tallies: dict[tuple[str | None, ...], _Tally], by: str | None) -> 
     return groups
 
 
-def _shares(task: TaskTree, by: str) -> dict[tuple[str | None, ...], tuple[list[Span], set[str]]]:
-    """A task may use several models or prompts. Each gets its own calls, and the tool calls that followed them."""
+class _Share:
+    """The spans of one task that belong to one model or prompt, and the agents that made them."""
+
+    def __init__(self) -> None:
+        self.spans: list[Span] = []
+        self.agents: set[str] = set()
+
+    def totals(self) -> Totals:
+        totals = totals_of(self.spans)
+        # The output of such calls is in the group of unattributed usage.
+        input_only = sum(span.spend.is_input_only for span in self.spans if span.spend)
+        if input_only:
+            totals += Totals(partial_calls=input_only)
+        return totals
+
+
+def _shares(task: TaskTree, by: str) -> dict[_Key, _Share]:
+    """Divide a task among its models or prompts. Each gets its own calls, and the tool calls that followed them."""
+    unattributed_key: _Key = ("unattributed",) if by == "model" else (None, None)
     agent_of: dict[str | None, Span | None] = {}
-    latest: dict[Span | None, tuple[str | None, ...]] = {}
-    shares: dict[tuple[str | None, ...], tuple[list[Span], set[str]]] = {}
+    latest_key: dict[Span | None, _Key] = {}
+    shares: defaultdict[_Key, _Share] = defaultdict(_Share)
     for span in task.spans:
-        agent = agent_of[span.id] = span if span.kind == "agent" else agent_of.get(span.parent_id)
+        agent = span if span.kind == "agent" else agent_of.get(span.parent_id)
+        agent_of[span.id] = agent
         if span.unattributed:
-            share, names = shares.setdefault(("unattributed",) if by == "model" else (None, None), ([], set()))
-            share.append(span)
-            names.add(span.subject)
+            shares[unattributed_key].spans.append(span)
+            shares[unattributed_key].agents.add(span.subject)
         if span.kind == "model":
-            key = latest[agent] = (span.subject,) if by == "model" else (span.prompt_hash, span.prompt_version)
-            _, names = shares.setdefault(key, ([], set()))
-            if name := span.agent or (agent.subject if agent else None):
-                names.add(name)
-        if span.kind in ("model", "tool") and agent in latest and not span.is_played_tool:
-            shares[latest[agent]][0].append(span)
+            latest_key[agent] = (span.subject,) if by == "model" else (span.prompt_hash, span.prompt_version)
+            share = shares[latest_key[agent]]
+            if span.agent:
+                share.agents.add(span.agent)
+            elif agent and agent.subject:
+                share.agents.add(agent.subject)
+        if span.kind in ("model", "tool") and agent in latest_key and not span.is_played_tool:
+            shares[latest_key[agent]].spans.append(span)
     return shares
 
 
@@ -297,5 +348,6 @@ def _spread(values: Sequence[float]) -> Spread:
 def _quantile(ordered: Sequence[float], share: float) -> float:
     """Interpolated between the two nearest values."""
     index, rest = divmod((len(ordered) - 1) * share, 1)
-    below, above = ordered[int(index)], ordered[min(int(index) + 1, len(ordered) - 1)]
+    below = ordered[int(index)]
+    above = ordered[min(int(index) + 1, len(ordered) - 1)]
     return below + (above - below) * rest

@@ -19,19 +19,31 @@ from taskspan._records.task import Value
 from taskspan._records.values import TYPED_BOOLEANS, as_number, value_text
 
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt, "=": operator.eq}
-_SCORE_TEST = re.compile(r"\s*([^<>=!]*[^<>=!\s])\s*(<=|>=|<|>|==?)(.*)", re.DOTALL)
+# Matches "helpful=true" or "accuracy >= 0.5".
+_SCORE_TEST = re.compile(
+    r"""
+    \s* ([^<>=!]* [^<>=!\s])  # the name, without the space around it
+    \s* (<=|>=|<|>|==?)       # the comparison
+    (.*)                      # the value
+    """,
+    re.DOTALL | re.VERBOSE,
+)
 
 
 class ScoreTest(Struct, frozen=True):
+    """One `--score` condition. Calling the test with a score tells whether that score passes."""
+
     name: str
     comparison: str
     value: Value
 
     @classmethod
     def parse(cls, text: str) -> "ScoreTest":
-        if not (found := _SCORE_TEST.fullmatch(text)):
+        match = _SCORE_TEST.fullmatch(text)
+        if not match:
             raise ReadError(f"--score takes NAME=VALUE, or 'NAME<NUMBER' or 'NAME>NUMBER' in quotes, not {text!r}")
-        test = cls(found[1], found[2].replace("==", "="), typed_score(found[3]))
+        name, comparison, value = match.groups()
+        test = cls(name, comparison.replace("==", "="), typed_score(value))
         if test.comparison != "=" and isinstance(test.value, str):
             raise ReadError(f"--score compares only numbers with {test.comparison}, and {test.value!r} is none")
         return test
@@ -69,16 +81,23 @@ class Filter(Struct, frozen=True, kw_only=True):
 
     def __str__(self) -> str:
         """The conditions that are set, in words."""
-        times = [
-            f"{name} {iso(at)[:16].replace('T', ' ')} UTC" for name in ("since", "until") if (at := getattr(self, name))
-        ]
-        names = ("user", "conversation", "status", "agent", "any_agent", "symptom", "prompt", "text")
-        named = [f"{name.removeprefix('any_')} {value}" for name in names if (value := getattr(self, name)) is not None]
-        labels = [f"{name}={value}" for name, value in self.labels]
-        scores = [f"score {test.name}{test.comparison}{value_text(test.value)}" for test in self.scores]
-        return ", ".join([*named, *labels, *scores, *(["with an error"] if self.error else []), *times])
+        conditions = []
+        for field in ("user", "conversation", "status", "agent", "any_agent", "symptom", "prompt", "text"):
+            value = getattr(self, field)
+            if value is not None:
+                conditions.append(f"{field.removeprefix('any_')} {value}")
+        conditions += [f"{name}={value}" for name, value in self.labels]
+        conditions += [f"score {test.name}{test.comparison}{value_text(test.value)}" for test in self.scores]
+        if self.error:
+            conditions.append("with an error")
+        for name, time in (("since", self.since), ("until", self.until)):
+            if time:
+                minute = iso(time)[:16].replace("T", " ")
+                conditions.append(f"{name} {minute} UTC")
+        return ", ".join(conditions)
 
     def query(self, *, content: bool) -> Query:
+        """Return the conditions that a store can use to skip traces. `content` says that the caller needs content."""
         terms = [Term((f"{sc.TASKSPAN_LABEL}.{name}",), value) for name, value in self.labels]
         if self.conversation is not None:
             terms.insert(0, Term((sc.GEN_AI_CONVERSATION_ID, SESSION_ID), self.conversation))
@@ -97,23 +116,27 @@ class Filter(Struct, frozen=True, kw_only=True):
         return (self.since is None or start >= self.since) and (self.until is None or start < self.until)
 
     def accepts(self, task: TaskTree) -> bool:
-        """All conditions but the time, the text and the scores, which the search tests at other stages."""
-        return (
-            (self.user is None or task.user_id == self.user)
-            and (self.conversation is None or task.conversation_id == self.conversation)
-            and all(_is_value(task.labels.get(name), value) for name, value in self.labels)
-            and (self.status is None or task.status == self.status)
-            and (self.agent is None or task.agent == self.agent)
-            and (self.any_agent is None or any(span.agent == self.any_agent for span in task.spans))
-            and (
-                self.symptom is None
-                or (task.symptoms != [] if self.symptom == "any" else self.symptom in task.symptoms)
-            )
-            and (not self.error or task.errors > 0)
-            and (self.prompt is None or _has_prompt(task, self.prompt))
-        )
+        """Test all conditions but the time, the text and the scores, which the search tests at other stages."""
+        if self.user is not None and task.user_id != self.user:
+            return False
+        if self.conversation is not None and task.conversation_id != self.conversation:
+            return False
+        if not all(_is_value(task.labels.get(name), value) for name, value in self.labels):
+            return False
+        if self.status is not None and task.status != self.status:
+            return False
+        if self.agent is not None and task.agent != self.agent:
+            return False
+        if self.any_agent is not None and not any(span.agent == self.any_agent for span in task.spans):
+            return False
+        if self.symptom is not None and not _has_symptom(task, self.symptom):
+            return False
+        if self.error and not task.errors:
+            return False
+        return self.prompt is None or _has_prompt(task, self.prompt)
 
     def accepts_scores(self, task: TaskTree) -> bool:
+        """Whether each score test is passed by at least one of the task's scores."""
         return all(any(map(test, task.scores)) for test in self.scores)
 
 
@@ -125,18 +148,21 @@ def parse_label(text: str) -> tuple[str, str]:
 
 
 def with_labels(wanted: Filter, pairs: Iterable[tuple[str, str]]) -> Filter:
-    """`user_id` and `conversation_id` may be given like labels."""
+    """Return the filter with these labels added. `user_id` and `conversation_id` may be given like labels."""
     for name, value in pairs:
         if name not in ("user_id", "conversation_id"):
             wanted = replace(wanted, labels=(*wanted.labels, (name, value)))
-        elif (other := getattr(wanted, field := name.removesuffix("_id"))) in (None, value):
-            wanted = replace(wanted, **{field: value})
-        else:
-            raise ReadError(f"a task has one {field}: give {other!r} or {value!r}")
+            continue
+        field = name.removesuffix("_id")
+        earlier = getattr(wanted, field)
+        if earlier is not None and earlier != value:
+            raise ReadError(f"a task has one {field}: give {earlier!r} or {value!r}")
+        wanted = replace(wanted, **{field: value})
     return wanted
 
 
 def _is_value(value: Value | None, typed: str) -> bool:
+    """Whether a label's stored value is the one that the user typed as text."""
     if value is None or isinstance(value, str):
         return value == typed
     if isinstance(value, bool):
@@ -145,7 +171,13 @@ def _is_value(value: Value | None, typed: str) -> bool:
     return str(value) == typed or (abs(value) < 2**53 and value == as_number(typed))
 
 
+def _has_symptom(task: TaskTree, symptom: str) -> bool:
+    if symptom == "any":
+        return bool(task.symptoms)
+    return symptom in task.symptoms
+
+
 def _has_prompt(task: TaskTree, prompt: str) -> bool:
-    return any(
-        span.prompt_version == prompt or (span.prompt_hash or "").startswith(prompt.lower()) for span in task.spans
-    )
+    """Whether some span has `prompt` as its prompt's version, or as the start of its prompt's hash."""
+    prefix = prompt.lower()
+    return any(span.prompt_version == prompt or (span.prompt_hash or "").startswith(prefix) for span in task.spans)

@@ -15,9 +15,18 @@ from taskspan._reading.tree.task_tree import TaskTree, tasks_of
 from taskspan._reading.tree.trace import MAX_SPANS, Trace
 
 _URL = re.compile(r"https?://", re.IGNORECASE)
-_LINK = re.compile(r"https?://\S*?/traces?/([0-9a-f]{1,32})(?:[/?#]\S*)?", re.IGNORECASE)
+# Matches "http://localhost:16686/trace/4bf92f35?uiFind=chat".
+_LINK = re.compile(
+    r"""
+    https?:// \S*? /traces?/
+    ([0-9a-f]{1,32})  # the trace id
+    (?:[/?\#]\S*)?    # the rest of the path, a query or a fragment
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 _Traces = dict[str, dict[str, Span]]
+"""Spans by trace id and then by span id."""
 
 
 def is_url(text: str) -> bool:
@@ -25,6 +34,7 @@ def is_url(text: str) -> bool:
 
 
 def open_store(where: str, diagnostics: Diagnostics, headers: Sequence[str] = (), service: str | None = None) -> Store:
+    """Return the store for a path or a URL. The HTTP client is imported only for a URL."""
     if not is_url(where):
         if service:
             diagnostics.note("--service applies only to a back end's search; all the files were read")
@@ -35,13 +45,18 @@ def open_store(where: str, diagnostics: Diagnostics, headers: Sequence[str] = ()
 
 
 def read_run(store: Store, name: str, diagnostics: Diagnostics) -> TaskTree:
-    """The run with its content. `name` is a task id, a prefix of a trace id, a link to a trace, or `last`."""
-    (trace_id, task_ids), *earlier = traces_named(store, name := name.strip()).items()
+    """Read one run with its content. `name` is a task id, a prefix of a trace id, a link to a trace, or `last`.
+
+    The store is read twice: once to choose the trace, with content dropped, and then for all of that trace.
+    """
+    name = name.strip()
+    task_ids_by_trace = traces_named(store, name)
+    trace_id, *earlier = task_ids_by_trace
     if earlier:
-        diagnostics.note(
-            f"task {name} has {len(earlier) + 1} traces; this is the newest, after {_some([*dict(earlier)])}"
-        )
-    task = _run_in(_whole_trace(store, trace_id), name, name in task_ids, diagnostics)
+        diagnostics.note(f"task {name} has {len(earlier) + 1} traces; this is the newest, after {_first_few(earlier)}")
+    trace = _whole_trace(store, trace_id)
+    is_task_id = name in task_ids_by_trace[trace_id]
+    task = _run_in(trace, name, is_task_id, diagnostics)
     drop_repeated_results(task.spans)
     join_scores([task], store)
     task.question = short_question(task)
@@ -49,7 +64,10 @@ def read_run(store: Store, name: str, diagnostics: Diagnostics) -> TaskTree:
 
 
 def with_content(store: Store, tasks: Sequence[TaskTree]) -> Iterator[TaskTree | ReadError]:
-    """Read again, with their content and in one pass, tasks that a search gave. An error stands for each that fails."""
+    """Read again, with their content and in one pass, tasks that a search gave.
+
+    One value is yielded for each task, in order: the task with its content, or the error that kept it from being read.
+    """
     spans: dict[str, list[Span]] = {task.trace.id: [] for task in tasks}
     failure = None
     try:
@@ -58,33 +76,40 @@ def with_content(store: Store, tasks: Sequence[TaskTree]) -> Iterator[TaskTree |
                 spans[span.trace_id].append(span)
     except ReadError as error:
         failure = error
-    again = {
-        (trace_id, span.id): whole
-        for trace_id, each in spans.items()
-        for whole in tasks_of(Trace(trace_id, each))[0]
-        for span in whole.spans
-    }
+    task_of_span: dict[tuple[str, str], TaskTree] = {}
+    for trace_id, trace_spans in spans.items():
+        reread_tasks, _ = tasks_of(Trace(trace_id, trace_spans))
+        for reread in reread_tasks:
+            for span in reread.spans:
+                task_of_span[trace_id, span.id] = reread
     for task in tasks:
-        if whole := again.get((task.trace.id, task.tops[0].id)):
-            drop_repeated_results(whole.spans)
-            whole.scores, whole.question = task.scores, short_question(whole)
-        yield whole or failure or _gone(store, task.trace.id)
+        whole = task_of_span.get((task.trace.id, task.tops[0].id))
+        if whole is None:
+            yield failure or _gone(store, task.trace.id)
+            continue
+        drop_repeated_results(whole.spans)
+        whole.scores = task.scores
+        whole.question = short_question(whole)
+        yield whole
 
 
 def _whole_trace(store: Store, trace_id: str) -> Trace:
-    trace = Trace(trace_id, (span for span in chain.from_iterable(store.trace(trace_id)) if span.trace_id == trace_id))
+    spans = chain.from_iterable(store.trace(trace_id))
+    trace = Trace(trace_id, (span for span in spans if span.trace_id == trace_id))
     if not trace.spans:
         raise _gone(store, trace_id)
     return trace
 
 
 def _run_in(trace: Trace, name: str, is_task_id: bool, diagnostics: Diagnostics) -> TaskTree:
+    """Choose what `name` means within the trace. If that is not exactly one task, return one tree over all of it."""
     tasks, outside = tasks_of(trace)
     if name == "last" and tasks:
         return max(tasks, key=lambda task: task.start)
     tops = trace.roots
     if is_task_id:
-        tasks, outside = [task for task in tasks if any(span.task_id == name for span in task.spans)], []
+        tasks = [task for task in tasks if any(span.task_id == name for span in task.spans)]
+        outside = []
         tops = [top for task in tasks for top in task.tops]
     if len(tasks) == 1 and not outside:
         return tasks[0]
@@ -103,36 +128,49 @@ def traces_named(store: Store, name: str) -> dict[str, set[str]]:
         raise ReadError("the link names no trace: it should end in /trace/ and an id")
     elif not name:
         raise ReadError("name a run by its task id, a prefix of its trace id, a Jaeger link, or 'last'")
-    traces = _outlines(store.look_up(None if name == "last" else name))
-    found = [_newest(store, traces)] if name == "last" else _of_task(name, traces) or [_by_prefix(store, name, traces)]
-    return {each: {span.task_id for span in traces[each].values() if span.task_id} for each in found}
+    if name == "last":
+        traces = _without_content(store.look_up(None))
+        trace_ids = [_newest(store, traces)]
+    else:
+        traces = _without_content(store.look_up(name))
+        trace_ids = _of_task(name, traces)
+        if not trace_ids:
+            trace_ids = [_by_prefix(store, name, traces)]
+    return {trace_id: _task_ids(traces[trace_id].values()) for trace_id in trace_ids}
+
+
+def _task_ids(spans: Iterable[Span]) -> set[str]:
+    return {span.task_id for span in spans if span.task_id}
 
 
 def _newest(store: Store, traces: _Traces) -> str:
-    starts = [
-        (task.start, each)
-        for each, spans in traces.items()
-        for task in tasks_of(Trace(each, list(spans.values())[:MAX_SPANS]))[0]
-    ]
+    """Return the id of the trace with the task that started last."""
+    starts: list[tuple[int, str]] = []
+    for trace_id, spans in traces.items():
+        tasks, _ = tasks_of(Trace(trace_id, list(spans.values())[:MAX_SPANS]))
+        starts += [(task.start, trace_id) for task in tasks]
     if not starts:
         raise ReadError(f"{store.name} has no trace with an agent, a model call or a tool call{store.reach}")
-    return max(starts)[1]
+    _, newest = max(starts)
+    return newest
 
 
 def _of_task(task_id: str, traces: _Traces) -> list[str]:
-    starts = [
-        (min(times), trace_id)
-        for trace_id, spans in traces.items()
-        if (times := [span.start for span in spans.values() if span.task_id == task_id])
-    ]
+    """Return the ids of the traces in which the task ran, newest first."""
+    starts = []
+    for trace_id, spans in traces.items():
+        times = [span.start for span in spans.values() if span.task_id == task_id]
+        if times:
+            starts.append((min(times), trace_id))
     return [trace_id for _, trace_id in sorted(starts, reverse=True)]
 
 
 def _by_prefix(store: Store, name: str, traces: _Traces) -> str:
+    """Return the only trace id that starts with `name`. Raises `ReadError` if there is none, or more than one."""
     prefix = name.lower()
-    matches = sorted(each for each in traces if each.startswith(prefix))
+    matches = sorted(trace_id for trace_id in traces if trace_id.startswith(prefix))
     if len(matches) > 1:
-        raise ReadError(f"{name!r} is ambiguous: it starts {len(matches):,} trace ids, {_some(matches)}")
+        raise ReadError(f"{name!r} is ambiguous: it starts {len(matches):,} trace ids, {_first_few(matches)}")
     if matches:
         return matches[0]
     # Back ends print an id without its leading zeros.
@@ -141,7 +179,7 @@ def _by_prefix(store: Store, name: str, traces: _Traces) -> str:
     return prefix.zfill(32)
 
 
-def _outlines(batches: Iterable[list[Span]]) -> _Traces:
+def _without_content(batches: Iterable[list[Span]]) -> _Traces:
     """Spans by trace and by id, without their content. A score is no run, so scores are left out."""
     traces: _Traces = {}
     for span in chain.from_iterable(batches):
@@ -157,5 +195,5 @@ def _gone(store: Store, trace_id: str) -> ReadError:
     return ReadError(f"trace {trace_id} went from {store.name} while it was being read")
 
 
-def _some(trace_ids: list[str]) -> str:
+def _first_few(trace_ids: list[str]) -> str:
     return ", ".join(trace_ids[:3]) + (", ..." if len(trace_ids) > 3 else "")

@@ -17,7 +17,7 @@ _Run = tuple[int, str]
 
 
 def join_scores(tasks: Sequence[TaskTree], store: Store) -> None:
-    """Give each task its scores."""
+    """Set `scores` on each task, from its own trace and from the scores that the store holds under its task id."""
     members = [member for task in tasks for member in task.members or [task]]
     task_ids = {member.task_id for member in members if member.task_id}
     since = min((member.start for member in members), default=0)
@@ -26,11 +26,11 @@ def join_scores(tasks: Sequence[TaskTree], store: Store) -> None:
         if span.score:
             by_run[span.task_id, run].append(span.score)
     for task in tasks:
-        found = _in_own_trace(task)
+        scores = _in_own_trace(task)
         for member in task.members or [task]:
-            found += by_run.get((member.task_id, (member.start, member.trace.id)), ())
-        if found:
-            task.scores = latest(found)
+            scores += by_run.get((member.task_id, (member.start, member.trace.id)), ())
+        if scores:
+            task.scores = latest(scores)
 
 
 def scores_of_traces(store: Store, task_ids: Collection[str], trace_ids: Collection[str]) -> list[Span]:
@@ -41,7 +41,10 @@ def scores_of_traces(store: Store, task_ids: Collection[str], trace_ids: Collect
 def _with_runs(
     store: Store, task_ids: Collection[str], since: int, known: Iterable[TaskTree]
 ) -> list[tuple[Span, _Run | None]]:
-    """Each score that was given by one of these ids, with its run."""
+    """Pair each score that was given to one of these task ids with its run, or with `None` if no run fits.
+
+    `known` are tasks that were already read. Their traces tell when each run started, without asking the store.
+    """
     scores = list(store.scores(task_ids, since)) if task_ids else []
     runs: dict[str | None, set[_Run]] = {span.task_id: set() for span in scores}
     if not runs:
@@ -49,23 +52,33 @@ def _with_runs(
     # A store tells only when each trace began on a task id, but a trace that is at hand may hold several runs of it.
     traces = {task.trace.id: task.trace for task in known if task.task_id in runs}
     for trace in traces.values():
-        for task in tasks_of(trace)[0]:
+        tasks, _ = tasks_of(trace)
+        for task in tasks:
             if task.task_id in runs:
                 runs[task.task_id].add((task.start, trace.id))
-    for (task_id, trace_id), start in store.starts({each for each in runs if each}, since).items():
+    scored_ids = {task_id for task_id in runs if task_id}
+    for (task_id, trace_id), start in store.starts(scored_ids, since).items():
         if trace_id not in traces:
             runs[task_id].add((start, trace_id))
-    return [(span, max((run for run in runs[span.task_id] if run[0] <= span.start), default=None)) for span in scores]
+    return [(span, _latest_run(runs[span.task_id], span.start)) for span in scores]
+
+
+def _latest_run(runs: Iterable[_Run], time: int) -> _Run | None:
+    """Return the last run that had started by `time`."""
+    started = [(start, trace_id) for start, trace_id in runs if start <= time]
+    return max(started, default=None)
 
 
 def _in_own_trace(task: TaskTree) -> list[Score]:
+    """Return the scores whose parent is in the task, or whose parent is missing and whose task id is the task's."""
     if not task.trace.scores:
         return []
     inside = {span.id for span in task.spans}
     task_ids = {member.task_id for member in task.members or [task]}
-    return [
-        span.score
-        for span in task.trace.scores
-        if span.score
-        and (span.parent_id in inside or (span.task_id in task_ids and span.parent_id not in task.trace.spans))
-    ]
+    scores = []
+    for span in task.trace.scores:
+        lacks_parent = span.parent_id not in task.trace.spans
+        belongs = span.parent_id in inside or (lacks_parent and span.task_id in task_ids)
+        if span.score and belongs:
+            scores.append(span.score)
+    return scores

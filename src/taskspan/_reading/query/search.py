@@ -18,12 +18,14 @@ from taskspan._reading.tree.duplicates import drop_repeated_results, drop_same_r
 from taskspan._reading.tree.task_tree import TaskTree, tasks_of
 from taskspan._reading.tree.trace import MAX_SPANS, Trace, TraceTooLargeError
 
-_SAMPLE_TRACES, _MAX_LABEL_NAMES = 200, 50
+_SAMPLE_TRACES = 200
+_MAX_LABEL_NAMES = 50
+# The note for skipped thing that a search counts. A note is given, with its count, only if the count is not zero.
 _NOTES = {
     "outside": "model calls outside any agent belong to no task, and are not counted",
     "plain": "traces with no agent, model call or tool call are left out",
     "broken": "traces that lack a parent span, so that their division into tasks is a guess",
-    "doubles": "traces that only repeat another library's span of the same call are left out",
+    "duplicates": "traces that only repeat another library's span of the same call are left out",
     "repeats": "batch results that were read more than once are counted once",
     "no content": "tasks that have no content, so that --text could not search them",
     "unjoined": "scores whose task is not here are left out",
@@ -40,8 +42,12 @@ def find_tasks(store: Store, wanted: Filter, diagnostics: Diagnostics, *, questi
 
 
 def find_whole_tasks(store: Store, wanted: Filter, diagnostics: Diagnostics) -> Iterator[TaskTree]:
-    """Like `find_tasks`, but each task has its content until the next one is asked for."""
-    stash, positions = Stash(), {}
+    """Like `find_tasks`, but each task has its content until the next task is asked for.
+
+    The whole search runs first, so that the tasks can be sorted. Their content waits in a `Stash` meanwhile.
+    """
+    stash = Stash()
+    positions: dict[TaskTree, int] = {}
 
     def put_aside(task: TaskTree) -> None:
         positions[task] = stash.put(task.spans)
@@ -54,9 +60,10 @@ def find_whole_tasks(store: Store, wanted: Filter, diagnostics: Diagnostics) -> 
 
 
 class _Search:
-    """Takes one trace at a time, and holds on only to the tasks that pass.
+    """One search, which takes one trace at a time and holds on only to the tasks that pass.
 
-    `on_content` is called with each of those before its content is dropped.
+    `on_content` is called with each passing task before its content is dropped. Scores are tested last, since a task's
+    scores may lie in other traces.
     """
 
     def __init__(
@@ -73,29 +80,41 @@ class _Search:
         self._symptoms: set[str] = set()
         self._scores_seen: set[str] = set()
         self._label_names: set[str] = set()
-        self._as_subagent = replace(wanted, agent=None, any_agent=wanted.agent) if wanted.agent else None
+        # A task that passes only this looser filter is counted, to explain why it is left out.
+        self._as_subagent: Filter | None = None
+        if wanted.agent:
+            self._as_subagent = replace(wanted, agent=None, any_agent=wanted.agent)
 
     def run(self) -> list[TaskTree]:
-        tasks = self._without_doubles(sorted(self._passing(), key=lambda task: (task.start, task.trace.id)))
+        tasks = sorted(self._passing(), key=lambda task: (task.start, task.trace.id))
+        tasks = self._without_duplicates(tasks)
         task_ids = {task.task_id for task in tasks if task.task_id}
         join_scores(tasks, self._store)
         self._counts["unjoined"] = len(self._scores_seen - task_ids)
-        names = sorted({score.name for task in tasks for score in task.scores})
-        if any(test.name not in names for test in self._wanted.scores) and tasks:
-            self._diagnostics.note(f"the scores here are: {', '.join(names) or 'none'}")
+        self._note_score_names(tasks)
         tasks = [task for task in tasks if self._wanted.accepts_scores(task)]
         self._counts["repeats"] = drop_repeated_results(span for task in tasks for span in task.spans)
-        self._write_notes(found=bool(tasks))
+        self._write_notes(any_passed=bool(tasks))
         return tasks
 
-    def _without_doubles(self, tasks: list[TaskTree]) -> list[TaskTree]:
-        """With no span around a call, each library that traces it starts a trace of its own."""
+    def _note_score_names(self, tasks: list[TaskTree]) -> None:
+        """List the scores that the tasks have, if the filter names a score that none of them has."""
+        names = sorted({score.name for task in tasks for score in task.scores})
+        if tasks and any(test.name not in names for test in self._wanted.scores):
+            self._diagnostics.note(f"the scores here are: {', '.join(names) or 'none'}")
+
+    def _without_duplicates(self, tasks: list[TaskTree]) -> list[TaskTree]:
+        """Drop the one-span traces that repeat a call. With no span around a call, skipped library starts a trace."""
         drop_same_responses(task.spans[0] for task in tasks if len(task.spans) == 1)
-        kept = [task for task in tasks if len(task.spans) > 1 or task.spans[0].kind != "other"]
-        self._counts["doubles"] = len(tasks) - len(kept)
-        return kept
+        distinct = [task for task in tasks if len(task.spans) > 1 or task.spans[0].kind != "other"]
+        self._counts["duplicates"] = len(tasks) - len(distinct)
+        return distinct
 
     def _passing(self) -> list[TaskTree]:
+        """Return the tasks that pass all but the score tests.
+
+        A trace that is too large is left out with a warning. If no other trace was read, its error is raised.
+        """
         passing: dict[str, list[TaskTree]] = {}
         too_large: list[TraceTooLargeError] = []
         any_read = False
@@ -106,8 +125,10 @@ class _Search:
                 too_large.append(error.with_traceback(None))
                 continue
             any_read = True
+            # A trace that comes again replaces what came of it before.
             passing.pop(trace.id, None)
-            if tasks := [task for task in self._tasks_in(trace) if self._passes(task)]:
+            tasks = [task for task in self._tasks_in(trace) if self._passes(task)]
+            if tasks:
                 passing[trace.id] = tasks
                 for task in tasks:
                     if self._on_content:
@@ -116,8 +137,8 @@ class _Search:
                 span.drop_details()
         if too_large and not any_read:
             raise too_large[0]
-        for each in too_large:
-            self._diagnostics.warn(f"{each}, and was left out")
+        for skipped in too_large:
+            self._diagnostics.warn(f"{skipped}, and was left out")
         return [task for tasks in passing.values() for task in tasks]
 
     def _tasks_in(self, trace: Trace) -> list[TaskTree]:
@@ -134,6 +155,7 @@ class _Search:
         return [task for task in tasks if in_time(task.start)]
 
     def _passes(self, task: TaskTree) -> bool:
+        """Test a task against the filter and the text, and collect what the notes need to explain an empty result."""
         if self._wanted.symptom:
             self._symptoms.update(task.symptoms)
         if self._wanted.labels:
@@ -147,23 +169,26 @@ class _Search:
         self._counts["no content"] += not any(map(is_recorded, task.spans))
         return False
 
-    def _write_notes(self, *, found: bool) -> None:
+    def _write_notes(self, *, any_passed: bool) -> None:
+        """Tell the user what was left out and, if no task passed, what the filter might have matched."""
         for key, words in _NOTES.items():
-            if count := self._counts[key]:
+            count = self._counts[key]
+            if count:
                 self._diagnostics.note(f"{words}: {count:,}")
         if self._counts["subagent"]:
             self._diagnostics.note(
                 f"tasks in which {self._wanted.agent} is only a subagent are left out, since these figures are of "
                 "whole tasks; `taskspan list --agent` finds them"
             )
-        if self._wanted.labels and not found:
+        if self._wanted.labels and not any_passed:
             self._note_labels()
-        if self._wanted.symptom and not found:
+        if self._wanted.symptom and not any_passed:
             self._diagnostics.note(f"the symptoms here are: {', '.join(sorted(self._symptoms)) or 'none'}")
-        if self._text and not found and self._text.may_be_masked():
+        if self._text and not any_passed and self._text.may_be_masked():
             self._diagnostics.note("the text may be masked in these traces: set the TASKSPAN_MASK_KEY that masked them")
 
     def _add_label_names(self, task: TaskTree) -> None:
+        """Remember the task's label names for `_note_labels`. Past a limit, only the names in the filter are kept."""
         self._counts["labelled"] += 1
         wanted = dict(self._wanted.labels)
         for name in task.labels:
@@ -171,14 +196,17 @@ class _Search:
                 self._label_names.add(name)
 
     def _note_labels(self) -> None:
+        """Tell which labels there are, if the filter names a label that no task was seen to have."""
         if not self._counts["labelled"]:
             # The store skipped every trace for lack of the label, so a sample has to tell which labels there are.
             query = Query(since=self._wanted.since, until=self._wanted.until)
             for spans in islice(self._store.search(query), _SAMPLE_TRACES):
-                for task in tasks_of(Trace(spans[0].trace_id, spans[:MAX_SPANS]))[0]:
+                tasks, _ = tasks_of(Trace(spans[0].trace_id, spans[:MAX_SPANS]))
+                for task in tasks:
                     self._add_label_names(task)
         unknown = [name for name, _ in self._wanted.labels if name not in self._label_names]
-        if unknown and (count := self._counts["labelled"]):
+        count = self._counts["labelled"]
+        if unknown and count:
             names = ", ".join(sorted(self._label_names)) or "none"
             self._diagnostics.note(f"no label {unknown[0]!r} in a sample of {count:,}; its tasks' labels are: {names}")
             if unknown[0] in ("user", "conversation", "status", "agent"):
@@ -186,7 +214,7 @@ class _Search:
 
 
 def _is_guess(trace: Trace, tasks: list[TaskTree]) -> bool:
-    """Task ids settle which task a span belongs to. Without them, a missing parent leaves it open."""
+    """Whether the division into tasks is a guess, because a parent is missing and no task id settles the matter."""
     if all(task.task_id for task in tasks) or not any(map(trace.lacks_parent, trace.roots)):
         return False
     return len(tasks) > 1 or len(trace.roots) > 1

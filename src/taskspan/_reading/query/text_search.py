@@ -10,12 +10,16 @@ from msgspec import Struct
 from taskspan._base.environment import variable
 from taskspan._content import marks
 
-_BEFORE, _AFTER = 24, 60
+# How many characters an excerpt shows on each side of the match.
+_BEFORE = 24
+_AFTER = 60
 # Letters whose stroke is no combining mark, and the quotes and dashes that a model prefers to the typed ones.
 _PLAIN = str.maketrans("øłđħı‘’“”‐‑–—", "oldhi''\"\"----")
 
 
 class Excerpt(Struct):
+    """A match, with a little of the text on each side."""
+
     before: str
     match: str
     after: str
@@ -25,27 +29,36 @@ class Excerpt(Struct):
 
 
 class TextSearch:
-    """With `TASKSPAN_MASK_KEY` set, it also finds the pseudonyms that the text would have been given."""
+    """Looks for one text in many others.
+
+    With `TASKSPAN_MASK_KEY` set, the search also finds the pseudonyms that the text would have been given.
+    """
 
     def __init__(self, text: str) -> None:
         self.text = text
         self.words = folded(text).split()
-        forms = [self.words, *(folded(each).split() for each in _masked_forms(text))]
-        self._pattern = re.compile("|".join(r"\s+".join(map(re.escape, words)) for words in forms))
+        forms = [self.words] + [folded(masked).split() for masked in _masked_forms(text)]
+        alternatives = [r"\s+".join(map(re.escape, words)) for words in forms]
+        self._pattern = re.compile("|".join(alternatives))
         self.masks: dict[str, None] = {}
         """The kinds of pseudonym in the texts searched so far."""
 
     def search(self, text: str) -> Excerpt | None:
+        """Return the first match in `text`, and add the kinds of pseudonym that `text` holds to `masks`."""
         self.masks.update(dict.fromkeys(marks.PSEUDONYM.findall(text)))
-        if not (found := self._pattern.search(folded(text))):
+        match = self._pattern.search(folded(text))
+        if not match:
             return None
-        start, end = found.span()
+        start, end = match.span()
         if not text.isascii():
-            ends = list(accumulate(len(folded(character)) for character in text))
-            start, end = bisect_right(ends, start), max(bisect_right(ends, end), bisect_right(ends, end - 1) + 1)
-        before = ("…" if start > _BEFORE else "") + text[max(0, start - _BEFORE) : start]
-        after = text[end : end + _AFTER] + ("…" if len(text) > end + _AFTER else "")
-        return Excerpt(*(re.sub(r"\s+", " ", each) for each in (before, text[start:end], after)))
+            start, end = _original_range(text, start, end)
+        before = text[max(0, start - _BEFORE) : start]
+        if start > _BEFORE:
+            before = "…" + before
+        after = text[end : end + _AFTER]
+        if len(text) > end + _AFTER:
+            after += "…"
+        return Excerpt(_single_spaced(before), _single_spaced(text[start:end]), _single_spaced(after))
 
     def may_be_masked(self) -> bool:
         """Whether one of the pseudonyms seen could stand for the text. An e-mail address cannot hide `customs`."""
@@ -57,18 +70,34 @@ class TextSearch:
         return any(possible.get(kind, True) for kind in self.masks)
 
 
+def _original_range(text: str, start: int, end: int) -> tuple[int, int]:
+    """Convert a range of `folded(text)` to a range of `text`. Folding drops accents, and expands `ß` to `ss`."""
+    folded_ends = list(accumulate(len(folded(character)) for character in text))
+    after_accents = bisect_right(folded_ends, end)
+    after_last_letter = bisect_right(folded_ends, end - 1) + 1
+    return bisect_right(folded_ends, start), max(after_accents, after_last_letter)
+
+
+def _single_spaced(text: str) -> str:
+    return re.sub(r"\s+", " ", text)
+
+
 def _masked_forms(text: str) -> set[str]:
-    """The text under the default rules, and as one of an agent's `sensitive` values."""
-    if not (text := text.strip()) or not variable("TASKSPAN_MASK_KEY"):
+    """Return what masking makes of the text: under the default rules, and as one of an agent's `sensitive` values."""
+    text = text.strip()
+    if not text or not variable("TASKSPAN_MASK_KEY"):
         return set()
     from taskspan._content.encoder import ContentEncoder
     from taskspan._content.masker import Masker
 
     masker = Masker()
-    return {masker(text), ContentEncoder(masker, 10_000, (text,)).text(text)} - {text, marks.WITHHELD}
+    by_rules = masker(text)
+    as_sensitive = ContentEncoder(masker, 10_000, (text,)).text(text)
+    return {by_rules, as_sensitive} - {text, marks.WITHHELD}
 
 
 def folded(text: str) -> str:
+    """Return the text in lower case, without accents, and with plain quotes and dashes."""
     if text.isascii():
         return text.lower()
     letters = unicodedata.normalize("NFKD", text).casefold().translate(_PLAIN)

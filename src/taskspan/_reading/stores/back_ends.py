@@ -19,27 +19,41 @@ SEARCH_DAYS = 7
 
 _CLOCK_SKEW_SECONDS = 600
 _RECENT_SECONDS = 900
+# A 64-bit id, or a 128-bit id that may have lost a few leading zeros.
 _WHOLE_ID = re.compile(r"[0-9a-f]{16}|[0-9a-f]{29,32}")
-_ID_IN_URL = re.compile(r"/traces?/([0-9a-fA-F]{1,32})(?:[/?#]|$)")
+# Matches "/trace/4bf92f35?" in a link to one trace.
+_ID_IN_URL = re.compile(
+    r"""
+    /traces?/
+    ([0-9a-fA-F]{1,32})  # the trace id
+    (?: [/?\#] | $ )
+    """,
+    re.VERBOSE,
+)
 _PREFIX = re.compile(r"[0-9a-f]{1,32}")
 
 
 class BackEnd:
+    """The `Store` for a Jaeger or a Tempo. If the URL is a link to one trace, searches give only that trace."""
+
     def __init__(self, url: str, headers: Sequence[str], service: str | None, diagnostics: Diagnostics) -> None:
         self._client = Client(url, headers, diagnostics)
         self.name = self._client.base
         self._service = service
         self._diagnostics = diagnostics
-        self._only = found[1].lower().zfill(32) if (found := _ID_IN_URL.search(url)) else None
+        link = _ID_IN_URL.search(url)
+        self._linked_id = link[1].lower().zfill(32) if link else None
         # Tempo's newer path comes before the one that both have, since only it tells that a trace is partial.
         self._trace_paths = ["/api/v3/traces/", "/api/v2/traces/", "/api/traces/"]
         # A run is read twice. The response is cached rather than its spans, since the first reading strips those.
-        self._latest: tuple[str, HttpResponse | None] = ("", None)
+        self._cached_id = ""
+        self._cached_response: HttpResponse | None = None
         self._starts: Starts = {}
         self._has_searched_all = False
 
     @cached_property
     def _api(self) -> Jaeger | Tempo:
+        """The product's own search, detected on first use. What does not answer as a Jaeger is taken for a Tempo."""
         jaeger = Jaeger.detect(self._client, self._service, self._diagnostics)
         return jaeger or Tempo(self._client, self._spans_of, self._service, self._diagnostics)
 
@@ -51,8 +65,8 @@ class BackEnd:
         return filter(None, map(self._spans_of, trace_ids))
 
     def search(self, query: Query) -> Iterator[list[Span]]:
-        if self._only:
-            yield self._linked(self._only)
+        if self._linked_id:
+            yield self._linked(self._linked_id)
             return
         window = _window(query.since, query.until)
         # Scores are searched in every service, so they would bring in the tasks of others.
@@ -76,7 +90,10 @@ class BackEnd:
     def _scored(self, window: Window, test: Callable[[Score], bool]) -> Iterator[list[Span]]:
         """Start from the scores, which are few, so that the cap on a search does not hide their tasks."""
         task_ids = set()
-        for spans in self._api.scores((window[0], _window(None, None)[1]), None):
+        # A score may be given long after its task, so the search for scores goes on until now.
+        start, _ = window
+        _, now = _window(None, None)
+        for spans in self._api.scores((start, now), None):
             passing = [span for span in spans if span.score and test(span.score)]
             task_ids |= {span.task_id for span in passing if span.is_score_by_id and span.task_id}
             if passing:
@@ -85,13 +102,17 @@ class BackEnd:
             yield from self._api.search(window, [Term((sc.TASKSPAN_TASK_ID,), task_id)])
 
     def look_up(self, name: str | None) -> list[list[Span]]:
+        """Try the cheapest request first: a whole trace id, then a task id, and only then a search of everything."""
         window = _window(None, None)
-        if self._only:
-            return [self._linked(self._only)]
+        if self._linked_id:
+            return [self._linked(self._linked_id)]
         if name is None:
             return self._recent() or list(self._api.search(window, ()))
-        if _WHOLE_ID.fullmatch(prefix := name.lower()) and (whole := list(self.trace(prefix.zfill(32)))):
-            return whole
+        prefix = name.lower()
+        if _WHOLE_ID.fullmatch(prefix):
+            whole = list(self.trace(prefix.zfill(32)))
+            if whole:
+                return whole
         tagged = list(self._api.search(window, [Term((sc.TASKSPAN_TASK_ID,), name)]))
         # No back end searches by a prefix of the trace id.
         if not tagged and _PREFIX.fullmatch(prefix) and len(prefix) < 32:
@@ -107,32 +128,45 @@ class BackEnd:
             self._diagnostics.warn(f"scores may be missing: {error}")
 
     def starts(self, task_ids: Collection[str], since: int) -> Starts:
-        try:
-            for task_id in () if self._has_searched_all else task_ids:
-                for spans in self._api.search(_window(since, None), [Term((sc.TASKSPAN_TASK_ID,), task_id)]):
-                    add_starts(self._starts, spans)
-        except ReadError as error:
-            self._diagnostics.warn(f"a score may belong to a later run of its task: {error}")
+        """Search for the runs of each task, unless an earlier search without conditions has already seen them."""
+        if not self._has_searched_all:
+            try:
+                for task_id in task_ids:
+                    for spans in self._api.search(_window(since, None), [Term((sc.TASKSPAN_TASK_ID,), task_id)]):
+                        add_starts(self._starts, spans)
+            except ReadError as error:
+                self._diagnostics.warn(f"a score may belong to a later run of its task: {error}")
         return {key: start for key, start in self._starts.items() if key[0] in task_ids}
 
     def _linked(self, trace_id: str) -> list[Span]:
-        if not (spans := self._spans_of(trace_id)):
+        spans = self._spans_of(trace_id)
+        if not spans:
             raise ReadError(f"{self.name} has no trace {trace_id}")
         return spans
 
     def _recent(self) -> list[list[Span]]:
-        """The last minutes, if they hold the newest task. That spares a busy back end a search of the whole week."""
+        """Return the traces of the last minutes if one of them began then, and otherwise nothing.
+
+        The newest task is usually among them, which spares a busy back end a search of the whole week.
+        """
         since = time.time_ns() - _RECENT_SECONDS * 10**9
         traces = list(self._api.search(_window(since, None), ()))
-        starts = ([span.start for span in spans if span.kind not in ("other", "score")] for spans in traces)
-        return traces if any(min(each, default=0) >= since for each in starts) else []
+        for spans in traces:
+            starts = [span.start for span in spans if span.kind not in ("other", "score")]
+            if min(starts, default=0) >= since:
+                return traces
+        return []
 
     def _spans_of(self, trace_id: str) -> list[Span]:
-        if self._latest[0] != trace_id:
-            self._latest = trace_id, self._fetch(trace_id)
-        return self._client.spans_in(response) if (response := self._latest[1]) else []
+        if self._cached_id != trace_id:
+            self._cached_response = self._fetch(trace_id)
+            self._cached_id = trace_id
+        if self._cached_response is None:
+            return []
+        return self._client.spans_in(self._cached_response)
 
     def _fetch(self, trace_id: str) -> HttpResponse | None:
+        """Ask for a trace on each known path, and keep to the path that answers. `None` means that it is not there."""
         failure = None
         for path in self._trace_paths:
             response = self._client.get(path + trace_id)
@@ -148,6 +182,8 @@ class BackEnd:
 
 
 def _window(since: int | None, until: int | None) -> Window:
+    """Convert a range in nanoseconds, either end of which may be open, to a window of at least one second."""
     end = int(time.time()) + _CLOCK_SKEW_SECONDS if until is None else until // 10**9 + 1
-    start = max(1, end - SEARCH_DAYS * 86400 if since is None else since // 10**9)
+    start = end - SEARCH_DAYS * 86400 if since is None else since // 10**9
+    start = max(1, start)
     return min(start, end - 1), end

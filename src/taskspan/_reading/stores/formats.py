@@ -1,12 +1,12 @@
-"""The JSON shapes of OTLP, Jaeger, Tempo and OpenTelemetry's console exporter. Fields are spelled as in the JSON.
+"""The spans in a file or a response, in the JSON of OTLP, Jaeger, Tempo or OpenTelemetry's console exporter.
 
-The spans in a file or a response, in any format that the readers know.
+`read_spans` is the way in. The structs give the shapes of the JSON, and their fields are spelled as in the JSON.
 """
 
 import io
 import json
 from base64 import b64decode
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Annotated, Any
@@ -144,8 +144,9 @@ class Document(Struct, gc=False):
     """Only the console exporter writes it. Its document is one span, which `console_span` reads."""
 
     def read(self) -> list[Span] | None:
-        """`None` if it is JSON of some other kind. Raises `ValueError` for a malformed id."""
-        if (resources := self.resourceSpans if self.batches is None else self.batches) is not None:
+        """Return the spans, or `None` for JSON of some other kind. Raises `ValueError` for a malformed id."""
+        resources = self.resourceSpans if self.batches is None else self.batches
+        if resources is not None:
             return list(_otlp_spans(resources))
         if self.spans is not None:
             return [_jaeger_span(span) for span in self.spans]
@@ -153,11 +154,14 @@ class Document(Struct, gc=False):
             return self.trace.read() or []
         if self.data is not None:
             traces = [trace.read() for trace in self.data]
-            return None if None in traces else [span for trace in traces for span in trace or ()]
+            if None in traces:
+                return None
+            return [span for trace in traces for span in trace or ()]
         return self.result.read() if self.result else None
 
     @property
     def is_partial(self) -> bool:
+        """Whether the back end says that it gave only part of the trace. Tempo sets `status`, and Jaeger `errors`."""
         return self.status in ("PARTIAL", 1) or bool(self.errors)
 
 
@@ -165,19 +169,22 @@ def _otlp_spans(resources: list[_Resource]) -> Iterator[Span]:
     for resource in resources:
         for scope in resource.scopeSpans or resource.instrumentationLibrarySpans or ():
             for span in scope.spans or ():
-                attributes, status = _attributes(span.attributes), span.status
+                status = span.status
+                events: Sequence[Event] = ()
+                if span.events:
+                    events = [_event(event.name, _attributes(event.attributes)) for event in span.events]
                 unparsed = Span(
-                    _shared_id(span.traceId, 32),
-                    _hex_id(span.spanId, 16),
-                    _parent_id(span.parentSpanId),
-                    span.name,
-                    span.startTimeUnixNano,
-                    span.endTimeUnixNano,
-                    status is not None and status.code in _ERROR_CODES,
-                    attributes,
-                    [_event(each.name, _attributes(each.attributes)) for each in span.events] if span.events else (),
-                    status.message if status else "",
-                    span.traceState or "",
+                    trace_id=_shared_id(span.traceId, 32),
+                    id=_hex_id(span.spanId, 16),
+                    parent_id=_parent_id(span.parentSpanId),
+                    name=span.name,
+                    start=span.startTimeUnixNano,
+                    end=span.endTimeUnixNano,
+                    failed=status is not None and status.code in _ERROR_CODES,
+                    attributes=_attributes(span.attributes),
+                    events=events,
+                    status_message=status.message if status else "",
+                    trace_state=span.traceState or "",
                 )
                 yield parsed(unparsed)
 
@@ -192,6 +199,7 @@ def _attributes(pairs: list[_Pair] | None) -> dict[str, Any]:
 
 
 def _plain(value: _Value) -> Any:
+    """Unwrap an OTLP `AnyValue`, in which at most one field is set, into a Python value."""
     if value.intValue is not None:
         return value.intValue
     if value.boolValue is not None:
@@ -200,63 +208,75 @@ def _plain(value: _Value) -> Any:
         return value.doubleValue
     if value.arrayValue is not None:
         return [item.stringValue or _plain(item) for item in value.arrayValue.values or ()]
-    return value.stringValue if value.kvlistValue is None else _attributes(value.kvlistValue.values)
+    if value.kvlistValue is not None:
+        return _attributes(value.kvlistValue.values)
+    return value.stringValue
 
 
 def _jaeger_span(span: _JaegerSpan) -> Span:
     tags = {tag.key: tag.value for tag in span.tags or ()}
     trace_id = _shared_id(span.traceID, 32)
     # Jaeger turns a link into a FOLLOWS_FROM reference, and a parent that is also linked to into one as well.
-    references = sorted(span.references or (), key=lambda each: each.refType != "CHILD_OF")
-    parents = (each.spanID for each in references if _shared_id(each.traceID or trace_id, 32) == trace_id)
+    references = sorted(span.references or (), key=lambda reference: reference.refType != "CHILD_OF")
+    parent_id = span.parentSpanID
+    for reference in references:
+        if _shared_id(reference.traceID or trace_id, 32) == trace_id:
+            parent_id = reference.spanID
+            break
+    events = []
+    for log in span.logs or ():
+        events.append(_event("", {field.key: field.value for field in log.fields or ()}))
     unparsed = Span(
-        trace_id,
-        _hex_id(span.spanID, 16),
-        _parent_id(next(parents, span.parentSpanID)),
-        span.operationName,
-        int(span.startTime) * 1000,
-        int(span.startTime + span.duration) * 1000,
-        tags.get("error") in (True, "true") or tags.get("otel.status_code") == "ERROR",
-        tags,
-        [_event("", {field.key: field.value for field in log.fields or ()}) for log in span.logs or ()],
-        str(tags.get("otel.status_description", "")),
-        str(tags.get("w3c.tracestate", "")),
+        trace_id=trace_id,
+        id=_hex_id(span.spanID, 16),
+        parent_id=_parent_id(parent_id),
+        name=span.operationName,
+        start=int(span.startTime) * 1000,
+        end=int(span.startTime + span.duration) * 1000,
+        failed=tags.get("error") in (True, "true") or tags.get("otel.status_code") == "ERROR",
+        attributes=tags,
+        events=events,
+        status_message=str(tags.get("otel.status_description", "")),
+        trace_state=str(tags.get("w3c.tracestate", "")),
     )
     return parsed(unparsed)
 
 
 def console_span(value: object) -> Span:
-    """Raises `ValueError` if `value` is not what the console exporter prints."""
+    """Read a span as the console exporter prints it. Raises `ValueError` if `value` has another shape."""
     span = convert(value, _ConsoleSpan)
-    start, end = (
-        (each.replace(tzinfo=each.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1) * 1000
-        for each in (span.start_time, span.end_time)
-    )
     unparsed = Span(
-        _shared_id(span.context.trace_id.removeprefix("0x"), 32),
-        _hex_id(span.context.span_id.removeprefix("0x"), 16),
-        _parent_id((span.parent_id or "").removeprefix("0x")),
-        span.name,
-        start,
-        end,
-        span.status.get("status_code") == "ERROR",
-        span.attributes or {},
-        [Event(each.name, each.attributes or {}) for each in span.events or ()],
-        str(span.status.get("description") or ""),
-        span.context.trace_state,
+        trace_id=_shared_id(span.context.trace_id.removeprefix("0x"), 32),
+        id=_hex_id(span.context.span_id.removeprefix("0x"), 16),
+        parent_id=_parent_id((span.parent_id or "").removeprefix("0x")),
+        name=span.name,
+        start=_nanoseconds(span.start_time),
+        end=_nanoseconds(span.end_time),
+        failed=span.status.get("status_code") == "ERROR",
+        attributes=span.attributes or {},
+        events=[Event(event.name, event.attributes or {}) for event in span.events or ()],
+        status_message=str(span.status.get("description") or ""),
+        trace_state=span.context.trace_state,
     )
     return parsed(unparsed)
 
 
+def _nanoseconds(time: datetime) -> int:
+    """Convert to Unix time without a float, which would round. A time with no offset is in UTC."""
+    since_epoch = time.replace(tzinfo=time.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
+    return since_epoch // timedelta(microseconds=1) * 1000
+
+
 def _event(name: str, attributes: dict[str, Any]) -> Event:
-    """Jaeger keeps an event's name among its attributes."""
+    """Build an event. Jaeger gives no `name`, and keeps the name among the event's attributes."""
     return Event(name or str(attributes.get("event", "")), attributes)
 
 
 def _hex_id(text: str, digits: int) -> str:
     """An id in full lower-case hex. It may come in base64, or without its leading zeros."""
     try:
-        raw = b64decode(text, "-_", validate=True) if text[-1] == "=" else bytes.fromhex(text.zfill(digits))
+        is_base64 = text[-1] == "="
+        raw = b64decode(text, "-_", validate=True) if is_base64 else bytes.fromhex(text.zfill(digits))
     except (IndexError, ValueError):
         raise ValueError("an id is neither hex nor base64") from None
     if len(raw) * 2 > digits:
@@ -270,7 +290,11 @@ _shared_id = lru_cache(maxsize=1024)(_hex_id)
 
 @lru_cache(maxsize=1024)
 def _parent_id(text: str | None) -> str | None:
-    return parent if text and (parent := _hex_id(text, 16)).strip("0") else None
+    """Return the id in full hex, or `None` for a root, whose parent id is absent, empty or all zeros."""
+    if not text:
+        return None
+    parent = _hex_id(text, 16)
+    return parent if parent.strip("0") else None
 
 
 # OTLP writes 64-bit numbers as strings, which only the lax mode converts.
@@ -284,18 +308,21 @@ class NoTraceError(ReadError):
 def read_spans(
     file: io.BufferedReader | io.BufferedRandom, name: str, diagnostics: Diagnostics
 ) -> Iterator[list[Span]]:
-    """The spans of each document in the file. `name` is what messages call the file."""
+    """Yield the spans of each document in the file. `name` is what messages call the file.
+
+    A damaged document is skipped with a warning. If no document is a trace, `NoTraceError` is raised.
+    """
     faults: list[str] = []
-    found = False
+    has_trace = False
     try:
         for spans, is_partial in read_documents(file, _parse, faults.append):
-            found = True
+            has_trace = True
             if is_partial:
                 diagnostics.warn(f"{name}: the back end gave only part of the trace")
             yield spans
     except DocumentTooLargeError as error:
         raise ReadError(f"{name}: {error.strerror}") from None
-    if not found:
+    if not has_trace:
         cause = faults[0] if faults else "it is empty"
         raise NoTraceError(
             f"{name} holds no trace in the JSON of OTLP, Jaeger, Tempo or the console exporter ({cause})"
@@ -305,6 +332,7 @@ def read_spans(
 
 
 def _parse(text: str) -> tuple[list[Span], bool]:
+    """Return the spans of one JSON document, and whether the document says that it is partial."""
     try:
         try:
             document = _DECODER.decode(text)

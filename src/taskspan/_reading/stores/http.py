@@ -24,9 +24,26 @@ Window = tuple[int, int]
 """The start and the end of a search, in Unix seconds."""
 
 _TIMEOUT_SECONDS = 30
-_HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*[:=]\s*([ -~]*?)\s*", re.ASCII)
-# What follows the base in a URL copied from the browser or from an API call.
-_PAGE = re.compile(r"(/search|/trace/[^/]+|/api(/v[23])?(/traces(/[^/]+)?|/search)?)?/*$")
+# Matches "X-Scope-OrgID: acme" or "X-Scope-OrgID=acme".
+_HEADER = re.compile(
+    r"""
+    \s* ([\w!#$%&'*+.^`|~-]+)  # the name
+    \s* [:=]
+    \s* ([ -~]*?) \s*          # the value, in printable ASCII
+    """,
+    re.ASCII | re.VERBOSE,
+)
+# Matches what follows the base in a URL copied from the browser or from an API call, such as "/api/v3/traces".
+_PAGE = re.compile(
+    r"""
+    ( /search
+    | /trace/[^/]+
+    | /api (/v[23])? (/traces (/[^/]+)? | /search)?
+    )?
+    /* $
+    """,
+    re.VERBOSE,
+)
 
 
 class HttpResponse(Struct):
@@ -35,10 +52,11 @@ class HttpResponse(Struct):
 
     @property
     def is_json(self) -> bool:
-        """Jaeger answers an unknown path with its UI's page, and status 200."""
+        """Whether the body starts as a JSON object. Jaeger answers an unknown path with its UI and status 200."""
         return self.body.lstrip()[:1] == b"{"
 
     def json(self) -> dict[str, Any]:
+        """Return the body as a JSON object, or an empty dictionary if the body is anything else."""
         try:
             return dict(json.loads(self.body)) if self.is_json else {}
         except (ValueError, RecursionError):
@@ -55,29 +73,35 @@ class _HttpSession(requests.Session):
         self.verify = system.cafile or True
 
     def get_redirect_target(self, resp: requests.Response) -> None:
-        """A redirect would hand the gateway's headers to another host, and it usually leads to a login page."""
+        """Follow no redirect. It would hand the gateway's headers to another host, and usually leads to a login."""
 
 
 class Client:
+    """Sends requests to one back end. A login in the URL becomes a header, so that `base` is safe to print."""
+
     def __init__(self, url: str, headers: Sequence[str], diagnostics: Diagnostics) -> None:
         self._diagnostics = diagnostics
         try:
             parts = urlsplit(url)
         except ValueError:
             raise ReadError("the back end's URL is malformed") from None
-        self.base = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{_PAGE.sub('', parts.path, count=1)}"
+        _, _, host = parts.netloc.rpartition("@")
+        base_path = _PAGE.sub("", parts.path, count=1)
+        self.base = f"{parts.scheme}://{host}{base_path}"
         self._headers = {"Accept": "application/json"}
         if parts.username:
             login = unquote(f"{parts.username}:{parts.password or ''}")
             self._headers["Authorization"] = f"Basic {b64encode(login.encode()).decode()}"
         for header in headers:
-            if not (found := _HEADER.fullmatch(header)):
+            match = _HEADER.fullmatch(header)
+            if not match:
                 raise ReadError("--header takes 'Name: value', in ASCII and on one line")
-            self._headers[found[1]] = found[2]
+            name, value = match.groups()
+            self._headers[name] = value
         self._session = _HttpSession()
 
     def get(self, path: str, parameters: Mapping[str, str | int] | None = None) -> HttpResponse:
-        """Raises `ReadError` where asking for another path would not help."""
+        """Return the response, or raise `ReadError` for a failure that asking for another path would not mend."""
         try:
             with self._session.get(
                 self.base + quote(path), params=parameters, headers=self._headers, timeout=_TIMEOUT_SECONDS, stream=True
@@ -92,7 +116,7 @@ class Client:
         return response
 
     def _body(self, received: requests.Response) -> bytes:
-        """The limit applies to the bytes after decompression."""
+        """Read the body up to a limit, which applies to the bytes after decompression."""
         body = bytearray()
         for chunk in received.iter_content(1 << 16):
             body += chunk
@@ -108,13 +132,15 @@ class Client:
         return response.status == 200 and response.is_json
 
     def spans_in(self, response: HttpResponse) -> list[Span]:
+        """Decode the spans in a response. An empty answer gives none, and any other JSON raises `NoTraceError`."""
         try:
             batches = read_spans(io.BufferedReader(io.BytesIO(response.body)), self.base, self._diagnostics)
             return [span for spans in batches for span in spans]
         except NoTraceError:
             # Protobuf's JSON leaves out an empty list, and Go writes one as null.
-            empty = response.json()
-            if response.body.strip() == b"{}" or ({"data", "result"} & empty.keys() and not any(empty.values())):
+            document = response.json()
+            has_envelope = "data" in document or "result" in document
+            if response.body.strip() == b"{}" or (has_envelope and not any(document.values())):
                 return []
             raise
 
@@ -125,12 +151,16 @@ class Client:
         )
 
     def failure(self, response: HttpResponse) -> ReadError:
-        said = " ".join(response.body[:200].decode(errors="replace").split())
-        return ReadError(f"{self.base} answered {response.status}{f': {said}' if said and said[0] != '<' else ''}")
+        """Return the error for an unexpected status, quoting the start of the body unless that is HTML."""
+        message = f"{self.base} answered {response.status}"
+        excerpt = " ".join(response.body[:200].decode(errors="replace").split())
+        if excerpt and not excerpt.startswith("<"):
+            message += f": {excerpt}"
+        return ReadError(message)
 
 
 def _cause(error: BaseException) -> str:
-    """The innermost error has the reason. Those around it repeat the URL."""
+    """Return the message of the innermost error, since the errors around it only repeat the URL."""
     while inner := error.__cause__ or error.__context__:
         error = inner
     return str(getattr(error, "strerror", None) or error)

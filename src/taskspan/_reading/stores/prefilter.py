@@ -17,7 +17,10 @@ Test = Callable[[bytes], bool]
 
 
 def may_hold(path: str, test: Test) -> bool:
-    """True also for a file that cannot be read, so that parsing it reports the cause."""
+    """Apply the test to a file and to the copies of its open spans.
+
+    A file that cannot be read passes, so that parsing it reports the cause.
+    """
     try:
         copied = copies.read(path)
         with open(path, "rb", buffering=0) as file:
@@ -27,38 +30,63 @@ def may_hold(path: str, test: Test) -> bool:
 
 
 def has_text(text: str) -> Test:
+    """Return a test for files that may contain `text` anywhere."""
     # Writers differ in how they escape other characters, so look for the longest plain part.
     part = max(_AS_IS_IN_JSON.findall(text), key=len, default="").encode()
-    # A NUL near the start means UTF-16, in which the bytes would not match.
-    return lambda data: part in data or b"\0" in data[:4]
+
+    def test(data: bytes) -> bool:
+        # A NUL near the start means UTF-16, in which the bytes would not match.
+        return part in data or b"\0" in data[:4]
+
+    return test
 
 
 def has_terms(terms: Sequence[Term]) -> Test:
-    """Only our own exporter's JSON has a known layout, so any other file passes."""
-    patterns = [[_attribute(name, term.value) for name in term.names] for term in terms]
-    return lambda data: (
-        not data.startswith(TRACES.opening) or all(any(each.search(data) for each in names) for names in patterns)
-    )
+    """Return a test for files that may match every term.
+
+    Only our own exporter's JSON has a known layout, so any other file passes.
+    """
+    patterns_by_term = [[_attribute(name, term.value) for name in term.names] for term in terms]
+
+    def test(data: bytes) -> bool:
+        if not data.startswith(TRACES.opening):
+            return True
+        return all(any(pattern.search(data) for pattern in patterns) for patterns in patterns_by_term)
+
+    return test
 
 
 def has_task(task_ids: Collection[str]) -> Test:
     """Like `has_terms`, for any one of many task ids."""
-    value = re.compile(rf'"{_in_json(sc.TASKSPAN_TASK_ID)}",\s*"value":\s*\{{\s*"\w+":\s*("(?:[^"\\]|\\.)*")'.encode())
-    forms = {
-        json.dumps(each, ensure_ascii=escape).encode(errors="replace") for each in task_ids for escape in (False, True)
-    }
-    return lambda data: not data.startswith(TRACES.opening) or not forms.isdisjoint(value.findall(data))
+    json_string = r'("(?:[^"\\]|\\.)*")'
+    pattern = re.compile((_up_to_value(sc.TASKSPAN_TASK_ID) + json_string).encode())
+    spellings = set()
+    for task_id in task_ids:
+        for escape in (False, True):
+            spellings.add(json.dumps(task_id, ensure_ascii=escape).encode(errors="replace"))
+
+    def test(data: bytes) -> bool:
+        if not data.startswith(TRACES.opening):
+            return True
+        return not spellings.isdisjoint(pattern.findall(data))
+
+    return test
 
 
 def _attribute(name: str, value: str) -> re.Pattern[bytes]:
+    """Return a pattern for the attribute with this value, whether stored as a string, a number or a boolean."""
     spellings = {value, value.lower()}
-    if (number := as_number(value)) is not None:
+    number = as_number(value)
+    if number is not None:
         spellings |= {value_text(number), repr(number)}
-    return re.compile(
-        rf'"{_in_json(name)}",\s*"value":\s*\{{\s*"\w+":\s*"?(?:{"|".join(map(_in_json, spellings))})["\s}}]'.encode(
-            errors="replace"
-        )
-    )
+    any_spelling = "|".join(map(_in_json, spellings))
+    pattern = _up_to_value(name) + rf'"?(?:{any_spelling})["\s}}]'
+    return re.compile(pattern.encode(errors="replace"))
+
+
+def _up_to_value(name: str) -> str:
+    """Return a pattern for an OTLP attribute up to its value, such as `"user.id", "value": {"stringValue": `."""
+    return rf'"{_in_json(name)}",\s*"value":\s*\{{\s*"\w+":\s*'
 
 
 def _in_json(text: str) -> str:
@@ -66,4 +94,6 @@ def _in_json(text: str) -> str:
     # A byte that is no UTF-8 becomes "?" before the pattern is made, where that would have a meaning.
     text = text.encode(errors="replace").decode()
     forms = {re.escape(json.dumps(text, ensure_ascii=escape)[1:-1]) for escape in (False, True)}
-    return forms.pop() if len(forms) == 1 else f"(?:{'|'.join(forms)})"
+    if len(forms) == 1:
+        return forms.pop()
+    return f"(?:{'|'.join(forms)})"

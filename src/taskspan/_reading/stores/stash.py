@@ -1,5 +1,6 @@
 """Keeps the content of spans out of memory until it is needed."""
 
+import os
 import pickle
 import weakref
 from tempfile import SpooledTemporaryFile
@@ -10,7 +11,7 @@ _IN_MEMORY_BYTES = 32_000_000
 
 
 class Stash:
-    """Past a few megabytes the content goes to a private temporary file, which has no name."""
+    """Holds the details of spans. Past 32 MB they go to a private temporary file, which has no name."""
 
     def __init__(self) -> None:
         self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
@@ -18,7 +19,7 @@ class Stash:
 
     def put(self, spans: list[Span]) -> int:
         """Take the details off the spans. `restore` needs the number that this returns."""
-        position = self._file.seek(0, 2)
+        position = self._file.seek(0, os.SEEK_END)
         details = [(span.name, span.status_message, dict(span.attributes), span.events) for span in spans]
         self._file.write(pickle.dumps(details))
         for span in spans:
@@ -26,6 +27,7 @@ class Stash:
         return position
 
     def restore(self, spans: list[Span], position: int) -> None:
+        """Put the details back on the same spans that `put` was given, in the same order."""
         self._file.seek(position)
         for span, details in zip(spans, pickle.load(self._file), strict=True):
             span.name, span.status_message, span.attributes, span.events = details

@@ -17,7 +17,7 @@ class Term(Struct, frozen=True):
 
 
 class Query(Struct, frozen=True, kw_only=True):
-    """Lets a store skip what cannot match. The store may give more than was asked for."""
+    """The conditions that let a store skip what cannot match. The store may give more than was asked for."""
 
     since: int | None = None
     until: int | None = None
@@ -34,6 +34,8 @@ Starts = dict[tuple[str, str], int]
 
 
 class Store(Protocol):
+    """A place that holds traces. `search` serves a filter, while `look_up` and then `trace` serve a run's name."""
+
     @property
     def name(self) -> str:
         """For messages. It holds no credential."""
@@ -49,7 +51,7 @@ class Store(Protocol):
         """Batches that hold the traces with this task id or this prefix of a trace id, or the newest for `None`."""
 
     def trace(self, *trace_ids: str) -> Iterable[list[Span]]:
-        """Batches that hold all of traces that were given before, with their content, and perhaps other spans."""
+        """Batches with every span of these traces, which were given before, with content. Other spans may come too."""
 
     def scores(self, task_ids: Collection[str], since: int) -> Iterable[Span]:
         """The scores that were given to these tasks by id alone. Each is the root of a trace of its own."""
@@ -59,6 +61,7 @@ class Store(Protocol):
 
 
 def add_starts(starts: Starts, spans: Iterable[Span]) -> None:
+    """Record in `starts` the earliest start of each task in each trace."""
     for span in spans:
         if span.task_id and span.kind != "score":
             key = span.task_id, span.trace_id

@@ -18,21 +18,25 @@ _GEN_AI = (sc.GEN_AI_OPERATION_NAME, sc.GEN_AI_REQUEST_MODEL, OPENINFERENCE_KIND
 
 
 class Tempo:
-    """A search gives only trace ids, so each trace is then fetched with `fetch`."""
+    """Searches a Tempo. A search gives only trace ids, so each trace is then fetched with `fetch`."""
 
     reach = f"; {_CUTOFF}"
 
     def __init__(
-        self, client: Client, fetch: Callable[[str], list[Span]], only: str | None, diagnostics: Diagnostics
+        self, client: Client, fetch: Callable[[str], list[Span]], service: str | None, diagnostics: Diagnostics
     ) -> None:
         self._client = client
         self._fetch = fetch
-        self._service = only
+        self._service = service
         self._diagnostics = diagnostics
 
     def search(self, window: Window, terms: Sequence[Term], *, failed: bool = False) -> Iterator[list[Span]]:
-        conditions = [*map(_condition, terms), *(["status = error"] if failed else [])]
-        conditions = conditions or [_any([f"span.{name} != nil" for name in _GEN_AI])]
+        """Yield the traces in which one span meets every condition. With no condition, any GenAI span will do."""
+        conditions = [_condition(term) for term in terms]
+        if failed:
+            conditions.append("status = error")
+        if not conditions:
+            conditions.append(_any([f"span.{name} != nil" for name in _GEN_AI]))
         if self._service:
             conditions.append(f"resource.service.name = {_quoted(self._service)}")
         yield from self._traces(window, conditions)
@@ -40,6 +44,7 @@ class Tempo:
             self._diagnostics.note(_CUTOFF)
 
     def scores(self, window: Window, task_ids: Collection[str] | None) -> Iterator[list[Span]]:
+        """Yield the traces that hold a score. `task_ids` narrows the search only if it holds exactly one id."""
         conditions = [f"span.{sc.GEN_AI_EVALUATION_NAME} != nil"]
         if task_ids and len(task_ids) == 1:
             conditions.append(f"span.{sc.TASKSPAN_TASK_ID} = {_quoted(min(task_ids))}")
@@ -48,26 +53,30 @@ class Tempo:
     def _traces(self, window: Window, conditions: list[str]) -> Iterator[list[Span]]:
         query = f"{{ {' && '.join(conditions)} }}"
         # Tempo refuses a longer range, so go through it in pieces.
-        ends = range(window[1], window[0], -_LONGEST_RANGE_SECONDS)
-        found: dict[str, None] = {}
+        window_start, window_end = window
+        ends = range(window_end, window_start, -_LONGEST_RANGE_SECONDS)
+        trace_ids: dict[str, None] = {}
         for done, end in enumerate(ends):
             self._diagnostics.progress(done, len(ends))
-            found |= dict.fromkeys(self._ids(query, max(window[0], end - _LONGEST_RANGE_SECONDS), end))
-        for done, trace_id in enumerate(found):
-            self._diagnostics.progress(done, len(found))
-            if spans := self._fetch(trace_id):
+            start = max(window_start, end - _LONGEST_RANGE_SECONDS)
+            trace_ids |= dict.fromkeys(self._ids(query, start, end))
+        for done, trace_id in enumerate(trace_ids):
+            self._diagnostics.progress(done, len(trace_ids))
+            spans = self._fetch(trace_id)
+            if spans:
                 yield spans
             else:
                 self._diagnostics.warn(f"{self._client.base} listed trace {trace_id}, but did not give it")
 
     def _ids(self, query: str, start: int, end: int) -> list[str]:
+        """Send one search and return its trace ids, with a warning if Tempo stopped before it had seen everything."""
         response = self._client.get("/api/search", {"q": query, "start": start, "end": end, "limit": SEARCH_LIMIT})
-        found = response.json() if self._client.has_path(response) else {}
-        if not {"traces", "metrics"} & found.keys():
+        answer = response.json() if self._client.has_path(response) else {}
+        if not {"traces", "metrics"} & answer.keys():
             raise ReadError(f"{self._client.base} is not the query API of a Jaeger or a Tempo")
         try:
-            ids = [str(trace["traceID"]).lower().zfill(32) for trace in found.get("traces") or ()]
-            metrics = found.get("metrics") or {}
+            ids = [str(trace["traceID"]).lower().zfill(32) for trace in answer.get("traces") or ()]
+            metrics = answer.get("metrics") or {}
             unfinished = int(metrics.get("completedJobs", 0)) < int(metrics.get("totalJobs", 0))
         except (KeyError, TypeError, ValueError, AttributeError):
             raise ReadError(f"{self._client.base} answered the search in an unknown form") from None
@@ -77,19 +86,25 @@ class Tempo:
 
 
 def _condition(term: Term) -> str:
-    """TraceQL compares by type, and a label that is typed as `42` may be stored as a string or as a number."""
+    """Return the TraceQL for a term.
+
+    TraceQL compares by type, and a label that is typed as `42` may be stored as a string or as a number.
+    """
     values = [_quoted(term.value)]
     if term.names[0].startswith(sc.TASKSPAN_LABEL):
+        number = as_number(term.value)
         if term.value.lower() in ("true", "false"):
             values.append(term.value.lower())
-        elif (number := as_number(term.value)) is not None and abs(number) < 2**63:
+        elif number is not None and abs(number) < 2**63:
             values.append(term.value if term.value.isdecimal() else value_text(number))
     names = [name if re.fullmatch(r"[\w.]+", name, re.ASCII) else _quoted(name) for name in term.names]
     return _any([f"span.{name} = {value}" for name in names for value in values])
 
 
 def _any(conditions: list[str]) -> str:
-    return conditions[0] if len(conditions) == 1 else f"({' || '.join(conditions)})"
+    if len(conditions) == 1:
+        return conditions[0]
+    return f"({' || '.join(conditions)})"
 
 
 def _quoted(text: str) -> str:

@@ -1,1 +1,13 @@
-"""The spans of a trace as a tree of tasks."""
+"""The spans of a trace as a tree of tasks.
+
+Spans come in, in any order and from any library. They may be repeated, unfinished or without their parent.
+`TaskTree` objects go out, in which each model call and tool call counts once.
+
+Read `span.py` first, and then follow the data:
+
+- `span_parser.py` interprets one span's attributes, with `dialects.py` for other libraries' names, `spend.py` for
+  tokens and cost, and `score.py` for scores.
+- `trace.py` links the spans into a tree, and `duplicates.py` finds the calls that were traced twice.
+- `task_tree.py` divides the tree into tasks, `totals.py` sums them, and `nodes.py` lays one out for display.
+- `content.py`, `dialogue.py` and `inputs.py` read the recorded messages, arguments and results.
+"""

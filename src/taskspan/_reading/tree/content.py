@@ -24,13 +24,24 @@ NOT_RECORDED = "not recorded"
 _RECEIVED = {"agent": sc.TASKSPAN_AGENT_BRIEF, "tool": sc.GEN_AI_TOOL_CALL_ARGUMENTS}
 _RETURNED = {"agent": sc.TASKSPAN_AGENT_RESULT, "tool": sc.GEN_AI_TOOL_CALL_RESULT}
 _NUMBERED = {sc.GEN_AI_INPUT_MESSAGES: "gen_ai.prompt", sc.GEN_AI_OUTPUT_MESSAGES: "gen_ai.completion"}
-_STARTS_AS_JSON = re.compile(r'\s*(\[\s*[\[{"]|\{\s*")')
+# Matches the start of `[{"a": 1}]` or `{"a": 1}`, but not of prose such as `[sic]`.
+_STARTS_AS_JSON = re.compile(
+    r"""
+    \s*
+    ( \[ \s* [\[{"]  # a list of lists, objects or strings
+    | \{ \s* "       # an object
+    )
+    """,
+    re.VERBOSE,
+)
 # An image or a document, the pages that a web search found, or base64 inside a text.
 _BINARY = re.compile(r'"modality": "|"encrypted_content": "|, \d+ bytes>')
 _PART_SYNTAX = ("type", "id", "is_error", "mime_type", "modality", "citations")
 
 
 class Content(Struct):
+    """One recorded value, such as a brief, a tool's result or a list of messages."""
+
     value: Any
     broken: bool = False
     """Something other than taskspan cut it, such as a back end's limit. `value` is then the text that is left."""
@@ -41,11 +52,14 @@ class Content(Struct):
 
     @property
     def gap(self) -> str | None:
+        """How the value falls short of the original, in the words of `gap_in`, or `None` if it is whole."""
         return "cut" if self.broken else gap_in(self.value)
 
 
 def recorded(span: Span, key: str) -> Content | None:
-    if (raw := span.attributes.get(key)) is None:
+    """Return the content in an attribute, decoded if it is JSON, or `None` if the span lacks the attribute."""
+    raw = span.attributes.get(key)
+    if raw is None:
         return None
     truncated = span.attributes.get("anthropic.content.truncated") in (True, "true")
     if not isinstance(raw, str):
@@ -54,9 +68,9 @@ def recorded(span: Span, key: str) -> Content | None:
         return Content(plain(json.loads(raw)), truncated)
     except (ValueError, RecursionError):
         # Our values are always JSON. Another library's may be prose.
-        return Content(
-            raw, truncated or (span.task_id is not None and raw[:1] == '"') or bool(_STARTS_AS_JSON.match(raw))
-        )
+        is_our_string = span.task_id is not None and raw.startswith('"')
+        is_cut_json = is_our_string or bool(_STARTS_AS_JSON.match(raw))
+        return Content(raw, broken=truncated or is_cut_json)
 
 
 def is_recorded(span: Span) -> bool:
@@ -73,40 +87,57 @@ def received(span: Span) -> Content | None:
 
 def returned(span: Span) -> Content | None:
     """An agent's or a tool's result."""
-    keys = (_RETURNED[span.kind], sc.GEN_AI_OUTPUT_MESSAGES, "anthropic.tool_result.content")
-    return next(filter(None, (recorded(span, key) for key in keys)), None)
+    for key in (_RETURNED[span.kind], sc.GEN_AI_OUTPUT_MESSAGES, "anthropic.tool_result.content"):
+        result = recorded(span, key)
+        if result:
+            return result
+    return None
 
 
 def messages(span: Span, key: str) -> list[Message] | None:
-    """Always with a `role` and a list of `parts`, whatever shape the library wrote."""
+    """Return a model call's input or output messages, or `None` if they are not recorded.
+
+    Each message has a `role` and a list of `parts`, whatever shape the library wrote.
+    """
     content = recorded(span, key) or recorded(span, _NUMBERED[key]) or _numbered(span, _NUMBERED[key])
     if content is None:
         return None
     role = "assistant" if key == sc.GEN_AI_OUTPUT_MESSAGES else "user"
-    found = [as_message(item, role) for item in (content.value if isinstance(content.value, list) else [content.value])]
+    items = content.value if isinstance(content.value, list) else [content.value]
+    normalized = [as_message(item, role) for item in items]
     if content.broken:
-        found = found or [{"role": role, "parts": []}]
-        found[-1]["parts"].append({"type": marks.CUT_PART})
-    return found
+        if not normalized:
+            normalized.append({"role": role, "parts": []})
+        normalized[-1]["parts"].append({"type": marks.CUT_PART})
+    return normalized
 
 
 def _numbered(span: Span, prefix: str) -> Content | None:
-    """Older libraries write `gen_ai.prompt.0.content` and so on."""
-    found: list[Message] = []
-    while f"{(key := f'{prefix}.{len(found)}')}.role" in span.attributes or f"{key}.content" in span.attributes:
-        found.append({"role": span.text(f"{key}.role"), "content": span.text(f"{key}.content") or ""})
-    return Content(found) if found else None
+    """Collect the messages that older libraries write as `gen_ai.prompt.0.content` and so on."""
+    collected: list[Message] = []
+    while True:
+        key = f"{prefix}.{len(collected)}"
+        if f"{key}.role" not in span.attributes and f"{key}.content" not in span.attributes:
+            break
+        collected.append({"role": span.text(f"{key}.role"), "content": span.text(f"{key}.content") or ""})
+    return Content(collected) if collected else None
 
 
 def as_message(item: Any, role: str) -> Message:
+    """Return `item` as a message with a `role` and `parts`. `role` serves if the item names none."""
     if not isinstance(item, dict):
         return {"role": role, "parts": as_parts(item)}
-    rest = {key: value for key, value in item.items() if key != "content"}
-    return {**rest, "role": str(item.get("role") or role), "parts": as_parts(item.get("parts", item.get("content")))}
+    message = {key: value for key, value in item.items() if key != "content"}
+    message["role"] = str(item.get("role") or role)
+    message["parts"] = as_parts(item.get("parts", item.get("content")))
+    return message
 
 
 def as_parts(value: Any) -> list[Part]:
-    items = [] if value is None else value if isinstance(value, list) else [value]
+    """Return a message's content as a list of parts. Whatever is not a part already becomes a text part."""
+    if value is None:
+        return []
+    items = value if isinstance(value, list) else [value]
     return [item if isinstance(item, dict) else {"type": "text", "content": item} for item in items]
 
 
@@ -117,25 +148,42 @@ def part_text(part: Part) -> str:
     return "\n".join(as_text(value) for key, value in part.items() if key not in _PART_SYNTAX and value is not None)
 
 
+def joined_text(parts: list[Part]) -> str:
+    """Return the parts as one text to search. No line break follows a text part, as citations split a sentence."""
+    pieces = []
+    for part in parts:
+        pieces.append(part_text(part))
+        if part.get("type") != "text":
+            pieces.append("\n")
+    return "".join(pieces)
+
+
 def as_text(value: Any) -> str:
-    """For reading and searching: strings as they are, without JSON's escapes."""
+    """Return a value as lines for reading and searching, with its strings as they are, without JSON's escapes."""
     return "\n".join(_lines(value, "", 0))
 
 
 def _lines(value: Any, key: str, unwrapped: int) -> Iterator[str]:
+    """Yield the lines of `value`, the first starting with `key`. `unwrapped` counts the JSON strings around it."""
     if isinstance(value, str) and unwrapped < 3 and _STARTS_AS_JSON.match(value):
         # A tool's result usually reaches the model as JSON inside a string.
         with suppress(ValueError, RecursionError):
-            value, unwrapped = plain(json.loads(value)), unwrapped + 1
+            value = plain(json.loads(value))
+            unwrapped += 1
     if isinstance(value, dict) and value.keys() == {"type", "content"} and value["type"] == "text":
         yield from _lines(value["content"], key, unwrapped)
     elif isinstance(value, dict | list) and value:
         if key:
             yield key.rstrip()
-        for name, item in value.items() if isinstance(value, dict) else ((None, item) for item in value):
-            yield from _lines(item, "" if name is None else f"{name}: ", unwrapped)
+        if isinstance(value, dict):
+            for name, item in value.items():
+                yield from _lines(item, "" if name is None else f"{name}: ", unwrapped)
+        else:
+            for item in value:
+                yield from _lines(item, "", unwrapped)
     else:
-        yield key + (value if isinstance(value, str) else json.dumps(value))
+        text = value if isinstance(value, str) else json.dumps(value)
+        yield key + text
 
 
 def gap_in(value: Any) -> str | None:
@@ -147,4 +195,6 @@ def gap_in(value: Any) -> str | None:
         return "missing"
     if f'"{marks.CUT_PART}"' in text or marks.CUT.search(text):
         return "cut"
-    return "partly binary" if _BINARY.search(text) else None
+    if _BINARY.search(text):
+        return "partly binary"
+    return None

@@ -57,9 +57,10 @@ _NAMES = {
     sc.TASKSPAN_AGENT_BRIEF: _Names((), ("input.value",), ("user_prompt",)),
     sc.TASKSPAN_AGENT_RESULT: _Names((), ("output.value",)),
 }
-_OLDER_GEN_AI, _OPENINFERENCE, _CLAUDE_CODE = (
-    [(standard, other) for standard, names in _NAMES.items() for other in names[column]] for column in range(3)
-)
+# Each of these lists pairs a standard name with one dialect's name for it.
+_OLDER_GEN_AI = [(standard, other) for standard, names in _NAMES.items() for other in names.older_gen_ai]
+_OPENINFERENCE = [(standard, other) for standard, names in _NAMES.items() for other in names.openinference]
+_CLAUDE_CODE = [(standard, other) for standard, names in _NAMES.items() for other in names.claude_code]
 _OPERATIONS = {
     "AGENT": sc.SPAN_INVOKE_AGENT,
     "LLM": sc.SPAN_CHAT,
@@ -76,13 +77,15 @@ _MESSAGES = {sc.GEN_AI_INPUT_MESSAGES: "llm.input_messages", sc.GEN_AI_OUTPUT_ME
 
 
 def translated(name: str, attributes: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The attributes of the span called `name`, with the standard names added. One that it already has is kept."""
+    """Return the attributes of the span called `name`, with the standard names added. No attribute is overwritten."""
     added = _renamed(attributes, _OLDER_GEN_AI)
-    if (kind := attributes.get(OPENINFERENCE_KIND)) is not None:
+    kind = attributes.get(OPENINFERENCE_KIND)
+    if kind is not None:
         added |= _renamed(attributes, _OPENINFERENCE)
         added[sc.GEN_AI_OPERATION_NAME] = _OPERATIONS.get(str(kind).upper(), str(kind).lower())
         for standard, prefix in _MESSAGES.items():
-            if messages := [_message(attributes, each) for each in _items(attributes, prefix, "message", "role")]:
+            messages = [_message(attributes, start) for start in _items(attributes, prefix, "message", "role")]
+            if messages:
                 added[standard] = messages
     elif name.startswith("claude_code."):
         if name not in _OPERATIONS:
@@ -99,11 +102,16 @@ def translated(name: str, attributes: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _renamed(attributes: Mapping[str, Any], names: list[tuple[str, str]]) -> dict[str, Any]:
-    found = ((standard, attributes[other]) for standard, other in reversed(names) if other in attributes)
-    return {standard: value for standard, value in found if value not in _HIDDEN}
+    """Return a dialect's attributes under their standard names. The best name goes last, to replace the others."""
+    renamed = {}
+    for standard, other in reversed(names):
+        if other in attributes and attributes[other] not in _HIDDEN:
+            renamed[standard] = attributes[other]
+    return renamed
 
 
 def _failure(attributes: Mapping[str, Any]) -> dict[str, str]:
+    """Translate Claude Code's `success=false` into the standard error attribute."""
     return {sc.ERROR_TYPE: "error"} if attributes.get("success") in (False, "false") else {}
 
 
@@ -117,16 +125,19 @@ def _items(attributes: Mapping[str, Any], prefix: str, item: str, *fields: str) 
 
 
 def _message(attributes: Mapping[str, Any], start: str) -> dict[str, Any]:
+    """Rebuild one OpenInference message from the attributes whose names begin with `start`."""
     get = attributes.get
     blocks = _items(attributes, f"{start}.contents", "message_content", "type", "text")
     texts = [get(f"{start}.content"), *(get(f"{block}.text") for block in blocks)]
     texts = [text for text in texts if text is not None and text not in _HIDDEN]
-    if (call_id := get(f"{start}.tool_call_id")) is not None:
+    call_id = get(f"{start}.tool_call_id")
+    if call_id is not None:
         parts = [{"type": "tool_call_response", "id": call_id, "response": text} for text in texts]
     else:
         parts = [{"type": "text", "content": text} for text in texts]
     for call in _items(attributes, f"{start}.tool_calls", "tool_call", "function.name"):
-        name, arguments = get(f"{call}.function.name"), _parsed(get(f"{call}.function.arguments"))
+        name = get(f"{call}.function.name")
+        arguments = _parsed(get(f"{call}.function.arguments"))
         parts.append({"type": "tool_call", "id": get(f"{call}.id"), "name": name, "arguments": arguments})
     return {"role": get(f"{start}.role"), "parts": parts}
 

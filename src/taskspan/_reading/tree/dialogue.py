@@ -14,27 +14,43 @@ _SHORT = 200
 # The last word of an argument's name, the likeliest first, so that `user_query` counts as `query`.
 _QUESTION_WORDS = ("question", "query", "message", "prompt", "request", "input", "brief", "task", "text", "messages")
 _BACKGROUND_WORDS = frozenset(("system", "context", "history", "id"))
+# Splits "userQuery" and "user_query" alike into two words.
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 
 
 def question(task: TaskTree) -> str | None:
     """The brief, or else what the user last said in the first model call. `None` if content is off."""
-    if task.head and (brief := content.received(task.head)) and (text := _main_text(brief.value)):
-        return text
-    first = min(_model_calls(task), key=lambda span: span.start, default=None)
-    return _last_said(content.messages(first, sc.GEN_AI_INPUT_MESSAGES), "user") if first else None
+    brief = content.received(task.head) if task.head else None
+    if brief:
+        text = _main_text(brief.value)
+        if text:
+            return text
+    calls = _model_calls(task)
+    if not calls:
+        return None
+    first = min(calls, key=lambda span: span.start)
+    return _last_said(content.messages(first, sc.GEN_AI_INPUT_MESSAGES), "user")
 
 
 def short_question(task: TaskTree) -> str | None:
-    return " ".join(text[: _SHORT * 2].split())[:_SHORT] if (text := question(task)) else None
+    """The start of the question, on one line."""
+    text = question(task)
+    if not text:
+        return None
+    words = text[: _SHORT * 2].split()
+    return " ".join(words)[:_SHORT]
 
 
 def answer(task: TaskTree) -> str | None:
     """The result, or else the text of the last model call. `None` if content is off, or the task gave no answer."""
-    if task.parts and (result := content.returned(task.parts[-1])) and result.value is not None:
+    result = content.returned(task.parts[-1]) if task.parts else None
+    if result and result.value is not None:
         return _last_said(_as_messages(result.value), "assistant") or result.text
-    last = max(_model_calls(task), key=lambda span: span.end, default=None) if task.status == "ok" else None
-    return _last_said(content.messages(last, sc.GEN_AI_OUTPUT_MESSAGES), "assistant") if last else None
+    calls = _model_calls(task)
+    if task.status != "ok" or not calls:
+        return None
+    last = max(calls, key=lambda span: span.end)
+    return _last_said(content.messages(last, sc.GEN_AI_OUTPUT_MESSAGES), "assistant")
 
 
 def texts(task: TaskTree) -> Iterator[str]:
@@ -44,38 +60,52 @@ def texts(task: TaskTree) -> Iterator[str]:
             for key in (sc.GEN_AI_INPUT_MESSAGES, sc.GEN_AI_OUTPUT_MESSAGES):
                 for message in content.messages(span, key) or ():
                     if message["role"] != "system":
-                        # Citations split one sentence into several text parts.
-                        ends = ("" if part.get("type") == "text" else "\n" for part in message["parts"])
-                        yield "".join(part_text(part) + end for part, end in zip(message["parts"], ends, strict=True))
+                        yield content.joined_text(message["parts"])
         elif span.kind in ("agent", "tool"):
-            yield from (each.text for each in (content.received(span), content.returned(span)) if each)
+            for recorded in (content.received(span), content.returned(span)):
+                if recorded:
+                    yield recorded.text
         if span.failed:
             yield span.error_message
 
 
 def _model_calls(task: TaskTree) -> list[Span]:
-    """The task's own, if it made any, and otherwise its subagents'."""
+    """Return the calls of the task's own agent or, if it made none, those of its subagents."""
     calls = [span for span in task.spans if span.kind == "model"]
     return [span for span in calls if span.agent == task.agent] or calls
 
 
 def _main_text(brief: Any) -> str | None:
-    """A decorated function's brief holds all its arguments. Their names tell the question, or else their length."""
+    """Pick the question out of a brief, which for a decorated function holds all its arguments.
+
+    The argument with the likeliest name wins. Among equally likely names, the longest text wins.
+    """
     if not isinstance(brief, dict) or ("role" in brief and "content" in brief):
         return _text_of(brief)
-    found: list[tuple[int, int, str]] = []
+    candidates: list[tuple[int, int, str]] = []
     for name, value in brief.items():
         words = [word.lower() for word in _WORD.findall(str(name))] or [""]
         if words[0] == "system" or words[-1] in _BACKGROUND_WORDS:
             continue
-        is_named = words[-1] in _QUESTION_WORDS
-        if text := _main_text(value) if is_named else _text_of(value):
-            found.append((_QUESTION_WORDS.index(words[-1]) if is_named else len(_QUESTION_WORDS), -len(text), text))
-    return min(found)[2] if found else None
+        if words[-1] in _QUESTION_WORDS:
+            rank = _QUESTION_WORDS.index(words[-1])
+            text = _main_text(value)
+        else:
+            rank = len(_QUESTION_WORDS)
+            text = _text_of(value)
+        if text:
+            candidates.append((rank, -len(text), text))
+    if not candidates:
+        return None
+    _, _, best = min(candidates)
+    return best
 
 
 def _text_of(value: Any) -> str | None:
-    return value if isinstance(value, str) else _last_said(_as_messages(value), "user")
+    """Return a string as it is, and from a message or a list of messages what the user last said."""
+    if isinstance(value, str):
+        return value
+    return _last_said(_as_messages(value), "user")
 
 
 def _as_messages(value: Any) -> list[Message]:
@@ -84,8 +114,11 @@ def _as_messages(value: Any) -> list[Message]:
 
 
 def _last_said(messages: list[Message] | None, role: str) -> str | None:
+    """Return the text of the last message from `role` that has any text."""
     for message in reversed(messages or ()):
-        parts = (part for part in message["parts"] if part.get("type") == "text")
-        if message["role"] == role and (text := "".join(map(part_text, parts))):
+        if message["role"] != role:
+            continue
+        text = "".join(part_text(part) for part in message["parts"] if part.get("type") == "text")
+        if text:
             return text
     return None

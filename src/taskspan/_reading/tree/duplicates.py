@@ -28,28 +28,34 @@ def count_once(spans: list[Span], parents: Mapping[str, Span]) -> None:
 
 
 def drop_same_responses(spans: Iterable[Span]) -> None:
-    """Model spans that overlap in time and have one response id are one call, whichever libraries wrote them."""
+    """Count model spans as one call if they overlap in time and have one response id, unless taskspan wrote both."""
+    calls = [span for span in spans if span.kind == "model" and span.call_id]
     best: dict[str | None, Span] = {}
-    for span in sorted((span for span in spans if span.kind == "model" and span.call_id), key=lambda span: span.start):
+    for span in sorted(calls, key=lambda span: span.start):
         earlier = best.get(span.call_id)
-        is_same = earlier and _overlap(earlier, span) and not (earlier.ours and span.ours)
-        best[span.call_id] = _keep_better(earlier, span) if earlier and is_same else span
+        if earlier and _overlap(earlier, span) and not (earlier.ours and span.ours):
+            best[span.call_id] = _keep_better(earlier, span)
+        else:
+            best[span.call_id] = span
 
 
 def drop_repeated_results(spans: Iterable[Span]) -> int:
     """Count a batch's result only where it was first read, since it was billed once. Returns how many were dropped."""
-    seen, repeats = set(), 0
-    for span in sorted((span for span in spans if span.is_batch_result), key=lambda span: span.start):
+    results = [span for span in spans if span.is_batch_result]
+    seen = set()
+    repeats = 0
+    for span in sorted(results, key=lambda span: span.start):
         if span.call_id in seen:
-            span.is_batch_result, span.is_repeat = False, True
-            _uncount(span)
+            span.is_batch_result = False
+            span.is_repeat = True
+            _stop_counting(span)
             repeats += 1
         seen.add(span.call_id)
     return repeats
 
 
 def _drop_agent_sums(spans: list[Span], parents: Mapping[str, Span]) -> None:
-    """Some libraries put the usage on the agent. That counts only if nothing below the agent reports any."""
+    """Drop the usage that some libraries put on an agent's span, unless nothing below the agent reports any."""
     above_usage = set()
     for span in reversed(spans):
         has_usage_below = span.id in above_usage
@@ -60,28 +66,37 @@ def _drop_agent_sums(spans: list[Span], parents: Mapping[str, Span]) -> None:
 
 
 def _drop_counted_turns(spans: list[Span], parents: Mapping[str, Span]) -> None:
-    """An agent's unattributed usage already has what a managed session or the CLI says in spans of its own."""
-    below_sum: set[str] = set()
+    """Drop the turns that a managed session or the CLI exports itself, and other libraries' spans below those turns.
+
+    This applies only below an agent with unattributed usage, which already includes what the turns used.
+    """
+    below_unattributed: set[str] = set()
     counted: set[str] = set()
     for span in spans:
         parent = parents[span.id].id if span.id in parents else None
-        if span.unattributed or parent in below_sum:
-            below_sum.add(span.id)
-        if not span.task_id and (parent in counted or (span.is_remote_turn and parent in below_sum)):
+        if span.unattributed or parent in below_unattributed:
+            below_unattributed.add(span.id)
+        is_counted_turn = span.is_remote_turn and parent in below_unattributed
+        if not span.task_id and (is_counted_turn or parent in counted):
             counted.add(span.id)
-            _uncount(span)
+            _stop_counting(span)
 
 
 def _drop_nested(spans: list[Span], parents: Mapping[str, Span]) -> None:
+    """Count a call once where one library's span of it lies inside another's, with only plain spans between them."""
     enclosing: dict[str, Span | None] = {}
     for span in spans:
         outer = enclosing[parents[span.id].id] if span.id in parents else None
-        if span.kind != "other":
-            outer = _keep_better(outer, span) if outer and _wraps(outer, span) else span
-        enclosing[span.id] = outer
+        if span.kind == "other":
+            enclosing[span.id] = outer
+        elif outer and _wraps(outer, span):
+            enclosing[span.id] = _keep_better(outer, span)
+        else:
+            enclosing[span.id] = span
 
 
 def _wraps(outer: Span, inner: Span) -> bool:
+    """Whether `outer` is a second span of the same call as `inner`."""
     if outer.ours and inner.ours:
         return False
     if inner.kind == "tool":
@@ -96,7 +111,7 @@ def _drop_side_by_side(spans: list[Span]) -> None:
     for span in calls:
         if span.ours:
             unpaired[span.kind, span.call_id].append(span)
-            unpaired[_likeness(span)].append(span)
+            unpaired[_pairing_key(span)].append(span)
     paired = set()
     for span in calls:
         if span.ours:
@@ -104,13 +119,15 @@ def _drop_side_by_side(spans: list[Span]) -> None:
         if span.call_id:
             candidates: Iterable[Span] = unpaired[span.kind, span.call_id]
         else:
-            candidates = (each for each in unpaired[_likeness(span)] if _overlap(each, span))
-        if twin := next((each for each in candidates if each.id not in paired), None):
+            candidates = (ours for ours in unpaired[_pairing_key(span)] if _overlap(ours, span))
+        twin = next((ours for ours in candidates if ours.id not in paired), None)
+        if twin:
             paired.add(twin.id)
             _keep_better(span, twin)
 
 
-def _likeness(span: Span) -> object:
+def _pairing_key(span: Span) -> object:
+    """Return what two spans of one call share when there is no id: a model call's tokens, or a tool's name."""
     return (span.spend.input, span.spend.output) if span.spend else span.subject
 
 
@@ -119,15 +136,21 @@ def _overlap(first: Span, second: Span) -> bool:
 
 
 def _keep_better(outer: Span, inner: Span) -> Span:
-    """Ours is better, then the one with usage, then the inner one, which is nearer to the HTTP request."""
+    """Leave only the better of two spans as a call, and return that span.
+
+    The span that taskspan wrote is better, then the span with usage, then the inner span, which is nearer the request.
+    """
     better = max(inner, outer, key=lambda span: (span.ours, span.spend is not None and span.spend.input > 0))
     other = outer if better is inner else inner
     if other.attributes:
         # One of them may have recorded content that the other did not.
         better.attributes = {**other.attributes, **better.attributes}
-    _uncount(other)
+    _stop_counting(other)
     return better
 
 
-def _uncount(span: Span) -> None:
-    span.kind, span.subject, span.spend = "other", "", None
+def _stop_counting(span: Span) -> None:
+    """Make the span a plain one, which keeps its place in the tree and adds to no total."""
+    span.kind = "other"
+    span.subject = ""
+    span.spend = None

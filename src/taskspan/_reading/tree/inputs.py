@@ -14,7 +14,10 @@ UNKNOWN_START = "the call continues a thread on the server, whose earlier messag
 
 
 class Input(Struct, eq=False):
-    """The whole input is the first `skipped` messages of the whole input of `previous`, then `own`."""
+    """What one model call saw: the first `skipped` messages of the whole input of `previous`, and then `own`.
+
+    `own` is `None` if the span has no content. One placeholder message may stand for several cut or missing messages.
+    """
 
     span: Span
     previous: "Input | None"
@@ -31,8 +34,10 @@ class Input(Struct, eq=False):
             position += _stands_for(message)
 
     def whole(self) -> list[Message]:
+        """Return every message, going back through the earlier calls. A placeholder stands for what none holds."""
         pieces = [self.own or []]
-        wanted, earlier = self.skipped, self.previous
+        wanted = self.skipped
+        earlier = self.previous
         while wanted and earlier:
             if wanted > earlier.skipped:
                 pieces.append(_first(earlier.own or [], wanted - earlier.skipped))
@@ -43,6 +48,7 @@ class Input(Struct, eq=False):
 
     @property
     def lacks_system(self) -> bool:
+        """Whether the call had a system prompt, as its hash shows, that the trace does not hold."""
         return self.system is None and sc.TASKSPAN_PROMPT_HASH in self.span.attributes
 
     @property
@@ -54,42 +60,54 @@ class Input(Struct, eq=False):
         """In words, what the model saw that the trace does not hold."""
         if self.own is None and not self.skipped:
             return ["the input is not recorded: content was off"]
-        found = ["this turn's new messages are not recorded"] if self.own is None else []
+        gaps = []
+        if self.own is None:
+            gaps.append("this turn's new messages are not recorded")
         if self.lacks_start:
-            found.append(UNKNOWN_START)
-        for name, content, key in (
+            gaps.append(UNKNOWN_START)
+        for name, content, hash_key in (
             ("the system prompt", self.system, sc.TASKSPAN_PROMPT_HASH),
             ("the list of tools", self.tools, sc.TASKSPAN_TOOLS_HASH),
         ):
-            if gap := content.gap if content else key in self.span.attributes and "missing":
-                found.append(f"{name} is {gap}")
+            if content and content.gap:
+                gaps.append(f"{name} is {content.gap}")
+            elif not content and hash_key in self.span.attributes:
+                gaps.append(f"{name} is missing")
         for first, last, message in numbered(whole):
-            if gap := gap_in(message):
-                found.append(f"message {first} is {gap}" if first == last else f"messages {first} to {last} are {gap}")
-        return found
+            gap = gap_in(message)
+            if gap and first == last:
+                gaps.append(f"message {first} is {gap}")
+            elif gap:
+                gaps.append(f"messages {first} to {last} are {gap}")
+        return gaps
 
 
 class Inputs:
+    """Builds the `Input` of each model call in a trace, at most once."""
+
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self.known: dict[str, Input] = {}
         """By span id. An input comes after the one that it continues."""
 
     def of(self, span: Span) -> Input:
+        """Return the input of a model call, first building the inputs of the earlier calls that it continues."""
         chain: dict[str, Span] = {}
         earlier: Span | None = span
         while earlier and earlier.id not in self.known and earlier.id not in chain:
             chain[earlier.id] = earlier
             earlier = self._trace.spans.get(_previous_id(earlier))
-        for each in reversed(chain.values()):
-            self.known[each.id] = _input(each, self.known.get(_previous_id(each)))
+        for call in reversed(chain.values()):
+            self.known[call.id] = _input(call, self.known.get(_previous_id(call)))
         return self.known[span.id]
 
 
 def numbered(whole: list[Message], start: int = 0) -> Iterator[tuple[int, int, Message]]:
     """Each message with the numbers, from 1, of the first and last message that it stands for."""
     for message in whole:
-        yield start + 1, (start := start + _stands_for(message)), message
+        last = start + _stands_for(message)
+        yield start + 1, last, message
+        start = last
 
 
 def _previous_id(span: Span) -> str:
@@ -97,7 +115,9 @@ def _previous_id(span: Span) -> str:
 
 
 def _input(span: Span, previous: Input | None) -> Input:
-    system, tools = recorded(span, sc.GEN_AI_SYSTEM_INSTRUCTIONS), recorded(span, sc.GEN_AI_TOOL_DEFINITIONS)
+    """Read a call's input. A system prompt or tools that the span omits come from `previous`, if the hash agrees."""
+    system = recorded(span, sc.GEN_AI_SYSTEM_INSTRUCTIONS)
+    tools = recorded(span, sc.GEN_AI_TOOL_DEFINITIONS)
     if previous and _is_unchanged(sc.TASKSPAN_PROMPT_HASH, previous.span, span):
         system = system or previous.system
     if previous and _is_unchanged(sc.TASKSPAN_TOOLS_HASH, previous.span, span):
@@ -111,6 +131,7 @@ def _is_unchanged(key: str, earlier: Span, span: Span) -> bool:
 
 
 def _stands_for(message: Message) -> int:
+    """Return how many messages this one stands for, which is more than 1 only for a placeholder."""
     match message["parts"]:
         case [{"type": kind, "messages": int(count)}] if kind in (marks.CUT_PART, MISSING_PART):
             return max(1, count)
@@ -118,13 +139,17 @@ def _stands_for(message: Message) -> int:
 
 
 def _first(own: list[Message], count: int) -> list[Message]:
-    """Messages that stand for exactly `count`."""
+    """Return the start of `own` that stands for exactly `count` messages, shrinking or adding a placeholder to fit."""
     taken = []
     for message in own:
         if count <= 0:
             break
         size = _stands_for(message)
-        taken.append(message if size <= count else {**message, "parts": [{**message["parts"][0], "messages": count}]})
+        if size <= count:
+            taken.append(message)
+        else:
+            placeholder = {**message["parts"][0], "messages": count}
+            taken.append({**message, "parts": [placeholder]})
         count -= size
     if count > 0:
         taken.append({"role": "unknown", "parts": [{"type": MISSING_PART, "messages": count}]})

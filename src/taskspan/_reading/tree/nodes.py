@@ -13,6 +13,8 @@ _SHORT = 6
 
 
 class Node(Struct, eq=False):
+    """One step of a run: a span, with the position and the totals that a view shows beside it."""
+
     span: Span
     id: str
     """Short, and unique in the run."""
@@ -22,6 +24,7 @@ class Node(Struct, eq=False):
     """The nearest agent or tool above it: the code that was given its output."""
     agent: str | None
     is_last: bool
+    """Whether no later step has the same parent. It is true for every step without a parent."""
     totals: Totals
     """Of the step and all below it."""
     lacks_output: bool = False
@@ -30,11 +33,19 @@ class Node(Struct, eq=False):
     @property
     def label(self) -> str:
         """What the step is, for a sentence."""
-        span, turn = self.span, self.span.text(sc.TASKSPAN_TURN)
+        span = self.span
         if span.kind == "agent":
             return span.label
-        what = (f"turn {turn}" if turn else f"model {span.subject}") if span.kind == "model" else span.label
-        return f"{what} {'of' if span.kind == 'model' else 'in'} {self.agent}" if self.agent else what
+        if span.kind == "model":
+            turn = span.text(sc.TASKSPAN_TURN)
+            what = f"turn {turn}" if turn else f"model {span.subject}"
+            preposition = "of"
+        else:
+            what = span.label
+            preposition = "in"
+        if not self.agent:
+            return what
+        return f"{what} {preposition} {self.agent}"
 
     def reference(self) -> dict[str, str | None]:
         """How JSON output names a step."""
@@ -42,19 +53,34 @@ class Node(Struct, eq=False):
 
 
 def steps_of(task: TaskTree) -> list[Node]:
-    """In the order of the tree."""
-    short = _short_ids([span.id for span in task.spans])
+    """Return a node for each span of the task, with each parent before its children."""
+    short_ids = _short_ids([span.id for span in task.spans])
     steps: dict[str, Node] = {}
     for span in task.spans:
+        step = Node(
+            span,
+            short_ids[span.id],
+            depth=0,
+            parent=None,
+            owner=None,
+            agent=span.agent or None,
+            is_last=True,
+            totals=totals_of([span]),
+        )
         parent = steps.get(span.parent_id or "")
-        owner = parent and (parent if parent.span.kind in ("agent", "tool") else parent.owner)
-        agent = span.agent or (parent.agent if parent else None)
-        is_last = parent is None or span is task.trace.children[parent.span.id][-1]
-        depth = parent.depth + 1 if parent else 0
-        steps[span.id] = Node(span, short[span.id], depth, parent, owner, agent, is_last, totals_of([span]))
+        if parent:
+            step.parent = parent
+            step.depth = parent.depth + 1
+            step.owner = parent if parent.span.kind in ("agent", "tool") else parent.owner
+            step.agent = span.agent or parent.agent
+            step.is_last = span is task.trace.children[parent.span.id][-1]
+        steps[span.id] = step
+    # Children come first here, so a step's totals are complete when they are added to its parent's.
     for step in reversed(steps.values()):
-        spend = step.span.spend
-        step.lacks_output = spend.is_input_only if spend else step.lacks_output and not step.span.unattributed
+        if step.span.spend:
+            step.lacks_output = step.span.spend.is_input_only
+        elif step.span.unattributed:
+            step.lacks_output = False
         if step.parent:
             step.parent.totals += step.totals
             step.parent.lacks_output |= step.lacks_output
@@ -62,18 +88,22 @@ def steps_of(task: TaskTree) -> list[Node]:
 
 
 def find_step(steps: list[Node], name: str) -> Node:
+    """Return the step with this short id, or else the only step whose span id starts with `name`."""
     wanted = name.strip().lower()
-    found = [step for step in steps if step.id == wanted] or [step for step in steps if step.span.id.startswith(wanted)]
-    if not found:
+    matches = [step for step in steps if step.id == wanted]
+    if not matches:
+        matches = [step for step in steps if step.span.id.startswith(wanted)]
+    if not matches:
         raise ReadError(f"this run has no step {name!r}: take an id from the first column of its tree")
-    if len(found) > 1:
-        raise ReadError(f"step {name!r} is ambiguous: it starts {len(found):,} ids")
-    return found[0]
+    if len(matches) > 1:
+        raise ReadError(f"step {name!r} is ambiguous: it starts {len(matches):,} ids")
+    return matches[0]
 
 
 def _short_ids(ids: list[str]) -> dict[str, str]:
+    """Map each span id to a part of it that is unique among `ids`."""
     # Ids that were counted up differ only at their end.
     for part in (slice(_SHORT), slice(-_SHORT, None), slice(_SHORT + 4)):
-        if len({each[part] for each in ids}) == len(ids):
-            return {each: each[part] for each in ids}
-    return {each: each for each in ids}
+        if len({span_id[part] for span_id in ids}) == len(ids):
+            return {span_id: span_id[part] for span_id in ids}
+    return {span_id: span_id for span_id in ids}

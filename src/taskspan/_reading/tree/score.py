@@ -25,15 +25,25 @@ class Score(Struct, frozen=True, gc=False):
 
 
 def read_score(span_id: str, time: int, attributes: Mapping[str, Any]) -> Score | None:
-    """`None` if the span has no value, as when the evaluation itself failed."""
+    """Return the score on a span, or `None` if the span has no value, as when the evaluation itself failed."""
     number = as_number(attributes.get(sc.GEN_AI_EVALUATION_SCORE_VALUE))
-    word, scorer, comment = (
-        None if (value := attributes.get(key)) is None else str(value)
-        for key in (sc.GEN_AI_EVALUATION_SCORE_LABEL, sc.TASKSPAN_SCORE_SCORER, sc.GEN_AI_EVALUATION_EXPLANATION)
-    )
+    word = _text(attributes, sc.GEN_AI_EVALUATION_SCORE_LABEL)
     value = stored_score(number, word)
-    name = str(attributes[sc.GEN_AI_EVALUATION_NAME])
-    return None if value is None else Score(span_id, time, name, value, scorer, comment)
+    if value is None:
+        return None
+    return Score(
+        span_id=span_id,
+        time=time,
+        name=str(attributes[sc.GEN_AI_EVALUATION_NAME]),
+        value=value,
+        scorer=_text(attributes, sc.TASKSPAN_SCORE_SCORER),
+        comment=_text(attributes, sc.GEN_AI_EVALUATION_EXPLANATION),
+    )
+
+
+def _text(attributes: Mapping[str, Any], key: str) -> str | None:
+    value = attributes.get(key)
+    return None if value is None else str(value)
 
 
 def latest(scores: Iterable[Score]) -> list[Score]:

@@ -28,7 +28,7 @@ class Event(Struct, gc=False):
 
 
 class Span(Struct, eq=False, gc=False):
-    """A format gives the fields up to `trace_state`, and `span_parser.parsed` fills in the rest from the attributes.
+    """One span. A format gives the fields up to `trace_state`, and `span_parser.parsed` fills in the rest.
 
     Times are Unix nanoseconds. Strings that recur are interned, since `stats` holds every span at once.
     """
@@ -51,6 +51,7 @@ class Span(Struct, eq=False, gc=False):
     agent: str | None = None
     """The innermost agent, if the span names it."""
     ours: bool = False
+    """Whether taskspan wrote this model call or tool call, and not another library."""
     task_id: str | None = None
     is_subagent: bool = False
     counted_calls: int = 0
@@ -62,15 +63,19 @@ class Span(Struct, eq=False, gc=False):
     unattributed: Totals | None = None
     """What an agent used beyond what the spans below it say."""
     played_back: bool = False
+    """Whether the call was answered from a tape, and so cost nothing."""
     error_type: str | None = None
     fails_parent: bool = False
+    """Whether this span's failure is really its parent's, as with a phase of one of Claude Code's tool calls."""
     is_remote_turn: bool = False
     """A turn as the API or the Agent SDK's CLI exports it, which an agent of ours may have counted too."""
     paused: bool = False
     unfinished: bool = False
+    """Whether the span was recorded before its step had ended, so that `end` is not the real end."""
     provisional: str | None = None
     """For a copy of a span that was still open, the name of its process."""
     stopped: str | None = None
+    """`disconnected` or `cancelled`, for an agent that was stopped from outside."""
     user_id: str | None = None
     conversation_id: str | None = None
     labels: Sequence[tuple[str, Value]] = ()
@@ -84,7 +89,8 @@ class Span(Struct, eq=False, gc=False):
     def read_labels(self) -> None:
         """Set `labels`, before the details are dropped. A call's labels matter only if its agent's span is missing."""
         attributes = self.attributes
-        if names := _label_names(tuple(attributes)):
+        names = _label_names(tuple(attributes))
+        if names:
             pairs = tuple([(name, attributes[key]) for key, name in names if isinstance(attributes[key], Value)])
             self.labels = _shared(pairs, tuple([type(value).__name__ for _, value in pairs]))
 
@@ -103,29 +109,34 @@ class Span(Struct, eq=False, gc=False):
         return self.played_back and self.kind == "tool"
 
     def drop_details(self) -> None:
-        """Keep only what filters and totals need."""
+        """Free the name, the status message, the attributes and the events. Filters and totals need none of these."""
         self.name = self.status_message = ""
-        self.attributes, self.events = _NOTHING, ()
+        self.attributes = _NOTHING
+        self.events = ()
 
     def text(self, key: str) -> str | None:
         value = self.attributes.get(key)
         return None if value is None else str(value)
 
     def number(self, key: str) -> int:
-        """0 if there is none."""
+        """Return an attribute as a count, or 0 if the span has no such count."""
         return read_count(self.attributes, (key,))
 
     def symptom_events(self) -> list[tuple[str, str]]:
         """The name and the detail of each symptom that happened on this span itself."""
-        found = (event.attributes for event in self.events if event.name == sc.EVENT_TASKSPAN_SYMPTOM)
-        return [
-            (str(each.get(sc.TASKSPAN_SYMPTOM_NAME, "unknown")), str(each.get(sc.TASKSPAN_SYMPTOM_DETAIL, "")))
-            for each in found
-        ]
+        symptoms = []
+        for event in self.events:
+            if event.name == sc.EVENT_TASKSPAN_SYMPTOM:
+                name = event.attributes.get(sc.TASKSPAN_SYMPTOM_NAME, "unknown")
+                detail = event.attributes.get(sc.TASKSPAN_SYMPTOM_DETAIL, "")
+                symptoms.append((str(name), str(detail)))
+        return symptoms
 
     @property
     def label(self) -> str:
-        return f"{self.kind} {self.subject}" if self.kind in ("agent", "tool") else self.subject or self.name
+        if self.kind in ("agent", "tool"):
+            return f"{self.kind} {self.subject}"
+        return self.subject or self.name
 
     @property
     def seconds(self) -> float:
@@ -133,6 +144,7 @@ class Span(Struct, eq=False, gc=False):
 
     @property
     def stop_reason(self) -> str | None:
+        """The API's own stop reason, or else the first finish reason of the GenAI conventions."""
         reasons = strings(self.attributes.get(sc.GEN_AI_RESPONSE_FINISH_REASONS))
         return self.text(sc.ANTHROPIC_MESSAGE_STOP_REASON) or next(iter(reasons), None)
 
@@ -142,8 +154,14 @@ class Span(Struct, eq=False, gc=False):
 
     @property
     def error_message(self) -> str:
-        texts = (event.attributes.get(sc.EXCEPTION_MESSAGE) for event in self.events)
-        return str(next(filter(None, texts), self.status_message)) if self.failed else ""
+        """The message of the first exception, or else of the status. It is empty unless the span failed."""
+        if not self.failed:
+            return ""
+        for event in self.events:
+            message = event.attributes.get(sc.EXCEPTION_MESSAGE)
+            if message:
+                return str(message)
+        return self.status_message
 
 
 def strings(value: object) -> Sequence[str]:

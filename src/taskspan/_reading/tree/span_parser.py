@@ -28,7 +28,7 @@ def parsed(span: Span) -> Span:
     if span.end < span.start:
         span.end = span.start
     if span.failed or get(sc.ERROR_TYPE) is not None:
-        _fail(span)
+        _mark_failed(span)
         span.fails_parent = span.name == TOOL_EXECUTION
     span.is_remote_turn = span.name in _REMOTE_TURNS
     span.unfinished = get(sc.TASKSPAN_UNFINISHED) in _TRUE
@@ -51,11 +51,13 @@ def parsed(span: Span) -> Span:
     elif operation == "embeddings":
         span.spend = _read_spend(span, expects_usage=not span.failed)
     if span.events:
-        span.symptoms = (*span.symptoms, *(name for name, _ in span.symptom_events()))
+        from_events = [name for name, _ in span.symptom_events()]
+        span.symptoms = (*span.symptoms, *from_events)
     return span
 
 
 def _kind_of(span: Span, operation: object) -> Kind:
+    """Tell the kind from `gen_ai.operation.name` where it is known, and otherwise from the other attributes."""
     if type(operation) is str and operation in _KINDS:
         return _KINDS[operation]
     if sc.GEN_AI_EVALUATION_NAME in span.attributes:
@@ -65,13 +67,15 @@ def _kind_of(span: Span, operation: object) -> Kind:
     return _guess_kind(span)
 
 
-def _fail(span: Span) -> None:
+def _mark_failed(span: Span) -> None:
     raised = (event.attributes.get(sc.EXCEPTION_TYPE) for event in span.events)
     span.failed = True
-    span.error_type = _interned(span.attributes.get(sc.ERROR_TYPE) or next(filter(None, raised), "error"))
+    first_raised = next(filter(None, raised), "error")
+    span.error_type = _interned(span.attributes.get(sc.ERROR_TYPE) or first_raised)
 
 
 def _read_task(span: Span) -> None:
+    """Read the fields that every kind of step may have: its task, its agent, its user and its conversation."""
     get = span.attributes.get
     span.task_id = _interned(get(sc.TASKSPAN_TASK_ID))
     span.agent = _interned(get(sc.GEN_AI_AGENT_NAME))
@@ -100,12 +104,14 @@ def _read_tool_call(span: Span) -> None:
     is_error = get(sc.TASKSPAN_TOOL_IS_ERROR)
     span.ours = is_error is not None or span.task_id is not None
     if is_error in _TRUE:
-        _fail(span)
+        _mark_failed(span)
 
 
 def _read_agent(span: Span) -> None:
     get = span.attributes.get
-    span.subject = span.agent = span.agent or _interned(span.name.removeprefix("invoke_agent ")) or "agent"
+    if not span.agent:
+        span.agent = _interned(span.name.removeprefix("invoke_agent ")) or "agent"
+    span.subject = span.agent
     span.is_subagent = get(sc.TASKSPAN_AGENT_DEPTH) not in (None, 0, "0")
     span.counted_calls = span.number(sc.TASKSPAN_TOTAL_TURNS) + span.number(sc.TASKSPAN_TOTAL_TOOL_CALLS)
     span.symptoms = strings(get(sc.TASKSPAN_SYMPTOMS))
@@ -114,16 +120,19 @@ def _read_agent(span: Span) -> None:
     span.paused = get(sc.TASKSPAN_AGENT_PAUSED) in _TRUE
     span.stopped = _interned(get(sc.TASKSPAN_AGENT_STOPPED))
     span.unattributed = read_unattributed(span.attributes)
+    # Another library may report usage only on its agent. `duplicates` drops this if the calls below report it too.
     if span.task_id is None and has_usage(span.attributes):
         span.spend = _read_spend(span, expects_usage=False)
 
 
 def _read_spend(span: Span, *, expects_usage: bool) -> Spend:
-    return Spend(usd=0.0) if span.played_back else read_spend(span.attributes, expects_usage=expects_usage)
+    if span.played_back:
+        return Spend(usd=0.0)
+    return read_spend(span.attributes, expects_usage=expects_usage)
 
 
 def _guess_kind(span: Span) -> Kind:
-    """For libraries older than `gen_ai.operation.name`."""
+    """Tell the kind from the other attributes, for libraries older than `gen_ai.operation.name`."""
     attributes = span.attributes
     # The SDK's spans for its other endpoints, such as counting tokens, name a model too.
     if span.name.startswith("anthropic.") and "gen_ai.system" not in attributes and not has_usage(attributes):

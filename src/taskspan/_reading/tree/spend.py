@@ -35,7 +35,10 @@ class _PricingInputs(Struct, gc=False):
 
 
 class Spend(Struct, gc=False):
-    """`input` includes cache reads and writes. A call may have no `usd` and still not be `unpriced`: a failed one."""
+    """The tokens and the cost of one call. `input` includes cache reads and writes.
+
+    A failed call has no `usd` and yet is not `unpriced`, since there is nothing to price.
+    """
 
     input: int = 0
     output: int = 0
@@ -58,13 +61,17 @@ def has_usage(attributes: Mapping[str, Any]) -> bool:
 
 
 def read_spend(attributes: Mapping[str, Any], *, expects_usage: bool) -> Spend:
+    """Read a call's tokens and cost. A call with tokens but no cost is left for `price` to work out later.
+
+    With `expects_usage`, a span with no tokens counts as unpriced and not as free.
+    """
     get = attributes.get
     spend = Spend(
-        read_count(attributes, _INPUT),
-        read_count(attributes, _OUTPUT),
-        read_count(attributes, _CACHE_READ),
-        read_count(attributes, _CACHE_WRITE),
-        _amount(get(sc.TASKSPAN_COST_USD)),
+        input=read_count(attributes, _INPUT),
+        output=read_count(attributes, _OUTPUT),
+        cache_read=read_count(attributes, _CACHE_READ),
+        cache_write=read_count(attributes, _CACHE_WRITE),
+        usd=_amount(get(sc.TASKSPAN_COST_USD)),
     )
     if spend.input < spend.cache_read + spend.cache_write:
         # Some libraries copy the API's own figure, which leaves the cached tokens out.
@@ -87,15 +94,13 @@ def read_spend(attributes: Mapping[str, Any], *, expects_usage: bool) -> Spend:
         spend.input += read_count(attributes, ("anthropic.usage.compaction.input_tokens",))
         spend.output += read_count(attributes, ("anthropic.usage.compaction.output_tokens",))
         requested = get(sc.GEN_AI_REQUEST_MODEL) or ""
+        cache_write_1h = read_count(attributes, (sc.ANTHROPIC_USAGE_CACHE_CREATION_EPHEMERAL_1H_INPUT_TOKENS,))
         spend.bill = _PricingInputs(
-            intern(str(get(sc.GEN_AI_RESPONSE_MODEL) or requested)),
-            intern(str(requested)),
-            intern(str(get(sc.GEN_AI_PROVIDER_NAME) or "anthropic").lower()),
-            min(
-                spend.cache_write,
-                read_count(attributes, (sc.ANTHROPIC_USAGE_CACHE_CREATION_EPHEMERAL_1H_INPUT_TOKENS,)),
-            ),
-            get(sc.ANTHROPIC_RESPONSE_SERVICE_TIER) == "batch",
+            model=intern(str(get(sc.GEN_AI_RESPONSE_MODEL) or requested)),
+            requested=intern(str(requested)),
+            provider=intern(str(get(sc.GEN_AI_PROVIDER_NAME) or "anthropic").lower()),
+            cache_write_1h=min(spend.cache_write, cache_write_1h),
+            batch=get(sc.ANTHROPIC_RESPONSE_SERVICE_TIER) == "batch",
         )
     return spend
 
@@ -110,8 +115,9 @@ def read_unattributed(attributes: Mapping[str, Any]) -> Totals | None:
 
 
 def price(spend: Spend, started: int) -> None:
-    """Settle the bill of a call that carries no cost, at the rates of its day."""
-    if (bill := spend.bill) is None:
+    """Work out the cost of a call whose span carries none, at the rates of the day on which the call started."""
+    bill = spend.bill
+    if bill is None:
         return
     from taskspan._messages.usage import Tokens, Usage
     from taskspan._pricing.prices import price_file
@@ -119,14 +125,15 @@ def price(spend: Spend, started: int) -> None:
     tokens = Tokens(spend.input, spend.output, spend.cache_read, spend.cache_write, bill.cache_write_1h)
     usage = Usage(((None, tokens),), tokens, tokens, batch=bill.batch)
     prices = _prices(price_file())
-    spend.usd = prices.cost(
-        usage, model=bill.model, requested=bill.requested, provider=bill.provider, at=started / 1e9
-    ).usd
-    spend.unpriced, spend.bill = spend.usd is None, None
+    cost = prices.cost(usage, model=bill.model, requested=bill.requested, provider=bill.provider, at=started / 1e9)
+    spend.usd = cost.usd
+    spend.unpriced = cost.usd is None
+    spend.bill = None
 
 
 @lru_cache(maxsize=1)
 def _prices(path: str | None) -> "Prices":
+    """Load the price catalogue, with the user's price file at `path` if there is one."""
     from taskspan._pricing.prices import read_prices
 
     try:
@@ -136,15 +143,18 @@ def _prices(path: str | None) -> "Prices":
 
 
 def read_count(attributes: Mapping[str, Any], names: tuple[str, ...]) -> int:
+    """Return the count under the first of `names` that is present, or 0 if there is no valid count."""
     for name in names:
         if name in attributes:
             value = attributes[name]
-            return value if type(value) is int and 0 <= value < 2**63 else int(_amount(value) or 0)
+            if type(value) is int and 0 <= value < 2**63:
+                return value
+            return int(_amount(value) or 0)
     return 0
 
 
 def _amount(value: Any) -> float | None:
-    """Some routes, Zipkin's for one, turn numbers into strings."""
+    """Return a finite number that is not negative, or `None`. Some routes, such as Zipkin's, make numbers strings."""
     if value is None:
         return None
     try:

@@ -16,7 +16,11 @@ _Group = tuple[Span | None, list[Span]]
 
 
 class TaskTree:
-    """An outermost agent and all below it, or what is left of one whose own span is missing."""
+    """One task: an outermost agent and all below it, or what is left of a task whose own span is missing.
+
+    `head` is the outermost agent's span, if the trace has it. `tops` are the spans from which the task's subtrees
+    hang. Usually `head` is the only top, but a lost span leaves each of its children as another.
+    """
 
     def __init__(self, trace: Trace, tops: list[Span], head: Span | None, members: Sequence["TaskTree"] = ()) -> None:
         self.trace = trace
@@ -42,33 +46,47 @@ class TaskTree:
     @property
     def agent(self) -> str | None:
         """Where the root is missing, its own calls still name it."""
-        calls = (top.agent for top in self.tops if top.kind != "agent")
-        return self.head.subject if self.head else next(filter(None, calls), None)
+        if self.head:
+            return self.head.subject
+        for top in self.tops:
+            if top.kind != "agent" and top.agent:
+                return top.agent
+        return None
 
     @property
     def complete(self) -> bool:
         """False if the root is missing or had not ended, because the run crashed or is still going."""
         if self.members:
             return all(member.complete for member in self.members)
-        return not self.parts[-1].unfinished if self.parts else all(top.parent_id is None for top in self.tops)
+        if self.parts:
+            return not self.parts[-1].unfinished
+        return all(top.parent_id is None for top in self.tops)
 
     @property
     def missing_calls(self) -> int:
-        """At least so many calls were made whose spans are not here: they were lost, or had not ended."""
+        """How many calls, at least, the task counted whose spans are not here, being lost or not yet ended."""
         if self.members:
             return sum(member.missing_calls for member in self.members)
         counted = self.parts[-1].counted_calls if self.parts else 0
-        counted -= sum(each.turns + each.tool_calls for span in self.spans if (each := span.unattributed))
-        return max(0, counted - sum(span.kind in ("model", "tool") or span.is_repeat for span in self.spans))
+        present = 0
+        for span in self.spans:
+            if span.unattributed:
+                counted -= span.unattributed.turns + span.unattributed.tool_calls
+            if span.kind in ("model", "tool") or span.is_repeat:
+                present += 1
+        return max(0, counted - present)
 
     @property
     def is_whole(self) -> bool:
+        """Whether the task has ended and the trace has all of its calls."""
         return self.complete and not self.missing_calls
 
     @property
     def seconds(self) -> float:
         """The time worked, without the pauses between parts."""
-        return sum(part.seconds for part in self.parts) if self.parts else (self.end - self.start) / 1e9
+        if self.parts:
+            return sum(part.seconds for part in self.parts)
+        return (self.end - self.start) / 1e9
 
     @property
     def pauses(self) -> list[tuple[int, int]]:
@@ -92,25 +110,41 @@ class TaskTree:
 
     @property
     def is_running(self) -> bool | None:
-        """`None` where it cannot be told. An unfinished span that is no copy was sent after its process had died."""
+        """Whether a process still works on the task, or `None` where that cannot be told."""
         if self.complete:
             return False
-        states = {self.trace.running.get(span.provisional) if span.provisional else False for span in self._unfinished}
-        return True if True in states else False if states == {False} else None
+        states: set[bool | None] = set()
+        for span in self._unfinished:
+            if span.provisional:
+                states.add(self.trace.running.get(span.provisional))
+            else:
+                # An unfinished span that is no copy was sent after its process had died.
+                states.add(False)
+        if True in states:
+            return True
+        if states == {False}:
+            return False
+        return None
 
     @property
     def waiting_on(self) -> list[Span]:
         """The innermost steps that have not ended."""
-        unfinished, above = self._unfinished, set()
+        unfinished = self._unfinished
+        ancestors: set[str] = set()
         for span in unfinished:
-            while span.parent_id not in above and (parent := self.trace.spans.get(span.parent_id or "")):
-                above.add((span := parent).id)
-        return [span for span in unfinished if span.id not in above]
+            parent = self.trace.spans.get(span.parent_id or "")
+            while parent and parent.id not in ancestors:
+                ancestors.add(parent.id)
+                parent = self.trace.spans.get(parent.parent_id or "")
+        return [span for span in unfinished if span.id not in ancestors]
 
     @property
     def _failure(self) -> Span | None:
+        """The span that makes an ended task a failed one: its last part or, without parts, one of its tops."""
+        if not self.complete:
+            return None
         outermost = self.parts[-1:] or self.tops
-        return next((span for span in outermost if span.failed), None) if self.complete else None
+        return next((span for span in outermost if span.failed), None)
 
     @property
     def failed(self) -> bool:
@@ -118,7 +152,8 @@ class TaskTree:
 
     @property
     def error_type(self) -> str | None:
-        return span.error_type if (span := self._failure) else None
+        failure = self._failure
+        return failure.error_type if failure else None
 
     @property
     def status(self) -> Status:
@@ -132,39 +167,50 @@ class TaskTree:
 
     @property
     def symptoms(self) -> list[str]:
+        """The distinct names of the symptoms on any span, in the order of the tree."""
         return list({name: None for span in self.spans for name in span.symptoms})
 
     @property
     def played_back(self) -> bool:
+        """Whether any call with a cost of its own, such as a model call, was answered from a tape."""
         return any(span.played_back for span in self.spans if span.spend is not None)
 
     @property
     def user_id(self) -> str | None:
-        return next((span.user_id for span in reversed(self._by_authority()) if span.user_id), None)
+        return next((span.user_id for span in reversed(self._by_precedence()) if span.user_id), None)
 
     @property
     def conversation_id(self) -> str | None:
-        return next((span.conversation_id for span in reversed(self._by_authority()) if span.conversation_id), None)
+        return next((span.conversation_id for span in reversed(self._by_precedence()) if span.conversation_id), None)
 
     @property
     def labels(self) -> dict[str, Value]:
-        return dict(sorted(dict(pair for span in self._by_authority() for pair in span.labels).items()))
+        labels: dict[str, Value] = {}
+        for span in self._by_precedence():
+            if span.labels:
+                labels.update(span.labels)
+        return dict(sorted(labels.items()))
 
-    def _by_authority(self) -> list[Span]:
-        """Labels can be set midway or in another process, so every span has a say, and the task's own has the last."""
-        own = (span for span in self.spans if span.task_id or not self.task_id)
-        return sorted(own, key=lambda span: span.end) + self.parts
+    def _by_precedence(self) -> list[Span]:
+        """Return the spans that may give labels and ids, ordered so that a later span overrides an earlier one.
+
+        Labels can be set midway or in another process, so the spans go by their end, and the task's spans come last.
+        """
+        spans = (span for span in self.spans if span.task_id or not self.task_id)
+        return sorted(spans, key=lambda span: span.end) + self.parts
 
     @property
     def version(self) -> str | None:
         """The prompt versions of the task's agents, such as `v2`, or `v2 + research-7` where they differ."""
         own = self.head.prompt_version if self.head else None
-        others = sorted({span.prompt_version for span in self.spans if span.prompt_version} - {own})
-        return " + ".join(filter(None, (own, *others))) or None
+        versions = sorted({span.prompt_version for span in self.spans if span.prompt_version} - {own})
+        if own:
+            versions.insert(0, own)
+        return " + ".join(versions) or None
 
     @property
     def score_values(self) -> dict[str, Value]:
-        """Where several scorers gave a score of one name, the last to do so."""
+        """The value of each score by its name. Where several scorers used one name, the last value counts."""
         return {score.name: score.value for score in self.scores}
 
     def totals(self) -> Totals:
@@ -172,78 +218,97 @@ class TaskTree:
 
 
 def _parts(head: Span, spans: list[Span]) -> list[Span]:
-    """A part that failed or was killed may be tried again from the same state, and is then not the last."""
+    """Return the task's own span, followed by the span of each resumption.
+
+    A part that failed or was killed may be tried again from the same state, and is then not the last.
+    """
     parts = [head]
     if head.paused or head.unfinished:
         for span in sorted(spans, key=IN_ORDER):
-            if span.is_later_part(head) or (
-                span.kind == "agent" and not span.is_subagent and _resumes(span, parts[-1])
-            ):
+            is_outermost_agent = span.kind == "agent" and not span.is_subagent
+            if span.is_later_part(head) or (is_outermost_agent and _resumes(span, parts[-1])):
                 parts.append(span)
     return parts
 
 
 def _resumes(span: Span, earlier: Span) -> bool:
+    """Whether `span` continues the paused part `earlier`, judged by their task id and their starts."""
     return earlier.paused and span.task_id == earlier.task_id and span.start > earlier.start
 
 
 def tasks_of(trace: Trace) -> tuple[list[TaskTree], list[Span]]:
-    """The tasks, and the calls that were made outside any of them."""
+    """Divide a trace into its tasks, and return them with the calls that were made outside any task.
+
+    The walk goes down from the roots and stops at each head, which is an outermost agent, and at each orphan, which
+    is a span of some task with no head above it. A trace without heads and task ids counts as one task.
+    """
     heads: list[Span] = []
-    strays: list[Span] = []
+    orphans: list[Span] = []
     outside: list[Span] = []
     # Other libraries write no task id. An agent of theirs in a broken-off piece of the trace may be a subagent.
-    pending = [
-        (root, trace.lacks_parent(root) and (len(trace.roots) > 1 or root.kind == "agent"))
-        for root in reversed(trace.roots)
-    ]
+    pending = []
+    for root in reversed(trace.roots):
+        is_detached = trace.lacks_parent(root) and (len(trace.roots) > 1 or root.kind == "agent")
+        pending.append((root, is_detached))
     while pending:
         span, is_detached = pending.pop()
         if span.kind == "agent" and not span.is_subagent and (span.task_id or not is_detached):
             heads.append(span)
         elif span.kind == "agent" or span.task_id:
-            strays.append(span)
+            orphans.append(span)
         else:
             if span.kind != "other":
                 outside.append(span)
             pending += ((child, is_detached) for child in reversed(trace.children.get(span.id, ())))
-    if not heads and not any(span.task_id for span in strays):
-        return _as_one_task(trace, strays, outside), []
-    groups = _groups(trace, heads, strays, outside)
+    if not heads and not any(span.task_id for span in orphans):
+        return _as_one_task(trace, orphans, outside), []
+    groups = _groups(trace, heads, orphans, outside)
     tasks = [TaskTree(trace, tops, head or _sole_agent(tops)) for head, tops in groups]
-    inside = {span.id for task in tasks for span in task.spans} if outside else set()
+    if not outside:
+        return tasks, []
+    inside = {span.id for task in tasks for span in task.spans}
     return tasks, [span for span in outside if span.id not in inside]
 
 
 def _as_one_task(trace: Trace, agents: list[Span], calls: list[Span]) -> list[TaskTree]:
-    if not calls and (head := _sole_agent(agents)):
+    """Take the whole trace as one task, or as none if it has neither agents nor calls."""
+    if not agents and not calls:
+        return []
+    head = _sole_agent(agents)
+    if head and not calls:
         return [TaskTree(trace, agents, head)]
-    return [TaskTree(trace, trace.roots, None)] if agents or calls else []
+    return [TaskTree(trace, trace.roots, None)]
 
 
-def _groups(trace: Trace, heads: list[Span], strays: list[Span], outside: list[Span]) -> list[_Group]:
-    """A span whose parent is missing joins the task of its id that started last before it."""
+def _groups(trace: Trace, heads: list[Span], orphans: list[Span], outside: list[Span]) -> list[_Group]:
+    """Group the heads and the orphans by task. An orphan joins the task of its id that started last before it."""
     groups: dict[str | None, list[_Group]] = {}
     for head in sorted(heads, key=IN_ORDER):
         same_id = groups.setdefault(head.task_id, [])
-        if same_id and _resumes(head, same_id[-1][1][-1]):
-            same_id[-1][1].append(head)
-        else:
-            same_id.append((head, [head]))
+        if same_id:
+            _, tops = same_id[-1]
+            if _resumes(head, tops[-1]):
+                tops.append(head)
+                continue
+        same_id.append((head, [head]))
     if None in groups:
         # Without a task id, a missing parent is the only sign that a call was part of a task.
-        placed = {span.id for span in trace.walk([*heads, *strays])}
+        placed = {span.id for span in trace.walk([*heads, *orphans])}
         calls = {span.id for span in outside}
         for root in filter(trace.lacks_parent, trace.roots):
             piece = {span.id for span in trace.walk([root])}
             if placed.isdisjoint(piece) and not calls.isdisjoint(piece):
-                strays.append(root)
-    for span in strays:
+                orphans.append(root)
+    for span in orphans:
         same_id = groups.setdefault(span.task_id, [(None, [])])
         earlier = (tops for head, tops in reversed(same_id) if head and head.start <= span.start)
-        next(earlier, same_id[0][1]).append(span)
+        _, first_tops = same_id[0]
+        next(earlier, first_tops).append(span)
     return [group for same_id in groups.values() for group in same_id]
 
 
 def _sole_agent(tops: list[Span]) -> Span | None:
-    return tops[0] if len(tops) == 1 and tops[0].kind == "agent" and not tops[0].is_subagent else None
+    """Return the only top if it is an outermost agent, and so can serve as the task's head."""
+    if len(tops) == 1 and tops[0].kind == "agent" and not tops[0].is_subagent:
+        return tops[0]
+    return None

@@ -9,6 +9,7 @@ from taskspan._records.totals import Totals, by_field
 
 
 def totals_of(spans: Iterable[Span]) -> Totals:
+    """Sum the spans, and price each call that has no cost yet. Plain counters keep this inner loop of `stats` fast."""
     turns = unpriced = partial = tool_calls = tool_errors = tokens_in = tokens_out = cache_read = cache_write = 0
     usd = 0.0
     unattributed = []

@@ -23,15 +23,19 @@ def _replaces(span: Span, earlier: Span) -> bool:
     """A final span replaces the copies that were made while it was open, and a later copy an earlier one."""
     if not (earlier.provisional or earlier.unfinished):
         return False
-    return (not span.unfinished, not span.provisional, span.end) >= (
-        not earlier.unfinished,
-        not earlier.provisional,
-        earlier.end,
-    )
+    return _finality(span) >= _finality(earlier)
+
+
+def _finality(span: Span) -> tuple[bool, bool, int]:
+    return not span.unfinished, not span.provisional, span.end
 
 
 class Trace:
-    """A span that was delivered twice counts once. Scores are no part of the tree, so they change no time or total."""
+    """The spans of one trace, linked into a tree. A span whose parent is missing becomes a root.
+
+    A span that was delivered twice counts once. Scores are no part of the tree, so they change no time or total.
+    Building the tree changes the spans: a call that two libraries traced keeps its kind and cost on only one of them.
+    """
 
     def __init__(self, trace_id: str, spans: Iterable[Span]) -> None:
         self.id = trace_id
@@ -40,21 +44,13 @@ class Trace:
         for span in spans:
             if span.kind == "score":
                 self.scores.append(span)
-            elif (first := self.spans.setdefault(span.id, span)) is not span and _replaces(span, first):
+            elif span.id not in self.spans or _replaces(span, self.spans[span.id]):
                 self.spans[span.id] = span
             if len(self.spans) > MAX_SPANS:
                 raise TraceTooLargeError(trace_id)
         self.roots: list[Span] = []
         self.children: dict[str, list[Span]] = {}
-        parents: dict[str, Span] = {}
-        for span in sorted(self.spans.values(), key=IN_ORDER):
-            if span.parent_id and (parent := self.spans.get(span.parent_id)):
-                parents[span.id] = parent
-                self.children.setdefault(parent.id, []).append(span)
-                if span.fails_parent:
-                    parent.failed, parent.error_type = True, parent.error_type or span.error_type
-            else:
-                self.roots.append(span)
+        parents = self._link()
         ordered = list(self.walk(self.roots))
         if len(ordered) < len(self.spans):
             self._break_cycles({span.id for span in ordered}, parents)
@@ -62,11 +58,27 @@ class Trace:
         count_once(ordered, parents)
         self.running: dict[str, bool | None] = {}
         """For each process that left spans open, whether it still runs, if that can be told."""
-        if unfinished := [span for span in ordered if span.unfinished]:
+        unfinished = [span for span in ordered if span.unfinished]
+        if unfinished:
             self._extend(unfinished)
 
+    def _link(self) -> dict[str, Span]:
+        """Fill in `roots` and `children`, and return the parent of each span id that has one."""
+        parents: dict[str, Span] = {}
+        for span in sorted(self.spans.values(), key=IN_ORDER):
+            parent = self.spans.get(span.parent_id) if span.parent_id else None
+            if parent is None:
+                self.roots.append(span)
+                continue
+            parents[span.id] = parent
+            self.children.setdefault(parent.id, []).append(span)
+            if span.fails_parent:
+                parent.failed = True
+                parent.error_type = parent.error_type or span.error_type
+        return parents
+
     def _extend(self, unfinished: list[Span]) -> None:
-        """A step that has not ended lasts until now if its process runs, and otherwise until that was last seen."""
+        """Let each open step last until now if its process runs, and otherwise until the process was last seen."""
         last_seen: dict[str, int] = {}
         for span in unfinished:
             if span.provisional:
@@ -79,8 +91,9 @@ class Trace:
                 span.end = max(last_seen[span.provisional], now if self.running[span.provisional] else 0)
 
     def walk(self, tops: list[Span]) -> Iterator[Span]:
-        """Each span before its children, and those in order of their start."""
-        pending, children = tops[::-1], self.children
+        """Yield `tops` and all below them: each span before its children, and the children in order of their start."""
+        pending = tops[::-1]
+        children = self.children
         while pending:
             span = pending.pop()
             yield span
@@ -91,6 +104,10 @@ class Trace:
         return span.parent_id is not None and span.parent_id not in self.spans
 
     def _break_cycles(self, reached: set[str], parents: dict[str, Span]) -> None:
+        """Make one span of each cycle of parents a root, so that a walk reaches every span.
+
+        The new root is the cycle's earliest agent, or else its earliest span.
+        """
         for span in sorted(self.spans.values(), key=IN_ORDER):
             if span.id in reached:
                 continue
@@ -98,9 +115,11 @@ class Trace:
             while span.id not in climbed:
                 climbed[span.id] = span
                 span = parents[span.id]
-            cycle = list(climbed.values())[list(climbed).index(span.id) :]
-            root = min(cycle, key=lambda each: (each.kind != "agent", each.start))
-            self.children[parents.pop(root.id).id].remove(root)
+            cycle_start = list(climbed).index(span.id)
+            cycle = list(climbed.values())[cycle_start:]
+            root = min(cycle, key=lambda member: (member.kind != "agent", member.start))
+            former_parent = parents.pop(root.id)
+            self.children[former_parent.id].remove(root)
             root.parent_id = None
             self.roots.append(root)
-            reached.update(each.id for each in self.walk([root]))
+            reached.update(below.id for below in self.walk([root]))
