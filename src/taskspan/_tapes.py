@@ -1,4 +1,4 @@
-"""`record`, `replay` and `capture`."""
+"""The public `record`, `replay` and `capture`. Each activates one observer for a `with` block."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -21,7 +21,26 @@ T = TypeVar("T")
 
 
 def record(path: str | os.PathLike[str], *, overwrite: bool = False) -> "TapeBlock[None]":
-    """Within the `with` block, write each tool call, model call and agent to a tape. Nothing on it is masked."""
+    """Write each agent, model call and tool call of a `with` block to a tape.
+
+    Nothing on a tape is masked but credentials, so treat the file as personal data.
+
+    Args:
+        path: The file to create. Missing folders are created too.
+        overwrite: Whether to replace a file that exists.
+
+    Returns:
+        A context manager, for `with` or `async with`.
+
+    Raises:
+        FileExistsError: On entering the block, if the file exists and `overwrite` is false.
+
+    Example:
+        ```python
+        with taskspan.record("refund.tape.jsonl"):
+            support("Where is my order?")
+        ```
+    """
     file = Path(path).expanduser().absolute()
     return TapeBlock(lambda: (new_tape(file, overwrite), None))
 
@@ -34,11 +53,29 @@ def replay(
     live_tools: Iterable[str] = (),
     stubs: Stubs | None = None,
 ) -> "TapeBlock[None]":
-    """Within the `with` block, answer tools from a tape, and the model too if it is `"recorded"`.
+    """Answer the tool calls of a `with` block from a tape, and its model calls too if `model` is `"recorded"`.
 
-    A call that is not on the tape raises `ReplayMiss`; if that is caught, the block raises it again at its end. Only
-    `live_tools` run for real. `agent` is a name or a label such as `"researcher#2"`, where several recorded ones match.
-    `stubs` maps a tool's name to a function, sync or async, that answers the calls of that tool which the tape lacks.
+    Args:
+        path: A tape, such as `record` writes.
+        model: `"live"` sends requests to the API. `"recorded"` answers them from the tape, and sends nothing.
+        agent: Which recorded agent to play, where several match: a name, or a label such as `"researcher#2"`.
+        live_tools: The names of the tools that run for real. No other tool does.
+        stubs: Maps a tool's name to a function, sync or async, that answers the calls which the tape lacks.
+
+    Returns:
+        A context manager, for `with` or `async with`.
+
+    Raises:
+        ReplayMiss: If a call is not on the tape. If that is caught, the block raises it again at its end.
+        TypeError: If `live_tools` or `stubs` has the wrong type.
+        ValueError: If `model` is unknown, or a live tool has a stub. On entering the block, if the file is no
+            playable tape or lacks `agent`.
+
+    Example:
+        ```python
+        with taskspan.replay("refund.tape.jsonl", model="recorded"):
+            answer = support("Where is my order?")
+        ```
     """
     options = ReplayOptions.checked(model=model, live_tools=live_tools, stubs=stubs)
     file = Path(path).expanduser()
@@ -46,15 +83,33 @@ def replay(
 
 
 def capture() -> "TapeBlock[Captured]":
-    """Collect a `Task` for each task that runs in the `with` block, in the `tasks` of what it yields.
+    """Collect a `Task` for each task that runs in a `with` block.
 
-    Their content is unmasked and stays in memory, whatever the provider, the sampler and `content` are.
+    The tasks' content is unmasked and stays in memory, whatever the provider, the sampler and `content` are.
+
+    Returns:
+        A context manager, for `with` or `async with`. It yields an object whose `tasks` grows as each task ends.
+
+    Example:
+        ```python
+        with taskspan.capture() as captured:
+            support("Where is my order?")
+        assert captured.tasks[0].called("find_order")
+        ```
     """
-    return TapeBlock(lambda: (observer := Capture(), observer.public))
+
+    def make() -> tuple[Observer, Captured]:
+        observer = Capture()
+        return observer, observer.public
+
+    return TapeBlock(make)
 
 
 class TapeBlock(Generic[T]):
-    """Not a decorator: around a coroutine function, one would end before the work began."""
+    """A sync and async context manager that activates an observer.
+
+    It is no decorator, because around a coroutine function the block would end before the work began.
+    """
 
     def __init__(self, make: Callable[[], tuple[Observer, T]]) -> None:
         """`make` gives the observer, and the value for the `with` statement."""
@@ -70,8 +125,9 @@ class TapeBlock(Generic[T]):
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        for warning in self._observer.unknown_names() if isinstance(self._observer, Player) else ():
-            log.warning("%s", warning)
+        if isinstance(self._observer, Player):
+            for warning in self._observer.unknown_names():
+                log.warning("%s", warning)
         self._observing.__exit__(kind, error, trace)
 
     async def __aenter__(self) -> T:

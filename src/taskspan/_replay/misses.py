@@ -8,7 +8,7 @@ from taskspan._messages.hashes import message_essence
 from taskspan._messages.history import shared_length
 from taskspan._replay.tape import entries
 from taskspan._replay.tape.keys import RequestKey, compared_fields, value_key
-from taskspan._replay.tape.reader import RecordedAgent
+from taskspan._replay.tape.reader import RecordedAgent, RecordedExchange
 from taskspan._replay.tape.secrets import without_keys
 from taskspan._replay.tape.values import untagged
 
@@ -19,52 +19,86 @@ _MAX_COMPARED = 200
 
 
 class ReplayMiss(Exception):
-    """A replay met a call that its tape cannot answer. The real tool did not run, and nothing was sent."""
+    """A replay met a call that its tape cannot answer. The real tool did not run, and nothing was sent.
+
+    The message shows the nearest recorded call and how the new call differs. If the application catches the error,
+    the `replay` block raises it again start its end.
+
+    Example:
+        ```python
+        try:
+            with taskspan.replay("refund.tape.jsonl"):
+                support("Where is my order?")
+        except taskspan.ReplayMiss as miss:
+            print(miss)
+        ```
+    """
 
 
 def nearest_tool(
-    name: str, arguments: Any, within: str | None, own: list[RecordedAgent], everyone: list[RecordedAgent]
+    name: str, arguments: Any, within: str | None, candidates: list[RecordedAgent], all_agents: list[RecordedAgent]
 ) -> str:
-    found = [(node, tool) for node in everyone for tool in node.tools]
-    found.sort(key=lambda each: (each[1].name != name, each[0] not in own))
-    if not found:
+    """Describe the most similar recorded tool call. `candidates` are the agents that the caller may stand for."""
+    calls = [(agent, tool) for agent in all_agents for tool in agent.tools]
+    if not calls:
         return "The tape has no tool calls."
     wanted = f"{name}{value_key(arguments)}"[:_COMPARED_CHARACTERS]
 
-    def likeness(each: tuple[RecordedAgent, entries.ToolLine]) -> tuple[bool, float, bool]:
-        node, tool = each
+    def priority(call: tuple[RecordedAgent, entries.ToolLine]) -> tuple[bool, bool]:
+        agent, tool = call
+        return tool.name != name, agent not in candidates
+
+    def similarity(call: tuple[RecordedAgent, entries.ToolLine]) -> tuple[bool, float, bool]:
+        agent, tool = call
         recorded = f"{tool.name}{value_key(tool.arguments)}"[:_COMPARED_CHARACTERS]
-        return tool.name == name, difflib.SequenceMatcher(None, wanted, recorded).ratio(), node in own
+        ratio = difflib.SequenceMatcher(None, wanted, recorded).ratio()
+        return tool.name == name, ratio, agent in candidates
 
-    node, tool = max(found[:_MAX_COMPARED], key=likeness)
-    lines = [f"The nearest recording is {shown(tool.name, tool.arguments)}, {where(node)}."]
-    if tool.name == name and value_key(tool.arguments) != value_key(arguments):
-        lines.append(_difference(untagged(tool.arguments), untagged(arguments)))
-    elif tool.name == name and node not in own and node.entry.name:
-        lines.append(f"To answer from that agent, pass agent={node.label!r}.")
-    elif tool.name == name and tool.within != within:
-        lines.append(f"That call was made inside the tool {tool.within!r}." if tool.within else "It was not nested.")
-    return "\n".join(lines)
+    # Comparing texts is slow, so only the likeliest calls are compared.
+    calls.sort(key=priority)
+    agent, tool = max(calls[:_MAX_COMPARED], key=similarity)
+    nearest = f"The nearest recording is {shown(tool.name, tool.arguments)}, {where(agent)}."
+    if tool.name != name:
+        return nearest
+    if value_key(tool.arguments) != value_key(arguments):
+        return f"{nearest}\n{_difference(untagged(tool.arguments), untagged(arguments))}"
+    if agent not in candidates and agent.entry.name:
+        return f"{nearest}\nTo answer from that agent, pass agent={agent.label!r}."
+    if tool.within == within:
+        return nearest
+    if tool.within:
+        return f"{nearest}\nThat call was made inside the tool {tool.within!r}."
+    return f"{nearest}\nIt was not nested."
 
 
-def nearest_request(key: RequestKey, body: dict[str, Any], nodes: list[RecordedAgent]) -> str:
-    found = [(node, each) for node in nodes for each in node.exchanges if each.request.path == key.path]
-    if not found:
+def nearest_request(key: RequestKey, body: dict[str, Any], agents: list[RecordedAgent]) -> str:
+    """Describe the recorded request that shares the most leading messages with this request."""
+    requests: list[tuple[RecordedAgent, RecordedExchange]] = []
+    for agent in agents:
+        requests += [(agent, exchange) for exchange in agent.exchanges if exchange.request.path == key.path]
+    if not requests:
         return "The tape has no such request."
 
-    def likeness(pair: Any) -> tuple[int, int]:
-        recorded = pair[1].message_keys
-        return shared_length(recorded, key.messages), -abs(len(recorded) - len(key.messages))
+    def similarity(request: tuple[RecordedAgent, RecordedExchange]) -> tuple[int, int]:
+        _, exchange = request
+        length_difference = abs(len(exchange.message_keys) - len(key.messages))
+        return shared_length(exchange.message_keys, key.messages), -length_difference
 
-    node, exchange = max(found, key=likeness)
-    same = shared_length(exchange.message_keys, key.messages)
+    agent, exchange = max(requests, key=similarity)
+    shared = shared_length(exchange.message_keys, key.messages)
+    difference = _difference(_excerpt(exchange.body, shared), _excerpt(body, shared))
+    if not difference:
+        difference = f"To answer from it, pass agent={agent.label!r}."
+    return f"The nearest recording has {len(exchange.message_keys)} message(s), {where(agent)}.\n{difference}"
 
-    def rest(request: dict[str, Any]) -> dict[str, Any]:
-        messages = enumerate((request.get("messages") or ())[same : same + 2], same)
-        return {**compared_fields(request), **{f"message {at}": message_essence(each) for at, each in messages}}
 
-    difference = _difference(rest(exchange.body), rest(body)) or f"To answer from it, pass agent={node.label!r}."
-    return f"The nearest recording has {len(exchange.message_keys)} message(s), {where(node)}.\n{difference}"
+def _excerpt(body: dict[str, Any], start: int) -> dict[str, Any]:
+    """Return a request's compared fields, and its two messages from the index `start`."""
+    excerpt = compared_fields(body)
+    messages = body.get("messages") or ()
+    for index, message in enumerate(messages[start : start + 2], start):
+        excerpt[f"message {index}"] = message_essence(message)
+    return excerpt
 
 
 def stub_hint(name: str) -> str:
@@ -72,26 +106,28 @@ def stub_hint(name: str) -> str:
 
 
 def shown(name: str, arguments: Any) -> str:
+    """Write a tool call as `name(arguments)`, with long arguments cut short."""
     return f"{name}({_short(value_key(arguments))})"
 
 
-def where(node: RecordedAgent) -> str:
-    return f"in the agent {node.label}" if node.entry.name else node.label
+def where(agent: RecordedAgent) -> str:
+    return f"in the agent {agent.label}" if agent.entry.name else agent.label
 
 
 def _difference(recorded: Any, now: Any) -> str:
-    before, after = (_lines(each) for each in (recorded, now))
-    lines = [
-        line for line in difflib.unified_diff(before, after, "recorded", "now", n=1, lineterm="") if line[0] != "@"
-    ]
-    return "\n".join(lines[:_MAX_LINES] + ["…"] * bool(lines[_MAX_LINES:]))
+    """Return a short unified diff of two values, which is empty if they are equal."""
+    diff = difflib.unified_diff(_lines(recorded), _lines(now), "recorded", "now", n=1, lineterm="")
+    lines = [line for line in diff if not line.startswith("@")]
+    if len(lines) > _MAX_LINES:
+        lines = [*lines[:_MAX_LINES], "…"]
+    return "\n".join(lines)
 
 
 def _lines(value: Any) -> list[str]:
     text = without_keys(json.dumps(value, indent=1, sort_keys=True, ensure_ascii=False, default=str))
     # A long text is one line of JSON, in which the change would be hard to see.
     lines = text.replace("\\n", "\\n\n").replace(". ", ".\n").splitlines()
-    return [line[at : at + _WIDTH] for line in lines for at in range(0, len(line), _WIDTH)]
+    return [line[start : start + _WIDTH] for line in lines for start in range(0, len(line), _WIDTH)]
 
 
 def _short(text: str) -> str:

@@ -1,4 +1,4 @@
-"""What the session passes records on to: a player, a recorder, or something that only watches."""
+"""The base class of players, recorders and captures, to which the session passes records."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +12,7 @@ class Observer:
     """Each method means what it does in `Hooks`. Only a player may raise, and only `ReplayMiss`."""
 
     is_open = True
+    """False once the observer's block has ended. Work that began in the block may still send records."""
 
     def started(self, record: Record) -> None:
         pass
@@ -20,7 +21,7 @@ class Observer:
         pass
 
     def invoked(self, tool: ToolRecord, invocation: Invocation) -> None:
-        """Called before any `substitute`, and so also for a call that a player refuses."""
+        """Note a tool's arguments. This comes before any `substitute`, so it also sees calls that a player refuses."""
 
     def substitute(self, tool: ToolRecord, invocation: Invocation, function: Callable[..., Any]) -> Callable[..., Any]:
         return function

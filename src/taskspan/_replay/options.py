@@ -8,6 +8,8 @@ from taskspan._replay.stubs import Stubs, checked_stubs
 
 @dataclass(frozen=True)
 class ReplayOptions:
+    """Says which calls a replay answers from the tape, which from stubs, and which run for real."""
+
     offline: bool
     """Whether the model's responses come from the tape too."""
 

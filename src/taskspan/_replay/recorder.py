@@ -1,6 +1,6 @@
-"""Writes a tape as the run goes. Like all tracing, it never raises into the application.
+"""Writes a tape as the run goes. Like all tracing, recording never raises into the application.
 
-Where a recorder's lines go: a file that the user names, or a folder with a tape for each task.
+`new_tape` records to a file that the user names, and `tape_for_each_task` to a folder with a tape for each task.
 """
 
 import hashlib
@@ -41,8 +41,16 @@ _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=p
 
 
 class Recorder(Observer):
+    """Writes a line for each agent, request, response and tool call.
+
+    The lock makes ids unique, and puts each line after the lines that it refers to. A `shared` tape may have other
+    writers, so its ids count from a random number.
+    """
+
     def __init__(self, path: Path, append: Callable[[bytes], None], shared: bool = False) -> None:
-        self.path, self._append, self._shared = path, append, shared
+        self.path = path
+        self._append = append
+        self._shared = shared
         # Reentrant, since a dropped stream ends its call from wherever the collector runs.
         self._lock = threading.RLock()
         self._process = None if shared else os.getpid()
@@ -50,7 +58,11 @@ class Recorder(Observer):
         self._agents: WeakKeyDictionary[AgentRecord, int] = WeakKeyDictionary()
         self._requests: WeakKeyDictionary[ModelRecord, int] = WeakKeyDictionary()
         self._parts: dict[bytes, int] = {}
+        """The id of each part that has been written, by its digest."""
+
         self._last_request: dict[int | None, tuple[int, list[Any]]] = {}
+        """The id and the messages of each agent's latest request."""
+
         self._inferred: set[tuple[int | None, str]] = set()
         self._organizations: set[str] = set()
 
@@ -59,13 +71,16 @@ class Recorder(Observer):
         if isinstance(record, AgentRecord):
             self._add_agent(record, encode(record.brief), record.within)
         elif isinstance(record, ModelRecord) and record.request.body:
-            request, record.keeps_raw = record.request, True
+            record.keeps_raw = True
+            request = record.request
             hashes = {"prompt_hash": request.prompt_hash, "tools_hash": request.tools_hash}
             self._requests[record] = self._add_request(record.agent, MESSAGES, request.body, **hashes)
 
     @guarded
     def ended(self, record: Record) -> None:
-        if isinstance(record, AgentRecord) and (agent := self._id_of(record)):
+        if isinstance(record, AgentRecord):
+            agent = self._id_of(record)
+            assert agent is not None
             error = record.failure.cause if record.failure else None
             raised = exceptions.describe(error) if isinstance(error, Exception) else None
             self.write(entries.ResultLine(agent, encode(record.result), raised))
@@ -86,7 +101,7 @@ class Recorder(Observer):
         )
 
     def inspects(self, request: RawRequest) -> bool:
-        """A token count is no model call, so it has no record to end."""
+        """Ask to see token counts, which are no model calls and so never reach `ended`."""
         return request.path == COUNT_TOKENS
 
     @guarded
@@ -98,13 +113,17 @@ class Recorder(Observer):
 
     @guarded
     def _recording(self, tool: ToolRecord, invocation: Invocation, function: Callable[..., Any]) -> Callable[..., Any]:
-        arguments, agent = encode_arguments(*invocation), self._id_of(tool.agent)
+        """Wrap a tool's function, so that its line is written when the call ends."""
+        arguments = encode_arguments(*invocation)
+        agent = self._id_of(tool.agent)
         entry = entries.ToolLine(self._next_id(), tool.name, arguments, agent, tool.within, tool.call_id)
+        entry.span = _span_name(tool)
         # `call_tool` is the only layer that calls the very function which the application named.
-        entry.span, entry.dispatched = _span_name(tool), function is invocation.function
+        entry.dispatched = function is invocation.function
         return traced(function, lambda *_: _ToolRecording(self, entry))
 
     def _add_inferred(self, tool: ToolRecord) -> None:
+        """Note, once for each agent, that a tool ran without a wrapper and so cannot be replayed."""
         agent = self._id_of(tool.agent)
         is_new = (agent, tool.name) not in self._inferred
         if self.is_open and is_new and tool.source != semconv.TASKSPAN_TOOL_SOURCE_SERVER:
@@ -118,19 +137,20 @@ class Recorder(Observer):
             )
 
     def _add_request(self, record: AgentRecord | None, path: str, body: dict[str, Any], **hashes: Any) -> int:
+        """Write a request and return its id. Messages that it shares with the agent's last request are not repeated."""
         fields = dict(without_tokens(body))
         messages = list(fields.pop("messages", None) or ())
         with self._lock:
             agent = self._id_of(record)
-            after, earlier = self._last_request.get(agent, (None, []))
-            shared = shared_length(earlier, messages)
-            parts: dict[str, int] = {
-                name: self._part(fields.pop(name)) for name in ("system", "tools") if name in fields
-            }
-            own = [self._part(message) for message in messages[shared:]]
-            entry = entries.RequestLine(
-                self._next_id(), path, fields, own, parts, agent, after if shared else None, shared
-            )
+            last_id, last_messages = self._last_request.get(agent, (None, []))
+            shared = shared_length(last_messages, messages)
+            parts: dict[str, int] = {}
+            for name in ("system", "tools"):
+                if name in fields:
+                    parts[name] = self._part(fields.pop(name))
+            new_messages = [self._part(message) for message in messages[shared:]]
+            after = last_id if shared else None
+            entry = entries.RequestLine(self._next_id(), path, fields, new_messages, parts, agent, after, shared)
             self.write(msgspec.structs.replace(entry, **hashes))
             self._last_request[agent] = (entry.id, messages)
         return entry.id
@@ -138,22 +158,32 @@ class Recorder(Observer):
     def _add_response(self, request: int, call: ModelRecord) -> None:
         responses = _responses(call)
         self._note_organizations([attempt.raw for attempt in call.attempts if attempt.raw])
-        if not responses or not ((last := responses.pop()).body or last.events or last.broken):
+        if not responses:
+            return
+        last = responses.pop()
+        if not (last.body or last.events or last.broken):
             return
         entry = entries.ResponseLine(request, last.status, last.body, last.events or None, last.broken)
         entry.model = call.reply.message.get("model") if call.reply else None
-        entry.cost_usd, entry.span = call.cost_usd, _span_name(call)
+        entry.cost_usd = call.cost_usd
+        entry.span = _span_name(call)
         entry.earlier = [
-            entries.RecordedAttempt(each.status, each.body, each.events or None, each.broken, each.is_retried)
-            for each in responses
+            entries.RecordedAttempt(raw.status, raw.body, raw.events or None, raw.broken, raw.is_retried)
+            for raw in responses
         ]
         self.write(entry)
 
     def _note_organizations(self, responses: list[RawResponse]) -> None:
+        """Learn the organization ids that `write` must remove."""
         for response in responses:
-            # A rate limit's message quotes the id, and may be passed on in a tool's result or an exception.
-            quoted = UUID.findall(response.body or "") if response.status >= 400 else []
-            self._organizations = self._organizations | {each for each in (response.organization, *quoted) if each}
+            ids = set()
+            if response.organization:
+                ids.add(response.organization)
+            if response.status >= 400:
+                # A rate limit's message quotes the id, and may be passed on in a tool's result or an exception.
+                ids.update(UUID.findall(response.body or ""))
+            # The set is replaced and not changed, since another thread may be looping over it.
+            self._organizations = self._organizations | ids
 
     def start_with(self, header: bytes) -> None:
         self._put(header, is_first=True)
@@ -182,24 +212,29 @@ class Recorder(Observer):
         with self._lock:
             if self._process != os.getpid():
                 # Others may write to this tape too. The ids stay exact in any JSON reader.
-                self._process, self._ids = os.getpid(), itertools.count((secrets.randbits(24) + 1) << 28)
+                self._ids = itertools.count((secrets.randbits(24) + 1) << 28)
+                self._process = os.getpid()
             return next(self._ids)
 
     def _id_of(self, agent: AgentRecord | None) -> int | None:
-        """An agent that began before the recording gets its line when it first does something."""
+        """Return an agent's id on the tape. An agent that began before the recording gets its line now."""
+        if agent is None:
+            return None
         with self._lock:
-            return (self._agents.get(agent) or self._add_agent(agent, None, None)) if agent else None
+            return self._agents.get(agent) or self._add_agent(agent, None, None)
 
     def _add_agent(self, agent: AgentRecord, brief: Any, within: str | None) -> int:
         with self._lock:
             parent = self._id_of(agent.agent)
             number = self._agents[agent] = self._next_id()
             entry = entries.AgentLine(number, agent.name, parent, within, agent.task_id, brief, _span_name(agent))
-            entry.sensitive = [each for each in agent.sensitive if not (agent.agent and each in agent.agent.sensitive)]
+            inherited = agent.agent.sensitive if agent.agent else ()
+            entry.sensitive = [value for value in agent.sensitive if value not in inherited]
             self.write(entry)
         return number
 
     def _part(self, value: Any) -> int:
+        """Return the id of a message, a system prompt or a list of tools, and write it if it is new."""
         key = hashlib.sha256(_to_json(value).encode("utf-8", "surrogatepass")).digest()
         if key not in self._parts:
             self._parts[key] = self._next_id()
@@ -208,15 +243,19 @@ class Recorder(Observer):
 
 
 class _ToolRecording(ResultCollector):
+    """Completes a tool's line with the outcome of the call, and writes it."""
+
     def __init__(self, recorder: Recorder, entry: entries.ToolLine) -> None:
         super().__init__(context.get_current(), encode)
-        self._recorder, self._entry = recorder, entry
+        self._recorder = recorder
+        self._entry = entry
 
     @guarded
     def finish(self, result: object, error: BaseException | None) -> None:
         entry = self._entry
         entry.items = self.items() or None
-        entry.result, entry.deferred = encode(result), self.is_deferred
+        entry.result = encode(result)
+        entry.deferred = self.is_deferred
         if isinstance(error, Exception):
             entry.raised = exceptions.describe(error)
         entry.cancelled = error is not None and not entry.raised
@@ -230,20 +269,28 @@ def as_line(entry: entries.Entry) -> bytes:
 
 
 def _responses(call: ModelRecord) -> list[RawResponse]:
-    """Those of the call's last try, and of each earlier try in which something was billed."""
+    """List the responses of the call's last try, and of each earlier try in which something was billed."""
     attempts = call.attempts
-    if not any(each.raw for each in attempts) and call.reply and call.reply.complete:
+    if not any(attempt.raw for attempt in attempts) and call.reply and call.reply.complete:
         # Middleware may answer with no HTTP response at all.
         return [RawResponse(200, _to_json({**call.reply.message, "content": call.reply.content()}))]
-    tries = {each.retry for each in attempts if each.reply or each is attempts[-1]}
+    recorded_tries = {attempt.retry for attempt in attempts if attempt.reply or attempt is attempts[-1]}
     responses = []
     for attempt, following in itertools.zip_longest(attempts, attempts[1:]):
-        failure = "connection_error" if following else call.failure and call.failure.type
-        response = attempt.raw or RawResponse(200, broken=failure if failure in BROKEN else None)
+        response = attempt.raw or RawResponse(200, broken=_why_no_response(call, is_last=following is None))
         response.is_retried = following is not None and following.retry != attempt.retry
-        if attempt.retry in tries:
+        if attempt.retry in recorded_tries:
             responses.append(response)
     return responses
+
+
+def _why_no_response(call: ModelRecord, is_last: bool) -> str | None:
+    """Return the `error.type` of an attempt that got no response. Only the last attempt's cause is known."""
+    if not is_last:
+        return "connection_error"
+    if call.failure and call.failure.type in BROKEN:
+        return call.failure.type
+    return None
 
 
 def _span_name(record: Record) -> str | None:
@@ -251,6 +298,7 @@ def _span_name(record: Record) -> str | None:
 
 
 def new_tape(path: Path, overwrite: bool) -> Recorder:
+    """Create a tape that only its owner can read, and return its recorder."""
     make_private_folder(path.parent)
     if overwrite:
         # A new file, so that it is private whatever the old one was.
@@ -264,6 +312,7 @@ def new_tape(path: Path, overwrite: bool) -> Recorder:
 
 
 def tape_for_each_task(directory: Path) -> Callable[[AgentRecord], Recorder | None]:
+    """Return a function that starts a tape in `directory` for a task. It gives `None` after a fault."""
     folder = Folder(directory, TAPES)
 
     @guarded
@@ -280,5 +329,6 @@ def tape_for_each_task(directory: Path) -> Callable[[AgentRecord], Recorder | No
 
 
 def header(**more: object) -> bytes:
+    """Return a tape's first line, with any further fields."""
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     return json.dumps({entries.VERSION_KEY: entries.VERSION, "recorded_at": now, **more}).encode() + b"\n"

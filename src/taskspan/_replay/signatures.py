@@ -1,4 +1,4 @@
-"""What a function of the application declares."""
+"""Reads the types and defaults that a function of the application declares."""
 
 import inspect
 import sys
@@ -18,7 +18,7 @@ _YIELDING = (abc.Iterator, abc.Iterable, abc.Generator, abc.AsyncIterator, abc.A
 
 
 def signature_of(function: Any) -> inspect.Signature:
-    """With the types that values from a tape are to have. An annotation that cannot be resolved declares nothing."""
+    """Return the signature with its annotations evaluated, as far as they can be resolved."""
     function = _inside_tool(function)
     with ignoring_errors():
         return inspect.signature(function, eval_str=True)
@@ -36,11 +36,14 @@ def _parameters_only(function: Any) -> inspect.Signature:
 
 
 def _inside_tool(function: Any) -> Any:
-    """The function that a `beta_tool` was made from, or else `function` itself."""
-    return function.func if hasattr(type(function), "to_dict") and hasattr(function, "func") else function
+    """Return the function that a `beta_tool` was made from, or else `function` itself."""
+    if hasattr(type(function), "to_dict") and hasattr(function, "func"):
+        return function.func
+    return function
 
 
 def declared(annotation: Any) -> Any:
+    """Return the type that an annotation declares, or `Any` if it is missing or cannot be resolved."""
     if annotation is inspect.Signature.empty or isinstance(annotation, str) or _is_unresolved(annotation):
         return Any
     return annotation
@@ -49,24 +52,35 @@ def declared(annotation: Any) -> Any:
 def _is_unresolved(annotation: Any) -> bool:
     if isinstance(annotation, typing.ForwardRef):
         return True
-    return any(_is_unresolved(each) for each in typing.get_args(annotation))
+    return any(_is_unresolved(argument) for argument in typing.get_args(annotation))
 
 
 def result_type(function: Any, of_items: bool) -> Any:
-    whole = declared(signature_of(function).return_annotation)
+    """Return the declared type of the function's result or, with `of_items`, of the items that it yields."""
+    return_type = declared(signature_of(function).return_annotation)
     if not of_items:
-        return whole
-    return next(iter(typing.get_args(whole)), Any) if typing.get_origin(whole) in _YIELDING else Any
+        return return_type
+    type_arguments = typing.get_args(return_type)
+    if type_arguments and typing.get_origin(return_type) in _YIELDING:
+        return type_arguments[0]
+    return Any
 
 
 def encode_arguments(function: Any, arguments: Any) -> Any:
-    """Without those that repeat a default, since a model gives them on one run and not on the next."""
+    """Encode a call's arguments, leaving out any that equal their default.
+
+    A model spells out a default on one run and omits it on the next, and both calls must match.
+    """
     if not isinstance(arguments, dict):
         return encode(arguments)
-    defaults = {
-        name: canonical(untagged(encode(each.default)))
-        for name, each in _parameters_only(function).parameters.items()
-        if name in arguments and each.default is not each.empty
-    }
-    same = {name for name, default in defaults.items() if canonical(untagged(encode(arguments[name]))) == default}
-    return encode({name: value for name, value in arguments.items() if name not in same})
+    at_default = set()
+    for name, parameter in _parameters_only(function).parameters.items():
+        if name not in arguments or parameter.default is parameter.empty:
+            continue
+        if _comparable(parameter.default) == _comparable(arguments[name]):
+            at_default.add(name)
+    return encode({name: value for name, value in arguments.items() if name not in at_default})
+
+
+def _comparable(value: Any) -> str:
+    return canonical(untagged(encode(value)))

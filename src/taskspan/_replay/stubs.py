@@ -19,6 +19,7 @@ Stubs = Mapping[str, Callable[..., Any]]
 
 
 def checked_stubs(stubs: object, live_tools: tuple[str, ...] = ()) -> Stubs:
+    """Check the `stubs` that a user gave, and return a copy. Raises `TypeError` or `ValueError`."""
     if stubs is None:
         return {}
     if not isinstance(stubs, Mapping) or not all(isinstance(name, str) for name in stubs):
@@ -32,7 +33,10 @@ def checked_stubs(stubs: object, live_tools: tuple[str, ...] = ()) -> Stubs:
 
 
 def why_unfit(stub: Callable[..., Any], arguments: Any) -> str | None:
-    """Checked before the call, since a tool runner would pass a `TypeError` to the model as the tool's own failure."""
+    """Say why a stub cannot take these arguments, or return `None` if it can.
+
+    This is checked before the call, since a tool runner would pass a `TypeError` to the model as the tool's failure.
+    """
     try:
         unevaluated_signature(stub).bind(**arguments)
     except TypeError as error:
@@ -44,11 +48,11 @@ def why_unfit(stub: Callable[..., Any], arguments: Any) -> str | None:
 
 
 def stubbed(function: Any, stub: Callable[..., Any], arguments: Any, is_awaited: bool) -> Callable[..., Any]:
-    """A function of the same kind as the tool's, whether the stub is sync or async."""
+    """Wrap a stub, sync or async, in a function of the same kind as the tool's `function`."""
 
     def plain(*_: Any, **__: Any) -> Any:
         result = stub(**arguments)
-        return _run(result) if inspect.iscoroutine(result) else result
+        return _run_in_thread(result) if inspect.iscoroutine(result) else result
 
     async def coroutine(*_: Any, **__: Any) -> Any:
         result = stub(**arguments)
@@ -56,18 +60,22 @@ def stubbed(function: Any, stub: Callable[..., Any], arguments: Any, is_awaited:
 
     def generator(*_: Any, **__: Any) -> Iterator[Any]:
         items = plain()
-        yield from _run(_listed(items)) if isinstance(items, AsyncIterable) else items
+        if isinstance(items, AsyncIterable):
+            items = _run_in_thread(_listed(items))
+        yield from items
 
     async def async_generator(*_: Any, **__: Any) -> AsyncIterator[Any]:
         items = await coroutine()
-        for item in await _listed(items) if isinstance(items, AsyncIterable) else items:
+        if isinstance(items, AsyncIterable):
+            items = await _listed(items)
+        for item in items:
             yield item
 
     return _of_same_kind(function, is_awaited, plain, coroutine, generator, async_generator)
 
 
-def _run(coroutine: Any) -> Any:
-    """In another thread, since this one may be running an event loop."""
+def _run_in_thread(coroutine: Any) -> Any:
+    """Run a coroutine to its end in another thread, since this thread may be running an event loop."""
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(contextvars.copy_context().run, asyncio.run, coroutine).result()
 
@@ -77,15 +85,19 @@ async def _listed(items: AsyncIterable[Any]) -> list[Any]:
 
 
 def stand_in(
-    function: Any, declaring: Any, entry: entries.ToolLine, ran_out: Callable[[], Exception]
+    function: Any, tool_function: Any, entry: entries.ToolLine, cancelled_error: Callable[[], Exception]
 ) -> Callable[..., Any]:
-    """`ran_out` gives what to raise at the point where the recorded call was cancelled. Raises `NotStored`."""
-    items = [decode(item, result_type(declaring, of_items=True)) for item in entry.items or ()]
-    result = None if entry.raised else decode(entry.result, result_type(declaring, of_items=False))
+    """Make a function of the same kind as `function` that yields, returns or raises what the tape recorded.
+
+    The values get the types that `tool_function` declares. If the recorded call was cancelled, the function raises what
+    `cancelled_error` gives. Raises `NotStored` if the tape could not hold a value.
+    """
+    items = [decode(item, result_type(tool_function, of_items=True)) for item in entry.items or ()]
+    result = None if entry.raised else decode(entry.result, result_type(tool_function, of_items=False))
 
     def plain(*_: Any, **__: Any) -> Any:
         if entry.cancelled:
-            raise ran_out()
+            raise cancelled_error()
         if entry.raised:
             raise exceptions.rebuild(entry.raised)
         return result

@@ -21,12 +21,14 @@ def _type_of(class_name: str) -> str:
 
 
 class Line(msgspec.Struct, tag_field="type", tag=_type_of, omit_defaults=True, kw_only=True):
-    pass
+    """The base of every line after the header. The names of the fields are stored, so they never change."""
 
 
 class Raised(msgspec.Struct, omit_defaults=True):
+    """An exception as data. `text` is its `str`, and `shown` is its `repr`."""
+
     classes: list[str]
-    """Its class and that one's bases, as `module:name`."""
+    """The exception's class and then its bases, as `module:name`."""
 
     text: str
     shown: str
@@ -35,6 +37,8 @@ class Raised(msgspec.Struct, omit_defaults=True):
 
 
 class AgentLine(Line):
+    """The start of an agent. `within` names the tool inside which the agent ran, if any."""
+
     id: int
     name: str
     parent: int | None = None
@@ -47,12 +51,16 @@ class AgentLine(Line):
 
 
 class ResultLine(Line):
+    """The end of an agent."""
+
     agent: int
     result: Any = None
     raised: Raised | None = None
 
 
 class ToolLine(Line):
+    """A tool call that has ended. `within` names the tool inside which the call was made, if any."""
+
     id: int
     """Given when the call began, so it orders calls that ran at the same time."""
 
@@ -68,12 +76,16 @@ class ToolLine(Line):
     raised: Raised | None = None
     cancelled: bool = False
     deferred: bool = False
+    """Whether a sync function returned an awaitable, which gave the result."""
+
     span: SpanId | None = None
     dispatched: bool = False
     """Whether the application ran it with `call_tool`."""
 
 
 class InferredLine(Line):
+    """Says that an agent ran this tool without a wrapper, so the tape does not hold its calls."""
+
     name: str
     agent: int | None = None
 
@@ -86,7 +98,7 @@ class PartLine(Line):
 
 
 class RequestLine(Line):
-    """Its messages are the first `shared` of the request `after`, and then its own."""
+    """A request. Its messages are the first `shared` of the request `after`, and then the parts in `messages`."""
 
     id: int
     path: str
@@ -112,6 +124,8 @@ class RecordedAttempt(msgspec.Struct, omit_defaults=True):
 
 
 class ResponseLine(Line):
+    """The last response to a request, with the responses before it in `earlier`."""
+
     request: int
     status: int = 200
     body: str | None = None
@@ -123,7 +137,7 @@ class ResponseLine(Line):
 
     model: str | None = None
     cost_usd: float | None = None
-    """Of all attempts."""
+    """The cost of all attempts together."""
 
     span: SpanId | None = None
     earlier: list[RecordedAttempt] = []

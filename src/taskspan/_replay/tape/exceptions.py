@@ -1,4 +1,4 @@
-"""An exception as data, and back. Its own `__init__` is not called, since that may take anything."""
+"""Converts an exception to data and back. Its own `__init__` is never called, since that may take anything."""
 
 from typing import Any
 
@@ -12,34 +12,45 @@ def describe(error: Exception) -> Raised:
     # Unlike `args`, this has an OSError's file name.
     arguments = _builtin_base(type(error)).__reduce__(error)[1]
     attributes = {name: encode(value) for name, value in vars(error).items()}
-    return Raised(classes, _said(str, error), _said(repr, error), [encode(each) for each in arguments], attributes)
+    return Raised(
+        classes, _text_of(str, error), _text_of(repr, error), [encode(argument) for argument in arguments], attributes
+    )
 
 
 def rebuild(raised: Raised) -> Exception:
-    """Of the recorded class or, if the program has not defined that, of a namesake derived from its nearest base."""
-    name = raised.classes[0].rpartition(":")[2].rpartition(".")[2] if raised.classes else "Exception"
+    """Make an exception of the recorded class, with the recorded `str` and `repr`.
+
+    If the program lacks that class, or the class now words the error differently, the result is of a new class with
+    the same name, derived from the nearest class that the program has.
+    """
+    name = "Exception"
+    if raised.classes:
+        qualified_name = raised.classes[0].rpartition(":")[2]
+        name = qualified_name.rpartition(".")[2]
     wording = {"__str__": lambda _: raised.text, "__repr__": lambda _: raised.shown}
     for index, class_name in enumerate(raised.classes):
-        if kind := defined_class(class_name, Exception):
-            with ignoring_errors():
-                error = _build(kind, raised)
-                if index == 0 and (_said(str, error), _said(repr, error)) == (raised.text, raised.shown):
-                    return error
-            with ignoring_errors():
-                return _build(type(name, (kind,), wording), raised)
+        kind = defined_class(class_name, Exception)
+        if not kind:
+            continue
+        with ignoring_errors():
+            error = _build(kind, raised)
+            if index == 0 and _text_of(str, error) == raised.text and _text_of(repr, error) == raised.shown:
+                return error
+        with ignoring_errors():
+            return _build(type(name, (kind,), wording), raised)
     return _build(type(name, (Exception,), wording), raised)
 
 
 def _build(kind: Any, raised: Raised) -> Exception:
-    arguments = [_value(each) for each in raised.arguments]
+    arguments = [_decoded(argument) for argument in raised.arguments]
     base = _builtin_base(kind)
     error: Exception = base.__new__(kind, *arguments)
     base.__init__(error, *arguments)
-    vars(error).update({name: _value(value) for name, value in raised.attributes.items()})
+    vars(error).update({name: _decoded(value) for name, value in raised.attributes.items()})
     return error
 
 
-def _value(data: Any) -> Any:
+def _decoded(data: Any) -> Any:
     try:
         return decode(data)
     except NotStored:
@@ -50,7 +61,8 @@ def _builtin_base(kind: type) -> Any:
     return next(base for base in kind.__mro__ if base.__module__ == "builtins" and issubclass(base, Exception))
 
 
-def _said(say: Any, error: Exception) -> str:
+def _text_of(convert: Any, error: Exception) -> str:
+    """Apply `str` or `repr` to an error. The result is empty if the error's own method raises."""
     with ignoring_errors():
-        return str(say(error))
+        return str(convert(error))
     return ""

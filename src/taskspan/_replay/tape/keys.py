@@ -1,4 +1,4 @@
-"""When two calls count as the same."""
+"""Says when two calls count as the same."""
 
 import hashlib
 import re
@@ -15,6 +15,8 @@ _LONGEST_MASKED = 4000
 
 
 class RequestKey(NamedTuple):
+    """Identifies a request by its path, a digest of its compared fields and a digest of each message."""
+
     path: str
     fields: str
     messages: tuple[str, ...]
@@ -29,18 +31,26 @@ def message_key(message: Any) -> str:
 
 
 def request_key(path: str, body: dict[str, Any], messages: tuple[str, ...] | None = None) -> RequestKey:
+    """Return a request's key. Pass the keys of its `messages` if they are already known."""
     if messages is None:
         messages = tuple(map(message_key, body.get("messages") or ()))
     return RequestKey(path, _digest(compared_fields(body)), messages)
 
 
 def compared_fields(body: dict[str, Any]) -> dict[str, Any]:
-    fields = {name: value for name, value in without_tokens(body).items() if name not in (*_IGNORED, "messages")}
-    return {name: normalized(value) if name in ("system", "tools") else value for name, value in fields.items()}
+    """Return the fields of a request that change what the model sees, apart from the messages."""
+    fields = {}
+    for name, value in without_tokens(body).items():
+        if name in ("system", "tools"):
+            fields[name] = normalized(value)
+        elif name != "messages" and name not in _IGNORED:
+            fields[name] = value
+    return fields
 
 
 def compared_request(body: dict[str, Any]) -> dict[str, Any]:
-    return {**compared_fields(body), "messages": [message_essence(each) for each in body.get("messages") or ()]}
+    messages = [message_essence(message) for message in body.get("messages") or ()]
+    return {**compared_fields(body), "messages": messages}
 
 
 def fits_masked(recorded: Any, now: Any) -> bool:
@@ -49,24 +59,30 @@ def fits_masked(recorded: Any, now: Any) -> bool:
     What the application's own code holds, such as the address in a system prompt, is masked only on the tape.
     """
     if isinstance(recorded, str) and recorded != now and PSEUDONYM.search(recorded):
-        return _pattern(recorded).fullmatch(now if isinstance(now, str) else canonical(now)) is not None
+        text = now if isinstance(now, str) else canonical(now)
+        return _pattern(recorded).fullmatch(text) is not None
     if isinstance(recorded, dict) and isinstance(now, dict) and len(recorded) == len(now):
-        is_same_keys = recorded.keys() == now.keys()
-        items = [(key, now[key]) for key in recorded] if is_same_keys else now.items()
-        return fits_masked([list(each) for each in recorded.items()], [list(each) for each in items])
+        if recorded.keys() == now.keys():
+            now = {key: now[key] for key in recorded}
+        # A key may be masked too, so the items are compared in order.
+        return fits_masked([list(item) for item in recorded.items()], [list(item) for item in now.items()])
     if isinstance(recorded, list) and isinstance(now, list):
         return len(recorded) == len(now) and all(map(fits_masked, recorded, now))
     return bool(recorded == now)
 
 
 def _pattern(masked: str) -> re.Pattern[str]:
+    """Make a pattern of a masked text, in which each pseudonym matches itself or any text without a `<`."""
+    # Every second piece of the split is the pseudonym's own group.
     first, *following = map(re.escape, PSEUDONYM.split(masked)[::2])
     following[-1] += r"\Z"
-    # The application may change a value's case. Atomic groups make a text with many pseudonyms fail in linear time.
-    groups = (
-        f"(?>(?:(?i:{found[0]})|[^<]{{1,{_LONGEST_MASKED}}}?){text})"
-        for found, text in zip(PSEUDONYM.finditer(masked), following, strict=True)
-    )
+    any_value = f"[^<]{{1,{_LONGEST_MASKED}}}?"
+    groups = []
+    for pseudonym, text in zip(PSEUDONYM.finditer(masked), following, strict=True):
+        # The application may change a value's case.
+        itself = f"(?i:{pseudonym[0]})"
+        # Atomic groups make a text with many pseudonyms fail in linear time.
+        groups.append(f"(?>(?:{itself}|{any_value}){text})")
     return re.compile(first + "".join(groups))
 
 

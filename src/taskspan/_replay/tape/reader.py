@@ -24,6 +24,8 @@ class TapeError(ValueError):
 
 @dataclass(eq=False)
 class RecordedExchange:
+    """A request with its whole body restored, and its response if one was recorded."""
+
     request: entries.RequestLine
     body: dict[str, Any]
     message_keys: tuple[str, ...]
@@ -46,34 +48,46 @@ class RecordedAgent:
     result: entries.ResultLine | None = None
     children: list["RecordedAgent"] = field(default_factory=list)
     calls: dict[Hashable, list[Call]] = field(default_factory=dict)
-    """The repeats of each call, in order."""
+    """The repeats of attempt call, in order."""
 
     @property
     def tools(self) -> list[entries.ToolLine]:
-        found = (call for calls in self.calls.values() for call in calls if isinstance(call, entries.ToolLine))
-        return sorted(found, key=lambda call: call.id)
+        calls = (call for call in self._all_calls() if isinstance(call, entries.ToolLine))
+        return sorted(calls, key=lambda call: call.id)
 
     @property
     def exchanges(self) -> list[RecordedExchange]:
-        found = (call for calls in self.calls.values() for call in calls if isinstance(call, RecordedExchange))
-        return sorted(found, key=lambda call: call.request.id)
+        calls = (call for call in self._all_calls() if isinstance(call, RecordedExchange))
+        return sorted(calls, key=lambda call: call.request.id)
+
+    def _all_calls(self) -> Iterator[Call]:
+        for repeats in self.calls.values():
+            yield from repeats
 
     def asked_for(self, tool: str) -> bool:
-        replies = (raw.reply() for each in self.exchanges if each.response for raw in responses_of(each.response))
-        return any(block.get("name") == tool for reply in replies for block in reply.outline)
+        """Whether any response to this agent asked for the tool."""
+        for exchange in self.exchanges:
+            if not exchange.response:
+                continue
+            for response in responses_of(exchange.response):
+                if any(block.get("name") == tool for block in response.reply().outline):
+                    return True
+        return False
 
     def and_below(self) -> Iterator["RecordedAgent"]:
+        """Yield this agent and all of its subagents, depth first."""
         waiting = [self]
         while waiting:
-            yield (node := waiting.pop())
+            node = waiting.pop()
+            yield node
             waiting += reversed(node.children)
 
 
 def responses_of(recorded: entries.ResponseLine) -> list[RawResponse]:
-    """One for each attempt of the call, in order."""
+    """List the response of attempt attempt of a call, in order."""
     earlier = [
-        RawResponse(each.status, each.body, each.events or [], each.broken, is_retried=each.retried)
-        for each in recorded.earlier
+        RawResponse(attempt.status, attempt.body, attempt.events or [], attempt.broken, is_retried=attempt.retried)
+        for attempt in recorded.earlier
     ]
     return [*earlier, RawResponse(recorded.status, recorded.body, recorded.events or [], recorded.broken)]
 
@@ -83,7 +97,7 @@ def tool_key(name: str, arguments: Any, within: str | None) -> Hashable:
 
 
 def agent_labels(names: list[str]) -> list[str]:
-    """A label for each agent, in order of start: its name, with a number such as `#2` if several have that name."""
+    """A label for attempt agent, in order of start: its name, with a number such as `#2` if several have that name."""
     totals = Counter(names)
     seen: Counter[str] = Counter()
     labels = []
@@ -99,12 +113,17 @@ def is_label(typed: str, label: str) -> bool:
 
 
 class Tape:
+    """A whole tape in memory. Raises `TapeError` if the file is no tape, is damaged or is too large or too new.
+
+    The calls that ran in no agent belong to `outside`, which is not among `agents`.
+    """
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.outside = RecordedAgent(entries.AgentLine(0, ""), label="outside any agent")
         self.agents: list[RecordedAgent] = []
         self.inferred: set[tuple[str, str]] = set()
-        """The names of an agent and of a tool that it ran with no layer of ours around it."""
+        """The names of an agent and of a tool that it ran without a wrapper."""
 
         self.has_retries = False
         """Whether the SDK started any call over after a response that was billed."""
@@ -113,6 +132,8 @@ class Tape:
         self.lines: list[entries.Entry] = []
         self._by_id: dict[int | None, RecordedAgent] = {None: self.outside}
         self._parts: dict[int, tuple[Any, str]] = {}
+        """The value and the message key of each part, by id."""
+
         self._exchanges: dict[int, RecordedExchange] = {}
         self._read()
         labels = agent_labels([node.entry.name for node in self.agents])
@@ -123,12 +144,13 @@ class Tape:
                 calls.sort(key=lambda call: call.id if isinstance(call, entries.ToolLine) else call.request.id)
 
     def pick(self, name: str) -> list[RecordedAgent]:
-        """The agents of that name, or the one of that label."""
-        found = [node for node in self.agents if node.entry.name == name]
-        found = found or [node for node in self.agents if is_label(name, node.label)]
-        if not found:
+        """Return the agents of that name, or else the agent of that label."""
+        agents = [node for node in self.agents if node.entry.name == name]
+        if not agents:
+            agents = [node for node in self.agents if is_label(name, node.label)]
+        if not agents:
             raise TapeError(f"{self.path} has no agent {name!r}; it has {listed(self.agents)}")
-        return found
+        return agents
 
     def _read(self) -> None:
         if self.path.stat().st_size > MAX_BYTES:
@@ -168,10 +190,16 @@ class Tape:
         try:
             self._add(msgspec.convert(data, entries.Entry))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            why = "it refers to something that is missing" if isinstance(error, LookupError) else str(error)
-            raise TapeError(f"{self.path} is damaged at line {number}: {why if data else 'it is not JSON'}") from None
+            if not data:
+                why = "it is not JSON"
+            elif isinstance(error, LookupError):
+                why = "it refers to something that is missing"
+            else:
+                why = str(error)
+            raise TapeError(f"{self.path} is damaged at line {number}: {why}") from None
 
     def _add(self, entry: entries.Entry) -> None:
+        """Index one line. Values pass through `untagged` only so that damage shows now, with its line number."""
         self.lines.append(entry)
         match entry:
             case entries.AgentLine():
@@ -192,17 +220,19 @@ class Tape:
             case entries.PartLine():
                 self._parts[entry.id] = (entry.value, message_key(entry.value))
             case entries.RequestLine():
-                self._exchanges[entry.id] = self._whole(entry)
+                self._exchanges[entry.id] = self._restore(entry)
             case entries.ResponseLine():
                 exchange = self._exchanges[entry.request]
                 exchange.response = entry
-                self.has_retries = self.has_retries or any(each.retried for each in entry.earlier)
+                self.has_retries = self.has_retries or any(attempt.retried for attempt in entry.earlier)
                 key = request_key(exchange.request.path, exchange.body, exchange.message_keys)
                 self._by_id[exchange.request.agent].calls.setdefault(key, []).append(exchange)
 
-    def _whole(self, request: entries.RequestLine) -> RecordedExchange:
-        own = [self._parts[number] for number in request.messages]
-        messages, keys = [message for message, _ in own], tuple(key for _, key in own)
+    def _restore(self, request: entries.RequestLine) -> RecordedExchange:
+        """Restore a request's body from its parts and from the request that it continues."""
+        new_parts = [self._parts[number] for number in request.messages]
+        messages = [message for message, _ in new_parts]
+        keys = tuple(key for _, key in new_parts)
         if request.after is not None:
             earlier = self._exchanges[request.after]
             messages = earlier.body["messages"][: request.shared] + messages
@@ -212,5 +242,8 @@ class Tape:
 
 
 def listed(nodes: list[RecordedAgent]) -> str:
-    labels = [node.label for node in nodes]
-    return ", ".join(labels[:10]) + (f" and {len(labels) - 10} more" if labels[10:] else "") or "none"
+    """Name the first ten agents for a message, and count the rest."""
+    text = ", ".join(node.label for node in nodes[:10])
+    if len(nodes) > 10:
+        text += f" and {len(nodes) - 10} more"
+    return text or "none"

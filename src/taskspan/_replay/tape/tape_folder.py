@@ -13,10 +13,12 @@ TAPES = Kind(suffixes.TAPE, entries.OPENING)
 
 
 def task_ids_on(tape: Path) -> set[str]:
-    """Even of a tape that is too damaged to play."""
-    found = set()
+    """Return the ids of the tasks on a tape, even if the tape is too damaged to play."""
+    task_ids = set()
     with suppress(OSError), tape.open("rb") as lines:
         for line in lines:
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                found.add(msgspec.json.decode(line, type=entries.AgentLine).task_id)
-    return set(filter(None, found))
+                agent = msgspec.json.decode(line, type=entries.AgentLine)
+                if agent.task_id:
+                    task_ids.add(agent.task_id)
+    return task_ids

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import pydantic
@@ -26,25 +26,42 @@ from taskspan._base.guard import ignoring_errors
 
 TAG = "$"
 
-_Text = tuple[type, Callable[[Any], str], Callable[[str], Any]]
-_AS_TEXT: dict[str, _Text] = {
-    "bytes": (bytes, lambda value: base64.b64encode(value).decode(), base64.b64decode),
-    "bytearray": (bytearray, lambda value: base64.b64encode(value).decode(), lambda s: bytearray(base64.b64decode(s))),
-    "float": (float, repr, float),
-    "decimal": (Decimal, str, Decimal),
-    "uuid": (UUID, str, UUID),
-    "path": (PurePath, str, Path),
-    "datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
-    "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
-    "time": (datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
-    "timedelta": (datetime.timedelta, lambda v: repr(v.total_seconds()), lambda s: datetime.timedelta(0, float(s))),
+
+class _TextForm(NamedTuple):
+    """Says how the values of one type are stored as a string."""
+
+    kind: type
+    write: Callable[[Any], str]
+    read: Callable[[str], Any]
+
+
+def _base64(value: bytes) -> str:
+    return base64.b64encode(value).decode()
+
+
+# A datetime is also a date, so it must come first.
+_AS_TEXT: dict[str, _TextForm] = {
+    "bytes": _TextForm(bytes, _base64, base64.b64decode),
+    "bytearray": _TextForm(bytearray, _base64, lambda text: bytearray(base64.b64decode(text))),
+    "float": _TextForm(float, repr, float),
+    "decimal": _TextForm(Decimal, str, Decimal),
+    "uuid": _TextForm(UUID, str, UUID),
+    "path": _TextForm(PurePath, str, Path),
+    "datetime": _TextForm(datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+    "date": _TextForm(datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
+    "time": _TextForm(datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
+    "timedelta": _TextForm(
+        datetime.timedelta,
+        lambda value: repr(value.total_seconds()),
+        lambda text: datetime.timedelta(seconds=float(text)),
+    ),
 }
 _AS_ITEMS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _MAX_DEPTH = 100
 
 
 class NotStored(Exception):
-    """A value of this type was not written, as no connection or open file can be."""
+    """The tape does not hold this value, such as a connection or an open file. The message is its type's name."""
 
 
 def name_of(kind: type) -> str:
@@ -52,7 +69,11 @@ def name_of(kind: type) -> str:
 
 
 def encode(value: Any, above: tuple[int, ...] = ()) -> Any:
-    """Neither changes nor consumes `value`."""
+    """Convert a value to JSON data, without changing or consuming it.
+
+    A value that cannot be stored becomes an "opaque" object with digests of it. `above` has the ids of the containers
+    around the value, so that a cycle ends.
+    """
     if value is None or type(value) in (str, bool, int) or (type(value) is float and math.isfinite(value)):
         return value
     if id(value) not in above and len(above) < _MAX_DEPTH:
@@ -64,8 +85,10 @@ def encode(value: Any, above: tuple[int, ...] = ()) -> Any:
 def _encode(value: Any, inner: Callable[[Any], Any]) -> Any:
     if isinstance(value, enum.Enum):
         return {TAG: "enum", "class": name_of(type(value)), "value": inner(value.value)}
-    if (fields := _fields(value)) is not None:
-        return {TAG: "object", "class": name_of(type(value)), "value": {k: inner(item) for k, item in fields.items()}}
+    fields = _fields(value)
+    if fields is not None:
+        encoded_fields = {name: inner(item) for name, item in fields.items()}
+        return {TAG: "object", "class": name_of(type(value)), "value": encoded_fields}
     if isinstance(value, Mapping):
         if TAG not in value and all(type(key) is str for key in value):
             return {key: inner(item) for key, item in value.items()}
@@ -86,46 +109,61 @@ def _encode(value: Any, inner: Callable[[Any], Any]) -> Any:
 
 
 def _fields(value: Any) -> dict[str, Any] | None:
+    """Return the fields of a dataclass, a pydantic model or a named tuple, and `None` for any other value."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, pydantic.BaseModel):
         fields = type(value).model_fields
+        # A default from a factory is stored, since the factory may give another value next time.
         unset = {name for name in fields.keys() - value.model_fields_set if not fields[name].default_factory}
         return {name: item for name, item in value if name not in unset}
-    return value._asdict() if isinstance(value, tuple) and hasattr(value, "_asdict") else None
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return dict(value._asdict())
+    return None
 
 
 def _digest(value: object) -> str:
-    """Tells such arguments apart without writing their `repr`, which may show a credential."""
+    """Hash a value's `repr`, which tells opaque arguments apart but may itself show a credential."""
     with ignoring_errors():
-        return hashlib.sha256(re.sub("0x[0-9a-fA-F]+", "", ascii(value)).encode()).hexdigest()[:12]
+        without_addresses = re.sub("0x[0-9a-fA-F]+", "", ascii(value))
+        return hashlib.sha256(without_addresses.encode()).hexdigest()[:12]
     return ""
 
 
 def _state(value: object) -> str:
-    """A digest of its plain attributes. It is only a hint, since those of a client or a connection vary by run."""
+    """Hash an object's plain attributes. This is only a hint, since those of a client or a connection vary by run."""
     with ignoring_errors():
         state: Any = object.__getstate__(value)
         # With `__slots__` there are two mappings.
-        items = [item for part in (state if isinstance(state, tuple) else [state]) if part for item in part.items()]
-        return _digest(sorted(item for item in items if isinstance(item[1], str | int | float | Decimal | UUID)))
+        mappings = state if isinstance(state, tuple) else [state]
+        attributes = []
+        for mapping in filter(None, mappings):
+            for name, item in mapping.items():
+                if isinstance(item, str | int | float | Decimal | UUID):
+                    attributes.append((name, item))
+        return _digest(sorted(attributes))
     return ""
 
 
 def states_in(data: Any) -> list[str]:
-    """The `state` of each value in encoded data that is no data."""
-    if isinstance(data, dict) and data.get(TAG) == "opaque":
+    """List the `state` of inner_type opaque value in encoded data."""
+    if isinstance(data, list):
+        return [state for item in data for state in states_in(item)]
+    if not isinstance(data, dict):
+        return []
+    if data.get(TAG) == "opaque":
         return [data.get("state", "")]
-    items = [data[key] for key in sorted(data)] if isinstance(data, dict) else data if isinstance(data, list) else ()
-    return [state for item in items for state in states_in(item)]
+    return [state for key in sorted(data) for state in states_in(data[key])]
 
 
 def untagged(data: Any) -> Any:
     """Encoded data without its types, to compare and to show. Equal calls give equal data."""
     if isinstance(data, list):
         return [untagged(item) for item in data]
+    if isinstance(data, float) and data.is_integer():
+        return int(data)
     if not isinstance(data, dict):
-        return int(data) if isinstance(data, float) and data.is_integer() else data
+        return data
     match data.get(TAG):
         case None:
             return {key: untagged(item) for key, item in data.items()}
@@ -139,48 +177,71 @@ def untagged(data: Any) -> Any:
 
 
 def decode(data: Any, declared: Any = Any) -> Any:
-    """Raises `NotStored`. A value that is not of the `declared` classes is converted to them where it can be."""
-    reader = _ValueDecoder(declared)
-    value = reader.read(data)
-    if reader.is_loose or (reader.declared and not reader.used_declared):
+    """Rebuild an encoded value. Raises `NotStored` if any part of it is opaque.
+
+    A value that is not of the `declared` classes is converted to them where it can be.
+    """
+    decoder = _ValueDecoder(declared)
+    value = decoder.read(data)
+    if decoder.lost_a_class or (decoder.declared and not decoder.used_declared):
         with suppress(ValueError):
-            return fit(_ValueDecoder(Any, as_dicts=True).read(data), declared)
+            plain_value = _ValueDecoder(Any, as_dicts=True).read(data)
+            return fit(plain_value, declared)
     return value
 
 
 def fit(value: Any, declared: Any) -> Any:
-    """Plain data as the `declared` type. Raises `ValueError` if it does not fit."""
+    """Convert plain data to the `declared` type. Raises `ValueError` if the data does not fit."""
     # A model refuses a config from outside, so it is wrapped.
     config = pydantic.ConfigDict(arbitrary_types_allowed=True)
     try:
         return pydantic.TypeAdapter(list[declared], config=config).validate_python([value], by_name=True)[0]
     except pydantic.ValidationError as error:
-        faults = (f"{'.'.join(map(str, each['loc'][1:]))} {each['msg']}".strip() for each in error.errors())
+        faults = []
+        for fault in error.errors():
+            # The first part of the location is the index in the wrapping list.
+            location = ".".join(map(str, fault["loc"][1:]))
+            faults.append(f"{location} {fault['msg']}".strip())
         raise ValueError("; ".join(faults)) from None
     except (TypeError, NameError, pydantic.PydanticUserError) as error:
         raise ValueError(f"pydantic cannot build {declared}") from error
 
 
 def defined_class(name: str, base: type = object) -> type | None:
-    """The latest subclass of `base` that has this name. A script's classes are in `__main__` only when it is run."""
+    """Find the latest subclass of `base` that has this `module:name`, without importing anything."""
     module, _, qualified = name.partition(":")
-    classes, seen = [base], {id(base)}
+    named = [kind for kind in _with_subclasses(base) if kind.__qualname__ == qualified]
+    matches = [kind for kind in named if kind.__module__ == module]
+    if not matches:
+        # A script's classes are in `__main__` when it is run, and in its own module when it is imported.
+        matches = [kind for kind in named if "__main__" in (module, kind.__module__)]
+    return matches[-1] if matches else None
+
+
+def _with_subclasses(base: type) -> list[type]:
+    classes = [base]
+    seen = {id(base)}
+    # The list grows during the loop, which makes the search breadth-first.
     for kind in classes:
-        below: list[type] = type.__subclasses__(kind)
-        fresh = [each for each in below if id(each) not in seen]
-        seen.update(map(id, fresh))
-        classes += fresh
-    named = [kind for kind in classes if kind.__qualname__ == qualified]
-    exact = [kind for kind in named if kind.__module__ == module]
-    return next(reversed(exact or [kind for kind in named if "__main__" in (module, kind.__module__)]), None)
+        subclasses: list[type] = type.__subclasses__(kind)
+        for subclass in subclasses:
+            if id(subclass) not in seen:
+                seen.add(id(subclass))
+                classes.append(subclass)
+    return classes
 
 
 class _ValueDecoder:
+    """Reads encoded data, and prefers the classes of the declared type. With `as_dicts`, objects stay plain data."""
+
     def __init__(self, declared: Any, as_dicts: bool = False) -> None:
         self.declared = {kind.__name__: kind for kind in _classes_in(declared, [])}
-        self.is_loose = self.used_declared = False
+        self.used_declared = False
+        self.lost_a_class = False
+        """Whether any value was left as plain data, because its class could not be rebuilt."""
+
         self._as_dicts = as_dicts
-        self._found: dict[str, type | None] = {}
+        self._defined: dict[str, type | None] = {}
 
     def read(self, data: Any) -> Any:
         if isinstance(data, list):
@@ -193,27 +254,35 @@ class _ValueDecoder:
         if tag == "opaque":
             raise NotStored(data["class"].rpartition(":")[2])
         if tag in _AS_TEXT:
-            return _AS_TEXT[tag][2](data["value"])
+            return _AS_TEXT[tag].read(data["value"])
         value = self.read(data["value"])
-        if tag == "dict" or tag in _AS_ITEMS:
-            return _AS_ITEMS.get(tag, dict)(value)
-        kind = None if tag == "json" or self._as_dicts else self._class(data["class"])
-        if kind is not None:
-            with suppress(TypeError, ValueError, AttributeError):
-                return build(kind, value)
-        self.is_loose = True
+        if tag == "dict":
+            return dict(value)
+        if tag in _AS_ITEMS:
+            return _AS_ITEMS[tag](value)
+        if tag != "json" and not self._as_dicts:
+            kind = self._class(data["class"])
+            if kind is not None:
+                with suppress(TypeError, ValueError, AttributeError):
+                    return build(kind, value)
+        self.lost_a_class = True
         return value
 
     def _class(self, name: str) -> type | None:
-        if kind := self.declared.get(re.split("[:.]", name.partition("[")[0])[-1]):
+        # The short name of `shop.models:Outer.Page[Order]` is `Page`.
+        without_parameters = name.partition("[")[0]
+        short_name = re.split("[:.]", without_parameters)[-1]
+        kind = self.declared.get(short_name)
+        if kind:
             self.used_declared = True
             return kind
-        if name not in self._found:
-            self._found[name] = defined_class(name)
-        return self._found[name]
+        if name not in self._defined:
+            self._defined[name] = defined_class(name)
+        return self._defined[name]
 
 
 def build(kind: Any, value: Any) -> Any:
+    """Make an enum member, a pydantic model, a named tuple or a dataclass, without running its constructor."""
     if issubclass(kind, enum.Enum):
         return kind(value)
     if issubclass(kind, pydantic.BaseModel):
@@ -222,15 +291,16 @@ def build(kind: Any, value: Any) -> Any:
             return kind.model_construct(**value)
     elif issubclass(kind, tuple) and tuple(value) == kind._fields:
         return tuple.__new__(kind, value.values())
-    elif {each.name for each in dataclasses.fields(kind)} == set(value):
-        made = object.__new__(kind)
+    elif {field.name for field in dataclasses.fields(kind)} == set(value):
+        instance = object.__new__(kind)
         for name, item in value.items():
-            object.__setattr__(made, name, item)
-        return made
+            object.__setattr__(instance, name, item)
+        return instance
     raise ValueError("the class has changed since the recording")
 
 
 def _classes_in(declared: Any, found: list[type]) -> list[type]:
+    """Add to `found` inner_type class in a declared type that `build` can make, with those in its fields."""
     inner = list(typing.get_args(declared))
     if isinstance(declared, type) and declared not in found:
         if issubclass(declared, pydantic.BaseModel):
@@ -240,6 +310,6 @@ def _classes_in(declared: Any, found: list[type]) -> list[type]:
             found.append(declared)
             with ignoring_errors():
                 inner += typing.get_type_hints(declared).values()
-    for each in inner:
-        _classes_in(each, found)
+    for inner_type in inner:
+        _classes_in(inner_type, found)
     return found
