@@ -31,14 +31,15 @@ _UNFINISHED = NotRecorded("is not known, since it had not ended when its task di
 
 
 class Captured:
-    """What `capture()` yields."""
+    """What `capture()` yields.
+
+    Attributes:
+        tasks: A `Task` for each task of the block, in the order in which they ended. A task that pauses has a
+            `Task` for each part, which includes the parts before it that ran in the block.
+    """
 
     def __init__(self) -> None:
         self.tasks: list[Task] = []
-        """One for each task of the block, in the order in which they ended.
-
-        A task that pauses has one for each part, which includes the parts before it that ran in the block.
-        """
 
 
 @dataclass(eq=False)
@@ -55,15 +56,22 @@ class CapturedStep:
 
 
 class Capture(Observer):
+    """Builds a tree of the steps that it sees, and adds a `Task` to `public` when an outermost agent ends.
+
+    Steps may come from any thread, so the tree, the tasks and the scores change only under `state_lock`.
+    """
+
     def __init__(self) -> None:
         self.public = Captured()
         self.steps: dict[Record, CapturedStep] = {}
-        """All of them, in order of start."""
+        """Every step of the capture, in order of start."""
 
         self.tops: list[CapturedStep] = []
-        """Those that ran in no agent of this capture."""
+        """The steps that ran in no agent of this capture."""
 
         self._scores: dict[str | None, dict[str, Value]] = {}
+        """The scores that wait for their task to end, by task id."""
+
         self._parts: dict[tuple[str | None, int, int], list[CapturedStep]] = {}
         """The parts so far of each task that has paused, by its id, its trace and its depth."""
 
@@ -73,26 +81,36 @@ class Capture(Observer):
             return
         if isinstance(record, ScoreRecord):
             return self._add_score(record)
-        step = CapturedStep(record, _copy(record.brief) if isinstance(record, AgentRecord) else _NOT_SEEN)
+        step = CapturedStep(record)
+        if isinstance(record, AgentRecord):
+            step.received = _copy(record.brief)
         with state_lock:
             parent = self.steps.get(record.agent) if record.agent else None
-            (parent.children if parent else self.tops).append(step)
+            if parent:
+                parent.children.append(step)
+            else:
+                self.tops.append(step)
             self.steps[record] = step
 
     @guarded
     def invoked(self, tool: ToolRecord, invocation: Invocation) -> None:
-        if step := self.steps.get(tool):
+        step = self.steps.get(tool)
+        if step:
             step.received = _copy(invocation.arguments)
 
     def substitute(self, tool: ToolRecord, invocation: Invocation, function: Callable[..., Any]) -> Callable[..., Any]:
         step = self.steps.get(tool)
-        return traced(function, lambda *_: _ToolResult(step)) if step else function
+        if step is None:
+            return function
+        return traced(function, lambda *_: _ToolResult(step))
 
     @guarded
     def ended(self, record: Record) -> None:
-        if not self.is_open or (step := self.steps.get(record)) is None:
+        step = self.steps.get(record)
+        if not self.is_open or step is None:
             return
-        step.failure, step.has_ended = record.failure, True
+        step.failure = record.failure
+        step.has_ended = True
         if isinstance(record, ModelRecord) and settings.active:
             step.bill = bill(record, settings.active.prices)
         elif isinstance(record, ToolRecord):
@@ -104,6 +122,7 @@ class Capture(Observer):
                     self._add_task(step, record)
 
     def _add_task(self, step: CapturedStep, record: AgentRecord) -> None:
+        """Make the `Task` of an outermost agent. A resumed task includes its earlier parts and their scores."""
         tasks = self.public.tasks
         trace_id = record.span.trace_id if record.span else 0
         # A subagent's state resumes that subagent alone, so its depth keeps it apart from the task's parts.
@@ -113,7 +132,7 @@ class Capture(Observer):
         earlier = self._parts.get(key)
         if earlier and record.is_resumed:
             parts = [*earlier, step]
-            before = next(each for each in reversed(tasks) if each.task_id == record.task_id)
+            before = next(task for task in reversed(tasks) if task.task_id == record.task_id)
             scores = {**before.scores, **scores}
         nodes = [_agent_node(part) for part in parts]
         task = build_task(nodes, task_id=record.task_id, trace_id=f"{trace_id:032x}", scores=scores)
@@ -122,19 +141,27 @@ class Capture(Observer):
         tasks.append(task)
 
     def _add_score(self, score: ScoreRecord) -> None:
+        """Give a score to the latest task with its id, since the trials of one case may share an id."""
         with state_lock:
-            # Tasks may share an id, as the trials of one case do, and then the score is for the latest.
-            tasks, agents = self.public.tasks, [each for each in self.tops if isinstance(each.record, AgentRecord)]
-            is_running = any(not each.has_ended and _id_of(each) == score.task_id for each in agents)
-            places = [at for at, task in enumerate(tasks) if task.task_id == score.task_id]
-            if places and not is_running:
-                task = tasks[places[-1]]
-                tasks[places[-1]] = dataclasses.replace(task, scores={**task.scores, score.name: score.value})
+            tasks = self.public.tasks
+            indexes = [index for index, task in enumerate(tasks) if task.task_id == score.task_id]
+            if indexes and not self._is_running(score.task_id):
+                latest = indexes[-1]
+                scores = {**tasks[latest].scores, score.name: score.value}
+                tasks[latest] = dataclasses.replace(tasks[latest], scores=scores)
             else:
                 self._scores.setdefault(score.task_id, {})[score.name] = score.value
 
+    def _is_running(self, task_id: str | None) -> bool:
+        for step in self.tops:
+            if isinstance(step.record, AgentRecord) and step.record.task_id == task_id and not step.has_ended:
+                return True
+        return False
+
 
 class _ToolResult(ResultCollector):
+    """Copies what a tool returns or yields, before the application can change it."""
+
     def __init__(self, step: CapturedStep) -> None:
         super().__init__(context.get_current(), _copy)
         self._step = step
@@ -146,19 +173,18 @@ class _ToolResult(ResultCollector):
 
 
 def _add_what_the_model_saw(step: CapturedStep, record: ToolRecord) -> None:
-    """That is all that is known of a tool which was inferred, or which the API ran."""
+    """Fill in a tool's values from the conversation, which is all that is known of an inferred or a server tool."""
     if step.received is _NOT_SEEN:
         step.received = _copy(record.arguments)
     if step.returned is _UNFINISHED:
-        step.returned = None if record.failure and record.result is NOTHING else _copy(record.result)
+        if record.failure and record.result is NOTHING:
+            step.returned = None
+        else:
+            step.returned = _copy(record.result)
 
 
 def _copy(value: object) -> Any:
     return _NOT_SEEN if value is NOTHING else snapshot(value, _NO_LIMIT)
-
-
-def _id_of(step: CapturedStep) -> str | None:
-    return step.record.task_id if isinstance(step.record, AgentRecord) else None
 
 
 def _agent_node(step: CapturedStep) -> AgentNode:
@@ -190,9 +216,13 @@ def _agent_node(step: CapturedStep) -> AgentNode:
 
 
 def model_call(step: CapturedStep, record: ModelRecord) -> ModelCall:
-    """As in a trace, a call that was played from a tape has cost nothing."""
+    """Make the public `ModelCall` of a step. As in a trace, a call that was played from a tape has cost nothing."""
     message = record.reply.message if record.reply else {}
-    tokens = Tokens() if record.played_back else step.bill.tokens if step.bill else None
+    tokens = None
+    if record.played_back:
+        tokens = Tokens()
+    elif step.bill:
+        tokens = step.bill.tokens
     is_input_only = record.attributes.get(semconv.TASKSPAN_COST_STATUS) == semconv.TASKSPAN_COST_STATUS_INPUT_ONLY
     return ModelCall(
         model=message.get("model") or record.request.model,

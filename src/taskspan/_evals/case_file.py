@@ -15,61 +15,86 @@ _IDS_OF_A_PROCESS = 2**28
 
 
 def identifier(text: str) -> str:
+    """Turn any text into a name that suits both a file and a test function."""
     return re.sub("[^a-z0-9]+", "_", text.lower()).strip("_")[:80] or "task"
 
 
 def source_of(name: str, tape: str, lines: list[entries.Entry], entry: str | None, notes: list[str]) -> str:
-    """`entry` must be a checked `module:function`."""
-    agents = {line.id: line for line in lines if isinstance(line, entries.AgentLine)}
-    top = next(iter(agents.values()), None)
-    parts = {each.id for each in agents.values() if top and _is_part(each, top)}
-    tools = _in_order(lines)
-    story = [f"The brief: {_json(top.brief)}"] if top and top.brief is not None else []
-    story.append("The recorded path:" if tools else "The tape has no tool call.")
-    for call in tools[:_MAX_CALLS]:
-        place = f"{agents[call.agent].name}/" if call.agent and call.agent not in parts else ""
-        outcome = f"raised {call.raised.shown}" if call.raised else f"-> {_json(call.items or call.result)}"
-        story.append(f"  {place}{call.name}({_json(call.arguments)}) {outcome}")
-    if len(tools) > _MAX_CALLS:
-        story.append(f"  and {len(tools) - _MAX_CALLS} more calls")
-    results = [line for line in lines if isinstance(line, entries.ResultLine) and line.agent in parts]
-    for line in results[-1:]:
-        story.append(f"It raised {line.raised.shown}" if line.raised else f"The result: {_json(line.result)}")
-
-    module, _, function = (entry or "").partition(":")
-    imports = f"import pytest\n\nimport {module}" if entry else "import pytest"
-    run = (
-        [f"trial.run({module}.{function})"]
-        if entry
-        else ["# Import the agent's function, and call it with the recorded brief:", "# trial.run(function)"]
-    )
-    body = [
-        *(_comment(line) for line in story),
-        *(_comment(line) for note in notes for line in textwrap.wrap(note, _WIDTH)),
-        *run,
+    """Return the test's source. `entry` is written as code, so it must be a checked `module:function`."""
+    body = [_comment(line) for line in _summary(lines)]
+    for note in notes:
+        body += [_comment(line) for line in textwrap.wrap(note, _WIDTH)]
+    imports = "import pytest"
+    if entry:
+        module, _, function = entry.partition(":")
+        imports += f"\n\nimport {module}"
+        body.append(f"trial.run({module}.{function})")
+    else:
+        body += ["# Import the agent's function, and call it with the recorded brief:", "# trial.run(function)"]
+    body += [
         "",
         "# Replace the next line with what must hold, such as: assert trial.task.called('first_tool', 'second_tool')",
         'pytest.fail("this case has no assertion yet")',
     ]
+    indented_body = textwrap.indent("\n".join(body), "    ")
     return (
         f"{imports}\n\n\n"
         "# If the fixed agent makes a call that the tape lacks, answer it with stubs={'tool_name': function}.\n"
         f"@pytest.mark.trials(times=5, min_pass=0.8, tape={json.dumps(tape)})\n"
-        f"def test_{identifier(name)}(trial):\n{textwrap.indent(chr(10).join(body), '    ')}\n"
+        f"def test_{identifier(name)}(trial):\n{indented_body}\n"
     )
 
 
+def _summary(lines: list[entries.Entry]) -> list[str]:
+    """Describe the recorded run: its brief, its tool calls and its result."""
+    agents = {line.id: line for line in lines if isinstance(line, entries.AgentLine)}
+    top = next(iter(agents.values()), None)
+    top_ids = {agent.id for agent in agents.values() if top and _is_part(agent, top)}
+    summary = []
+    if top and top.brief is not None:
+        summary.append(f"The brief: {_json(top.brief)}")
+
+    tools = _in_order(lines)
+    summary.append("The recorded path:" if tools else "The tape has no tool call.")
+    for call in tools[:_MAX_CALLS]:
+        name = call.name
+        if call.agent and call.agent not in top_ids:
+            name = f"{agents[call.agent].name}/{name}"
+        summary.append(f"  {name}({_json(call.arguments)}) {_outcome(call)}")
+    if len(tools) > _MAX_CALLS:
+        summary.append(f"  and {len(tools) - _MAX_CALLS} more calls")
+
+    results = [line for line in lines if isinstance(line, entries.ResultLine) and line.agent in top_ids]
+    if results:
+        last = results[-1]
+        summary.append(f"It raised {last.raised.shown}" if last.raised else f"The result: {_json(last.result)}")
+    return summary
+
+
+def _outcome(call: entries.ToolLine) -> str:
+    if call.raised:
+        return f"raised {call.raised.shown}"
+    return f"-> {_json(call.items or call.result)}"
+
+
 def _is_part(agent: entries.AgentLine, top: entries.AgentLine) -> bool:
-    """A task that paused has one line for each part, all in one trace."""
-    is_same_trace = (agent.span or "")[:32] == (top.span or "")[:32]
-    return agent.parent is None and (agent.name, agent.task_id) == (top.name, top.task_id) and is_same_trace
+    """Whether an agent is `top`, or `top` resumed. A task that paused has one line for each part, all in one trace."""
+    if agent.parent is not None:
+        return False
+    return agent.name == top.name and agent.task_id == top.task_id and _trace_id(agent) == _trace_id(top)
+
+
+def _trace_id(agent: entries.AgentLine) -> str:
+    return (agent.span or "")[:32]
 
 
 def _in_order(lines: list[entries.Entry]) -> list[entries.ToolLine]:
-    """Ids give the order of start only within one process, since each counts from a random number."""
+    """List the tool calls in order of start. Ids compare only within a process, as each counts from a random number."""
     calls = (line for line in lines if isinstance(line, entries.ToolLine))
-    by_process = itertools.groupby(calls, key=lambda call: call.id // _IDS_OF_A_PROCESS)
-    return [call for _, group in by_process for call in sorted(group, key=lambda call: call.id)]
+    ordered: list[entries.ToolLine] = []
+    for _, of_one_process in itertools.groupby(calls, key=lambda call: call.id // _IDS_OF_A_PROCESS):
+        ordered += sorted(of_one_process, key=lambda call: call.id)
+    return ordered
 
 
 def _json(encoded: Any) -> str:
@@ -77,6 +102,8 @@ def _json(encoded: Any) -> str:
 
 
 def _comment(text: str) -> str:
-    """On one line, whatever line breaks and controls the text has."""
-    visible = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text[: 2 * _WIDTH])
-    return f"# {visible if len(visible) <= _WIDTH else visible[: _WIDTH - 3] + '...'}"
+    """Make a comment of one line, with any line breaks and control characters escaped."""
+    visible = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[: 2 * _WIDTH])
+    if len(visible) > _WIDTH:
+        visible = visible[: _WIDTH - 3] + "..."
+    return f"# {visible}"

@@ -14,16 +14,23 @@ from taskspan._replay.tape.values import encode
 
 
 def lines_from_tape(tape: Tape, tops: list[RecordedAgent]) -> list[entries.Entry]:
-    """Those of these agents and their subagents. `tape.outside` stands for the calls outside any agent."""
-    agents = {None if node is tape.outside else node.entry.id for top in tops for node in top.and_below()}
+    """Select the lines of these agents and their subagents. `tape.outside` stands for the calls outside any agent."""
+    agents: set[int | None] = set()
+    for top in tops:
+        for node in top.and_below():
+            agents.add(None if node is tape.outside else node.entry.id)
     requests = [line for line in tape.lines if isinstance(line, entries.RequestLine) and line.agent in agents]
     request_ids = {request.id for request in requests}
-    part_ids = {number for request in requests for number in (*request.messages, *request.parts.values())}
+    part_ids: set[int] = set()
+    for request in requests:
+        part_ids.update(request.messages, request.parts.values())
     lines: list[entries.Entry] = []
     for line in tape.lines:
         match line:
+            case entries.AgentLine() if line.id in agents and line.parent in agents:
+                lines.append(line)
             case entries.AgentLine() if line.id in agents:
-                lines.append(line if line.parent in agents else replace(line, parent=None, within=None))
+                lines.append(replace(line, parent=None, within=None))
             case entries.PartLine() if line.id in part_ids:
                 lines.append(line)
             case entries.ResponseLine() if line.request in request_ids:
@@ -36,48 +43,94 @@ def lines_from_tape(tape: Tape, tops: list[RecordedAgent]) -> list[entries.Entry
 
 
 def lines_from_trace(steps: list[Node], top: Node) -> tuple[list[entries.Entry], list[str]]:
-    """Gives the briefs and tool calls of the agent `top`, and a sentence for each thing that the trace lacks."""
-    lines: list[entries.Entry] = []
-    missing: list[str] = []
-    numbers = itertools.count(1)
-    agents: dict[Node, int] = {}
-    """For each step, the id of the agent in which its children run."""
-
+    """Return lines for the briefs and tool calls of the agent `top`, and a sentence for each gap in the trace."""
+    converter = _TraceConverter(top)
     for step in steps:
-        if step is not top and step.parent not in agents:
-            continue
-        span, agent = step.span, agents.get(step.parent) if step.parent else None
-        within = step.owner.span.subject if step is not top and step.owner and step.owner.span.kind == "tool" else None
-        ids = f"{span.trace_id}-{span.id}"
-        agents[step] = next(numbers) if span.kind == "agent" or agent is None else agent
-        if span.kind == "agent":
-            brief = content.received(span)
-            if gap := _gap(brief):
-                missing.append(f"The brief of agent {span.subject} {gap}.")
-            value = encode(brief.value) if brief and not gap else None
-            lines.append(entries.AgentLine(agents[step], span.subject, agent, within, span.task_id, value, ids))
-        elif span.kind == "tool":
-            source = span.text(semconv.TASKSPAN_TOOL_SOURCE)
-            if source == semconv.TASKSPAN_TOOL_SOURCE_SERVER:
-                continue
-            if source != semconv.TASKSPAN_TOOL_SOURCE_MEASURED:
-                lines.append(entries.InferredLine(span.subject, agent))
-                missing.append(f"Tool {span.subject} had no @taskspan.tool or call_tool: add one, and give it a stub.")
-                continue
-            arguments, result = content.received(span), None if span.failed else content.returned(span)
-            if arguments is None or (gap := _gap(arguments) or (None if span.failed else _gap(result))):
-                missing.append(f"A call of tool {span.subject} {gap if arguments else _gap(None)}: give it a stub.")
-                continue
-            call = entries.ToolLine(next(numbers), span.subject, encode(arguments.value), agent, within, span=ids)
-            call.result = encode(result.value) if result else None
-            if span.failed:
-                kind, text = span.error_type or "Exception", span.error_message
-                call.raised = entries.Raised([f"builtins:{kind}"], text, f"{kind}({text!r})", [text])
-            lines.append(call)
-    return lines, list(dict.fromkeys(missing))
+        converter.add(step)
+    return converter.lines, list(dict.fromkeys(converter.missing))
 
 
-def _gap(found: Content | None) -> str | None:
-    if found is None:
+class _TraceConverter:
+    """Turns the steps at and below `top` into a tape's lines. A parent must be added before its children."""
+
+    def __init__(self, top: Node) -> None:
+        self.lines: list[entries.Entry] = []
+        self.missing: list[str] = []
+        self._top = top
+        self._ids = itertools.count(1)
+        self._agent_ids: dict[Node, int] = {}
+        """For each step, the id of the agent in which its children run."""
+
+    def add(self, step: Node) -> None:
+        if step is not self._top and step.parent not in self._agent_ids:
+            return
+        agent = self._agent_ids.get(step.parent) if step.parent else None
+        if step.span.kind == "agent" or agent is None:
+            self._agent_ids[step] = next(self._ids)
+        else:
+            self._agent_ids[step] = agent
+        if step.span.kind == "agent":
+            self._add_agent(step, agent)
+        elif step.span.kind == "tool":
+            self._add_tool(step, agent)
+
+    def _add_agent(self, step: Node, parent: int | None) -> None:
+        span = step.span
+        line = entries.AgentLine(self._agent_ids[step], span.subject, parent, self._within(step), span.task_id)
+        line.span = _span_name(step)
+        brief = content.received(span)
+        gap = _gap(brief)
+        if gap:
+            self.missing.append(f"The brief of agent {span.subject} {gap}.")
+        elif brief:
+            line.brief = encode(brief.value)
+        self.lines.append(line)
+
+    def _add_tool(self, step: Node, agent: int | None) -> None:
+        span = step.span
+        source = span.text(semconv.TASKSPAN_TOOL_SOURCE)
+        if source == semconv.TASKSPAN_TOOL_SOURCE_SERVER:
+            return
+        if source != semconv.TASKSPAN_TOOL_SOURCE_MEASURED:
+            self.lines.append(entries.InferredLine(span.subject, agent))
+            self.missing.append(f"Tool {span.subject} had no @taskspan.tool or call_tool: add one, and give it a stub.")
+            return
+
+        arguments = content.received(span)
+        gap = _gap(arguments)
+        result = None
+        if not span.failed:
+            result = content.returned(span)
+            gap = gap or _gap(result)
+        if arguments is None or gap:
+            self.missing.append(f"A call of tool {span.subject} {gap}: give it a stub.")
+            return
+
+        line = entries.ToolLine(next(self._ids), span.subject, encode(arguments.value), agent, self._within(step))
+        line.span = _span_name(step)
+        if result:
+            line.result = encode(result.value)
+        if span.failed:
+            kind = span.error_type or "Exception"
+            text = span.error_message
+            line.raised = entries.Raised([f"builtins:{kind}"], text, f"{kind}({text!r})", [text])
+        self.lines.append(line)
+
+    def _within(self, step: Node) -> str | None:
+        """Name the tool inside which a step ran. The new tape holds nothing around `top`."""
+        if step is not self._top and step.owner and step.owner.span.kind == "tool":
+            return step.owner.span.subject
+        return None
+
+
+def _span_name(step: Node) -> str:
+    return f"{step.span.trace_id}-{step.span.id}"
+
+
+def _gap(recorded: Content | None) -> str | None:
+    """Say why a trace's content cannot go on a tape, or return `None` if the content is whole."""
+    if recorded is None:
         return "is not in the trace"
-    return f"is {found.gap} in the trace" if found.gap else None
+    if recorded.gap:
+        return f"is {recorded.gap} in the trace"
+    return None

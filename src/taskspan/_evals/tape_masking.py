@@ -25,7 +25,13 @@ Response = TypeVar("Response", entries.ResponseLine, entries.RecordedAttempt)
 _SHORTEST_REPEATED = 6
 _CONTAINERS = ("object", "json", "tuple", "set", "frozenset", "dict")
 # A cut stream may end in half a card number or address, which no rule would recognize.
-_LAST_WORD = re.compile(r"(?<![\d\s-])[\d\s-]*\S*\Z")
+_LAST_WORD = re.compile(
+    r"""
+    (?<![\d\s-]) [\d\s-]*   # a whole run of digits, spaces and dashes: " 4111 1111 11"
+    \S* \Z                  # and then the last word, if any: "ann@exam"
+    """,
+    re.VERBOSE,
+)
 _LONGEST_WORD = 200
 _PERSON = re.compile("customer|user|client|patient|person|contact|recipient|sender|buyer|owner|employee", re.IGNORECASE)
 _CONTACT = re.compile("e-?mail|phone|birth", re.IGNORECASE)
@@ -33,28 +39,41 @@ _NO_CONTENT = ("id", "type", "role", "model", "stop_reason", "usage")
 
 
 class _Opened(NamedTuple):
+    """A value taken apart into the plain data to mask, and a function that puts the value together again."""
+
     data: Any
-    close: Callable[[Any], Any]
+    rebuild: Callable[[Any], Any]
     """Gives the masked value, from the masked `data`."""
 
 
 def masked_lines(lines: list[entries.Entry], masker: Masker, sensitive: Iterable[str]) -> list[entries.Entry]:
+    """Return masked copies of the lines. The `sensitive` values are masked wherever they appear."""
     opened = [_open_line(line) for line in lines]
     # Under one key each, so that neighbouring lines are never read as the rows of a table.
-    data = [{"line": each.data} for each in opened]
+    data = [{"line": line.data} for line in opened]
+    # The masker learns the names from these extra items, which are then dropped.
     names = [{"full_name": name} for name in dict.fromkeys(_names_of_people(data))]
     masked = mask_whole([*data, *names], masker, tuple(dict.fromkeys(sensitive)))[: len(data)]
-    masked = _repeated(masked, dict(_replacements(data, masked)))
-    return [each.close(next(iter(item.values()))) for each, item in zip(opened, masked, strict=True)]
+    masked = _mask_repeats(masked, dict(_replacements(data, masked)))
+    copies = []
+    for line, item in zip(opened, masked, strict=True):
+        # Not by its key, which may have been masked too.
+        [masked_data] = item.values()
+        copies.append(line.rebuild(masked_data))
+    return copies
 
 
 def _names_of_people(data: Any, key: str = "") -> Iterator[str]:
-    """Traces leave a bare `name` in clear. In a file that will be committed, the keys around it decide."""
+    """Yield each `name` that stands under a key for a person, or beside a contact detail.
+
+    Traces leave a bare `name` in clear, but a case's tape will be committed, so it needs the stricter rule.
+    """
     if isinstance(data, str) and data.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
             data = json.loads(data)
     if isinstance(data, dict):
-        if isinstance(name := data.get("name"), str) and (_PERSON.search(key) or any(map(_CONTACT.search, data))):
+        name = data.get("name")
+        if isinstance(name, str) and (_PERSON.search(key) or any(map(_CONTACT.search, data))):
             yield name
         for inner_key, item in data.items():
             yield from _names_of_people(item, inner_key)
@@ -76,11 +95,25 @@ def _open_line(line: entries.Entry) -> _Opened:
             return _fields(line, value=_plain(line.value))
         case entries.RequestLine():
             # No request is matched by its metadata, which holds the user's id.
-            return _fields(line, fields=_plain({k: v for k, v in line.fields.items() if k != "metadata"}))
+            fields = {name: value for name, value in line.fields.items() if name != "metadata"}
+            return _fields(line, fields=_plain(fields))
         case entries.ResponseLine():
-            whole = _all([_response(line), *map(_response, line.earlier)])
-            return _Opened(whole.data, lambda data: replace((parts := whole.close(data))[0], earlier=parts[1:]))
-    return _Opened(None, lambda _: line)
+            return _attempts(line)
+    return _unchanged(line)
+
+
+def _attempts(line: entries.ResponseLine) -> _Opened:
+    attempts = _all([_response(line), *map(_response, line.earlier)])
+
+    def rebuild(masked: Any) -> Any:
+        last, *earlier = attempts.rebuild(masked)
+        return replace(last, earlier=earlier)
+
+    return _Opened(attempts.data, rebuild)
+
+
+def _unchanged(value: Any) -> _Opened:
+    return _Opened(None, lambda _: value)
 
 
 def _plain(data: Any) -> _Opened:
@@ -88,99 +121,144 @@ def _plain(data: Any) -> _Opened:
 
 
 def _all(parts: list[_Opened]) -> _Opened:
-    """The keys say nothing about the values, so that they do not change how those are masked."""
-    return _Opened(
-        {f"_{at}": part.data for at, part in enumerate(parts)},
-        lambda data: [part.close(item) for part, item in zip(parts, data.values(), strict=True)],
-    )
+    """Join several parts, which are rebuilt as a list. Their keys are numbers, which do not affect the masking."""
+
+    def rebuild(masked: dict[str, Any]) -> list[Any]:
+        return [part.rebuild(item) for part, item in zip(parts, masked.values(), strict=True)]
+
+    return _Opened({f"_{index}": part.data for index, part in enumerate(parts)}, rebuild)
 
 
 def _fields(struct: Any, **fields: _Opened) -> _Opened:
-    whole = _all(list(fields.values()))
-    return _Opened(whole.data, lambda data: replace(struct, **dict(zip(fields, whole.close(data), strict=True))))
+    """Open some fields of a struct, which is rebuilt as a copy with those fields masked."""
+    joined = _all(list(fields.values()))
+
+    def rebuild(masked: Any) -> Any:
+        values = dict(zip(fields, joined.rebuild(masked), strict=True))
+        return replace(struct, **values)
+
+    return _Opened(joined.data, rebuild)
 
 
 def _raised(raised: entries.Raised | None) -> _Opened:
     if raised is None:
         return _plain(None)
-    arguments, attributes = _value(raised.arguments), _value(raised.attributes)
     return _fields(
-        raised, text=_plain(raised.text), shown=_plain(raised.shown), arguments=arguments, attributes=attributes
+        raised,
+        text=_plain(raised.text),
+        shown=_plain(raised.shown),
+        arguments=_value(raised.arguments),
+        attributes=_value(raised.attributes),
     )
 
 
 def _response(response: Response) -> _Opened:
-    """A stream becomes a whole message, since its deltas split values. A player streams that again."""
+    """Open a response. A stream becomes a whole message, since its deltas split values; a player streams that again."""
     reply = RawResponse(response.status, response.body, response.events or []).reply()
     if not (reply.message or reply.error) or response.status >= 300:
         return _fields(replace(response, events=None), body=_plain(response.body))
     message = {**reply.message, "content": reply.content()}
-    unmasked = {key: message.pop(key) for key in _NO_CONTENT if key in message}
+    unmasked = {}
+    for key in _NO_CONTENT:
+        if key in message:
+            unmasked[key] = message.pop(key)
     if not reply.complete and message["content"]:
-        last = message["content"][-1]
-        last |= {key: _without_last_word(last[key]) for key in ("text", "thinking", "input") if key in last}
+        last_block = message["content"][-1]
+        for key in ("text", "thinking", "input"):
+            if key in last_block:
+                last_block[key] = _without_last_word(last_block[key])
 
-    def close(masked: list[Any]) -> Response:
-        whole, error = unmasked | masked[0], {"type": "error", "error": masked[1]}
+    def rebuild(masked: list[Any]) -> Response:
+        masked_message, masked_error = masked
+        whole = unmasked | masked_message
+        error = {"type": "error", "error": masked_error}
         if reply.complete or not response.events:
-            return replace(response, body=json.dumps(error if reply.error else whole, ensure_ascii=False), events=None)
-        # Without the last block's stop, the message's delta and its stop, so that it still ends early.
-        texts = event_stream(whole).decode().split("\n\n")[:-1] if reply.message else []
-        data = [text.partition("\ndata: ")[2] for text in texts[: -3 if whole["content"] else -2]]
-        data += [json.dumps(error)] if reply.error else []
-        return replace(response, events=[(json.loads(each)["type"], each) for each in data])
+            body = error if reply.error else whole
+            return replace(response, body=json.dumps(body, ensure_ascii=False), events=None)
+        events = []
+        if reply.message:
+            events += _unfinished_events(whole)
+        if reply.error:
+            events.append(json.dumps(error))
+        return replace(response, events=[(json.loads(event)["type"], event) for event in events])
 
-    return _Opened([message, reply.error], close)
+    return _Opened([message, reply.error], rebuild)
+
+
+def _unfinished_events(message: dict[str, Any]) -> list[str]:
+    """Return the data of each event of a stream that gives this message and then ends early."""
+    events = event_stream(message).decode().split("\n\n")[:-1]
+    # Leave out the last block's stop, if there is a block, and the message's delta and stop.
+    closing = 3 if message["content"] else 2
+    return [event.partition("\ndata: ")[2] for event in events[:-closing]]
 
 
 def _without_last_word(text: Any) -> Any:
-    return text[:-_LONGEST_WORD] + _LAST_WORD.sub("", text[-_LONGEST_WORD:], 1) if isinstance(text, str) else text
+    if not isinstance(text, str):
+        return text
+    return text[:-_LONGEST_WORD] + _LAST_WORD.sub("", text[-_LONGEST_WORD:], 1)
 
 
 def _value(encoded: Any) -> _Opened:
-    """An encoded value without its types, so that each field stands under its own key, as it does in a trace."""
+    """Open an encoded value without its types, so that each field stands under its own key, as in a trace."""
     if isinstance(encoded, list):
-        items = [_value(item) for item in encoded]
-
-        def close_list(data: Any) -> Any:
-            return [item.close(each) for item, each in zip(items, data, strict=True)] if type(data) is list else data
-
-        return _Opened([item.data for item in items], close_list)
+        return _list(encoded)
     if not isinstance(encoded, dict):
         return _plain(encoded)
     if TAG in encoded:
         return _tagged(encoded)
+    return _dict(encoded)
+
+
+def _list(encoded: list[Any]) -> _Opened:
+    items = [_value(item) for item in encoded]
+
+    def rebuild(masked: Any) -> Any:
+        if type(masked) is not list:
+            # The whole list was replaced.
+            return masked
+        return [item.rebuild(data) for item, data in zip(items, masked, strict=True)]
+
+    return _Opened([item.data for item in items], rebuild)
+
+
+def _dict(encoded: dict[str, Any]) -> _Opened:
     fields = {key: _value(item) for key, item in encoded.items()}
 
-    def close_dict(data: Any) -> Any:
-        if type(data) is not dict:
-            return data
-        return {key: field.close(item) for field, (key, item) in zip(fields.values(), data.items(), strict=True)}
+    def rebuild(masked: Any) -> Any:
+        if type(masked) is not dict:
+            return masked
+        # Keys may be masked too, so the fields are paired by position.
+        return {key: field.rebuild(item) for field, (key, item) in zip(fields.values(), masked.items(), strict=True)}
 
-    return _Opened({key: field.data for key, field in fields.items()}, close_dict)
+    return _Opened({key: field.data for key, field in fields.items()}, rebuild)
 
 
 def _tagged(encoded: dict[str, Any]) -> _Opened:
     tag = encoded[TAG]
     if tag == "opaque":
-        return _Opened(None, lambda _: encoded)
+        return _unchanged(encoded)
     if tag in ("bytes", "bytearray"):
         text = base64.b64decode(encoded["value"]).decode(errors="surrogateescape")
         if re.search("[\udc80-\udcff]", text):
-            return _Opened(None, lambda _: encoded)
+            # The bytes are not UTF-8, so they hold no text to mask.
+            return _unchanged(encoded)
         return _Opened(text, lambda data: encoded | {"value": base64.b64encode(data.encode()).decode()})
     inner = _value(encoded["value"])
 
-    def close(data: Any) -> Any:
-        # A pseudonym is no date or number, so it stands alone in place of one.
-        is_same_kind = type(data) is type(inner.data) and tag in (*_CONTAINERS, "path")
-        return encoded | {"value": inner.close(data)} if data == inner.data or is_same_kind else data
+    def rebuild(data: Any) -> Any:
 
-    return _Opened(inner.data, close)
+        is_same_kind = type(data) is type(inner.data) and tag in (*_CONTAINERS, "path")
+        if data == inner.data or is_same_kind:
+            return encoded | {"value": inner.rebuild(data)}
+        # A pseudonym is no date or number, so it loses the tag.
+        return data
+
+    return _Opened(inner.data, rebuild)
 
 
 def _replacements(clear: Any, masked: Any) -> Iterator[tuple[str, str]]:
-    """The values that were masked whole, such as a password or a birth date under its key."""
+    """Yield each value that was masked whole, such as a password under its key, with its pseudonym."""
     if isinstance(clear, dict) and isinstance(masked, dict):
         clear, masked = list(clear.values()), list(masked.values())
     if isinstance(clear, list) and isinstance(masked, list):
@@ -195,11 +273,12 @@ def _replacements(clear: Any, masked: Any) -> Iterator[tuple[str, str]]:
                 yield from _replacements(json.loads(clear), json.loads(masked))
 
 
-def _repeated(data: Any, replacements: dict[str, str]) -> Any:
-    """`data` with those values also masked where no key gives them away."""
+def _mask_repeats(data: Any, replacements: dict[str, str]) -> Any:
+    """Mask those values everywhere else in `data` too, where no key gives them away."""
     if not replacements:
         return data
     values = "|".join(map(re.escape, sorted(replacements, key=len, reverse=True)))
+    # A pseudonym matches first, so that nothing inside it is replaced. A value must touch no letter or digit.
     pattern = re.compile(rf"{PSEUDONYM.pattern}|(?<![^\W_])(?:{values})(?![^\W_])")
 
     def walk(value: Any) -> Any:
@@ -211,6 +290,8 @@ def _repeated(data: Any, replacements: dict[str, str]) -> Any:
             }
         if isinstance(value, list):
             return [walk(item) for item in value]
-        return pattern.sub(lambda found: replacements.get(found[0], found[0]), value) if type(value) is str else value
+        if type(value) is str:
+            return pattern.sub(lambda match: replacements.get(match[0], match[0]), value)
+        return value
 
     return walk(data)

@@ -29,6 +29,8 @@ _NO_KEY = "Could not resolve authentication method"
 
 @dataclass
 class TrialOutcome:
+    """The verdict, the cost and the tool calls of one trial."""
+
     trace_id: str = ""
     passed: bool = False
     result: str | None = None
@@ -46,7 +48,10 @@ class TrialOutcome:
 
 
 class Trial(Capture):
-    """A capture of the whole process, so that it also sees work on an event loop or a thread that began earlier."""
+    """One run of the user's code, with its tape's player if it has a tape.
+
+    A trial captures the whole process, so that it also sees work on an event loop or a thread that began earlier.
+    """
 
     def __init__(self, player: Player | None, test: str | None = None) -> None:
         super().__init__()
@@ -58,15 +63,16 @@ class Trial(Capture):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with observing(self.player) if self.player else nullcontext(), observing(self, everywhere=True):
+        replaying = observing(self.player) if self.player else nullcontext()
+        with replaying, observing(self, everywhere=True):
             yield
 
     def ended(self, record: Record) -> None:
         # On the spans only: the application's own labels stay as they would be in production.
         if self.is_open and record in self.steps:
             record.attributes |= label_attributes(self._labels)
-        agents = (step.record for step in self.tops if isinstance(step.record, AgentRecord))
-        if (first := next(agents, None)) and record is first:
+        first = next(self._outermost_agents(), None)
+        if first and record is first:
             self.first_result = first.result
         super().ended(record)
 
@@ -77,19 +83,20 @@ class Trial(Capture):
         return self.public.tasks[-1]
 
     def refusal(self) -> str | None:
-        """Why the API would not serve this trial, which then says nothing about the agent."""
+        """Say why the API would not serve this trial, if so. Such a trial says nothing about the agent."""
         for step, call in self._model_calls():
-            if step.failure and not call.played_back:
-                if call.attempts and (status := call.attempts[-1].status) in _REFUSALS:
-                    return f"the API refused the key or its account, with status {status}"
-                if _NO_KEY in str(step.failure.cause):
-                    return "the model is live, and the client has no API key"
+            if not step.failure or call.played_back:
+                continue
+            if call.attempts and call.attempts[-1].status in _REFUSALS:
+                return f"the API refused the key or its account, with status {call.attempts[-1].status}"
+            if _NO_KEY in str(step.failure.cause):
+                return "the model is live, and the client has no API key"
         return None
 
     def conclude(self, passed: bool | None, error: BaseException | None = None) -> TrialOutcome:
-        """Gives each task of the trial the verdict as a score. `passed` is `None` if nothing judged it."""
+        """Score each task with the verdict, and return the outcome. `passed` is `None` if nothing judged the trial."""
         spent = [(step, call) for step, call in self._model_calls() if not call.played_back]
-        known = round(sum(call.cost_usd or 0.0 for _, call in spent), 12)
+        known_cost = round(sum(call.cost_usd or 0.0 for _, call in spent), 12)
         is_unpriced = any(call.is_unpriced for _, call in spent)
         is_partial = any(not step.bill or step.bill.status == semconv.TASKSPAN_COST_STATUS_PARTIAL for step, _ in spent)
         if passed is not None:
@@ -100,27 +107,35 @@ class Trial(Capture):
             error=None if error is None else f"{type(error).__name__}: {error}",
             missed=isinstance(error, ReplayMiss),
             turns=len(self._model_calls()),
-            cost_usd=None if is_unpriced else known,
-            known_cost_usd=known,
+            cost_usd=None if is_unpriced else known_cost,
+            known_cost_usd=known_cost,
             cost_is_lower_bound=is_unpriced or is_partial,
-            tool_path=self._path(),
+            tool_path=self._tool_path(),
         )
 
     def _model_calls(self) -> list[tuple[CapturedStep, ModelRecord]]:
         return [(step, record) for record, step in list(self.steps.items()) if isinstance(record, ModelRecord)]
 
-    def _path(self) -> list[str]:
-        """By agent, since the order of parallel subagents is chance."""
+    def _outermost_agents(self) -> Iterator[AgentRecord]:
+        return (step.record for step in self.tops if isinstance(step.record, AgentRecord))
+
+    def _tool_path(self) -> list[str]:
+        """List the tool calls, grouped by agent, since the order of parallel subagents is chance."""
         paths: dict[AgentRecord | None, list[str]] = {}
         for tool in list(self.steps):
-            if isinstance(tool, ToolRecord) and tool.source != semconv.TASKSPAN_TOOL_SOURCE_SERVER:
-                agent = tool.agent
-                paths.setdefault(agent, []).append(f"{agent.name}/{tool.name}" if agent and agent.agent else tool.name)
-        return [name for path in sorted(paths.values(), key=lambda path: ("/" in path[0], path)) for name in path]
+            if not isinstance(tool, ToolRecord) or tool.source == semconv.TASKSPAN_TOOL_SOURCE_SERVER:
+                continue
+            name = tool.name
+            if tool.agent and tool.agent.agent:
+                name = f"{tool.agent.name}/{name}"
+            paths.setdefault(tool.agent, []).append(name)
+        # Subagents, whose calls have a slash, come last.
+        ordered = sorted(paths.values(), key=lambda path: ("/" in path[0], path))
+        return [name for path in ordered for name in path]
 
     def _score(self, passed: bool) -> None:
-        for task in (step.record for step in self.tops):
-            if isinstance(task, AgentRecord) and task.span:
+        for task in self._outermost_agents():
+            if task.span:
                 # By its span and not by its id alone, which all the trials of a case may share.
                 carrier = {
                     "traceparent": f"00-{task.span.trace_id:032x}-{task.span.span_id:016x}-01",
@@ -131,11 +146,13 @@ class Trial(Capture):
 
 
 def as_text(result: Any) -> str:
-    return result if isinstance(result, str) else json.dumps(plain(result), ensure_ascii=False)
+    if isinstance(result, str):
+        return result
+    return json.dumps(plain(result), ensure_ascii=False)
 
 
 def finished(result: Any, loop: asyncio.Runner) -> Any:
-    """What a function gave, once its coroutine or generator has run to its end."""
+    """Run a coroutine or a generator to its end, and return what it gave. Yielded strings are joined."""
     if inspect.iscoroutine(result):
         return loop.run(result, context=contextvars.copy_context())
     if isinstance(result, AsyncIterator):
@@ -143,7 +160,9 @@ def finished(result: Any, loop: asyncio.Runner) -> Any:
     if not isinstance(result, Iterator):
         return result
     items = list(result)
-    return "".join(items) if all(isinstance(item, str) for item in items) else items
+    if all(isinstance(item, str) for item in items):
+        return "".join(items)
+    return items
 
 
 async def _listed(items: AsyncIterator[Any]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Tracks which players and recorders are active where. `Session` implements the hooks and passes them observer record."""
+"""Tracks which players and recorders are active where, and passes them each record that the hooks receive."""
 
 import functools
 import threading

@@ -76,7 +76,7 @@ class ToolLine(Line):
     raised: Raised | None = None
     cancelled: bool = False
     deferred: bool = False
-    """Whether a sync function returned an awaitable, which gave the result."""
+    """Whether a sync function returned a coroutine, which gave the result."""
 
     span: SpanId | None = None
     dispatched: bool = False
