@@ -26,8 +26,12 @@ def arguments_for(function: Any, recorded: Any, changed: Any = UNCHANGED) -> ins
     """
     signature = signature_of(function)
     parameters = signature.parameters
-    old = _by_name(recorded, parameters) if recorded is not None else {}
-    new = _by_name(changed, parameters, strict=True) if changed is not UNCHANGED else {}
+    old: dict[str, Any] = {}
+    if recorded is not None:
+        old = _by_name(recorded, parameters)
+    new: dict[str, Any] = {}
+    if changed is not UNCHANGED:
+        new = _by_name(changed, parameters, strict=True)
     values: dict[str, Any] = {}
     for name, parameter in parameters.items():
         kind = declared(parameter.annotation)
@@ -37,6 +41,7 @@ def arguments_for(function: Any, recorded: Any, changed: Any = UNCHANGED) -> ins
             continue
         if parameter.kind is parameter.VAR_POSITIONAL:
             kind = tuple[kind, ...]  # type: ignore[valid-type]
+        # An argument that the user left as it was comes from the tape, which has its exact types.
         if name in new and (name not in old or new[name] != untagged(old[name])):
             is_whole_brief = new[name] is changed
             values[name] = _changed_argument(name, new[name], kind, parameters if is_whole_brief else ())

@@ -184,10 +184,14 @@ def _add_what_the_model_saw(step: CapturedStep, record: ToolRecord) -> None:
 
 
 def _copy(value: object) -> Any:
-    return _NOT_SEEN if value is NOTHING else snapshot(value, _NO_LIMIT)
+    """Copy a value as plain data, so that the application's later changes do not reach it."""
+    if value is NOTHING:
+        return _NOT_SEEN
+    return snapshot(value, _NO_LIMIT)
 
 
 def _agent_node(step: CapturedStep) -> AgentNode:
+    """Convert an agent's step and all below it to the tree that `build_task` takes, as it does for a trace."""
     agent = step.record
     assert isinstance(agent, AgentRecord)
     node = AgentNode(

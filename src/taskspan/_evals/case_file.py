@@ -67,7 +67,10 @@ def _summary(lines: list[entries.Entry]) -> list[str]:
     results = [line for line in lines if isinstance(line, entries.ResultLine) and line.agent in top_ids]
     if results:
         last = results[-1]
-        summary.append(f"It raised {last.raised.shown}" if last.raised else f"The result: {_json(last.result)}")
+        if last.raised:
+            summary.append(f"It raised {last.raised.shown}")
+        else:
+            summary.append(f"The result: {_json(last.result)}")
     return summary
 
 

@@ -87,6 +87,7 @@ class _TraceConverter:
         self.lines.append(line)
 
     def _add_tool(self, step: Node, agent: int | None) -> None:
+        """Add a tool call if the trace has it whole. A server tool needs no line, since the API runs it."""
         span = step.span
         source = span.text(semconv.TASKSPAN_TOOL_SOURCE)
         if source == semconv.TASKSPAN_TOOL_SOURCE_SERVER:

@@ -83,6 +83,7 @@ def _names_of_people(data: Any, key: str = "") -> Iterator[str]:
 
 
 def _open_line(line: entries.Entry) -> _Opened:
+    """Open the fields of a line that can hold the application's content."""
     match line:
         case entries.AgentLine():
             return _fields(replace(line, sensitive=[]), brief=_value(line.brief), task_id=_plain(line.task_id))
@@ -103,6 +104,7 @@ def _open_line(line: entries.Entry) -> _Opened:
 
 
 def _attempts(line: entries.ResponseLine) -> _Opened:
+    """Open a call's last response together with its earlier responses."""
     attempts = _all([_response(line), *map(_response, line.earlier)])
 
     def rebuild(masked: Any) -> Any:
@@ -113,6 +115,7 @@ def _attempts(line: entries.ResponseLine) -> _Opened:
 
 
 def _unchanged(value: Any) -> _Opened:
+    """Keep a value out of the masking."""
     return _Opened(None, lambda _: value)
 
 
@@ -235,6 +238,7 @@ def _dict(encoded: dict[str, Any]) -> _Opened:
 
 
 def _tagged(encoded: dict[str, Any]) -> _Opened:
+    """Open a value that has a type tag. The tag stays wherever the masked value can still be of that type."""
     tag = encoded[TAG]
     if tag == "opaque":
         return _unchanged(encoded)
@@ -247,7 +251,6 @@ def _tagged(encoded: dict[str, Any]) -> _Opened:
     inner = _value(encoded["value"])
 
     def rebuild(data: Any) -> Any:
-
         is_same_kind = type(data) is type(inner.data) and tag in (*_CONTAINERS, "path")
         if data == inner.data or is_same_kind:
             return encoded | {"value": inner.rebuild(data)}
@@ -260,34 +263,36 @@ def _tagged(encoded: dict[str, Any]) -> _Opened:
 def _replacements(clear: Any, masked: Any) -> Iterator[tuple[str, str]]:
     """Yield each value that was masked whole, such as a password under its key, with its pseudonym."""
     if isinstance(clear, dict) and isinstance(masked, dict):
-        clear, masked = list(clear.values()), list(masked.values())
+        # Keys may be masked too, so the values are paired by position.
+        clear = list(clear.values())
+        masked = list(masked.values())
     if isinstance(clear, list) and isinstance(masked, list):
-        for pair in zip(clear, masked, strict=False):
-            yield from _replacements(*pair)
+        for clear_item, masked_item in zip(clear, masked, strict=False):
+            yield from _replacements(clear_item, masked_item)
     elif isinstance(clear, str | int) and isinstance(masked, str) and clear != masked:
         if PSEUDONYM.fullmatch(masked):
             if len(str(clear)) >= _SHORTEST_REPEATED:
                 yield str(clear), masked
         elif isinstance(clear, str):
+            # The text may be JSON, as a tool's result often is.
             with suppress(ValueError, RecursionError):
                 yield from _replacements(json.loads(clear), json.loads(masked))
 
 
 def _mask_repeats(data: Any, replacements: dict[str, str]) -> Any:
-    """Mask those values everywhere else in `data` too, where no key gives them away."""
+    """Apply the `replacements` to all text in `data`, so that a value is also masked where no key gives it away."""
     if not replacements:
         return data
     values = "|".join(map(re.escape, sorted(replacements, key=len, reverse=True)))
     # A pseudonym matches first, so that nothing inside it is replaced. A value must touch no letter or digit.
     pattern = re.compile(rf"{PSEUDONYM.pattern}|(?<![^\W_])(?:{values})(?![^\W_])")
 
-    def walk(value: Any) -> Any:
-        if isinstance(value, dict):
+    def walk(value: Any, key: object = None) -> Any:
+        if key in ("type", "role") and type(value) is str:
             # These are the API's own words, which a short password might equal.
-            return {
-                key: item if key in ("type", "role") and type(item) is str else walk(item)
-                for key, item in value.items()
-            }
+            return value
+        if isinstance(value, dict):
+            return {name: walk(item, name) for name, item in value.items()}
         if isinstance(value, list):
             return [walk(item) for item in value]
         if type(value) is str:

@@ -63,6 +63,7 @@ class Trial(Capture):
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        """Activate the trial and its player for the block."""
         replaying = observing(self.player) if self.player else nullcontext()
         with replaying, observing(self, everywhere=True):
             yield
@@ -78,6 +79,7 @@ class Trial(Capture):
 
     @property
     def task(self) -> Task:
+        """The task that ended last. Raises `LookupError` if none has ended."""
         if not self.public.tasks:
             raise LookupError("no task has ended in this trial: run the agent first, inside taskspan.agent(...)")
         return self.public.tasks[-1]
@@ -99,12 +101,17 @@ class Trial(Capture):
         known_cost = round(sum(call.cost_usd or 0.0 for _, call in spent), 12)
         is_unpriced = any(call.is_unpriced for _, call in spent)
         is_partial = any(not step.bill or step.bill.status == semconv.TASKSPAN_COST_STATUS_PARTIAL for step, _ in spent)
-        if passed is not None:
+        if passed is None:
+            passed = error is None
+        else:
             self._score(passed)
+        error_text = None
+        if error is not None:
+            error_text = f"{type(error).__name__}: {error}"
         return TrialOutcome(
-            trace_id=self.public.tasks[-1].trace_id if self.public.tasks else "",
-            passed=error is None if passed is None else passed,
-            error=None if error is None else f"{type(error).__name__}: {error}",
+            trace_id=self.task.trace_id if self.public.tasks else "",
+            passed=passed,
+            error=error_text,
             missed=isinstance(error, ReplayMiss),
             turns=len(self._model_calls()),
             cost_usd=None if is_unpriced else known_cost,
@@ -134,6 +141,7 @@ class Trial(Capture):
         return [name for path in ordered for name in path]
 
     def _score(self, passed: bool) -> None:
+        """Record the verdict as the score `trial` of each outermost agent that has a span."""
         for task in self._outermost_agents():
             if task.span:
                 # By its span and not by its id alone, which all the trials of a case may share.
@@ -146,6 +154,7 @@ class Trial(Capture):
 
 
 def as_text(result: Any) -> str:
+    """Return a string as it is, and any other result as JSON."""
     if isinstance(result, str):
         return result
     return json.dumps(plain(result), ensure_ascii=False)

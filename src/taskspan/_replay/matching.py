@@ -35,6 +35,7 @@ class Matcher:
     """
 
     def __init__(self, tape: Tape, picked: list[RecordedAgent]) -> None:
+        """`picked` has the recorded agents that the user chose with `agent=`, if any."""
         self._picked = picked
         self._by_name: dict[str, list[RecordedAgent]] = {}
         for node in tape.agents:
@@ -55,6 +56,7 @@ class Matcher:
         parent = self.match_of(agent.agent) if agent.agent else None
         nodes = self._by_name.get(agent.name, [])
         is_top = not self._is_below_a_recorded_agent(agent)
+        # The picked agent also stands for an outermost agent whose name the tape lacks.
         if self._picked and is_top and (not nodes or self._picked[0] in nodes):
             nodes = self._picked
         key = value_key(encode(brief))
@@ -123,7 +125,8 @@ class Matcher:
         while match and node and match.node is None and node in match.candidates:
             match.node = node
             self._taken_agents.add(node)
-            match, node = match.parent, node.parent
+            match = match.parent
+            node = node.parent
 
 
 def _best_repeat(

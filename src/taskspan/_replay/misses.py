@@ -111,6 +111,7 @@ def shown(name: str, arguments: Any) -> str:
 
 
 def where(agent: RecordedAgent) -> str:
+    """Say where on the tape a call was made. The calls outside any agent have a label but no name."""
     return f"in the agent {agent.label}" if agent.entry.name else agent.label
 
 
@@ -124,6 +125,7 @@ def _difference(recorded: Any, now: Any) -> str:
 
 
 def _lines(value: Any) -> list[str]:
+    """Write a value as short lines of JSON for a diff, with API keys hidden."""
     text = without_keys(json.dumps(value, indent=1, sort_keys=True, ensure_ascii=False, default=str))
     # A long text is one line of JSON, in which the change would be hard to see.
     lines = text.replace("\\n", "\\n\n").replace(". ", ".\n").splitlines()

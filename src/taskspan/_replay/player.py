@@ -11,6 +11,7 @@ from taskspan._messages.reply import RawResponse
 from taskspan._messages.request import Request, field
 from taskspan._records.steps import AgentRecord, ModelRecord, Record, SpanIds, ToolRecord
 from taskspan._replay import misses
+from taskspan._replay.interception import InterceptionCheck
 from taskspan._replay.matching import Match, Matcher
 from taskspan._replay.misses import ReplayMiss
 from taskspan._replay.observer import Observer
@@ -21,8 +22,6 @@ from taskspan._replay.tape import entries
 from taskspan._replay.tape.keys import compared_request, fits_masked, request_key
 from taskspan._replay.tape.reader import Call, RecordedExchange, Tape, listed, responses_of, tool_key
 from taskspan._replay.tape.values import NotStored, encode, states_in, untagged
-from taskspan._tracing import hooks
-from taskspan._tracing.context import current_scope
 from taskspan._tracing.hooks import MESSAGES, Invocation, Overrides, RawRequest
 
 
@@ -47,17 +46,18 @@ class Player(Observer):
         self._picked = [] if agent is None else tape.pick(agent)
         self._matcher = Matcher(tape, self._picked)
         self._all_agents = [*tape.agents, tape.outside]
-        self._intercepted = {(node.entry.name, tool.name) for node in self._all_agents for tool in node.tools}
-        """The names of an agent and of a tool, for each tool call that the tape holds."""
-
+        self._interception = InterceptionCheck(tape, options.stubs)
         self._passed_on: set[str] = set()
         """Ids of `tool_use` blocks that were passed on because a wrapper should intercept them."""
 
         self._later_attempts: WeakKeyDictionary[ModelRecord, list[RawResponse]] = WeakKeyDictionary()
+        """For each model call, the recorded responses that its further attempts will get."""
+
         self._lock = threading.RLock()
 
     @guarded
     def started(self, record: Record) -> None:
+        """Find a new agent's candidates, and note the names of the run's tools."""
         if isinstance(record, AgentRecord):
             with self._lock:
                 self._matcher.add(record, record.brief)
@@ -83,8 +83,7 @@ class Player(Observer):
 
     def unknown_names(self, also_known: Iterable[str] = ()) -> list[str]:
         """Return a warning for each name in `stubs` or `live_tools` that is no tool of the run or of the tape."""
-        on_tape = {name for _, name in self._intercepted | self.tape.inferred}
-        known = self.tool_names | on_tape | set(also_known)
+        known = self.tool_names | self._interception.tools_on_tape() | set(also_known)
         warnings = []
         for argument, names in (("stubs", self._stubs), ("live_tools", self.live_tools)):
             for name in sorted(set(names) - known):
@@ -144,13 +143,14 @@ class Player(Observer):
             name = str(block.get("name"))
             if block.get("type") != "tool_use" or name in self.live_tools:
                 continue
-            why = self._why_unsafe(request.agent, name)
+            candidates = self._match(request.agent).candidates
+            why = self._interception.why_unsafe(candidates, name)
             if why:
+                remedy = self._interception.remedy(candidates, name)
                 arguments = encode_arguments(None, block.get("input"))
                 raise self.miss(
                     f"The model asks for {misses.shown(name, arguments)}, {_where(request.agent)}. {why}, so taskspan "
-                    f"cannot be sure of stopping it. {self._remedy(request.agent, name)} To let it run for real, "
-                    "name it in live_tools.\n"
+                    f"cannot be sure of stopping it. {remedy} To let it run for real, name it in live_tools.\n"
                     f"{misses.nearest_tool(name, arguments, None, [], self._all_agents)}"
                 )
             self._passed_on.add(str(block.get("id")))
@@ -199,45 +199,6 @@ class Player(Observer):
                 if call:
                     return call
         return None
-
-    def _can_stub(self, agent: AgentRecord | None, name: str) -> bool:
-        """Whether a call of this tool will reach `substitute`, even if the tape has no such call."""
-        loop = current_scope().loop
-        if name in hooks.decorated_tools or (loop and loop.intercepts(name)):
-            return True
-        # An agent that ran all of its tools with `call_tool` has a loop that does so for any tool.
-        recorded: list[entries.ToolLine] = []
-        for node in self._match(agent).candidates:
-            recorded += [tool for tool in node.tools if not tool.within]
-        if not recorded or self.tape.inferred:
-            return False
-        return all(tool.dispatched for tool in recorded)
-
-    def _remedy(self, agent: AgentRecord | None, name: str) -> str:
-        if self._can_stub(agent, name):
-            return misses.stub_hint(name)
-        needs = "Its stub can answer only if the tool is decorated with @taskspan.tool."
-        if name in self._stubs:
-            return needs
-        return f"{misses.stub_hint(name)} {needs}"
-
-    def _why_unsafe(self, agent: AgentRecord | None, name: str) -> str | None:
-        """Say why a call of this tool might not be intercepted, or return `None` if it should be."""
-        if name in self._stubs and self._can_stub(agent, name):
-            return None
-        nodes = self._match(agent).candidates
-        in_candidates = {(node.entry.name, name) for node in nodes}
-        inferred = self.tape.inferred
-        if in_candidates & self._intercepted and not in_candidates & inferred:
-            return None
-        if any(tool == name for _, tool in inferred):
-            return "When recorded, that tool was only inferred: it had no @taskspan.tool or call_tool"
-        if not any(tool == name for _, tool in self._intercepted):
-            return "The tape has no call of that tool"
-        # One agent may ask for a tool and leave it to another to run.
-        if any(node.asked_for(name) for node in nodes):
-            return None
-        return "The tape has that tool only in another agent"
 
     def substitute(self, tool: ToolRecord, invocation: Invocation, function: Callable[..., Any]) -> Callable[..., Any]:
         """Return what runs for a tool call: the real function of a live tool, else its recording, else its stub."""
@@ -306,6 +267,7 @@ class Player(Observer):
         return recording, times
 
     def _stub(self, tool: ToolRecord, invocation: Invocation, function: Any, call_text: str) -> Callable[..., Any]:
+        """Return the tool's stub in the form of `function`, or raise `ReplayMiss` if the arguments do not fit."""
         stub = self._stubs[tool.name]
         why = why_unfit(stub, invocation.arguments)
         if why:
@@ -343,4 +305,7 @@ def _where(agent: AgentRecord | None) -> str:
 
 
 def _too_often(times: int) -> str | None:
-    return f"It was recorded {times} time(s), and each recording has been used." if times else None
+    """Explain the miss of a call that the tape holds `times` times. With no recording, the cause is another."""
+    if not times:
+        return None
+    return f"It was recorded {times} time(s), and each recording has been used."

@@ -81,8 +81,9 @@ class Recorder(Observer):
         if isinstance(record, AgentRecord):
             agent = self._id_of(record)
             assert agent is not None
-            error = record.failure.cause if record.failure else None
-            raised = exceptions.describe(error) if isinstance(error, Exception) else None
+            raised = None
+            if record.failure and isinstance(record.failure.cause, Exception):
+                raised = exceptions.describe(record.failure.cause)
             self.write(entries.ResultLine(agent, encode(record.result), raised))
             self._last_request.pop(agent, None)
         elif isinstance(record, ModelRecord) and record in self._requests:
@@ -91,6 +92,7 @@ class Recorder(Observer):
             self._add_inferred(record)
 
     def substitute(self, tool: ToolRecord, invocation: Invocation, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Return a wrapper that records the call. After a fault in recording, the tool runs unwrapped."""
         return self._recording(tool, invocation, function) or function
 
     def cannot_tape(self, source: str) -> None:
@@ -106,6 +108,7 @@ class Recorder(Observer):
 
     @guarded
     def inspect(self, request: RawRequest, response: RawResponse) -> None:
+        """Write a token count, unless its response is of a kind that the SDK retries."""
         if request.body and response.body and response.status < 500 and response.status not in _RETRIED:
             self._note_organizations([response])
             number = self._add_request(request.agent, request.path, request.body)
@@ -156,6 +159,7 @@ class Recorder(Observer):
         return entry.id
 
     def _add_response(self, request: int, call: ModelRecord) -> None:
+        """Write the responses of a model call. A call that ended with nothing to play again gets no line."""
         responses = _responses(call)
         self._note_organizations([attempt.raw for attempt in call.attempts if attempt.raw])
         if not responses:
@@ -164,7 +168,8 @@ class Recorder(Observer):
         if not (last.body or last.events or last.broken):
             return
         entry = entries.ResponseLine(request, last.status, last.body, last.events or None, last.broken)
-        entry.model = call.reply.message.get("model") if call.reply else None
+        if call.reply:
+            entry.model = call.reply.message.get("model")
         entry.cost_usd = call.cost_usd
         entry.span = _span_name(call)
         entry.earlier = [
@@ -189,12 +194,14 @@ class Recorder(Observer):
         self._put(header, is_first=True)
 
     def write(self, entry: entries.Entry) -> None:
+        """Append an entry, with each known organization id replaced."""
         line = as_line(entry)
         for organization in self._organizations:
             line = line.replace(organization.encode(), NO_ORGANIZATION.encode())
         self._put(line)
 
     def _put(self, line: bytes, is_first: bool = False) -> None:
+        """Append a line. The first failure to write closes the recorder, with a warning."""
         with self._lock:
             try:
                 if self.is_open:
@@ -209,6 +216,7 @@ class Recorder(Observer):
                 warn_once(("tape", self.path.parent, reason), "Recording to %s has stopped: %s", self.path, reason)
 
     def _next_id(self) -> int:
+        """Return an unused id. On a shared tape, and after a fork, ids count from a random number."""
         with self._lock:
             if self._process != os.getpid():
                 # Others may write to this tape too. The ids stay exact in any JSON reader.
@@ -224,6 +232,7 @@ class Recorder(Observer):
             return self._agents.get(agent) or self._add_agent(agent, None, None)
 
     def _add_agent(self, agent: AgentRecord, brief: Any, within: str | None) -> int:
+        """Write an agent's line, after the line of any ancestor that lacks one, and return its id."""
         with self._lock:
             parent = self._id_of(agent.agent)
             number = self._agents[agent] = self._next_id()
@@ -263,6 +272,7 @@ class _ToolRecording(ResultCollector):
 
 
 def as_line(entry: entries.Entry) -> bytes:
+    """Serialize an entry as one line of UTF-8, with API keys hidden."""
     # Not msgspec's encoder, which refuses a lone surrogate.
     text = without_keys(_to_json(msgspec.to_builtins(entry, enc_hook=plain)))
     return text.encode("utf-8", "backslashreplace") + b"\n"
@@ -294,7 +304,10 @@ def _why_no_response(call: ModelRecord, is_last: bool) -> str | None:
 
 
 def _span_name(record: Record) -> str | None:
-    return f"{record.span.trace_id:032x}-{record.span.span_id:016x}" if record.span else None
+    """Name a step's span as `TRACE_ID-SPAN_ID`. Without a tracer provider a step has no span."""
+    if not record.span:
+        return None
+    return f"{record.span.trace_id:032x}-{record.span.span_id:016x}"
 
 
 def new_tape(path: Path, overwrite: bool) -> Recorder:

@@ -129,6 +129,7 @@ class Session:
             observer.ended(record)
 
     def substitute(self, tool: ToolRecord, invocation: Invocation, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Let each observer wrap or replace a tool's function. All of them see the arguments first."""
         observers = (tool.hook_state or active_tapes(tool.agent)).all
         for observer in observers:
             observer.invoked(tool, invocation)
@@ -158,6 +159,7 @@ class Session:
 
 
 def _tapes_of(request: RawRequest) -> Tapes:
+    """Return the observers that saw a request's model call start, or else the active observers."""
     if request.call and request.call.hook_state:
         tapes: Tapes = request.call.hook_state
         return tapes
@@ -197,6 +199,7 @@ def carry_into_pool(submit: Callable[..., Future[Any]]) -> Callable[..., Future[
 
 
 def _run_with(tapes: Tapes, function: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
+    """Call a function with these observers set in the current context."""
     token = _context_tapes.set(tapes)
     try:
         return function(*args, **kwargs)

@@ -30,6 +30,7 @@ def signature_of(function: Any) -> inspect.Signature:
 
 
 def _parameters_only(function: Any) -> inspect.Signature:
+    """Return the signature without evaluating annotations, or an empty signature if the function has none."""
     with ignoring_errors():
         return unevaluated_signature(_inside_tool(function))
     return inspect.Signature()

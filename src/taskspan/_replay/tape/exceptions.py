@@ -8,6 +8,7 @@ from taskspan._replay.tape.values import NotStored, decode, defined_class, encod
 
 
 def describe(error: Exception) -> Raised:
+    """Store an exception's classes, wording, arguments and attributes."""
     classes = [name_of(kind) for kind in type(error).__mro__ if issubclass(kind, Exception)]
     # Unlike `args`, this has an OSError's file name.
     arguments = _builtin_base(type(error)).__reduce__(error)[1]
@@ -42,6 +43,7 @@ def rebuild(raised: Raised) -> Exception:
 
 
 def _build(kind: Any, raised: Raised) -> Exception:
+    """Make an instance of `kind` through its nearest built-in base, and restore its attributes."""
     arguments = [_decoded(argument) for argument in raised.arguments]
     base = _builtin_base(kind)
     error: Exception = base.__new__(kind, *arguments)
@@ -51,6 +53,7 @@ def _build(kind: Any, raised: Raised) -> Exception:
 
 
 def _decoded(data: Any) -> Any:
+    """Decode an argument or an attribute. An opaque value becomes placeholder text."""
     try:
         return decode(data)
     except NotStored:

@@ -23,6 +23,7 @@ class RequestKey(NamedTuple):
 
 
 def value_key(encoded: Any) -> str:
+    """Return canonical JSON of an encoded value, in which types such as tuple and list do not differ."""
     return without_keys(canonical(untagged(encoded)))
 
 
@@ -49,6 +50,7 @@ def compared_fields(body: dict[str, Any]) -> dict[str, Any]:
 
 
 def compared_request(body: dict[str, Any]) -> dict[str, Any]:
+    """Return all that is compared of a request, as data for `fits_masked`."""
     messages = [message_essence(message) for message in body.get("messages") or ()]
     return {**compared_fields(body), "messages": messages}
 

@@ -48,15 +48,17 @@ class RecordedAgent:
     result: entries.ResultLine | None = None
     children: list["RecordedAgent"] = field(default_factory=list)
     calls: dict[Hashable, list[Call]] = field(default_factory=dict)
-    """The repeats of attempt call, in order."""
+    """The repeats of each call, in order."""
 
     @property
     def tools(self) -> list[entries.ToolLine]:
+        """The agent's tool calls, in order of start."""
         calls = (call for call in self._all_calls() if isinstance(call, entries.ToolLine))
         return sorted(calls, key=lambda call: call.id)
 
     @property
     def exchanges(self) -> list[RecordedExchange]:
+        """The agent's requests that got a response, in order of start."""
         calls = (call for call in self._all_calls() if isinstance(call, RecordedExchange))
         return sorted(calls, key=lambda call: call.request.id)
 
@@ -83,8 +85,14 @@ class RecordedAgent:
             waiting += reversed(node.children)
 
 
+def _id_of(call: Call) -> int:
+    if isinstance(call, entries.ToolLine):
+        return call.id
+    return call.request.id
+
+
 def responses_of(recorded: entries.ResponseLine) -> list[RawResponse]:
-    """List the response of attempt attempt of a call, in order."""
+    """List the response of each attempt of a call, in order."""
     earlier = [
         RawResponse(attempt.status, attempt.body, attempt.events or [], attempt.broken, is_retried=attempt.retried)
         for attempt in recorded.earlier
@@ -93,11 +101,12 @@ def responses_of(recorded: entries.ResponseLine) -> list[RawResponse]:
 
 
 def tool_key(name: str, arguments: Any, within: str | None) -> Hashable:
+    """Identify a tool call by its name, its encoded arguments and the tool inside which it was made."""
     return (name, value_key(arguments), within)
 
 
 def agent_labels(names: list[str]) -> list[str]:
-    """A label for attempt agent, in order of start: its name, with a number such as `#2` if several have that name."""
+    """A label for each agent, in order of start: its name, with a number such as `#2` if several have that name."""
     totals = Counter(names)
     seen: Counter[str] = Counter()
     labels = []
@@ -141,7 +150,8 @@ class Tape:
             node.label = label
         for node in self._by_id.values():
             for calls in node.calls.values():
-                calls.sort(key=lambda call: call.id if isinstance(call, entries.ToolLine) else call.request.id)
+                # A call's line is written when the call ends, but repeats are played in order of start.
+                calls.sort(key=_id_of)
 
     def pick(self, name: str) -> list[RecordedAgent]:
         """Return the agents of that name, or else the agent of that label."""
@@ -153,6 +163,7 @@ class Tape:
         return agents
 
     def _read(self) -> None:
+        """Read every line. A header may appear again further down, since several tasks can share a tape."""
         if self.path.stat().st_size > MAX_BYTES:
             raise TapeError(f"{self.path} is over {MAX_BYTES >> 20} MB, the limit for a tape")
         is_tape = False
@@ -179,6 +190,7 @@ class Tape:
             )
 
     def _check_version(self, version: object) -> bool:
+        """Whether a header has the version that this code reads. A newer version raises `TapeError`."""
         if type(version) is int and version > entries.VERSION:
             raise TapeError(
                 f"{self.path} is a tape of version {version}, newer than this taskspan reads ({entries.VERSION}): "

@@ -83,6 +83,7 @@ def encode(value: Any, above: tuple[int, ...] = ()) -> Any:
 
 
 def _encode(value: Any, inner: Callable[[Any], Any]) -> Any:
+    """Encode a value that is not one of JSON's scalars, with `inner` for its parts. Raises if it cannot be stored."""
     if isinstance(value, enum.Enum):
         return {TAG: "enum", "class": name_of(type(value)), "value": inner(value.value)}
     fields = _fields(value)
@@ -103,6 +104,7 @@ def _encode(value: Any, inner: Callable[[Any], Any]) -> Any:
             return {TAG: tag, "value": write(value)}
     if isinstance(value, str):
         return str.__str__(value)
+    # Reading an iterator would use it up, and a secret must stay off the tape.
     if isinstance(value, Iterator) or hasattr(value, "get_secret_value"):
         raise NotStored
     return {TAG: "json", "value": inner(pydantic_core.to_jsonable_python(value))}
@@ -146,7 +148,7 @@ def _state(value: object) -> str:
 
 
 def states_in(data: Any) -> list[str]:
-    """List the `state` of inner_type opaque value in encoded data."""
+    """List the `state` of each opaque value in encoded data."""
     if isinstance(data, list):
         return [state for item in data for state in states_in(item)]
     if not isinstance(data, dict):
@@ -269,6 +271,7 @@ class _ValueDecoder:
         return value
 
     def _class(self, name: str) -> type | None:
+        """Find the class for a stored name: a declared class of that short name, or else any defined class."""
         # The short name of `shop.models:Outer.Page[Order]` is `Page`.
         without_parameters = name.partition("[")[0]
         short_name = re.split("[:.]", without_parameters)[-1]
