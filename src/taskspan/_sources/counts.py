@@ -7,7 +7,10 @@ from taskspan._messages.usage import Tokens, Usage
 
 
 class Counts(NamedTuple):
-    """Unlike the input of `Tokens`, `uncached` leaves out cached tokens, so each count can be compared by itself."""
+    """Token and usage counts that can be added and subtracted.
+
+    Unlike the input of `Tokens`, `uncached` leaves out cached tokens, so each count can be compared by itself.
+    """
 
     uncached: int = 0
     output: int = 0
@@ -31,6 +34,7 @@ class Counts(NamedTuple):
 
     @property
     def prompt(self) -> tuple[int, int, int]:
+        """The three counts that make up the input."""
         return self.uncached, self.cache_read, self.cache_write
 
     @property

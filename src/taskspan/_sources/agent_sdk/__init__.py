@@ -1,4 +1,14 @@
-"""The Claude Agent SDK as a source of records. Nothing more of it is loaded until the application imports the SDK."""
+"""The Claude Agent SDK as a source of records. Nothing more of it is loaded until the application imports the SDK.
+
+That SDK runs its agents in a CLI process, which reports what it does as JSON messages, called frames. In come those
+frames and the application's prompts. Out go records of agents, model calls and tool calls, and the usage of no call.
+
+- `patches.py` takes the prompts and the frames from the SDK.
+- `connection.py` gives entry frame to the prompt or subagent that it belongs to. Read it first.
+- `prompts.py` holds the prompts, tool calls and subagents that are open.
+- `transcript.py` puts an agent's model calls together from its frames.
+- `running_total.py` finds the usage that the CLI's total has and no call showed.
+"""
 
 import importlib.util
 import sys
@@ -26,7 +36,8 @@ def instrument(patches: Patches) -> None:
 
 
 def stop_waiting() -> None:
-    for finder in [each for each in sys.meta_path if isinstance(each, _Finder)]:
+    """Remove the import hook, so that a later import of the SDK is not patched."""
+    for finder in [entry for entry in sys.meta_path if isinstance(entry, _Finder)]:
         sys.meta_path.remove(finder)
 
 
@@ -55,6 +66,8 @@ class _Finder:
 
 
 class _Loader:
+    """Stands in for the package's loader. It puts the real loader back, runs it, and then calls `when_loaded`."""
+
     def __init__(self, spec: ModuleSpec, when_loaded: Callable[[], None]) -> None:
         self._spec, self._when_loaded = spec, when_loaded
         self._loader: Any = spec.loader

@@ -22,19 +22,20 @@ VERTEX = "gcp.vertex_ai"
 
 
 class Prompt:
-    """Directly inside an agent a prompt is that agent's loop. Anywhere else it is an agent of its own.
+    """One prompt of the application, until the CLI has finished with it.
 
-    It lasts beyond its first result while it has subagents in the background, since their end starts another turn.
+    Directly inside an agent, a prompt is that agent's loop. Anywhere else it is an agent of its own. A prompt lasts
+    beyond its first result while it has subagents in the background, since their end starts another turn.
     """
 
     def __init__(self, process: Process, parent_context: Context, text: Any, sent_at: int) -> None:
         self._process = process
         scope = scope_of(parent_context)
-        self._own: AgentSpan | None = None
+        self._own_agent: AgentSpan | None = None
         if scope.run is None or scope.run.has_ended or scope.tool is not None:
             record = AgentRecord(NAME, brief=text, started_at=sent_at)
-            self._own = reporting.begin_agent(record, process.destination, parent_context)
-            parent_context = self._own.context
+            self._own_agent = reporting.begin_agent(record, process.destination, parent_context)
+            parent_context = self._own_agent.context
         self.transcript = Transcript(process, parent_context, text, sent_at)
         self.usage = Unattributed(process.destination, parent_context, process.provider, process.region)
         # A regional endpoint costs more than the global one.
@@ -48,24 +49,29 @@ class Prompt:
         """Whether a background subagent has ended since the last result, which is what reports its usage."""
 
     def end(self) -> None:
+        """Settle the prompt's usage, and end its agent if it has one of its own."""
         self.usage.is_lower_bound |= self.is_owed_usage
         self.usage.settle()
-        if own := self._own:
-            if self._process.session_id and not own.record.conversation_id:
-                own.record.attributes[semconv.GEN_AI_CONVERSATION_ID] = self._process.session_id
-            if self.is_cancelled and not self.failure:
-                own.record.attributes[semconv.TASKSPAN_AGENT_STOPPED] = semconv.TASKSPAN_AGENT_STOPPED_CANCELLED
-            if self.failure:
-                own.fail(self.failure)
-            own.end(result=self.result)
+        agent = self._own_agent
+        if agent is None:
+            return
+        if self._process.session_id and not agent.record.conversation_id:
+            agent.record.attributes[semconv.GEN_AI_CONVERSATION_ID] = self._process.session_id
+        if self.failure:
+            agent.fail(self.failure)
+        elif self.is_cancelled:
+            agent.record.attributes[semconv.TASKSPAN_AGENT_STOPPED] = semconv.TASKSPAN_AGENT_STOPPED_CANCELLED
+        agent.end(result=self.result)
 
 
 class FrameToolCall:
     """A tool call, from the frame that asks for it to the frame with its result."""
 
     def __init__(self, process: Process, prompt: Prompt, transcript: Transcript, block: Block) -> None:
-        self.prompt, self.transcript = prompt, transcript
-        self.name, self.input = str(block.get("name")), block.get("input")
+        self.prompt = prompt
+        self.transcript = transcript
+        self.name = str(block.get("name"))
+        self.input = block.get("input")
         self.handler_name: str | None = None
         """The name of the in-process tool that is answering the call, until its function has joined it."""
 
@@ -75,7 +81,7 @@ class FrameToolCall:
         )
 
     def end(self, result: Block | None) -> None:
-        """`result` is `None` for a call that was never answered."""
+        """End the call with its `tool_result` block, or with `None` if it was never answered."""
         now = self.transcript.ready_at = time.time_ns()
         if result is None:
             self.traced.end(now)
@@ -85,7 +91,10 @@ class FrameToolCall:
         self.traced.end(now, result=result.get("content"))
 
     def _is_handler(self, name: str, function: Any) -> bool:
-        """The function of an in-process tool is a coroutine with one parameter, and need not have the tool's name."""
+        """Whether a traced function is the one that answers this call. Only the first match counts.
+
+        The function of an in-process tool is a coroutine with one parameter, and need not have the tool's name.
+        """
         if self.handler_name is None:
             return False
         is_handler = name == self.handler_name or (
@@ -97,6 +106,8 @@ class FrameToolCall:
 
 
 class Subagent:
+    """An agent that the CLI starts for a tool call. In the background, it goes on after that call's result."""
+
     def __init__(self, process: Process, prompt: Prompt, tool: FrameToolCall | None, frame: Frame) -> None:
         """`tool` is the call that started it, if that is still open, and `frame` is the first that tells of it."""
         self.prompt = prompt

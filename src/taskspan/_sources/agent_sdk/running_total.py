@@ -25,12 +25,19 @@ class _Seen:
 
 
 class RunningTotal:
+    """Compares each total that the CLI reports with the total before and with the calls seen in between.
+
+    `is_known` says whether the total starts from zero. If not, the first total that is reported is only a starting
+    point.
+    """
+
     def __init__(self, is_known: bool) -> None:
         self._last: dict[str, Counts] | None = {} if is_known else None
         self._seen: dict[str, _Seen] = {}
 
     def start_from_zero(self) -> None:
-        self._last, self._seen = {}, {}
+        self._last = {}
+        self._seen = {}
 
     def saw(self, model: str, more: Counts, usage: Usage | None = None) -> None:
         """Note tokens that have been counted. `usage` is that of the one call that they belong to."""
@@ -41,51 +48,72 @@ class RunningTotal:
             seen.modes.add((usage.fast, usage.us_only))
 
     def has_grown_to(self, reported: dict[str, Counts]) -> bool:
-        """False where the change is not known: after a resume, or when the total is missing or has fallen."""
+        """Whether the growth is known. It is not after a resume, or if the total is missing or fell."""
         if self._last is None or not reported:
             return False
-        return not any(any(last.beyond(reported.get(name, Counts()))) for name, last in self._last.items())
+        for name, last in self._last.items():
+            decrease = last.beyond(reported.get(name, Counts()))
+            if any(decrease):
+                return False
+        return True
 
     def skip_to(self, reported: dict[str, Counts]) -> None:
-        """The zeros of a crash are no new starting point: the next total still includes all that came before."""
+        """Take a total as the new starting point, without counting its growth.
+
+        The zeros of a crash are no new starting point: the next total still includes all that came before.
+        """
         if reported:
-            self._last, self._seen = reported, {}
+            self._last = reported
+            self._seen = {}
 
     def advance_to(self, reported: dict[str, Counts], is_busy: bool) -> tuple[list[Remainder], bool]:
-        """Gives the growth that no call has shown, and whether that can be priced exactly.
+        """Return the growth that no call has shown, and whether that can be priced exactly.
 
-        While a background subagent `is_busy`, it may have shown a call that only the next total will include.
+        `is_busy` says that a subagent is still running. It may have shown a call that only the next total will
+        include.
         """
-        last, self._last = self._last or {}, reported
+        last = self._last or {}
+        self._last = reported
         growth = {name: counts.beyond(last.get(name, Counts())) for name, counts in reported.items()}
         seen_as: dict[str, _Seen] = {}
         is_exact = True
         for model, seen in list(self._seen.items()):
-            if name := _name_in(growth, model, seen.counts):
-                growth[name], seen.counts = growth[name].beyond(seen.counts), seen.counts.beyond(growth[name])
+            name = _name_in(growth, model, seen.counts)
+            if name:
+                # The growth and the calls cancel out. Each keeps what it has beyond the other.
+                grown = growth[name]
+                growth[name] = grown.beyond(seen.counts)
+                seen.counts = seen.counts.beyond(grown)
                 seen_as[name] = seen
             if not is_busy:
                 # A call that the total lacks was cut off, and what it had produced is not known.
-                is_exact = is_exact and not any(seen.counts)
+                if any(seen.counts):
+                    is_exact = False
                 del self._seen[model]
-        rests = []
+        remainders = []
         for name, counts in growth.items():
             seen = seen_as.get(name, _Seen())
             # The total does not say how long a cache write lasts, so it is priced as the cheaper kind.
-            is_exact = is_exact and not counts.cache_write and (len(seen.modes) < 2 or not any(counts))
-            rests.append(_rest(name, counts, seen))
-        return rests, is_exact
+            if counts.cache_write:
+                is_exact = False
+            # Nor does it say which of the calls' modes the remainder was used in.
+            if len(seen.modes) > 1 and any(counts):
+                is_exact = False
+            remainders.append(_remainder(name, counts, seen))
+        return remainders, is_exact
 
-    def rest_of(self, model: str, counts: Counts) -> Remainder:
+    def count_now(self, model: str, counts: Counts) -> Remainder:
         """Take `counts` out of the next growth, to count them now."""
         self.saw(model, counts)
-        return _rest(model, counts, self._seen[model])
+        return _remainder(model, counts, self._seen[model])
 
 
 def read_total(model_usage: Any) -> dict[str, Counts]:
-    """A result's `modelUsage`, without the models that have used nothing."""
+    """Read a result's `modelUsage`, without the models that used nothing. An unreadable total is empty."""
+    if not isinstance(model_usage, dict):
+        return {}
     total: dict[str, Counts] = {}
-    for name, entry in model_usage.items() if isinstance(model_usage, dict) else ():
+    for name, entry in model_usage.items():
         usage = {
             "input_tokens": entry.get("inputTokens"),
             "output_tokens": entry.get("outputTokens"),
@@ -93,20 +121,26 @@ def read_total(model_usage: Any) -> dict[str, Counts]:
             "cache_creation_input_tokens": entry.get("cacheCreationInputTokens"),
             "server_tool_use": {"web_search_requests": entry.get("webSearchRequests")},
         }
-        if (read := read_usage(usage)) is None:
+        parsed = read_usage(usage)
+        if parsed is None:
             return {}
-        if any(counts := Counts.of(read)):
-            total[model_name(name)] = counts.plus(total.get(model_name(name), Counts()))
+        counts = Counts.of(parsed)
+        if any(counts):
+            model = model_name(name)
+            total[model] = counts.plus(total.get(model, Counts()))
     return total
 
 
 def model_name(name: object) -> str:
-    """Without the CLI's own suffix for a context size, as in `claude-sonnet-4-6[1m]`."""
+    """Return a model's name without the CLI's suffix for a context size, as in `claude-sonnet-4-6[1m]`."""
     return str(name).partition("[")[0]
 
 
 def _name_in(growth: dict[str, Counts], model: str, counts: Counts) -> str | None:
-    """The total names a model as it was asked for, which may be an alias or a cloud's id. A call has the API's name."""
+    """Return the total's name for a call's model: the same name, a similar one, or one that has grown enough.
+
+    The total names a model as it was asked for, which may be an alias or a cloud's id. A call has the API's name.
+    """
     if model in growth:
         return model
     alike = (name for name in growth if model in name.replace("@", "-") or name in model)
@@ -114,7 +148,8 @@ def _name_in(growth: dict[str, Counts], model: str, counts: Counts) -> str | Non
     return next(alike, None) or next(large_enough, None)
 
 
-def _rest(model: str, counts: Counts, seen: _Seen) -> Remainder:
+def _remainder(model: str, counts: Counts, seen: _Seen) -> Remainder:
+    """Return the counts as usage. If the model's calls ran in several modes, standard speed is preferred."""
     fast, us_only = min(seen.modes, default=(False, False))
     usage = counts.as_usage()._replace(fast=fast, us_only=us_only)
     return Remainder(model, usage, seen.longest_prompt)

@@ -15,7 +15,7 @@ from taskspan._messages.reply import Reply
 from taskspan._messages.request import Block, Request, blocks, field
 from taskspan._messages.usage import read_usage
 from taskspan._records.steps import Attempt, Attributes, Failure, ModelRecord
-from taskspan._sources.agent_sdk.running_total import RunningTotal
+from taskspan._sources.agent_sdk.running_total import RunningTotal, model_name
 from taskspan._sources.counts import Counts
 from taskspan._tracing import reporting
 from taskspan._tracing.context import scope_of
@@ -44,7 +44,7 @@ class Process:
 
 
 def _begin_call(record: ModelRecord, process: Process, parent_context: Context) -> ModelSpan:
-    """The CLI's session is the call's conversation, unless its agent has one."""
+    """Begin a model call's span. The CLI's session is the call's conversation, unless its agent has one."""
     run = scope_of(parent_context).run
     attributes: Attributes = {}
     if process.session_id and not (run and run.record.conversation_id):
@@ -53,7 +53,7 @@ def _begin_call(record: ModelRecord, process: Process, parent_context: Context) 
 
 
 class FrameModelCall:
-    """A call whose output tokens are known only if a later frame gives them."""
+    """A model call, built from frames. Its output tokens are known only if a later frame gives them."""
 
     def __init__(self, process: Process, parent_context: Context, message: Frame, started_at: int, prompt: Any) -> None:
         self.model = str(message.get("model") or process.model)
@@ -62,7 +62,8 @@ class FrameModelCall:
         self.reply = Reply({**message, "content": [], "usage": None})
         self.reply.complete = False
         record = ModelRecord(process.provider, Request.unseen(self.model), started_at=started_at, region=process.region)
-        record.attempts, record.reply = [Attempt(requested, reply=self.reply)], self.reply
+        record.attempts = [Attempt(requested, reply=self.reply)]
+        record.reply = self.reply
         record.prompt = prompt
         record.has_output_tokens = False
         self.record = record
@@ -70,32 +71,42 @@ class FrameModelCall:
         self.counts = Counts()
         self.last_frame_at = time.time_ns()
         self._traced = _begin_call(record, process, parent_context)
-        if isinstance(usage := message.get("usage"), dict):
+        usage = message.get("usage")
+        if isinstance(usage, dict):
             # The count of output tokens here is a placeholder.
             self._set_usage({**usage, "output_tokens": 0, "output_tokens_details": None, "iterations": None})
 
     def add_block(self, block: Block) -> Block:
-        """Gives the block as it is recorded. The application gets the original, and may change its input."""
-        block = {**block, "input": self._traced.copy(block["input"])} if "input" in block else dict(block)
+        """Record a copy of a block and return it. The application may change the original's input."""
+        block = dict(block)
+        if "input" in block:
+            block["input"] = self._traced.copy(block["input"])
         self.reply.outline.append(block)
         if block.get("type") == "tool_use":
             self._traced.saw_tool_use(block)
         return block
 
     def set_final_usage(self, usage: Any) -> None:
+        """Update the call's usage, if `usage` has the true count of output tokens."""
         if isinstance(usage, dict) and usage.get("output_tokens") is not None:
             given = {name: value for name, value in usage.items() if value is not None}
             self._set_usage({**(self.reply.message["usage"] or {}), **given})
             self.record.has_output_tokens = True
 
     def is_described_by(self, usage: Any) -> bool:
-        return (read := read_usage(usage)) is not None and Counts.of(read).prompt == self.counts.prompt
+        """Whether `usage` is this call's, judged by its three counts of input tokens."""
+        parsed = read_usage(usage)
+        return parsed is not None and Counts.of(parsed).prompt == self.counts.prompt
 
     def finish(self, stop_reason: str | None, is_last_turn: bool = False) -> None:
-        """`stop_reason` is for a call whose frames show none. With `None`, such a call was cut off."""
+        """End the call's span at the time of its last frame.
+
+        `stop_reason` is for a call whose frames show none. With `None`, such a call was cut off.
+        """
         message = self.reply.message
         asks_for_tools = any(block.get("type") == "tool_use" for block in self.reply.outline)
-        message["stop_reason"] = message.get("stop_reason") or ("tool_use" if asks_for_tools else stop_reason)
+        if not message.get("stop_reason"):
+            message["stop_reason"] = "tool_use" if asks_for_tools else stop_reason
         self.reply.complete = message["stop_reason"] is not None
         if is_last_turn:
             self.record.is_last_turn = True
@@ -103,13 +114,18 @@ class FrameModelCall:
 
     def _set_usage(self, usage: dict[str, Any]) -> None:
         self.reply.message["usage"] = usage
-        before, self.counts = self.counts, Counts.of(self.reply.usage())
+        before = self.counts
+        self.counts = Counts.of(self.reply.usage())
         self._total.saw(self.model, self.counts.beyond(before), self.reply.usage())
 
 
 class Transcript:
+    """The model calls of one agent. At most one is open, and only the first is given the agent's prompt."""
+
     def __init__(self, process: Process, parent_context: Context, prompt: Any, started_at: int) -> None:
-        self._process, self.parent_context, self._prompt = process, parent_context, prompt
+        self._process = process
+        self.parent_context = parent_context
+        self._prompt = prompt
         self.call: FrameModelCall | None = None
         self.ready_at = started_at
         """When the agent last had all that it needed for a call, which is taken for that call's start."""
@@ -118,7 +134,7 @@ class Transcript:
         """What the calls that have ended have shown, by model."""
 
     def read_assistant(self, frame: Frame) -> list[Block]:
-        """Gives the frame's `tool_use` blocks."""
+        """Add an `assistant` frame to its model call, and return the frame's `tool_use` blocks."""
         message = frame.get("message") or {}
         if message.get("model") == _NOT_FROM_A_MODEL:
             # The output limit is reported in this way too, but that is the last call's stop reason.
@@ -132,10 +148,14 @@ class Transcript:
             call.reply.message["stop_reason"] = message["stop_reason"]
         if frame.get("request_id"):
             call.record.attributes[semconv.ANTHROPIC_REQUEST_ID] = short_text(frame["request_id"])
-        return [block for block in map(call.add_block, blocks(message)) if block.get("type") == "tool_use"]
+        recorded = [call.add_block(block) for block in blocks(message)]
+        return [block for block in recorded if block.get("type") == "tool_use"]
 
     def read_stream_event(self, event: Frame) -> None:
-        """These come only with `include_partial_messages`. The content still comes in `assistant` frames."""
+        """Read the timing and the final usage from a stream event.
+
+        Stream events come only with `include_partial_messages`. The content still comes in `assistant` frames.
+        """
         kind = event.get("type")
         if kind == "message_start":
             self._call_for(event.get("message") or {})
@@ -147,34 +167,41 @@ class Transcript:
             self.call.last_frame_at = time.time_ns()
 
     def add_last_call(self, report: Frame) -> None:
-        """A subagent's last call has no frame by default. The report in its tool's result has that call's usage."""
-        usage, model = report.get("usage"), self.call.model if self.call else report.get("resolvedModel")
+        """Add or complete a subagent's last call, from the report in its tool's result.
+
+        That call has no frame by default, but the report has its usage.
+        """
+        usage = report.get("usage")
+        model = self.call.model if self.call else report.get("resolvedModel")
         if not model or not any(Counts.of(read_usage(usage))):
             return
         if self.call is None or not self.call.is_described_by(usage):
-            call = self._call_for({"model": str(model).partition("[")[0], "usage": usage})
+            call = self._call_for({"model": model_name(model), "usage": usage})
             for block in blocks(report):
                 call.add_block(block)
         assert self.call
         self.call.set_final_usage(usage)
 
     def end_call(self, stop_reason: str | None = "end_turn", is_last_turn: bool = False) -> None:
-        if call := self.call:
-            self.call, self.ready_at = None, max(self.ready_at, call.last_frame_at)
-            self.counted[call.model] = call.counts.plus(self.counted.get(call.model, Counts()))
-            call.finish(stop_reason, is_last_turn)
+        call = self.call
+        if call is None:
+            return
+        self.call = None
+        self.ready_at = max(self.ready_at, call.last_frame_at)
+        self.counted[call.model] = call.counts.plus(self.counted.get(call.model, Counts()))
+        call.finish(stop_reason, is_last_turn)
 
     def _call_for(self, message: Frame) -> FrameModelCall:
+        """Return the call that a message belongs to. A new message id ends the open call and begins another."""
         if self.call is None or self.call.reply.message.get("id") != message.get("id"):
             self.end_call()
-            self.call, self._prompt = (
-                FrameModelCall(self._process, self.parent_context, message, self.ready_at, self._prompt),
-                None,
-            )
+            self.call = FrameModelCall(self._process, self.parent_context, message, self.ready_at, self._prompt)
+            self._prompt = None
         self.call.last_frame_at = time.time_ns()
         return self.call
 
     def _add_failed_call(self, kind: str, message: Frame) -> None:
+        """Record a failed call, which the CLI reports as a message that it wrote itself."""
         self.end_call()
         words = " ".join(str(block.get("text", "")) for block in blocks(message))
         record = ModelRecord(self._process.provider, Request.unseen(self._process.model), started_at=self.ready_at)

@@ -44,8 +44,12 @@ class _BatchState:
         """
 
     def add_reader(self) -> None:
+        """Note a new download. From the second on, lines can repeat, so the hashes become a set."""
         with state_lock:
-            self.counted = array("q") if self.counted is None else set(self.counted)
+            if self.counted is None:
+                self.counted = array("q")
+            else:
+                self.counted = set(self.counted)
 
     def is_new(self, custom_id: str) -> bool:
         """True only the first time that a line is read."""
@@ -61,8 +65,10 @@ class _BatchState:
             return is_new
 
     def finish(self) -> None:
+        """Note that a reader has reached the end. No later line is new, so the hashes are dropped."""
         with state_lock:
-            self.is_read_whole, self.counted = True, None
+            self.is_read_whole = True
+            self.counted = None
 
 
 _batches = Recent[_BatchState](10_000, _RESULTS_LAST_SECONDS)
@@ -75,16 +81,32 @@ def _batch(batch_id: str) -> _BatchState:
     return batch
 
 
+def _count_failed_result() -> None:
+    """Add a line that did not succeed to the current agent and to each agent that encloses it."""
+    run = current_scope().run
+    if run is None:
+        return
+    with state_lock:
+        for enclosing_run in run.and_above():
+            attributes = enclosing_run.record.attributes
+            failed = attributes.get(semconv.TASKSPAN_BATCH_FAILED_RESULTS, 0)
+            attributes[semconv.TASKSPAN_BATCH_FAILED_RESULTS] = failed + 1
+
+
 class _ResultsReader:
     """One download of a batch's results."""
 
     def __init__(self, client: Any, batch_id: str) -> None:
-        self._client, self._id, self.batch = client, batch_id, _batch(batch_id)
+        self._client = client
+        self._id = batch_id
+        self.batch = _batch(batch_id)
         self.batch.add_reader()
 
     @guarded
     def read(self, item: Any) -> None:
-        active, custom_id = settings.active, str(getattr(item, "custom_id", ""))
+        """Count one line of the results, unless this process has counted it before."""
+        active = settings.active
+        custom_id = str(getattr(item, "custom_id", ""))
         if active is None or not self.batch.is_new(custom_id):
             return
         result = message_data(getattr(item, "result", None))
@@ -92,18 +114,20 @@ class _ResultsReader:
         active.metrics.batch_result(outcome)
         if outcome == "succeeded":
             self._report(custom_id, field(result, "message"), active)
-        elif run := current_scope().run:
-            with state_lock:
-                for attributes in (each.record.attributes for each in run.and_above()):
-                    failed = attributes.get(semconv.TASKSPAN_BATCH_FAILED_RESULTS, 0)
-                    attributes[semconv.TASKSPAN_BATCH_FAILED_RESULTS] = failed + 1
+        else:
+            _count_failed_result()
 
     def _report(self, custom_id: str, message: Any, settings: Settings) -> None:
-        message = message if isinstance(message, dict) else {}
-        if isinstance(usage := message.get("usage"), dict):
+        """Report a line that succeeded as a model call with no duration, linked to the batch's sender."""
+        if not isinstance(message, dict):
+            message = {}
+        usage = message.get("usage")
+        if isinstance(usage, dict):
             # A gateway may leave this out. The price depends on it, and so does a reader's dropping of repeats.
             usage["service_tier"] = "batch"
-        model, reply, now = str(message.get("model") or ""), Reply(message), time.time_ns()
+        model = str(message.get("model") or "")
+        reply = Reply(message)
+        now = time.time_ns()
         record = ModelRecord(
             clients.provider_of(self._client),
             Request.unseen(model),
@@ -122,14 +146,19 @@ class _ResultsReader:
 
 @guarded
 def _submitted(response: Any, /, *_: Any, **__: Any) -> None:
+    """Remember the span that was current when a batch was created, for its results to link to."""
     ids = trace.get_current_span().get_span_context()
-    if settings.active and ids.is_valid and isinstance(batch_id := getattr(response, "id", None), str):
+    batch_id = getattr(response, "id", None)
+    if settings.active and ids.is_valid and isinstance(batch_id, str):
         _batch(batch_id).submitter = SpanIds(ids.trace_id, ids.span_id)
 
 
 @guarded
 def _opened(results: Any, batches: Any, /, message_batch_id: str, **_: Any) -> None:
-    """`results` is a decoder, or a raw response that can be parsed into one. Both have the HTTP response."""
+    """Put a reader on the HTTP response of a batch's results, where `wrap_decode` finds it.
+
+    `results` is a decoder, or a raw response that can be parsed into a decoder. Both have the HTTP response.
+    """
     if settings.active:
         setattr(results.http_response, _READER, _ResultsReader(batches._client, str(message_batch_id)))
 
@@ -139,6 +168,8 @@ wrap_results, wrap_async_results = twins.after(_opened)
 
 
 def wrap_decode(decode: _Method) -> _Method:
+    """Patch the SDK's JSONL decoder, so that the reader sees each line just before the application does."""
+
     @functools.wraps(decode)
     def watched(decoder: Any) -> Iterator[Any]:
         reader = getattr(getattr(decoder, "http_response", None), _READER, None)

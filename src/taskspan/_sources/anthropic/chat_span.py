@@ -1,7 +1,7 @@
 """Does for a model call what the SDK's own span would: its request attributes, its URL and its `traceparent`.
 
 The SDK's span is switched off for these calls, since even one that records nothing adds much to our CPU.
-`tests/tracing/test_parity.py` holds the two to the same attributes.
+`tests/sources/anthropic/test_parity.py` holds the two to the same attributes.
 """
 
 import importlib
@@ -26,15 +26,18 @@ _CACHE = "_taskspan_attributes"
 
 
 def start_attributes(client: Any, options: Any, call: ModelSpan) -> Attributes:
+    """Return the attributes that the span starts with. The client's part is cached for its base URL."""
     base_url, attributes = vars(client).get(_CACHE) or (None, {})
     if base_url is not client.base_url:
         attributes = _of_client(client)
         vars(client)[_CACHE] = (client.base_url, attributes)
     attributes = attributes | of_request(call.record.request)
-    if options.headers and (betas := _betas(options.headers)) is not None:
+    betas = _betas(options.headers) if options.headers else None
+    if betas:
         attributes["anthropic.beta"] = betas
-        if not betas:
-            del attributes["anthropic.beta"]
+    elif betas is not None:
+        # The request leaves out the client's default header.
+        attributes.pop("anthropic.beta", None)
     return attributes
 
 
@@ -48,18 +51,20 @@ def _of_client(client: Any) -> Attributes:
 
 
 def _betas(headers: Mapping[str, object]) -> list[str] | None:
-    """`None` if the header is not named, and empty if it is named to be left out."""
+    """Return the names in the `anthropic-beta` header: `None` if it is absent, and `[]` if it is set to `Omit`."""
     for name, value in headers.items():
         if name.lower() == "anthropic-beta":
-            return [each.strip() for each in value.split(",") if each.strip()] if isinstance(value, str) else []
+            if not isinstance(value, str):
+                return []
+            return [beta.strip() for beta in value.split(",") if beta.strip()]
     return None
 
 
 def listener(call: ModelSpan, parent_context: Context, propagates: bool) -> Any:
-    """An object of the SDK's that it tells of each HTTP request, after signing it and just before sending it."""
-    made = _sdk_call_class()(call.span, call.record.started_at, propagation=False)
-    made.sending = lambda request, options: _sending(call, parent_context if propagates else None, request, options)
-    return made
+    """Return an object that the SDK tells of each HTTP request, after signing it and just before sending it."""
+    sdk_call = _sdk_call_class()(call.span, call.record.started_at, propagation=False)
+    sdk_call.sending = lambda request, options: _sending(call, parent_context if propagates else None, request, options)
+    return sdk_call
 
 
 @cache
@@ -70,6 +75,7 @@ def _sdk_call_class() -> Any:
 
 @guarded
 def _sending(call: ModelSpan, parent_context: Context | None, request: Any, options: Any) -> None:
+    """Record the request's URL or its resend count, and add the propagation headers if there is a context."""
     record = call.record
     if len(record.attempts) > 1:
         record.attributes["http.request.resend_count"] = len(record.attempts) - 1
@@ -88,11 +94,15 @@ def _sending(call: ModelSpan, parent_context: Context | None, request: Any, opti
 
 @lru_cache(maxsize=64)
 def _of_url(scheme: str, netloc: bytes, target: bytes, known_parameters: tuple[str, ...]) -> Attributes:
-    """The application's own query parameters are left out, since they may hold a key."""
+    """Return the URL's attributes, without the application's own query parameters, which may hold a key."""
     path, _, whole_query = target.decode("ascii").partition("?")
     query = "&".join(pair for pair in whole_query.split("&") if pair.partition("=")[0] in known_parameters)
-    full = f"{scheme}://{netloc.decode('ascii')}{path}{'?' if query else ''}{query}"
-    return {"url.scheme": scheme, "url.path": path, "url.full": full, **({"url.query": query} if query else {})}
+    full = f"{scheme}://{netloc.decode('ascii')}{path}"
+    attributes: Attributes = {"url.scheme": scheme, "url.path": path, "url.full": full}
+    if query:
+        attributes["url.full"] = f"{full}?{query}"
+        attributes["url.query"] = query
+    return attributes
 
 
 @cache

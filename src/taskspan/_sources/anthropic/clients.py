@@ -19,6 +19,7 @@ def options_of(client: Any) -> dict[str, Any]:
 
 
 def destination_of(client: Any, settings: Settings) -> Destination:
+    """Return where a client's spans go. The answer is cached on the client until the settings change."""
     destination: Destination | None = vars(client).get(_CACHE)
     if destination is None or destination.settings is not settings:
         options = options_of(client)
@@ -26,18 +27,23 @@ def destination_of(client: Any, settings: Settings) -> Destination:
         if traces.get("enabled") is False:
             destination = Destination(settings, _NO_SPANS, "off")
         else:
-            destination = Destination.of(
-                settings, options.get("tracer_provider"), traces.get("content_mode") == "content"
-            )
+            wants_content = traces.get("content_mode") == "content"
+            destination = Destination.of(settings, options.get("tracer_provider"), wants_content)
         vars(client)[_CACHE] = destination
     return destination
 
 
 def provider_of(client: Any) -> str:
-    if name := getattr(client, "_gen_ai_provider_name", None):
+    """Return a client's `gen_ai.provider.name`. An older SDK shows it only in the names of its classes."""
+    name = getattr(client, "_gen_ai_provider_name", None)
+    if name:
         return str(name)
-    classes = " ".join(each.__name__ for each in type(client).__mro__)
-    return "aws.bedrock" if "Bedrock" in classes else "gcp.vertex_ai" if "Vertex" in classes else "anthropic"
+    class_names = " ".join(base.__name__ for base in type(client).__mro__)
+    if "Bedrock" in class_names:
+        return "aws.bedrock"
+    if "Vertex" in class_names:
+        return "gcp.vertex_ai"
+    return "anthropic"
 
 
 def sdk_models() -> list[str]:
@@ -47,4 +53,5 @@ def sdk_models() -> list[str]:
 
 def server_of(client: Any) -> Attributes:
     url = client.base_url
-    return {"server.address": url.host, "server.port": url.port or (80 if url.scheme == "http" else 443)}
+    default_port = 80 if url.scheme == "http" else 443
+    return {"server.address": url.host, "server.port": url.port or default_port}

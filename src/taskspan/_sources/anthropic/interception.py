@@ -17,33 +17,47 @@ from taskspan._tracing.hooks import COUNT_TOKENS, MESSAGES, Hooks, RawRequest
 
 
 class Interception:
+    """Shows one HTTP request, and then its response, to the hooks."""
+
     def __init__(self, hooks: Hooks, client: Any, options: Any, call: ModelRecord | None) -> None:
-        self._hooks, self._client, self._options = hooks, client, options
+        self._hooks = hooks
+        self._client = client
+        self._options = options
         path = options.url.partition("?")[0]
         # The body is read now, since a cloud client rewrites the options as it sends them.
-        body = call.request.body if call else _body_of(options) if path in (MESSAGES, COUNT_TOKENS) else None
-        self._request = RawRequest(path, body, call.agent if call else current_agent(), call)
+        if call:
+            body = call.request.body
+        elif path in (MESSAGES, COUNT_TOKENS):
+            body = _body_of(options)
+        else:
+            body = None
+        agent = call.agent if call else current_agent()
+        self._request = RawRequest(path, body, agent, call)
         self._is_stream = bool(body and body.get("stream") is True)
         self._is_inspected = hooks.inspects(self._request)
         self._given: RawResponse | None = None
 
     def response(self) -> Any:
         """The hooks' response, or `None` if the request is to be sent."""
-        if (given := self._hooks.respond(self._request)) is None:
+        given = self._hooks.respond(self._request)
+        if given is None:
             return None
         self._given = given
         # The SDK's own way to build a request would ask for a key.
         headers = {name: value for name, value in (self._options.headers or {}).items() if isinstance(value, str)}
         request = http.Request("POST", self._client.base_url.join(self._request.path), headers=headers)
         if given.broken and not given.events:
-            timed_out = given.broken == "client_timeout_error"
-            raise anthropic.APITimeoutError(request) if timed_out else anthropic.APIConnectionError(request=request)
+            if given.broken == "client_timeout_error":
+                raise anthropic.APITimeoutError(request)
+            raise anthropic.APIConnectionError(request=request)
         return _http_response(given, request, self._is_stream)
 
     def must_read(self, response: Any) -> bool:
+        """Whether the whole body has to be read now, so that `inspect` can show it to the hooks."""
         return bool(self._is_inspected and response.is_success)
 
     def inspect(self, response: Any, attempt: Attempt | None) -> None:
+        """Show the response to the hooks, which may raise to keep it from the application."""
         if not self._is_inspected:
             return
         raw = self._given or self._raw(response)
@@ -52,7 +66,9 @@ class Interception:
         except Exception:
             # The application never sees this response, but it was billed.
             if attempt:
-                attempt.status, attempt.reply, attempt.raw = raw.status, raw.reply(), raw
+                attempt.status = raw.status
+                attempt.reply = raw.reply()
+                attempt.raw = raw
             raise
 
     def _raw(self, response: Any) -> RawResponse:
@@ -69,16 +85,21 @@ _body_of = guarded(request_data)
 
 
 def _http_response(raw: RawResponse, request: Any, is_stream: bool) -> Any:
-    """A whole message can be given as a stream, and a stream as a whole message."""
+    """Build the HTTP response. A whole message can be given as a stream, and a stream as a whole message."""
     retry = {"x-should-retry": "true", "retry-after-ms": "1"} if raw.is_retried else {"x-should-retry": "false"}
 
     def response(content_type: str, **body: Any) -> Any:
-        headers, extensions = {"content-type": content_type, **retry}, {streams.PLAIN_EVENTS: True}
+        headers = {"content-type": content_type, **retry}
+        extensions = {streams.PLAIN_EVENTS: True}
         return http.Response(raw.status, headers=headers, request=request, extensions=extensions, **body)
 
     if is_stream and raw.status < 300:
-        lines = (f"event: {name or ''}\ndata: " + data.replace("\n", "\ndata: ") for name, data in raw.events)
-        pieces = [f"{line}\n\n".encode(errors="replace") for line in lines] or [event_stream(raw.reply().message)]
+        pieces = []
+        for name, data in raw.events:
+            data_lines = data.replace("\n", "\ndata: ")
+            pieces.append(f"event: {name or ''}\ndata: {data_lines}\n\n".encode(errors="replace"))
+        if not pieces:
+            pieces = [event_stream(raw.reply().message)]
         return response("text/event-stream", stream=_Events(pieces, raw.broken))
     reply = raw.reply()
     if raw.events and not reply.complete:
@@ -88,6 +109,8 @@ def _http_response(raw: RawResponse, request: Any, is_stream: bool) -> Any:
 
 
 class _Events(http.SyncByteStream, http.AsyncByteStream):  # type: ignore[misc]
+    """The body of a replayed stream. If the recorded connection broke, this one breaks at the same place."""
+
     def __init__(self, pieces: list[bytes], broken: str | None) -> None:
         self._pieces, self._broken = pieces, broken
 

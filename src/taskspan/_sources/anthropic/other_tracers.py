@@ -25,25 +25,40 @@ _MAX_LAYERS = 16
 _OWN_SCOPES = ("taskspan", "com.anthropic")
 
 _last_seen: tuple[object, ...] = (None, None, None)
+"""`Messages.create`, the client's `request` and the `langchain_anthropic` module, as they were at the last check."""
+
 _wrapping_libraries: set[str] = set()
 
 
 def installed() -> list[str]:
+    """Return the names of the other tracing libraries that are installed, whether or not they are in use."""
     return [name for name in _BY_MODULE.values() if next(iter(metadata.distributions(name=name)), None)]
 
 
 @guarded
 def warn_of_new(client: Any = None) -> None:
-    """Cheap enough for every call, which is needed: another library may be set up after us."""
+    """Warn once of each library that has wrapped the SDK's methods.
+
+    This runs on every call, since another library may be set up after taskspan. It returns early if nothing has
+    changed.
+    """
     global _last_seen, _wrapping_libraries
-    request = None if client is None else vars(client).get("request") or type(client).request
-    methods = (vars(Messages).get("create"), request)
+    create = vars(Messages).get("create")
+    request = None
+    if client is not None:
+        request = vars(client).get("request") or type(client).request
     langchain = sys.modules.get("langchain_anthropic")
-    if methods[0] is _last_seen[0] and methods[1] is _last_seen[1] and langchain is _last_seen[2]:
+    last_create, last_request, last_langchain = _last_seen
+    if create is last_create and request is last_request and langchain is last_langchain:
         return
-    _last_seen = (*methods, langchain)
-    modules = {module for method in methods for module in _wrapping_modules(method)}
-    _wrapping_libraries = {name for prefix, name in _BY_MODULE.items() for each in modules if each.startswith(prefix)}
+    _last_seen = (create, request, langchain)
+
+    modules = _wrapping_modules(create) + _wrapping_modules(request)
+    libraries = set()
+    for prefix, name in _BY_MODULE.items():
+        if any(module.startswith(prefix) for module in modules):
+            libraries.add(name)
+    _wrapping_libraries = libraries
     for name in sorted(_wrapping_libraries):
         _warn(name)
     if langchain and _langsmith_makes_spans():
@@ -51,12 +66,13 @@ def warn_of_new(client: Any = None) -> None:
 
 
 def forget() -> None:
+    """Make the next `warn_of_new` look at the methods again."""
     global _last_seen
     _last_seen = (None, None, None)
 
 
 def warn_of_parent(parent_context: Context) -> None:
-    """A framework such as pydantic-ai wraps no method, but has a chat span of its own open around the call."""
+    """Warn of a framework, such as pydantic-ai, that wraps no method but opens a chat span around the call."""
     parent = trace.get_current_span(parent_context)
     scope = getattr(getattr(parent, "instrumentation_scope", None), "name", None)
     if scope and not scope.startswith(_OWN_SCOPES) and not _wrapping_libraries:
@@ -66,13 +82,16 @@ def warn_of_parent(parent_context: Context) -> None:
 
 
 def _langsmith_makes_spans() -> bool:
-    """Its spans are never the current one, so only its settings show that it makes them."""
+    """Whether LangSmith is set to make spans. They are never current, so only its settings show it."""
 
     def setting(name: str) -> str:
         return (os.environ.get(f"LANGSMITH_{name}") or os.environ.get(f"LANGCHAIN_{name}") or "").lower()
 
-    is_legacy_on = setting("OTEL_ENABLED") in ("true", "1") or setting("OTEL_ONLY") in ("true", "1")
-    uses_otel = mode in ("otel", "hybrid") if (mode := setting("TRACING_MODE")) else is_legacy_on
+    mode = setting("TRACING_MODE")
+    if mode:
+        uses_otel = mode in ("otel", "hybrid")
+    else:
+        uses_otel = setting("OTEL_ENABLED") in ("true", "1") or setting("OTEL_ONLY") in ("true", "1")
     return uses_otel and "true" in (setting("TRACING"), setting("TRACING_V2"))
 
 
@@ -86,10 +105,12 @@ def _warn(name: str) -> None:
 
 
 def _wrapping_modules(method: Any) -> list[str]:
+    """Return the name of the module that defines each layer of wrappers around a method."""
     modules = []
     for _ in range(_MAX_LAYERS):
         # `wrapt` keeps the wrapper beside the function, and `functools.wraps` copies `__module__` but not the globals.
         wrapper = getattr(method, "_self_wrapper", method)
-        modules.append(str(getattr(wrapper, "__globals__", {}).get("__name__") or type(wrapper).__module__))
+        module = getattr(wrapper, "__globals__", {}).get("__name__") or type(wrapper).__module__
+        modules.append(str(module))
         method = getattr(method, "__wrapped__", None)
     return modules

@@ -11,18 +11,23 @@ from taskspan._sources.anthropic import batches, calls, other_tracers, runner, s
 _CLIENTS = "anthropic._base_client"
 _STREAMS = "anthropic._streaming"
 _RUNNERS = "anthropic.lib.tools._beta_runner"
-_BATCHES = ("anthropic.resources.messages.batches", "anthropic.resources.beta.messages.batches")
 _TOOLS = "anthropic.lib.tools._beta_functions"
 
 
 class Patch(NamedTuple):
+    """One attribute of the SDK that is patched, with what is lost if a version of the SDK lacks it."""
+
     module: str
     attribute: str
     wrappers: dict[str, Callable[[Any], Any]]
     """By the name of the class that has the attribute: the sync one and the async one."""
 
     loses: str
+    """What is no longer traced without the patch, in the words of the warning."""
+
     since_sdk_tracing: bool = False
+    """Whether only an SDK with tracing of its own is expected to have the attribute."""
+
     stops_calls: bool = False
     """Whether the hooks need it to keep a tool or a request from running."""
 
@@ -31,12 +36,32 @@ class Patch(NamedTuple):
         return f"{self.module}.{next(iter(self.wrappers))}.{self.attribute}"
 
     def owners(self) -> dict[type, Callable[[Any], Any]] | None:
+        """Return each class to patch with its wrapper, or `None` if any class or its attribute is missing."""
         try:
             module = importlib.import_module(self.module)
-            found = {getattr(module, name): wrap for name, wrap in self.wrappers.items()}
+            owners = {getattr(module, name): wrap for name, wrap in self.wrappers.items()}
         except (ImportError, AttributeError):
             return None
-        return found if all(self.attribute in vars(owner) for owner in found) else None
+        if all(self.attribute in vars(owner) for owner in owners):
+            return owners
+        return None
+
+
+def _batch_patches(module: str) -> tuple[Patch, Patch]:
+    return (
+        Patch(
+            module,
+            "create",
+            {"Batches": batches.wrap_create, "AsyncBatches": batches.wrap_async_create},
+            "the link from a batch's results to its sender",
+        ),
+        Patch(
+            module,
+            "results",
+            {"Batches": batches.wrap_results, "AsyncBatches": batches.wrap_async_results},
+            "the cost of Message Batches",
+        ),
+    )
 
 
 PATCHES = (
@@ -111,14 +136,8 @@ PATCHES = (
         "the exceptions of beta_tool functions, and their record and replay",
         stops_calls=True,
     ),
-    *(
-        Patch(module, method, {"Batches": wrap, "AsyncBatches": wrap_async}, loses)
-        for module in _BATCHES
-        for method, wrap, wrap_async, loses in (
-            ("create", batches.wrap_create, batches.wrap_async_create, "the link from a batch's results to its sender"),
-            ("results", batches.wrap_results, batches.wrap_async_results, "the cost of Message Batches"),
-        )
-    ),
+    *_batch_patches("anthropic.resources.messages.batches"),
+    *_batch_patches("anthropic.resources.beta.messages.batches"),
     Patch(
         "anthropic._decoders.jsonl",
         "__decode__",
@@ -129,15 +148,20 @@ PATCHES = (
 
 
 def missing() -> list[Patch]:
+    """Return the patches that the installed SDK should have a place for, and does not."""
     expected = (patch for patch in PATCHES if not patch.since_sdk_tracing or calls.SDK_HAS_TRACING)
     return [patch for patch in expected if patch.owners() is None]
 
 
 def apply(patches: Patches) -> None:
+    """Apply every patch that has a place in the installed SDK, and warn once of each that is missing."""
     calls.patched.clear()
     other_tracers.forget()
     for patch in PATCHES:
-        for owner, wrap in (patch.owners() or {}).items():
+        owners = patch.owners()
+        if owners is None:
+            continue
+        for owner, wrap in owners.items():
             patches.apply(owner, patch.attribute, wrap)
             calls.patched.add(patch.attribute)
     for patch in missing():

@@ -45,10 +45,10 @@ def _is_left_out(value: object) -> bool:
 
 
 def failure_of(error: BaseException) -> Failure | None:
-    """With the `error.type` that the SDK's own tracing gives."""
+    """Return the failure with the `error.type` that the SDK's own tracing gives. A cancellation is no failure."""
     if not isinstance(error, Exception):
         return None
-    kinds = {each.__name__ for each in type(error).__mro__}
+    kinds = {base.__name__ for base in type(error).__mro__}
     if kinds & {"APITimeoutError", "TimeoutException"}:
         return Failure("client_timeout_error", error)
     if kinds & {"APIConnectionError", "TransportError"}:
@@ -64,7 +64,7 @@ def is_lost(error: BaseException) -> bool:
 
 
 def failure_in(reply: Reply | None) -> Failure | None:
-    """An error that came with HTTP 200: as a stream's event, or as a gateway's body."""
+    """Return an error that came with HTTP 200, as a stream's event or as a gateway's body."""
     if reply is None or reply.error is None:
         return None
     return Failure(str(reply.error.get("type") or "api_error"), reply.error.get("message"))

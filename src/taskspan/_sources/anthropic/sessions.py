@@ -32,7 +32,18 @@ USD_PER_RUNNING_HOUR = 0.08
 _Method = Callable[..., Any]
 _Data = dict[str, Any]
 
-_PATH = re.compile(r"/v1/sessions(?:/([^/]+)(/events(?:/stream)?)?)?$")
+# Matches `/v1/sessions`, `/v1/sessions/sesn_1`, and the latter followed by `/events` or `/events/stream`.
+_PATH = re.compile(
+    r"""
+    /v1/sessions
+    (?:
+        /(?P<session_id>[^/]+)
+        (?P<subpath>/events(?:/stream)?)?
+    )?
+    $
+    """,
+    re.VERBOSE,
+)
 _WEEK = 7 * 24 * 3600
 _MAX_EVENT_IDS = 512
 _CLOCK_SLACK = 2.0
@@ -70,6 +81,8 @@ class _ManagedSession:
 
         self._counted_until = 0.0
         self._is_new = False
+        """Whether this process created the session and has read no running total yet."""
+
         self._stream_of_last_total: object = None
         self._event_ids: dict[str, float] = {}
         """With their times. An event from before `_counted_until` is known by its time alone."""
@@ -81,17 +94,22 @@ class _ManagedSession:
         self._first_event_at: float | None = None
 
     def created(self, session: _Data, is_started: bool) -> None:
+        """Note a session that this process created. `is_started` says that it was given initial events."""
         self._read_agent(session.get("agent"))
-        self._counted, self._is_new = Counts(), True
+        self._counted = Counts()
+        self._is_new = True
         if is_started:
             self.begin_turn()
 
     def retrieved(self, session: _Data) -> None:
+        """Read a retrieved session. Its total is the starting point, or may close the turn under way."""
         self._read_agent(session.get("agent"))
         self._has_other_models |= bool(session.get("outcome_evaluations"))
-        if not isinstance(usage := session.get("usage"), dict):
+        usage = session.get("usage")
+        if not isinstance(usage, dict):
             return
-        total, is_at_rest = _read_counts(usage), session.get("status") in ("idle", "terminated")
+        total = _read_counts(usage)
+        is_at_rest = session.get("status") in ("idle", "terminated")
         if self._counted is None and self._turn is None:
             self._counted = total
         elif is_at_rest and total != self._counted and all(response.is_closed for response in self.streams):
@@ -105,25 +123,29 @@ class _ManagedSession:
                 self.read_event(event)
 
     def begin_turn(self) -> Unattributed:
-        run, turn = current_scope().run, self._turn
+        """Return the turn under way. A new turn begins if there is none, or if it is another task's."""
+        run = current_scope().run
+        turn = self._turn
         if turn and run and run.task is not turn.task:
             # What the earlier task left unread cannot be told from this one's usage.
-            turn, self._counted = None, None
+            turn = None
+            self._counted = None
         if turn is None:
             assert settings.active
-            turn = self._turn = Unattributed(Destination.of(settings.active), context.get_current(), "anthropic")
-            self._turn_began, self._first_event_at = time.monotonic(), None
+            turn = Unattributed(Destination.of(settings.active), context.get_current(), "anthropic")
+            self._turn = turn
+            self._turn_began = time.monotonic()
+            self._first_event_at = None
         return turn
 
     def read_event(self, event: _Data, stream: object = None) -> None:
-        kind, at = event.get("type"), _time_of(event)
-        if not event.get("id") or event["id"] in self._event_ids or 0 < at < self._counted_until:
+        """Count an event, unless it has been counted. `stream` identifies the stream that it came on."""
+        kind = event.get("type")
+        at = _time_of(event)
+        event_id = event.get("id")
+        if not event_id or event_id in self._event_ids or self._is_counted_by_time(at):
             return
-        self._event_ids[event["id"]] = at
-        if len(self._event_ids) > _MAX_EVENT_IDS:
-            # What is forgotten by id is from then on known by its time.
-            oldest = self._event_ids.pop(next(iter(self._event_ids)))
-            self._counted_until = max(self._counted_until, oldest + 1e-6)
+        self._remember_event(event_id, at)
         if kind == "session.usage":
             self._read_total(event.get("usage"), at, stream)
         elif kind == "session.updated":
@@ -135,43 +157,79 @@ class _ManagedSession:
         elif kind in _SIGNS_OF_WORK:
             turn = self.begin_turn()
             self._first_event_at = self._first_event_at or at
-            if usage := read_usage(event.get("model_usage")):
-                turn.add_call(self._model_name(), self._as_configured(usage, event["model_usage"].get("speed")))
-                self._counted = self._counted and self._counted.plus(_read_counts(event["model_usage"]))
+            model_usage = event.get("model_usage")
+            usage = read_usage(model_usage)
+            if usage:
+                speed = field(model_usage, "speed")
+                turn.add_call(self._model_name(), self._with_price_options(usage, speed))
+                if self._counted is not None:
+                    self._counted = self._counted.plus(_read_counts(model_usage))
+
+    def _is_counted_by_time(self, at: float) -> bool:
+        return 0 < at < self._counted_until
+
+    def _remember_event(self, event_id: str, at: float) -> None:
+        self._event_ids[event_id] = at
+        if len(self._event_ids) > _MAX_EVENT_IDS:
+            # An event whose id is forgotten is from then on known by its time.
+            oldest_id = next(iter(self._event_ids))
+            oldest_at = self._event_ids.pop(oldest_id)
+            self._counted_until = max(self._counted_until, oldest_at + 1e-6)
 
     def _read_agent(self, agent: Any) -> None:
-        if isinstance(model := field(agent, "model"), dict):
-            self._has_other_models |= bool(agent.get("multiagent") or (self._turn and self._model not in ({}, model)))
-            self._model = model
+        """Note the agent's model, and whether the running total may include other models."""
+        model = field(agent, "model")
+        if not isinstance(model, dict):
+            return
+        has_changed_in_turn = self._turn and self._model not in ({}, model)
+        if agent.get("multiagent") or has_changed_in_turn:
+            self._has_other_models = True
+        self._model = model
 
     def _read_total(self, usage: Any, at: float | None, stream: object) -> None:
-        total, counted = _read_counts(usage), self._counted
+        """Close the turn with a running total. `at` is the time of its event, or `None` for a retrieved total."""
+        total = _read_counts(usage)
+        counted = self._counted
+        turn = self._turn
         # A total that is read with no turn under way may still be this process's, if it comes on a stream.
-        if turn := self._turn or (self.begin_turn() if at is not None and total != counted else None):
-            worked = at - self._first_event_at if at and self._first_event_at else 0.0
-            elapsed = max(worked, time.monotonic() - self._turn_began) + _CLOCK_SLACK
-            rest = total.beyond(counted) if counted else None
-            # If it ran for longer than this turn has lasted, the total includes a turn that was read elsewhere.
-            saw_every_turn = self._is_new or (stream is not None and stream is self._stream_of_last_total)
-            if rest is None or (rest.has_tokens and rest.seconds > elapsed and not saw_every_turn):
+        if turn is None and at is not None and total != counted:
+            turn = self.begin_turn()
+        if turn is not None:
+            remainder = total.beyond(counted) if counted else None
+            if remainder is None or self._includes_unseen_turn(remainder, at, stream):
                 turn.is_lower_bound = True
             else:
-                self._add_rest(turn, rest)
-            turn.is_lower_bound |= field(usage, "active_seconds") is None
+                self._add_remainder(turn, remainder)
+            if field(usage, "active_seconds") is None:
+                turn.is_lower_bound = True
             turn.settle()
+
         # A total that was taken before an event which has been counted must not have it counted again.
         self._counted = total.plus(counted.beyond(total)) if counted else total
-        self._turn, self._is_new, self._counted_until = None, False, at or self._counted_until
+        self._turn = None
+        self._is_new = False
+        self._counted_until = at or self._counted_until
         self._stream_of_last_total = stream
-        self._event_ids = {key: when for key, when in self._event_ids.items() if not 0 < when < self._counted_until}
+        self._event_ids = {key: when for key, when in self._event_ids.items() if not self._is_counted_by_time(when)}
 
-    def _add_rest(self, turn: Unattributed, rest: Counts) -> None:
+    def _includes_unseen_turn(self, remainder: Counts, at: float | None, stream: object) -> bool:
+        """Whether the total includes a turn that was read elsewhere: the session ran longer than this turn lasted."""
+        is_on_same_stream = stream is not None and stream is self._stream_of_last_total
+        if self._is_new or is_on_same_stream:
+            return False
+        elapsed = time.monotonic() - self._turn_began
+        if at and self._first_event_at:
+            elapsed = max(elapsed, at - self._first_event_at)
+        return remainder.has_tokens and remainder.seconds > elapsed + _CLOCK_SLACK
+
+    def _add_remainder(self, turn: Unattributed, remainder: Counts) -> None:
+        """Add the usage that no event showed to the turn, with the fee for the running time."""
         # An event does not say how long its cache writes last, so they were priced as five-minute ones. One-hour
         # writes beyond `cache_write` here add the difference.
-        usage = self._as_configured(rest.as_usage(), None)
-        is_of_any_model = self._has_other_models and rest.has_tokens
-        turn.add_sum(None if is_of_any_model else self._model_name(), usage)
-        turn.add_fee(self._model.get("id"), rest.seconds / 3600 * USD_PER_RUNNING_HOUR)
+        usage = self._with_price_options(remainder.as_usage(), None)
+        is_of_unknown_model = self._has_other_models and remainder.has_tokens
+        turn.add_sum(None if is_of_unknown_model else self._model_name(), usage)
+        turn.add_fee(self._model.get("id"), remainder.seconds / 3600 * USD_PER_RUNNING_HOUR)
 
     def _model_name(self) -> str | None:
         if not self._model.get("id"):
@@ -182,7 +240,8 @@ class _ManagedSession:
             )
         return self._model.get("id")
 
-    def _as_configured(self, usage: Usage, speed: str | None) -> Usage:
+    def _with_price_options(self, usage: Usage, speed: str | None) -> Usage:
+        """Return the usage with the session's speed and region, which both change its price."""
         is_fast = (speed or self._model.get("speed")) == "fast"
         return usage._replace(fast=is_fast, us_only=self._model.get("inference_geo") == "us")
 
@@ -196,33 +255,49 @@ def forget() -> None:
 
 def _session(session_id: str) -> _ManagedSession:
     with state_lock:
-        _sessions.put(session_id, session := _sessions.get(session_id) or _ManagedSession())
+        session = _sessions.get(session_id) or _ManagedSession()
+        _sessions.put(session_id, session)
     return session
 
 
 def _time_of(event: _Data) -> float:
-    """0 for an event that the server has not processed yet."""
-    return datetime.fromisoformat(at).timestamp() if (at := event.get("processed_at")) else 0.0
+    """Return an event's time in seconds since the epoch, or 0 if the server has not processed it yet."""
+    processed_at = event.get("processed_at")
+    if not processed_at:
+        return 0.0
+    return datetime.fromisoformat(processed_at).timestamp()
 
 
 @guarded
 def _read_response(_client: Any, /, options: Any = None, response: Any = None, **_: Any) -> None:
-    if not (settings.active and (path := _PATH.match(options.url.partition("?")[0]))):
+    """Read a response of the sessions API. Every other response of the SDK passes through here too."""
+    if not settings.active:
         return
-    (session_id, below), is_post = path.groups(), options.method.lower() == "post"
-    if below == "/events" and is_post:
+    match = _PATH.match(options.url.partition("?")[0])
+    if match is None:
+        return
+    session_id, subpath = match.groups()
+    is_post = options.method.lower() == "post"
+    if subpath == "/events" and is_post:
         with state_lock:
             _session(session_id).begin_turn()
+        return
+
     # The body is not read here if the application reads it itself.
-    elif response.is_closed and below != "/events/stream" and (session_id or is_post):
-        body = response.json()
-        with state_lock:
-            if below:
-                _session(session_id).listed(body.get("data") or [])
-            elif session_id and "agent" in body:
-                _session(session_id).retrieved(body)
-            elif not session_id:
-                _session(body["id"]).created(body, bool(field(options.json_data, "initial_events")))
+    if not response.is_closed or subpath == "/events/stream":
+        return
+    is_list_of_sessions = not session_id and not is_post
+    if is_list_of_sessions:
+        return
+    body = response.json()
+    with state_lock:
+        if subpath:
+            _session(session_id).listed(body.get("data") or [])
+        elif not session_id:
+            is_started = bool(field(options.json_data, "initial_events"))
+            _session(body["id"]).created(body, is_started)
+        elif "agent" in body:
+            _session(session_id).retrieved(body)
 
 
 wrap_response, wrap_async_response = twins.before(_read_response)
@@ -232,7 +307,8 @@ class _Decoder:
     """Stands in for a stream's decoder, and sees each event just before the application does."""
 
     def __init__(self, decoder: Any, session_id: str) -> None:
-        self._decoder, self._session_id = decoder, session_id
+        self._decoder = decoder
+        self._session_id = session_id
         self._identity = object()
 
     def iter_bytes(self, chunks: Iterator[bytes]) -> Iterator[Any]:
@@ -255,10 +331,17 @@ class _Decoder:
 
 @guarded
 def _watch(stream: Any) -> None:
-    url = getattr(getattr(stream.response, "_request", None), "url", None)
-    if settings.active and isinstance(path := getattr(url, "path", None), str) and (found := _PATH.search(path)):
-        _session(found[1]).streams.add(stream.response)
-        stream._decoder = _Decoder(stream._decoder, found[1])
+    """Put a `_Decoder` into a new stream, if that is a stream of a session's events."""
+    request = getattr(stream.response, "_request", None)
+    url = getattr(request, "url", None)
+    path = getattr(url, "path", None)
+    if not settings.active or not isinstance(path, str):
+        return
+    match = _PATH.search(path)
+    if match:
+        session_id = match["session_id"]
+        _session(session_id).streams.add(stream.response)
+        stream._decoder = _Decoder(stream._decoder, session_id)
 
 
 def wrap_stream(initialize: _Method) -> _Method:

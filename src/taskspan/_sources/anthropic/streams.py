@@ -21,15 +21,22 @@ PLAIN_EVENTS = "taskspan_plain_events"
 
 _WRAPPED_METHODS = ("close", "aclose", "iter_bytes", "aiter_bytes")
 
-_open: dict[int, "Body"] = {}
+_open_bodies: dict[int, "Body"] = {}
 """By the `id()` of the HTTP response."""
 
 
 class Body:
-    """Fills in an attempt as its body is read. It holds the response weakly, so that dropping that ends it at once."""
+    """Fills in an attempt as the body of its response is read.
+
+    A body ends exactly once: at its last event, on an error, or when the response is exhausted, closed or dropped.
+    It holds the response weakly, so that a dropped response ends the body at once. Until then, it replaces the
+    response's methods for closing and for reading bytes.
+    """
 
     def __init__(self, attempt: Attempt, response: Any, client: Any, is_stream: bool) -> None:
-        self.attempt, self._client, self._is_stream = attempt, client, is_stream
+        self.attempt = attempt
+        self._client = client
+        self._is_stream = is_stream
         self._reply = Reply()
         attempt.reply = self._reply if response.is_success else None
         self.on_end: Callable[[Reply | None, Failure | None], None] | None = None
@@ -41,12 +48,15 @@ class Body:
         self._is_reading = False
         """The HTTP client closes a response from within its last read, before the last data is handed over."""
 
-        self._response, self._key = weakref.ref(response), id(response)
+        self._response = weakref.ref(response)
+        self._key = id(response)
         self._content_type = response.headers.get("content-type", "")
-        _open[self._key] = self
+        _open_bodies[self._key] = self
         self._finalizer = weakref.finalize(response, self.end)
         for name in _WRAPPED_METHODS:
-            setattr(response, name, functools.partial(getattr(self, f"_{name}"), getattr(type(response), name)))
+            wrapper = getattr(self, f"_{name}")
+            original = getattr(type(response), name)
+            setattr(response, name, functools.partial(wrapper, original))
 
     def on_event(self, event: Any) -> None:
         # Nearly all events are deltas, which only have to be put aside.
@@ -57,11 +67,12 @@ class Body:
 
     @guarded
     def _read_event(self, event: Any) -> None:
-        if _open.get(self._key) is not self:
+        if _open_bodies.get(self._key) is not self:
             return
         if self.attempt.raw:
             self.attempt.raw.events.append((event.event, event.data))
-        if (block := self._reply.feed(event.event, event.data)) and self.on_tool_use:
+        block = self._reply.feed(event.event, event.data)
+        if block and self.on_tool_use:
             self.on_tool_use(block)
         # This is not left to the end of the body, since an application may stop reading at the last event.
         if self._reply.complete or self._reply.error is not None:
@@ -69,19 +80,27 @@ class Body:
 
     @guarded
     def end(self, error: BaseException | None = None, *, is_exhausted: bool = False) -> None:
-        if _open.get(self._key) is not self or _open.pop(self._key, None) is None:
+        """Finish the attempt and call `on_end`. `is_exhausted` says that the response had no more to read."""
+        if _open_bodies.get(self._key) is not self:
+            return
+        # A finalizer may end the body from another thread. The pop is atomic, so only one caller goes on.
+        if _open_bodies.pop(self._key, None) is None:
             return
         self._finalizer.detach()
-        if (response := self._response()) is not None:
+        response = self._response()
+        if response is not None:
             for name in _WRAPPED_METHODS:
                 vars(response).pop(name, None)
-        attempt, on_end, failure = self.attempt, self.on_end, failure_of(error) if error else None
+        attempt = self.attempt
+        on_end = self.on_end
+        failure = failure_of(error) if error else None
         self.on_end = self.on_tool_use = None
         try:
             if not self.is_parsed:
                 self._read_bytes(self.chunks or already_read(response))
             failure = failure_in(attempt.reply) or failure
-            if is_exhausted and not failure and not (attempt.reply and attempt.reply.complete):
+            is_complete = attempt.reply and attempt.reply.complete
+            if is_exhausted and not failure and not is_complete:
                 failure = Failure("api_error", "The response ended before its last event.")
             if attempt.raw and failure and failure.type in BROKEN:
                 attempt.raw.broken = failure.type
@@ -90,6 +109,7 @@ class Body:
                 on_end(attempt.reply, failure)
 
     def _read_bytes(self, chunks: list[bytes]) -> None:
+        """Parse a body that was not read as events, such as one that the application read as bytes."""
         if not self._is_stream:
             return read_message(self.attempt, b"".join(chunks))
         for name, data in events_in(chunks, self._content_type, self._client):
@@ -101,6 +121,7 @@ class Body:
         self._reply.started_at.clear()
 
     def watch(self, items: Iterator[Any], on_item: Callable[[Any], object]) -> Iterator[Any]:
+        """Yield the events or chunks, showing each to `on_item` first, and end the body when they stop."""
         try:
             self._is_reading = True
             for item in items:
@@ -130,10 +151,13 @@ class Body:
         response = self._response()
         if not self._is_reading:
             self.end()
-        return None if response is None else close(response)
+        if response is None:
+            return None
+        return close(response)
 
     async def _aclose(self, close: Callable[[Any], Any]) -> None:
-        if (closing := self._close(close)) is not None:
+        closing = self._close(close)
+        if closing is not None:
             await closing
 
     def _iter_bytes(self, read: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -146,10 +170,12 @@ class Body:
 
 
 def body_of(response: Any) -> Body | None:
-    return _open.get(id(response))
+    """Return the `Body` that follows an HTTP response, or `None` if there is none or it has ended."""
+    return _open_bodies.get(id(response))
 
 
 def read_message(attempt: Attempt, content: bytes) -> None:
+    """Fill in an attempt from a whole response that is no stream."""
     if attempt.raw:
         attempt.raw.body = content.decode(errors="replace") or None
     if attempt.status is not None and attempt.status < 300:
@@ -157,8 +183,9 @@ def read_message(attempt: Attempt, content: bytes) -> None:
 
 
 def events_in(chunks: list[bytes], content_type: str, client: Any) -> list[tuple[str | None, str]]:
-    """As many as are whole. Bedrock has a framing of its own."""
-    decoder = anthropic._streaming.SSEDecoder() if "text/event-stream" in content_type else client._make_sse_decoder()
+    """Return the name and data of each whole event in the bytes. Bedrock has a framing of its own."""
+    is_plain = "text/event-stream" in content_type
+    decoder = anthropic._streaming.SSEDecoder() if is_plain else client._make_sse_decoder()
     events = []
     with suppress(ValueError):
         for event in decoder.iter_bytes(iter(chunks)):
@@ -184,19 +211,26 @@ def end_when_dropped(stream: Any, body: Body) -> None:
 
 
 def _watched(response: Any, parse: Callable[[], Any]) -> Any:
-    if (body := body_of(response)) is None or body.is_parsed:
+    """Call `parse` for a response's events. The response's `Body` watches the first such reader only."""
+    body = body_of(response)
+    if body is None or body.is_parsed:
         return parse()
     # This is set first, since `parse` may ask for the bytes at once.
     body.is_parsed = True
     events = parse()
-    return (body.watch_async if inspect.isasyncgen(events) else body.watch)(events, body.on_event)
+    if inspect.isasyncgen(events):
+        return body.watch_async(events, body.on_event)
+    return body.watch(events, body.on_event)
 
 
 def wrap_events(iter_events: Callable[..., Any]) -> Callable[..., Any]:
+    """Patch the method through which a stream, sync or async, gets its events."""
+
     @functools.wraps(iter_events)
     def watched(stream: Any) -> Any:
         response = getattr(stream, "response", None)
-        if isinstance(extensions := getattr(response, "extensions", None), dict) and PLAIN_EVENTS in extensions:
+        extensions = getattr(response, "extensions", None)
+        if isinstance(extensions, dict) and PLAIN_EVENTS in extensions:
             stream._decoder = anthropic._streaming.SSEDecoder()
         return _watched(response, lambda: iter_events(stream))
 

@@ -22,10 +22,16 @@ _CACHE = "_taskspan_tracer"
 
 
 class Tracer:
+    """The tracer that the SDK is given. It answers with a stand-in for the span of a tool or a tool runner.
+
+    `own` is the SDK's tracer for the client, and `real` is the tracer that makes spans.
+    """
+
     def __init__(self, own: trace.Tracer, client: Any, settings: Settings) -> None:
         """A client's own provider wins over ours. With ours, spans keep the scope that the SDK gives them."""
         self.own = self.real = own
-        self.settings, self._destination = settings, clients.destination_of(client, settings)
+        self.settings = settings
+        self._destination = clients.destination_of(client, settings)
         if settings.tracer_provider is not None and clients.options_of(client).get("tracer_provider") is None:
             scope = getattr(getattr(client, "_otel", None), "instrumentation_scope", "com.anthropic.sdk.python")
             self.real = settings.tracer_provider.get_tracer(scope, getattr(client, "_version", None))
@@ -36,7 +42,8 @@ class Tracer:
     def start_span(self, name: str, *args: Any, **options: Any) -> Span:
         # Spans are known by their operation, since the SDK declares their names beta.
         attributes = options.get("attributes") or {}
-        operation, span = attributes.get(semconv.GEN_AI_OPERATION_NAME), None
+        operation = attributes.get(semconv.GEN_AI_OPERATION_NAME)
+        span = None
         own_name = name if self.settings.span_names == "sdk" else None
         if operation == semconv.SPAN_EXECUTE_TOOL:
             span = self._tool(own_name, dict(attributes))
@@ -46,9 +53,13 @@ class Tracer:
 
     @guarded
     def _tool(self, name: str | None, attributes: Attributes) -> Span | None:
+        """Begin a tool call of ours where the SDK starts its span. Ending the stand-in ends that call."""
         # A streaming runner runs tools while the application reads, with only its span to say whose they are.
-        here, parent_context = trace.get_current_span(), context.get_current()
-        token = enter(with_scope(here.scope, parent_context) if isinstance(here, RunnerSpan) else parent_context)
+        current_span = trace.get_current_span()
+        parent_context = context.get_current()
+        if isinstance(current_span, RunnerSpan):
+            parent_context = with_scope(current_span.scope, parent_context)
+        token = enter(parent_context)
         record = ToolRecord(
             attributes.get(semconv.GEN_AI_TOOL_NAME, ""),
             semconv.TASKSPAN_TOOL_SOURCE_MEASURED,
@@ -76,19 +87,22 @@ class Tracer:
 
 
 def wrap_tracer(original: Any) -> property:
+    """Patch a client's `_tracer` property. It gives `None` once for each model call, and else a `Tracer`."""
     get: Callable[[Any], trace.Tracer | None] = original.__get__
 
     def tracer(client: Any) -> Any:
-        if (call := calls.current.get()) and call.hides_tracer and call.client is client:
+        call = calls.current.get()
+        if call and call.hides_tracer and call.client is client:
             call.hides_tracer = False
             return None
-        own, active = get(client), settings.active
+        own = get(client)
+        active = settings.active
         if own is None or active is None:
             return own
-        known = vars(client).get(_CACHE)
-        if known is None or known.own is not own or known.settings is not active:
-            known = vars(client)[_CACHE] = _new_tracer(own, client, active)
-        return known or own
+        cached = vars(client).get(_CACHE)
+        if cached is None or cached.own is not own or cached.settings is not active:
+            cached = vars(client)[_CACHE] = _new_tracer(own, client, active)
+        return cached or own
 
     return property(tracer, doc=original.__doc__)
 
