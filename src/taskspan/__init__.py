@@ -1,5 +1,17 @@
 """OpenTelemetry tracing, cost and replay for agents on the anthropic SDK.
 
+In come the application's calls to the SDK. Out go one span for each agent, model call and tool call, with metrics.
+
+    to set up       `instrument` with your own OpenTelemetry, or `configure` without; `flush`, `uninstrument`
+    to trace        `agent`, `tool`, `call_tool`, `label`, `score`, `carrier`, `LogFilter`
+    to mask         `Masker`, `mask`
+    to export       `OTLPExporter`, `JSONLExporter`, `TaskSpanProcessor`
+    to read back    `read`, which gives `Task` objects
+    to test         `capture`, `record`, `replay`
+
+These names and `semconv` are public, and every module that begins with an underscore is private. To read the source,
+start with `_setup.py` and then `_tracing`.
+
 The names load on first use, so that the command line starts without importing `anthropic`.
 """
 
@@ -74,7 +86,10 @@ if not TYPE_CHECKING:
             return import_module("taskspan.semconv")
         if name not in _MODULES:
             raise AttributeError(f"module 'taskspan' has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f"taskspan.{_MODULES[name]}"), name)
+        module = import_module(f"taskspan.{_MODULES[name]}")
+        value = getattr(module, name)
+        # Python asks this function only for names that the module lacks, so each name is looked up once.
+        globals()[name] = value
         return value
 
     def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""Turning taskspan on and off. The only place that wires the parts together."""
+"""Turns taskspan on and off. This is the only place that wires the parts together."""
 
 import importlib
 import os
@@ -15,28 +15,55 @@ from taskspan._export import foreign_content
 from taskspan._pricing import catalogue
 from taskspan._sources import agent_sdk
 from taskspan._sources.anthropic import other_tracers, patch_table, sessions
-from taskspan._tracing import context, hooks, metrics, settings
+from taskspan._tracing import context, hooks, metric_queue, setting_checks, settings
 from taskspan._tracing.settings import ConversationCaches, Settings, SettingsArguments
 from taskspan._tracing.tools import pending
 
 _RECORD = "TASKSPAN_RECORD"
 
 _lock = threading.RLock()
+"""Held while the settings or the patches change, so that two threads cannot set taskspan up at once."""
 _patches = Patches()
-_named: dict[str, Any] = {}
+_given_settings: dict[str, Any] = {}
 """The settings given as arguments, over all calls so far."""
 
-_defaults: dict[str, Any] = {}
+_default_settings: dict[str, Any] = {}
+"""The defaults that `configure()` chose. Variables and arguments both win over them."""
 
 
-def instrument(**chosen: Unpack[SettingsArguments]) -> None:
+def instrument(**options: Unpack[SettingsArguments]) -> None:
     """Trace every anthropic client, made before or after, through the service's own OpenTelemetry.
 
-    It sets no global provider and starts no thread. A second call changes only the settings that it names.
+    It sets no global provider and starts no thread. A second call changes only the settings that it names. A setting
+    with a plain value can also come from a variable, such as `TASKSPAN_CONTENT`, and an argument wins over that.
+
+    Args:
+        **options: Any of these settings.
+
+            - `tracer_provider`, `meter_provider`: Where spans and metrics go. The global providers are the default.
+            - `content`: Whether prompts, replies and tools' values are recorded: `"off"`, `"masked"` or `"raw"`.
+            - `masker`: The `Masker` for masked content.
+            - `max_content_bytes`: The cap on one recorded value, by default 60,000.
+            - `full_history`: Whether each span gets the whole conversation, and not only the new messages.
+            - `prices`: Your own rates, as a mapping or a TOML file.
+            - `span_names`: `"semconv"` for the conventions' span names, or `"sdk"` for those of the SDK.
+            - `loop_threshold`: How many equal tool calls in a row make a `tool_loop` symptom, by default 5.
+            - `propagate_threads`: Whether the current agent is carried into thread pools, as it is by default.
+            - `metric_labels`: The names of the labels that also go on the cost, task and score metrics.
+            - `control_flow`: Exception classes that mean a pause, and no failure.
+
+    Raises:
+        TypeError: If there is no setting of a given name.
+        ValueError: If a setting has a value that is not allowed.
+
+    Example:
+        ```python
+        taskspan.instrument(tracer_provider=provider, content="masked")
+        ```
     """
-    checked = settings.from_arguments(chosen)
+    checked = setting_checks.from_arguments(options)
     with _lock:
-        _named.update(checked)
+        _given_settings.update(checked)
         _apply()
 
 
@@ -45,33 +72,62 @@ def configure(
     *,
     endpoint: str | None = None,
     directory: str | os.PathLike[str] | None = None,
-    **chosen: Unpack[SettingsArguments],
+    **options: Unpack[SettingsArguments],
 ) -> None:
-    """`instrument()`, plus a way out of the process: OTLP to `endpoint`, trace files in `directory`, or both.
+    """Do what `instrument()` does, and also export the spans: over OTLP, to trace files, or both.
 
-    With neither, and no `OTEL_EXPORTER_OTLP_*ENDPOINT`, it writes to `./traces`. If the service has set up a
-    provider, it joins that one and adds only the exporters named here.
+    With neither `endpoint` nor `directory`, and no `OTEL_EXPORTER_OTLP_*ENDPOINT`, it writes to `./traces`. If the
+    service has set up a provider, it joins that provider and adds only the exporters named here. When spans go only to
+    local files, `content` is `"masked"` by default.
+
+    Args:
+        service_name: The `service.name` of the spans.
+        endpoint: The URL of an OTLP receiver, such as a Collector or Jaeger.
+        directory: The folder for trace files.
+        **options: The settings that `instrument()` takes.
+
+    Raises:
+        TypeError: If there is no setting of a given name.
+        ValueError: If a setting has a value that is not allowed.
+
+    Example:
+        ```python
+        taskspan.configure("support-bot", endpoint="http://localhost:4318")
+        ```
     """
     # Imported late: a service that only instruments has no use for the exporters.
     from taskspan._export import pipeline
 
-    checked = settings.from_arguments(chosen)
+    checked = setting_checks.from_arguments(options)
     with _lock:
-        named = {**_named, **checked}
+        given = {**_given_settings, **checked}
         built = pipeline.build(
             service_name,
             endpoint=endpoint,
             directory=directory,
-            tracer_provider=named.get("tracer_provider"),
-            meter_provider=named.get("meter_provider"),
+            tracer_provider=given.get("tracer_provider"),
+            meter_provider=given.get("meter_provider"),
         )
-        _named.update(checked)
-        _defaults["content"] = "masked" if built.local_only else None
+        _given_settings.update(checked)
+        _default_settings["content"] = "masked" if built.local_only else None
         _apply()
 
 
 def uninstrument() -> None:
-    """Put the SDK and the thread pools back as they were, and forget the settings."""
+    """Put the SDK and the thread pools back as they were, and forget the settings.
+
+    Raises:
+        RuntimeError: If a replay is open, since its tools would then run for real.
+
+    Example:
+        ```python
+        taskspan.instrument()
+        try:
+            run_agent()
+        finally:
+            taskspan.uninstrument()
+        ```
+    """
     if hooks.installed:
         from taskspan._replay import session
 
@@ -80,18 +136,35 @@ def uninstrument() -> None:
     with _lock:
         pending.end_held_outside()
         pending.forget()
-        settings.active, foreign_content.mask = None, foreign_content.default
+        settings.active = None
+        foreign_content.mask = foreign_content.default
         _patches.undo()
         agent_sdk.stop_waiting()
         sessions.forget()
-        metrics.watch_garbage_collection(False)
-        _named.clear()
-        _defaults.clear()
+        metric_queue.watch_garbage_collection(False)
+        _given_settings.clear()
+        _default_settings.clear()
         forget_warnings()
 
 
 def flush(timeout: float = 5.0) -> bool:
-    """Send what is waiting. True only if all of it was delivered; returns within `timeout` seconds."""
+    """Send the spans and metrics that are waiting. Call it before the process may be frozen or killed.
+
+    Args:
+        timeout: The longest time to wait, in seconds.
+
+    Returns:
+        True only if everything was delivered in that time.
+
+    Example:
+        ```python
+        def handler(event, context):
+            try:
+                return answer(event["question"])
+            finally:
+                taskspan.flush(timeout=2)
+        ```
+    """
     return bool(_flush(timeout))
 
 
@@ -100,39 +173,46 @@ def _flush(timeout: float) -> bool:
     from taskspan._export import pipeline
 
     pending.end_held_outside()
-    tracer_provider, meter_provider = _named.get("tracer_provider"), _named.get("meter_provider")
     return pipeline.flush(
         timeout,
-        tracer_provider=tracer_provider,
-        meter_provider=meter_provider,
-        wait_until_recorded=metrics.wait_until_recorded,
+        tracer_provider=_given_settings.get("tracer_provider"),
+        meter_provider=_given_settings.get("meter_provider"),
+        wait_until_recorded=metric_queue.wait_until_recorded,
     )
 
 
 def install_hooks(*, must_stop_calls: bool) -> None:
-    """Instrument, if nobody has. That stays, since another block may be open by the time that this one ends."""
+    """Install the hooks of record and replay, and instrument if nobody has.
+
+    Neither is undone when the caller's block ends, since another block may be open by then. With `must_stop_calls`,
+    an SDK that lacks one of the methods at which a replay stops a call is an error.
+    """
     # Imported late, like all of `_replay`: most services never use a tape.
     from taskspan._replay import session
 
-    if must_stop_calls and (gone := [patch.name for patch in patch_table.missing() if patch.stops_calls]):
-        raise RuntimeError(f"this version of anthropic has no {gone[0]}, so a replay could not stop its calls")
+    if must_stop_calls:
+        for patch in patch_table.missing():
+            if patch.stops_calls:
+                message = f"this version of anthropic has no {patch.name}, so a replay could not stop its calls"
+                raise RuntimeError(message)
     with _lock:
         if settings.active is None:
             _apply()
-        hooks.installed = hooks.installed or session.Session()
+        if not hooks.installed:
+            hooks.installed = session.Session()
         _patches.apply(threading.Thread, "start", session.carry_into_thread)
         _patches.apply(ThreadPoolExecutor, "submit", session.carry_into_pool)
 
 
 def describe() -> dict[str, str]:
     """The settings in force, or those that `instrument()` would take from the environment."""
-    chosen = settings.active or _resolve()
+    in_force = settings.active or _resolve()
     shown = ("max_content_bytes", "full_history", "span_names", "loop_threshold", "propagate_threads")
     return {
-        "content": chosen.content or "off",
-        **{name: str(getattr(chosen, name)) for name in shown},
-        "metric_labels": ", ".join(chosen.metric_labels) or "none",
-        "prices": ", ".join(chosen.prices.own) or "list prices only",
+        "content": in_force.content or "off",
+        **{name: str(getattr(in_force, name)) for name in shown},
+        "metric_labels": ", ".join(in_force.metric_labels) or "none",
+        "prices": ", ".join(in_force.prices.own) or "list prices only",
         "record": variable(_RECORD) or "off",
     }
 
@@ -141,38 +221,48 @@ class Instrumentor:
     """The entry point that `opentelemetry-instrument` loads."""
 
     def instrument(self, **kwargs: Any) -> None:
-        instrument(**{name: kwargs[name] for name in ("tracer_provider", "meter_provider") if kwargs.get(name)})
+        providers = {name: kwargs[name] for name in ("tracer_provider", "meter_provider") if kwargs.get(name)}
+        instrument(**providers)
 
     def uninstrument(self, **_: Any) -> None:
         uninstrument()
 
 
 def _resolve() -> Settings:
+    """Merge the settings. Arguments win over variables, and variables win over the defaults."""
     caches = settings.active.conversation_caches if settings.active else ConversationCaches()
-    return Settings(**{**_defaults, **settings.from_environment(_named), **_named}, conversation_caches=caches)
+    from_variables = setting_checks.from_environment(_given_settings)
+    merged = _default_settings | from_variables | _given_settings
+    return Settings(**merged, conversation_caches=caches)
 
 
 def _apply() -> None:
-    chosen = _resolve()
+    """Put the settings in force, and apply the patches that are not in place yet."""
+    resolved = _resolve()
     catalogue.load()
-    if chosen.content in ("masked", "raw"):
-        # Now, so that no call waits for it.
+    if resolved.content in ("masked", "raw"):
+        # It is slow to import, and no model call should wait for it.
         importlib.import_module("taskspan._content.encoder")
-    if chosen.content == "masked":
-        text_masker_of(chosen.masker).load_rules()
+    if resolved.content == "masked":
+        text_masker_of(resolved.masker).load_rules()
     patch_table.apply(_patches)
     agent_sdk.instrument(_patches)
-    if chosen.propagate_threads:
+    if resolved.propagate_threads:
         _patches.apply(ThreadPoolExecutor, "submit", context.carry_into_pool)
-    metrics.watch_garbage_collection(True)
+    metric_queue.watch_garbage_collection(True)
     _record_each_task(variable(_RECORD))
-    settings.active, foreign_content.mask = chosen, None if chosen.content == "raw" else chosen.masker
+    settings.active = resolved
+    foreign_content.mask = None if resolved.content == "raw" else resolved.masker
     other_tracers.warn_of_new()
 
 
 def _record_each_task(folder: str) -> None:
-    if folder or hooks.installed:
-        from taskspan._replay import recorder, session
+    """Record a tape of every task in `folder`, or stop doing so if `folder` is empty."""
+    if not folder and not hooks.installed:
+        return
+    from taskspan._replay import recorder, session
 
-        recorder_for_task = recorder.tape_for_each_task(Path(folder).expanduser().absolute()) if folder else None
-        hooks.installed = session.Session(recorder_for_task)
+    recorder_for_task = None
+    if folder:
+        recorder_for_task = recorder.tape_for_each_task(Path(folder).expanduser().absolute())
+    hooks.installed = session.Session(recorder_for_task)

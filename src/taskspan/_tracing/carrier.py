@@ -1,4 +1,4 @@
-"""Continuing a task in another process."""
+"""Carries a task into another process: `carrier()` writes the headers, and `read_carrier` reads them there."""
 
 import json
 from collections.abc import Mapping
@@ -29,6 +29,8 @@ _W3C = TraceContextTextMapPropagator()
 
 
 class Remote(NamedTuple):
+    """An agent in another process, as its carrier describes it. `context` has that agent's current span."""
+
     context: Context
     task_id: str | None
     depth: int
@@ -38,7 +40,22 @@ class Remote(NamedTuple):
 
 
 def carrier() -> dict[str, str]:
-    """The trace context and the task, for `agent(..., parent=...)` elsewhere. Safe to send as HTTP headers."""
+    """Describe the current trace and task, so that another process can carry them on.
+
+    It holds the task's ids, user and labels, and no content.
+
+    Returns:
+        Text by name, which is safe to send as HTTP headers. Pass it to `agent(parent=...)` or `score(task=...)`.
+
+    Example:
+        ```python
+        queue.put({"question": question, "parent": taskspan.carrier()})
+
+        # In the worker:
+        with taskspan.agent("researcher", parent=job["parent"]):
+            research(job["question"])
+        ```
+    """
     return _write() or {}
 
 
@@ -50,20 +67,23 @@ def _write() -> dict[str, str]:
     fields: dict[str, str] = {}
     _W3C.inject(fields)
     propagate.inject(fields)
-    if run := current_scope().run:
-        fields.update({_TASK_ID: quote(run.task.id), _DEPTH: str(run.depth)})
-        if run.record.conversation_id:
-            fields[_CONVERSATION_ID] = quote(run.record.conversation_id)
-        if run.record.user_id:
-            fields[_USER_ID] = quote(run.record.user_id)
-        if run.record.labels:
-            fields[_LABELS] = quote(json.dumps(run.record.labels, ensure_ascii=False, separators=(",", ":")))
+    run = current_scope().run
+    if run is None:
+        return fields
+    fields[_TASK_ID] = quote(run.task.id)
+    fields[_DEPTH] = str(run.depth)
+    if run.record.conversation_id:
+        fields[_CONVERSATION_ID] = quote(run.record.conversation_id)
+    if run.record.user_id:
+        fields[_USER_ID] = quote(run.record.user_id)
+    if run.record.labels:
+        fields[_LABELS] = quote(json.dumps(run.record.labels, ensure_ascii=False, separators=(",", ":")))
     return fields
 
 
 @guarded
 def read_carrier(given: Carrier | None, parent_context: Context) -> Remote | None:
-    """`None` when it names neither a span nor a task."""
+    """Read what `carrier()` wrote, or any trace headers. Gives `None` if they name neither a span nor a task."""
     if not given:
         return None
     if not hasattr(given, "items"):
@@ -75,19 +95,30 @@ def read_carrier(given: Carrier | None, parent_context: Context) -> Remote | Non
     # Headers come back in any case, and from some queues as bytes.
     fields = {_text(key).lower(): _text(value) for key, value in given.items()}
     context = propagate.extract(fields, _W3C.extract(fields, parent_context))
-    task_id, conversation_id, user_id = (
-        short_text(unquote(fields.get(key, ""))) or None for key in (_TASK_ID, _CONVERSATION_ID, _USER_ID)
-    )
+    task_id = _id(fields, _TASK_ID)
     if not task_id and trace.get_current_span(context) is trace.get_current_span(parent_context):
         return None
     digits = fields.get(_DEPTH, "")
     depth = int(digits) if digits.isdecimal() and len(digits) < 9 else 0
-    return Remote(context, task_id, depth, conversation_id, user_id, _labels(fields.get(_LABELS)))
+    return Remote(
+        context=context,
+        task_id=task_id,
+        depth=depth,
+        conversation_id=_id(fields, _CONVERSATION_ID),
+        user_id=_id(fields, _USER_ID),
+        labels=_labels(fields.get(_LABELS)),
+    )
+
+
+def _id(fields: Mapping[str, str], key: str) -> str | None:
+    return short_text(unquote(fields.get(key, ""))) or None
 
 
 def _labels(text: str | None) -> Labels:
-    with suppress(ValueError, RecursionError):
-        return labels.checked(json.loads(unquote(text))) if text else {}
+    """The labels in a header. A damaged header gives none."""
+    if text:
+        with suppress(ValueError, RecursionError):
+            return labels.checked(json.loads(unquote(text)))
     return {}
 
 

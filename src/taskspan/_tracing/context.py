@@ -1,4 +1,7 @@
-"""Where the application is: in which agent, tool and runner. It lives in the OpenTelemetry context."""
+"""Keeps track of the agent, tool and tool runner that the application is in, within the OpenTelemetry context.
+
+The scope therefore travels wherever the current span does: into asyncio tasks, and from here into thread pools.
+"""
 
 import functools
 import logging
@@ -17,6 +20,8 @@ from taskspan._tracing.wrapping import CallWrapper, enter, leave
 
 
 class Scope(NamedTuple):
+    """What a new step is inside of. `run` is the innermost agent, or `None` outside any agent."""
+
     run: RunState | None = None
     tool: CallWrapper | None = None
     """The tool that `run` is running, if any."""
@@ -43,6 +48,7 @@ def current_agent() -> AgentRecord | None:
 
 
 def with_scope(scope: Scope, parent_context: Context, span: trace.Span | None = None) -> Context:
+    """A context like `parent_context` that holds `scope`, and has `span` as its current span if one is given."""
     if span is not None:
         parent_context = trace.set_span_in_context(span, parent_context)
     return context.set_value(_KEY, scope, parent_context)
@@ -54,8 +60,8 @@ def carry_into_pool(submit: Callable[..., Future[Any]]) -> Callable[..., Future[
     @functools.wraps(submit)
     def carrying(executor: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         parent_context = context.get_current()
-        is_wanted = settings.active and settings.active.propagate_threads and scope_of(parent_context).run
-        if not is_wanted or not is_thread_pool(executor):
+        is_enabled = settings.active and settings.active.propagate_threads
+        if not is_enabled or not scope_of(parent_context).run or not is_thread_pool(executor):
             return submit(executor, function, *args, **kwargs)
         work = functools.partial(_run_in_context, parent_context, function)
         if getattr(sys.flags, "thread_inherit_context", False):
@@ -81,18 +87,36 @@ def _run_in_context(parent_context: Context, function: Callable[..., Any], /, *a
 
 
 class LogFilter(logging.Filter):
-    """Adds `task_id`, `trace_id` and `span_id` to each record, as empty strings where there is none.
+    """A logging filter that adds `task_id`, `trace_id` and `span_id` to each record, so that logs lead to traces.
 
-    Add it to a handler: a logger's own filters do not see the records of its children.
+    An id is an empty string where there is none. Add the filter to a handler: a logger's own filters do not see the
+    records of its children.
+
+    Example:
+        ```python
+        handler = logging.StreamHandler()
+        handler.addFilter(taskspan.LogFilter())
+        handler.setFormatter(logging.Formatter("%(task_id)s %(message)s"))
+        ```
     """
 
     def filter(self, record: logging.LogRecord) -> bool:
-        run, span = current_scope().run, trace.get_current_span().get_span_context()
-        ids = {
-            "task_id": run.task.id if run else "",
-            "trace_id": f"{span.trace_id:032x}" if span.is_valid else "",
-            "span_id": f"{span.span_id:016x}" if span.is_valid else "",
-        }
+        """Add the ids that the record does not have yet.
+
+        Args:
+            record: The log record, which is changed in place.
+
+        Returns:
+            Always true, so that no record is dropped.
+        """
+        ids = {"task_id": "", "trace_id": "", "span_id": ""}
+        run = current_scope().run
+        if run:
+            ids["task_id"] = run.task.id
+        span = trace.get_current_span().get_span_context()
+        if span.is_valid:
+            ids["trace_id"] = f"{span.trace_id:032x}"
+            ids["span_id"] = f"{span.span_id:016x}"
         for name, value in ids.items():
             # The application's own `extra` wins, and so do the ids that were added before the record was queued.
             vars(record).setdefault(name, value)

@@ -13,16 +13,24 @@ _HANDOFFS = {("langgraph", "ParentCommand")}
 
 
 def is_pause(error: BaseException | None, also: tuple[type[BaseException], ...]) -> bool:
+    """Whether `error` means that the run waits for something. `also` are the user's own classes of that meaning."""
     if error is None:
         return False
     if issubclass(type(error), also) or _is_one_of(error, _PAUSES):
         return True
-    return isinstance(error, BaseExceptionGroup) and all(is_pause(each, also) for each in error.exceptions)
+    return isinstance(error, BaseExceptionGroup) and all(is_pause(inner, also) for inner in error.exceptions)
 
 
 def failure_of(error: BaseException | None, pauses: tuple[type[BaseException], ...]) -> Failure | None:
-    return None if error is None or is_pause(error, pauses) or _is_one_of(error, _HANDOFFS) else Failure.of(error)
+    """The failure that `error` stands for, or `None` if it is a pause or a handoff to another agent."""
+    if error is None or is_pause(error, pauses) or _is_one_of(error, _HANDOFFS):
+        return None
+    return Failure.of(error)
 
 
 def _is_one_of(error: BaseException, names: set[tuple[str, str]]) -> bool:
-    return any((kind.__module__.partition(".")[0], kind.__name__) in names for kind in type(error).__mro__)
+    for kind in type(error).__mro__:
+        package = kind.__module__.partition(".")[0]
+        if (package, kind.__name__) in names:
+            return True
+    return False

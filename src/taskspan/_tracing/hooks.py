@@ -29,15 +29,20 @@ class Invocation(NamedTuple):
 
 
 class Overrides(NamedTuple):
+    """What to change in a model call. `None` leaves the application's own value."""
+
     model: str | None = None
     max_retries: int | None = None
 
 
 class Hooks(Protocol):
-    """Only `started` and `ended` run inside the guard, so a fault in tracing never runs a real tool or request."""
+    """What tracing tells, and asks of, the installed hooks.
+
+    Only `started` and `ended` run inside the guard, so a fault in tracing never runs a real tool or request.
+    """
 
     def started(self, record: Record) -> None:
-        """An agent's `brief` is still the application's own object, and a model call has no span yet."""
+        """Called when a step begins. An agent's `brief` is not copied yet, and a model call has no span yet."""
 
     def ended(self, record: Record) -> None:
         """Called just before the span ends, so `links` and `attributes` can still be added."""
@@ -65,4 +70,4 @@ installed: Hooks | None = None
 """Most processes never have any, and pay only for this check."""
 
 decorated_tools: set[str] = set()
-"""The names given to `@tool` so far. A call of one of those is sure to pass through `substitute`."""
+"""The names given to `@tool` so far. A call of such a tool is sure to pass through `substitute`."""

@@ -16,7 +16,8 @@ VERSION = 1
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 _Amount = Annotated[float, msgspec.Meta(ge=0, lt=2**53)]
 _Text = Annotated[str, msgspec.Meta(max_length=1024)]
-_TOTALS: dict[str, Any] = {each.name: type(each.default) for each in fields(Totals)}
+_TOTALS: dict[str, Any] = {field.name: type(field.default) for field in fields(Totals)}
+"""The type of each field of `Totals`."""
 
 
 class AskedTool(msgspec.Struct):
@@ -26,11 +27,14 @@ class AskedTool(msgspec.Struct):
     name: _Text
     metric_name: _Text
     span_id: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{16}$")]
-    """That of the model call which asked for it."""
+    """The span of the model call that asked for the tool."""
 
 
 class State(msgspec.Struct, kw_only=True):
-    """A field that can be null or empty has a default, since some stores leave such fields out."""
+    """All that is needed to resume a paused run.
+
+    A field that can be null or empty has a default, since some stores leave such fields out.
+    """
 
     version: int
     task_id: _Text
@@ -66,14 +70,17 @@ def untraced(task_id: str) -> dict[str, Any]:
 
 
 def read(given: object) -> State | None:
-    """Takes the state or its JSON text. A damaged one warns and gives `None`."""
+    """Read a state from its data or its JSON text. A damaged state warns and gives `None`."""
     try:
-        data = msgspec.json.decode(given) if isinstance(given, str | bytes | bytearray | memoryview) else given
+        data = given
+        if isinstance(given, str | bytes | bytearray | memoryview):
+            data = msgspec.json.decode(given)
         if isinstance(data, Mapping):
             # A protobuf `Struct` is a mapping without `get`.
             version = dict(data).get("version", VERSION)
             if version not in (VERSION, str(VERSION)):
                 raise ValueError(f"its version is not {VERSION}, so a newer taskspan may have written it")
+            # The version was written as an integer, so its type shows what the store did to numbers.
             data = _as_written(data, has_lost_integers=not isinstance(version, int))
         # Without `strict`, a number may also come as text.
         return msgspec.convert(data, State, strict=False)

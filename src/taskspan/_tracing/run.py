@@ -1,4 +1,8 @@
-"""The state of one run of an agent: its totals, its symptoms, and what its steps have left open."""
+"""The state of one run of an agent: its totals, its symptoms, and what its steps have left open.
+
+`Run` is the part that the application sees, `RunState` is the part that tracing uses, and `TaskState` is shared by
+all runs of a task. Steps in several threads may count for one run, so the figures change only under `state_lock`.
+"""
 
 import itertools
 import os
@@ -17,19 +21,32 @@ from taskspan._records.steps import AgentRecord, Attributes
 from taskspan._records.totals import Totals, rounded
 
 _serials = itertools.count(1)
-_NO_COUNTS: dict[str, Any] = {each.name: 0 for each in fields(Totals)}
+_NO_COUNTS: dict[str, Any] = {field.name: 0 for field in fields(Totals)}
 
 
 class Run:
-    """What `agent()` yields. `totals` and `symptoms` are up to date whenever they are read."""
+    """One run of an agent, as `with taskspan.agent(...)` gives it.
+
+    `totals` and `symptoms` are up to date whenever they are read, during the run or after it.
+
+    Attributes:
+        task_id: The id of the task that the agent is part of.
+        trace_id: The id of the trace, as 32 hex digits. It is all zeros when no tracer provider is set.
+        result: What the agent gave back. Set it to have it recorded with content on. A decorated function's return
+            value sets it.
+
+    Example:
+        ```python
+        with taskspan.agent("support") as run:
+            run.result = answer(question)
+        print(run.task_id, run.totals.cost_usd, run.symptoms)
+        ```
+    """
 
     def __init__(self, task_id: str, trace_id: str) -> None:
         self.task_id = task_id
         self.trace_id = trace_id
-        """32 hex digits; all zeros when no tracer provider is set."""
-
         self.result: Any = None
-        """What the agent gave back, to record with content on. A decorated function's return value sets it."""
 
         self._counts = dict(_NO_COUNTS)
         self._symptoms: list[str] = []
@@ -37,15 +54,33 @@ class Run:
         self._pause: Callable[[], dict[str, Any] | None] | None = None
 
     def pause(self) -> dict[str, Any]:
-        """Say that this part of the task ends unfinished on purpose. It does not leave the block.
+        """Say that this part of the task ends unfinished on purpose, as when it waits for a person.
 
-        Gives the state for `agent(resume=...)`: plain JSON data with ids, labels, totals and limits, and no content.
+        This does not leave the block. The state is brought up to date when the block ends, so store it after that.
+
+        Returns:
+            The state for `agent(resume=...)`: plain JSON data with ids, labels, totals and limits, and no content.
+
+        Example:
+            ```python
+            with taskspan.agent("refunds") as run:
+                state = run.pause()
+
+            # Later, in any process:
+            with taskspan.agent("refunds", resume=state):
+                finish_refund()
+            ```
         """
         from taskspan._tracing import pause_state
 
-        if self._pause is None and self._task is not None:
+        save = self._pause
+        if save is not None:
+            state = save()
+            if state:
+                return state
+        elif self._task is not None:
             warn_once("late pause", "Run.pause() was called after its agent had ended, so resuming starts a new task.")
-        return (self._pause and self._pause()) or pause_state.untraced(self.task_id)
+        return pause_state.untraced(self.task_id)
 
     @property
     def totals(self) -> Totals:
@@ -69,13 +104,21 @@ def task_of(run: Run) -> "TaskState | None":
 
 
 class TaskState:
-    """What the agents of one task share in this process. What one is told may come back in another's result."""
+    """What the agents of one task share in this process.
+
+    The values to mask are shared, since what one agent is told may come back in another agent's result.
+    """
 
     def __init__(self, task_id: str) -> None:
         self.id = task_id
         self.sensitive: tuple[str, ...] = ()
+        """The values that the application has named as sensitive."""
+
         self.found = LearnedValues()
+        """The values that masking has found so far."""
+
         self.open_runs: dict[RunState, None] = {}
+        """The runs that have not ended, as an ordered set."""
         self.root: AgentRecord | None = None
         """The task's outermost agent in this process."""
 
@@ -91,19 +134,25 @@ class TaskState:
         return not has_ended and self._pid == os.getpid()
 
     def add_sensitive(self, values: Iterable[object]) -> None:
-        if texts := [str(value) for value in values if value is not None and str(value).strip()]:
+        texts = [str(value) for value in values if value is not None and str(value).strip()]
+        if texts:
             with state_lock:
                 self.sensitive = tuple(dict.fromkeys((*self.sensitive, *texts)))
 
 
 class RunState:
+    """One run of an agent, as its steps see it. Whatever a step counts here also counts for every run above."""
+
     def __init__(self, record: AgentRecord, parent: "RunState | None", task: TaskState, depth: int) -> None:
-        self.record, self.parent, self.task, self.depth = record, parent, task, depth
+        self.record = record
+        self.parent = parent
+        self.task = task
+        self.depth = depth
         self.public = Run(task.id, "0" * 32)
         self.public._task = task
         task.open_runs[self] = None
         self.attributes: Attributes = {semconv.TASKSPAN_TASK_ID: task.id, semconv.GEN_AI_AGENT_NAME: record.name}
-        """Those of every span in this run."""
+        """The attributes of every span in this run. After the start the dict is replaced, and never changed."""
 
         if record.conversation_id:
             self.attributes[semconv.GEN_AI_CONVERSATION_ID] = record.conversation_id
@@ -129,6 +178,7 @@ class RunState:
         self.is_over_budget = False
 
     def and_above(self) -> tuple["RunState", ...]:
+        """This run, then its parent, and so on up to the outermost run in this process."""
         return (self, *self._above)
 
     def at_end(self, callback: Callable[[], object]) -> bool:
@@ -142,6 +192,7 @@ class RunState:
         self._at_end.pop(callback, None)
 
     def end(self) -> None:
+        """Mark the run as ended, count its open model calls as far as they got, and call the `at_end` callbacks."""
         with state_lock:
             self.has_ended = True
             self.task.open_runs.pop(self, None)
@@ -167,12 +218,14 @@ class RunState:
         self.is_over_budget = was_reported and limit is not None and self.public.totals.cost_usd > limit
 
     def next_turn(self) -> int:
+        """Count a model call, and give its number among this run's own turns, from 1."""
         with state_lock:
             self.turns += 1
             self.count({"turns": 1})
             return self.turns
 
     def count(self, amounts: dict[str, Any]) -> None:
+        """Add amounts, by the names of the fields of `Totals`, to this run and to every run above."""
         with state_lock:
             for run in self.and_above():
                 counts = run.public._counts
@@ -180,6 +233,7 @@ class RunState:
                     counts[name] += amount
 
     def saw_output(self, at: int) -> None:
+        """Note a time at which a model gave output. The earliest is kept, for the time to first output."""
         for run in self.and_above():
             if run.first_output_at is None or at < run.first_output_at:
                 run.first_output_at = at
@@ -191,10 +245,11 @@ class RunState:
                     run.public._symptoms.append(name)
 
     def newly_over_budget(self) -> list["RunState"]:
-        """This run and those above it whose cost has passed their limit, each of them once."""
+        """The runs, from this one upwards, whose cost has passed their limit. No run is ever given twice."""
         passed = []
         for run in self.and_above():
-            if (limit := run.record.max_cost_usd) is not None:
+            limit = run.record.max_cost_usd
+            if limit is not None:
                 with state_lock:
                     if not run.is_over_budget and run.public.totals.cost_usd > limit:
                         run.is_over_budget = True

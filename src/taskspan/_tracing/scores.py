@@ -31,14 +31,27 @@ def score(
 ) -> None:
     """Record a verdict on a task, from any process that has set taskspan up, and at any later time.
 
-    `value` is a boolean, a number or a word. `task` is a `Run`, a task id or a `carrier()`; by default it is the
-    current task. `comment` is content, so it is masked or left out like a prompt. For readers, a later score of one
-    name and `scorer` replaces the earlier one.
+    For readers, a later score with the same name and `scorer` replaces the earlier score. A score that cannot be
+    recorded is left out with a warning.
+
+    Args:
+        name: What was judged, such as `"helpful"`.
+        value: A boolean, a number or a word.
+        task: A `Run`, a task id or a `carrier()`. The default is the current task.
+        comment: The reason for the verdict. It is content, so it is masked or left out like a prompt.
+        scorer: Who or what gave the verdict.
+
+    Example:
+        ```python
+        taskspan.score("helpful", True, task=task_id, scorer="customer")
+        ```
     """
     _score(name, value, task, comment, scorer)
 
 
 class _Target(NamedTuple):
+    """The task that a score is about, and the context in which the score's span begins."""
+
     task: TaskState
     parent_context: Context
     user_id: str | None = None
@@ -53,7 +66,8 @@ class _ScoreSpan(LiveSpan[ScoreRecord]):
 
 @guarded
 def _score(name: str, given: object, task: object, comment: object, scorer: object) -> None:
-    value, target = _value(given), _target(task)
+    value = _value(given)
+    target = _target(task)
     if not values.is_name(name):
         return _leave_out(short_text(name), values.NAME_RULE)
     if value is None:
@@ -81,7 +95,7 @@ def _score(name: str, given: object, task: object, comment: object, scorer: obje
 
 
 def _value(given: object) -> Value | None:
-    """A form or a CSV file gives numbers and booleans as text, and a `Decimal` is read as text too."""
+    """The score as a value that can be recorded. Text is parsed, since forms and CSV files give numbers as text."""
     value = labels.scalar(given)
     if isinstance(value, str):
         return labels.scalar(values.score_from_text(value))
@@ -89,8 +103,11 @@ def _value(given: object) -> Value | None:
 
 
 def _target(task: object) -> _Target | None:
-    """Without the task's span, a score is a trace of its own, and no child of the request that reports it."""
-    here = current_scope().run
+    """Find the task that `score(task=...)` names, or give `None` if it names none.
+
+    Without the task's span, a score is a trace of its own, and no child of the request that reports it.
+    """
+    current = current_scope().run
     if isinstance(task, Mapping):
         remote = read_carrier(task, Context())
         if remote is None or remote.task_id is None:
@@ -98,16 +115,22 @@ def _target(task: object) -> _Target | None:
         return _Target(TaskState(remote.task_id), remote.context, remote.user_id, remote.labels)
     if isinstance(task, Run):
         state = task_of(task)
-        return _of_task(state) if state else _Target(TaskState(task.task_id), Context())
-    if here and (task is None or short_text(task) == here.task.id):
-        return _of_task(here.task)
-    return None if task is None or task == "" else _Target(TaskState(short_text(task)), Context())
+        if state:
+            return _of_task(state)
+        return _Target(TaskState(task.task_id), Context())
+    if current and (task is None or short_text(task) == current.task.id):
+        return _of_task(current.task)
+    if task is None or task == "":
+        return None
+    return _Target(TaskState(short_text(task)), Context())
 
 
 def _of_task(task: TaskState) -> _Target:
     root: AgentRecord | None = task.root
     parent_context = trace.set_span_in_context(trace.NonRecordingSpan(task.span), Context())
-    return _Target(task, parent_context, root.user_id, root.labels) if root else _Target(task, parent_context)
+    if root is None:
+        return _Target(task, parent_context)
+    return _Target(task, parent_context, root.user_id, root.labels)
 
 
 def _leave_out(name: str, reason: str) -> None:

@@ -25,11 +25,12 @@ if TYPE_CHECKING:
 R = TypeVar("R", bound=Record)
 
 _SMALLEST_CAP = 16
+"""A provider that limits attributes to less than this gets no content at all."""
 _MAX_NAME = 1024
 
 
 class Destination(NamedTuple):
-    """Where spans go, and with what content. A client's own options can change both."""
+    """Where spans go, and in which content mode. A client's own options can change both."""
 
     settings: Settings
     tracer: trace.Tracer
@@ -39,12 +40,19 @@ class Destination(NamedTuple):
     def of(
         cls, settings: Settings, provider: trace.TracerProvider | None = None, wants_content: bool = False
     ) -> "Destination":
+        """`provider` and `wants_content` are a client's own options. A content mode in `settings` comes first."""
         tracer = settings.tracer if provider is None else provider.get_tracer(SCOPE)
-        return cls(settings, tracer, settings.content or ("masked" if wants_content else "off"))
+        if settings.content:
+            return cls(settings, tracer, settings.content)
+        return cls(settings, tracer, "masked" if wants_content else "off")
 
 
 class LiveSpan(Generic[R]):
-    """A record and its span. `run` is the agent that it counts for, and `parent_context` has the parent span."""
+    """A step in progress: its record, and the span on which the record is written at the end.
+
+    `run` is the agent that the step counts for, and `parent_context` holds the parent span. A subclass calls
+    `start_span` and `end_span`, and implements `describe`.
+    """
 
     def __init__(self, record: R, destination: Destination, run: RunState | None, parent_context: Context) -> None:
         self.record = record
@@ -54,7 +62,8 @@ class LiveSpan(Generic[R]):
         self.parent_context = parent_context
         self.task: TaskState | None = run.task if run else None
         self.span: Span = INVALID_SPAN
-        self._of_run: Attributes = {}
+        self._run_attributes: Attributes = {}
+        """The run's attributes as they were when the span started."""
         self._pid = os.getpid()
 
     @property
@@ -71,14 +80,17 @@ class LiveSpan(Generic[R]):
         links: Sequence[Link] = (),
         tracer: trace.Tracer | None = None,
     ) -> None:
-        """If the host's sampler or processor raises, the span is lost and the step is still counted."""
+        """Start the span. If the host's sampler or processor raises, the span is lost and the step is still counted."""
         if self.run:
-            self._of_run = self.run.attributes
-            attributes = {**self._of_run, **attributes}
+            self._run_attributes = self.run.attributes
+            attributes = {**self._run_attributes, **attributes}
         tracer = tracer or self.destination.tracer
         span = _start(tracer, name, self.parent_context, kind, attributes, links, self.record.started_at)
-        self.span = span or trace.NonRecordingSpan(trace.get_current_span(self.parent_context).get_span_context())
-        if (ids := self.span.get_span_context()).is_valid:
+        if not span:
+            span = trace.NonRecordingSpan(trace.get_current_span(self.parent_context).get_span_context())
+        self.span = span
+        ids = span.get_span_context()
+        if ids.is_valid:
             self.record.span = SpanIds(ids.trace_id, ids.span_id)
             if open_steps.is_watched and self.span.is_recording():
                 open_steps.by_span_id[ids.span_id] = self
@@ -89,6 +101,7 @@ class LiveSpan(Generic[R]):
 
     @property
     def records_content(self) -> bool:
+        """Whether content is on and the span was sampled. If not, copying and masking would be wasted work."""
         return self.destination.content != "off" and self.span.is_recording()
 
     def copy(self, value: object) -> object:
@@ -106,8 +119,9 @@ class LiveSpan(Generic[R]):
         limits = getattr(self.span, "_limits", None)
         limit = self.settings.max_content_bytes
         for name in ("max_span_attribute_length", "max_attribute_length"):
-            if (theirs := getattr(limits, name, None)) is not None:
-                limit = min(limit, theirs)
+            provider_limit = getattr(limits, name, None)
+            if provider_limit is not None:
+                limit = min(limit, provider_limit)
         if limit < _SMALLEST_CAP:
             return None
         masker = None if self.destination.content == "raw" else self.settings.masker
@@ -120,6 +134,7 @@ class LiveSpan(Generic[R]):
         raise NotImplementedError
 
     def revision(self) -> Hashable:
+        """A value that changes when the step stops or its task gets new labels, so that `progress` is asked again."""
         return self.record.ended_at, self.run and id(self.run.attributes)
 
     def progress(self) -> open_steps.Progress:
@@ -130,13 +145,18 @@ class LiveSpan(Generic[R]):
         return open_steps.Progress(attributes)
 
     def _new_labels(self) -> Attributes:
-        """Those that the task was given while the span was open."""
-        if self.run is None or (now := self.run.attributes) is self._of_run:
+        """The labels and the user that the task was given while the span was open."""
+        if self.run is None:
             return {}
-        return {name: value for name, value in now.items() if self._of_run.get(name) is not value}
+        current = self.run.attributes
+        if current is self._run_attributes:
+            return {}
+        return {name: value for name, value in current.items() if self._run_attributes.get(name) is not value}
 
     def end_span(self, also_sensitive: tuple[str, ...] = ()) -> None:
-        record, span = self.record, self.span
+        """Write the record on the span and end it. The span ends even if describing the record fails."""
+        record = self.record
+        span = self.span
         try:
             if hooks.installed:
                 hooks.installed.ended(record)
@@ -169,16 +189,17 @@ def _start(
 
 @guarded
 def _end(span: Span, at: int | None) -> None:
-    """The host's processors run in here, and one that raises must not keep the next step from being counted."""
+    """End a span. The host's processors run in here, and their errors must not keep the next step from counting."""
     span.end(at)
 
 
 def short_text(value: object) -> str:
-    """A name or an id as an attribute's value."""
+    """A name or an id as an attribute's value: cut to a limit, and valid as UTF-8."""
     return well_formed(str(value)[:_MAX_NAME])
 
 
 def _mark_failed(span: Span, failure: Failure, content: "ContentEncoder | None", at: int | None) -> None:
+    """Set the error's type and the status. The message and the stack are content, so they need `content`."""
     span.set_attribute(semconv.ERROR_TYPE, short_text(failure.type))
     if content is None or failure.cause is None:
         span.set_status(StatusCode.ERROR)
@@ -189,14 +210,18 @@ def _mark_failed(span: Span, failure: Failure, content: "ContentEncoder | None",
 
 
 def _exception(failure: Failure, content: "ContentEncoder") -> dict[str, str]:
+    """The attributes of an exception event. A failure's cause is an exception, or else a source's own message."""
     error = failure.cause
     if not isinstance(error, BaseException):
         return {semconv.EXCEPTION_TYPE: short_text(failure.type), semconv.EXCEPTION_MESSAGE: content.text(str(error))}
     message = None
     with ignoring_errors():
         message = str(error)
+    if message is None:
+        # The exception's own `__str__` has failed.
+        message = str(snapshot(error.args))
     return {
         semconv.EXCEPTION_TYPE: short_text(type(error).__qualname__),
-        semconv.EXCEPTION_MESSAGE: content.text(str(snapshot(error.args)) if message is None else message),
+        semconv.EXCEPTION_MESSAGE: content.text(message),
         semconv.EXCEPTION_STACKTRACE: content.text("".join(traceback.format_exception(error))),
     }

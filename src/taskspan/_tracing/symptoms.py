@@ -23,15 +23,18 @@ BY_STOP_REASON = {
 
 
 def check_response(call: LiveSpan[ModelRecord]) -> None:
+    """Report a stop reason that means trouble, and a refusal that a later attempt has hidden."""
     record = call.record
     stop_reason = record.reply.message.get("stop_reason") if record.reply else None
-    if name := BY_STOP_REASON.get(str(stop_reason)):
+    name = BY_STOP_REASON.get(str(stop_reason))
+    if name:
         report(call, name, f"the response stopped with {stop_reason}")
-    if stop_reason != "refusal" and any(_has_refusal(each.reply) for each in record.attempts if each.reply):
+    if stop_reason != "refusal" and any(_has_refusal(attempt.reply) for attempt in record.attempts if attempt.reply):
         report(call, semconv.TASKSPAN_SYMPTOM_NAME_REFUSAL, "an attempt was refused, and another was made")
 
 
 def check_last_turn(call: LiveSpan[ModelRecord], turn: int) -> None:
+    """Report that the last allowed turn still asks for tools, unless the request forced it to."""
     record = call.record
     if record.reply and record.reply.message.get("stop_reason") == "tool_use" and not record.request.forces_tool:
         detail = f"turn {turn}, the last allowed, still asks for tools"
@@ -39,23 +42,31 @@ def check_last_turn(call: LiveSpan[ModelRecord], turn: int) -> None:
 
 
 def _has_refusal(reply: Reply) -> bool:
-    """With server-side fallback, a block marks where one model refused and the next took over."""
-    return reply.message.get("stop_reason") == "refusal" or any(
-        each.get("type") == "fallback" for each in reply.outline
-    )
+    if reply.message.get("stop_reason") == "refusal":
+        return True
+    # With server-side fallback, a block marks where one model refused and the next took over.
+    return any(block.get("type") == "fallback" for block in reply.outline)
 
 
 def check_cache(call: LiveSpan[ModelRecord], digests: Callable[[], list[int]]) -> None:
+    """Report a call that missed the prompt cache which an earlier call of its conversation had filled."""
     record = call.record
-    if not (record.request.body and record.reply and record.reply.complete and (usage := record.reply.usage())):
+    if not (record.request.body and record.reply and record.reply.complete):
         return
+    usage = record.reply.usage()
+    if not usage:
+        return
+    # Calls are compared within one run or, outside any agent, within one trace.
     owner = call.run.serial if call.run else trace.get_current_span(call.parent_context).get_span_context().trace_id
-    watch, sent_at = call.settings.conversation_caches.caches, record.started_at / 1e9
-    if found := watch.see(record.request, record.reply, usage, owner=owner, digests=digests, at=sent_at):
-        report(call, semconv.TASKSPAN_SYMPTOM_NAME_CACHE_BREAK, found.detail, cause=found.cause)
+    watch = call.settings.conversation_caches.caches
+    sent_at = record.started_at / 1e9
+    cache_break = watch.see(record.request, record.reply, usage, owner=owner, digests=digests, at=sent_at)
+    if cache_break:
+        report(call, semconv.TASKSPAN_SYMPTOM_NAME_CACHE_BREAK, cache_break.detail, cause=cache_break.cause)
 
 
 def check_cost(call: LiveSpan[Any]) -> None:
+    """Report each enclosing agent that has just passed its cost limit, and warn if a limit cannot be watched."""
     if call.run is None:
         return
     for run in call.run.and_above():
@@ -72,14 +83,21 @@ def check_cost(call: LiveSpan[Any]) -> None:
 
 
 def check_for_loop(call: LiveSpan[ToolRecord], fingerprint: int | None) -> None:
-    """`fingerprint` is that of the arguments. Without one the call ends a streak, and starts none."""
-    if (run := call.run) is None:
+    """Report a tool that has been called with the same arguments `loop_threshold` times in a row.
+
+    `fingerprint` is the hash of the arguments. A call without one ends a streak, and starts none.
+    """
+    run = call.run
+    if run is None:
         return
-    this = None if fingerprint is None else (call.record.name, fingerprint)
+    this_call = None if fingerprint is None else (call.record.name, fingerprint)
     with state_lock:
-        last, times = run.streak
-        times = times + 1 if this and last == this else 1
-        run.streak = (this, times)
+        last_call, times = run.streak
+        if this_call and last_call == this_call:
+            times += 1
+        else:
+            times = 1
+        run.streak = (this_call, times)
     if times == call.settings.loop_threshold:
         detail = f"{short_text(call.record.name)} was called with the same arguments {times} times in a row"
         report(call, semconv.TASKSPAN_SYMPTOM_NAME_TOOL_LOOP, detail, at=call.record.started_at)
@@ -94,7 +112,9 @@ def report(
     run: RunState | None = None,
     at: int | None = None,
 ) -> None:
-    if run := run or call.run:
+    """Put a symptom on the span of `call`, in the metrics, and on `run` (by default the call's own) and above."""
+    run = run or call.run
+    if run:
         run.saw_symptom(name)
     call.settings.metrics.symptom(name, run.record if run else None)
     event = {semconv.TASKSPAN_SYMPTOM_NAME: name, semconv.TASKSPAN_SYMPTOM_DETAIL: detail}

@@ -1,4 +1,10 @@
-"""Runs a function, coroutine, generator or async generator as one step, keeping its kind and its signature."""
+"""Runs a function, coroutine, generator or async generator as one step, keeping its kind and its signature.
+
+`traced(function, begin)` gives a wrapper of the same kind. At each call it asks `begin` for a `CallWrapper`, runs the
+function with that wrapper's context current, and tells the wrapper what was yielded, returned or raised.
+
+A job's time limit is an exception that a signal handler raises, so it can strike between any two lines here.
+"""
 
 import functools
 import inspect
@@ -10,8 +16,6 @@ from typing import Any, TypeVar, cast
 from opentelemetry import context
 from opentelemetry.context import Context
 
-from taskspan._base.parameters import unevaluated_signature
-
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 Arguments = tuple[Any, ...]
@@ -19,7 +23,7 @@ Keywords = dict[str, Any]
 
 
 def enter(inner_context: Context) -> Token[Context]:
-    """`context.attach`, undone if a job's time limit strikes in it, so that the thread's next job starts clean."""
+    """Make a context current. That is undone if a time limit strikes here, so the thread's next job starts clean."""
     outer = context.get_current()
     try:
         return context.attach(inner_context)
@@ -37,8 +41,9 @@ def leave(token: Token[T]) -> None:
 
 
 class CallWrapper:
-    """Within `with wrapper:` its context is current, and an exception that leaves the block ends it.
+    """One running call, as `traced` sees it. Subclasses start and end a span, and this class does nothing else.
 
+    Within `with wrapper:` its context is current, and an exception that leaves the block finishes the wrapper.
     A generator enters once for each item, so that the consumer's own spans are not the step's children.
     """
 
@@ -58,7 +63,7 @@ class CallWrapper:
         return False
 
     def yielded(self, item: object) -> None:
-        """Never raises."""
+        """Take note of an item that the function has yielded. This must never raise."""
 
     def returned(self, result: Any) -> Any:
         """The function has returned. Gives what its caller gets."""
@@ -66,7 +71,7 @@ class CallWrapper:
         return result
 
     def finish(self, result: object, error: BaseException | None) -> None:
-        """Never raises."""
+        """End the step, with the function's result or its exception. This must never raise."""
 
     def __enter__(self) -> None:
         self._token = enter(self.context)
@@ -79,6 +84,7 @@ class CallWrapper:
             self.finish(None, error)
 
     def leave(self) -> None:
+        """Restore the context from before the `with` block. It is safe to call twice."""
         if self._token:
             leave(self._token)
 
@@ -87,92 +93,30 @@ Begin = Callable[[Arguments, Keywords], CallWrapper | None]
 """Starts the step of one call. `None` lets the function run as it is."""
 
 
-def decorate(target: F, wrap: Callable[[Any], Callable[..., Any]], usage: str) -> F:
-    """Apply `wrap` so that the result binds, in a class, and shows its attributes just as `target` did."""
-    found: Any = target
-    if isinstance(found, staticmethod | classmethod):
-        found = type(found)(decorate(found.__func__, wrap, usage))
-    elif isinstance(found, property) and found.fget:
-        found = found.getter(decorate(found.fget, wrap, usage))
-    elif isinstance(found, functools.cached_property):
-        found = type(found)(decorate(found.func, wrap, usage))
-    elif isinstance(found, functools.partialmethod):
-        inner: Any = found.func
-        found = type(found)(decorate(inner, wrap, usage), *found.args, **found.keywords)
-    elif type(found) is MethodType:
-        found = MethodType(decorate(found.__func__, wrap, usage), found.__self__)
-    elif callable(found):
-        found = wrap(found) if type(found) is FunctionType else _Proxy.of(found, wrap(found))
-    else:
-        raise TypeError(f"{type(target).__name__} cannot be called: write {usage} above a function")
-    return cast(F, found)
-
-
-class _Proxy(functools.partial[Any]):
-    """Stands for a callable that is no function, such as a partial, a cached function or a mock.
-
-    It is a `partial` because `inspect` looks through those to tell whether a callable is async or a generator.
-    """
-
-    __wrapped__: Any
-
-    @classmethod
-    def of(cls, target: Any, wrapper: Callable[..., Any]) -> "_Proxy":
-        proxy = cls(wrapper)
-        vars(proxy).update(__wrapped__=target, __doc__=wrapper.__doc__, __module__=wrapper.__module__)
-        return proxy
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.__wrapped__, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self.__wrapped__, name, value)
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        binds = hasattr(type(self.__wrapped__), "__get__") and not isinstance(self.__wrapped__, functools.partial)
-        return MethodType(self, instance) if binds and instance is not None else self
-
-    def __reduce__(self) -> Any:
-        # By name, as functions are pickled.
-        return getattr(self, "__qualname__", self.func.__qualname__)
-
-
 def traced(function: F, begin: Begin) -> F:
-    # A mock keeps its state in its `__dict__`, which is no use on a copy.
-    wraps = functools.wraps(function, updated=("__dict__",) if type(function) in (FunctionType, MethodType) else ())
+    """Wrap `function` so that each call of it runs as the step that `begin` starts."""
+    if type(function) in (FunctionType, MethodType):
+        wraps = functools.wraps(function)
+    else:
+        # A mock keeps its state in its `__dict__`, which is no use on a copy.
+        wraps = functools.wraps(function, updated=())
     if inspect.iscoroutinefunction(function):
-        return cast(F, wraps(_coroutine(function, begin)))
+        return cast(F, wraps(_wrap_coroutine(function, begin)))
     if inspect.isgeneratorfunction(function):
         wrapper = wrap_generator(function, begin)
     elif inspect.isasyncgenfunction(function):
         wrapper = wrap_async_generator(function, begin)
     else:
-        return cast(F, wraps(_function(function, begin)))
+        return cast(F, wraps(_wrap_function(function, begin)))
     # The SDK's `beta_tool` takes any direct wrapper of a generator for a context manager, hence one in between.
     between = wraps(lambda *args, **kwargs: function(*args, **kwargs))
     return cast(F, functools.wraps(between)(wrapper))
 
 
-def arguments_by_name(function: Callable[..., Any]) -> Callable[[Arguments, Keywords], Keywords]:
-    """Gives a function that names the arguments of a call, leaving out `self`, `cls` and unused defaults."""
-    try:
-        parameters = list(unevaluated_signature(function).parameters.values())
-    except (TypeError, ValueError):
-        parameters = []
-    names = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
-    rest = next((each.name for each in parameters if each.kind is each.VAR_POSITIONAL), "args")
-    skipped = 1 if names[:1] in (["self"], ["cls"]) else 0
-
-    def name(args: Arguments, kwargs: Keywords) -> Keywords:
-        extra = {rest: args[len(names) :]} if len(args) > len(names) else {}
-        return {**dict(zip(names[skipped:], args[skipped:], strict=False)), **extra, **kwargs}
-
-    return name
-
-
-def _function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+def _wrap_function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
-        if (wrapper := begin(args, kwargs)) is None:
+        wrapper = begin(args, kwargs)
+        if wrapper is None:
             return function(*args, **kwargs)
         try:
             with wrapper:
@@ -190,9 +134,10 @@ def _function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     return call
 
 
-def _coroutine(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+def _wrap_coroutine(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     async def call(*args: Any, **kwargs: Any) -> Any:
-        if (wrapper := begin(args, kwargs)) is None:
+        wrapper = begin(args, kwargs)
+        if wrapper is None:
             return await function(*args, **kwargs)
         return await _awaited(wrapper, lambda: wrapper.body(function)(*args, **kwargs))
 
@@ -206,12 +151,19 @@ async def _awaited(wrapper: CallWrapper, work: Callable[[], Awaitable[Any]]) -> 
 
 
 def wrap_generator(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+    """Wrap a generator function as `yield from` would, but with the step's context current only while it runs.
+
+    `resume` is the generator's `send` or `throw`, whichever the consumer last used, and `value` is what to pass on.
+    """
+
     def call(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        if (wrapper := begin(args, kwargs)) is None:
+        wrapper = begin(args, kwargs)
+        if wrapper is None:
             return (yield from function(*args, **kwargs))
         with wrapper:
             inner = wrapper.body(function)(*args, **kwargs)
-        resume, value = inner.send, None
+        resume = inner.send
+        value = None
         while True:
             with wrapper:
                 try:
@@ -221,9 +173,11 @@ def wrap_generator(function: Callable[..., Any], begin: Begin) -> Callable[..., 
                     break
             wrapper.yielded(item)
             try:
-                resume, value = inner.send, (yield item)
+                value = yield item
+                resume = inner.send
             except BaseException as error:
-                resume, value = inner.throw, error
+                resume = inner.throw
+                value = error
         wrapper.finish(result, None)
         return result
 
@@ -231,11 +185,14 @@ def wrap_generator(function: Callable[..., Any], begin: Begin) -> Callable[..., 
 
 
 def wrap_async_generator(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+    """The same as `wrap_generator`, for an async generator function."""
+
     async def call(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         wrapper = begin(args, kwargs) or CallWrapper(context.get_current())
         with wrapper:
             inner = wrapper.body(function)(*args, **kwargs)
-        resume, value = inner.asend, None
+        resume = inner.asend
+        value = None
         while True:
             with wrapper:
                 try:
@@ -244,13 +201,16 @@ def wrap_async_generator(function: Callable[..., Any], begin: Begin) -> Callable
                     break
             wrapper.yielded(item)
             try:
-                resume, value = inner.asend, (yield item)
+                value = yield item
+                resume = inner.asend
             except BaseException as error:
-                # The event loop closes the generators that it finds left over in any order, so this may come second.
-                if getattr(inner, "ag_frame", True) is None or getattr(inner, "ag_running", False):
+                # The event loop closes leftover generators in any order, so it may have reached `inner` first.
+                is_closed = getattr(inner, "ag_frame", True) is None
+                if is_closed or getattr(inner, "ag_running", False):
                     wrapper.finish(None, error)
                     raise
-                resume, value = inner.athrow, error
+                resume = inner.athrow
+                value = error
         wrapper.finish(None, None)
 
     return call

@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Iterable
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opentelemetry import context, trace
 from opentelemetry.context import Context
@@ -34,14 +34,28 @@ if TYPE_CHECKING:
 
 _follow_stream = guarded(returned_streams.follow)
 _TOTAL_NAMES = {
-    each.name: f"taskspan.total.{each.name.replace('_usd', '.usd')}"
-    for each in fields(Totals)
-    if each.name != "partial_calls"
+    field.name: f"taskspan.total.{field.name.replace('_usd', '.usd')}"
+    for field in fields(Totals)
+    if field.name != "partial_calls"
 }
+"""The attribute for each field of `Totals` that is always written, even as 0."""
+
+
+class _Position(NamedTuple):
+    """Where a new agent stands: beneath which span, and in which run and tool of this process or another."""
+
+    parent_context: Context
+    parent: RunState | None
+    tool: CallWrapper | None
+    remote: Remote | None
+    links: list[Link]
 
 
 class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
-    """Its `context` is the one in which the agent's own steps begin."""
+    """The span and the run of one agent. The agent's own steps begin in its `context`.
+
+    Making the object starts the span. `agent()` ends it through `finish`, and a source calls `end` itself.
+    """
 
     run: RunState
 
@@ -61,29 +75,21 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
             parent_context = remote.context
         elif parent_context is None:
             parent_context = context.get_current()
-        parent, tool, _ = scope_of(parent_context)
-        links = []
         if resumed:
             from taskspan._tracing.agents import pausing
 
             pausing.inherit(record, resumed)
-            if not (parent and resumed.depth and parent.task.id == resumed.task_id):
-                # The task stays in its own trace, and links to the request or the job that woke it.
-                here = trace.get_current_span(parent_context).get_span_context()
-                links = [Link(here)] if here.is_valid else []
-                parent_context, parent, tool = pausing.under_first_part(resumed, parent_context), None, None
-                remote = Remote(parent_context, resumed.task_id, resumed.depth - 1, None, None, {})
-        elif parent and not remote and _is_later_task(record, parent.task):
-            here = trace.get_current_span(parent_context).get_span_context()
-            if here.is_valid and here.trace_id == parent.task.span.trace_id:
-                # Below the earlier task's span, readers would add this task's cost to that one's.
-                links = [Link(here)]
-                parent_context = trace.set_span_in_context(trace.INVALID_SPAN, parent_context)
-            parent, tool = None, None
+        parent_context, parent, tool, remote, links = _position(record, parent_context, remote, resumed)
         self._resumed = resumed
         self._state: dict[str, Any] | None = None
-        self._is_paused = self._is_streaming = self._is_result_cut_short = False
+        """The state that `Run.pause()` gives, once the agent has paused."""
+
+        self._is_paused = False
+        self._is_streaming = False
+        self._is_result_cut_short = False
         self._text: StreamedText | None = None
+        """The text that the agent has yielded, which stands in for its result."""
+
         record.within = tool.call.record.name if isinstance(tool, ToolWrapper) else None
         run = _new_run(record, None if remote else parent, remote)
         run.task.add_sensitive(sensitive)
@@ -99,7 +105,8 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
             pausing.restore(run, resumed, self.span.get_span_context(), destination)
         run.on_pause(self._pause)
         if run.parent is None:
-            run.task.root, run.task.span = record, self.span.get_span_context()
+            run.task.root = record
+            run.task.span = self.span.get_span_context()
         run.public.trace_id = f"{self.span.get_span_context().trace_id:032x}"
         CallWrapper.__init__(self, with_scope(Scope(run), parent_context, self.span))
         if hooks.installed:
@@ -108,6 +115,7 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
 
     @guarded
     def yielded(self, item: Any) -> None:
+        """Collect the text that a streaming agent yields, if a span or the hooks will want it as the result."""
         self._is_streaming = True
         if not issubclass(type(item), str) or not item:
             return
@@ -120,14 +128,18 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
             self._text.add(item)
 
     def returned(self, result: Any) -> Any:
-        if (stream := _follow_stream(self, result)) is None:
+        """End the agent, unless `result` is a stream, with whose end the agent then ends."""
+        stream = _follow_stream(self, result)
+        if stream is None:
             return super().returned(result)
         self._is_streaming = True
         return stream
 
     @guarded
     def finish(self, result: object, error: BaseException | None) -> None:
-        text, self._text = self._text, None
+        """End the agent as its function or block has ended. A result that the application set on the `Run` stands."""
+        text = self._text
+        self._text = None
         if result is None and text is not None:
             result = text.joined()
             self._is_result_cut_short = error is not None
@@ -154,8 +166,11 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
         )
 
     def _note(self, error: BaseException) -> None:
+        """Record what the exception that ended the agent means: a failure, a pause, a disconnect or a cancellation."""
         self.record.failure = control_flow.failure_of(error, self.settings.control_flow)
-        is_cancelled = isinstance(error, getattr(sys.modules.get("asyncio"), "CancelledError", ()))
+        # Without importing `asyncio`: if nothing has imported it, nothing can have been cancelled.
+        cancelled_error = getattr(sys.modules.get("asyncio"), "CancelledError", ())
+        is_cancelled = isinstance(error, cancelled_error)
         if control_flow.is_pause(error, self.settings.control_flow):
             self._is_paused = True
         elif isinstance(error, GeneratorExit) or (is_cancelled and self._is_streaming):
@@ -165,18 +180,28 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
 
     @guarded
     def _pause(self) -> dict[str, Any]:
-        """Every call brings the same dict up to date, so that it also has what was done after `Run.pause()`."""
+        """Mark the agent as paused, and give its state.
+
+        Every call brings the same dict up to date, so that it also has what was done after `Run.pause()`.
+        """
         from taskspan._tracing.agents import pausing
 
-        seconds = max(0, (self.record.ended_at or time.time_ns()) - self._start_without_pauses()) / 1e9
-        self._is_paused, self._state = True, self._state or {}
-        self._state.update(pausing.save(self.run, self.span.get_span_context(), self._resumed, seconds).as_dict())
+        until = self.record.ended_at or time.time_ns()
+        seconds = max(0, until - self._start_without_pauses()) / 1e9
+        self._is_paused = True
+        self._state = self._state or {}
+        saved = pausing.save(self.run, self.span.get_span_context(), self._resumed, seconds)
+        self._state.update(saved.as_dict())
         return self._state
 
     def _start_without_pauses(self) -> int:
-        return self.record.started_at - (int(self._resumed.seconds * 1e9) if self._resumed else 0)
+        """When the agent would have started, had it done the work of all its parts in one go."""
+        if self._resumed:
+            return self.record.started_at - int(self._resumed.seconds * 1e9)
+        return self.record.started_at
 
     def _end_paused(self) -> None:
+        """Bring the state up to date for the last time, and let go of the tool calls that it holds."""
         self.record.attributes[semconv.TASKSPAN_AGENT_PAUSED] = True
         was_given_out = self._state is not None
         state = self._pause()
@@ -186,7 +211,9 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
             pending.discard(self.run, {call["id"] for call in state["tool_calls"]})
 
     def end(self, at: int | None = None, *, result: Any = NOTHING) -> None:
-        record, run = self.record, self.run
+        """End the steps that wait for this run, then fix the totals, record the metrics and end the span."""
+        record = self.record
+        run = self.run
         if result is not NOTHING:
             run.public.result = result
         if self.is_inherited:
@@ -195,24 +222,38 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
             return
         try:
             run.end()
-            record.ended_at, record.result = at or time.time_ns(), run.public.result
-            record.totals, record.symptoms = run.public.totals, tuple(run.public.symptoms)
+            record.ended_at = at or time.time_ns()
+            record.result = run.public.result
+            record.totals = run.public.totals
+            record.symptoms = tuple(run.public.symptoms)
             run.on_pause(None)
-            if is_paused := self._is_paused and record.failure is None:
+            is_paused = self._is_paused and record.failure is None
+            if is_paused:
                 self._end_paused()
             if not record.played_back:
-                self.settings.metrics.agent(record, span := self.span.get_span_context())
-                if run.depth == 0 and not is_paused:
-                    whole = replace(record, started_at=self._start_without_pauses()) if self._resumed else record
-                    self.settings.metrics.task(whole, record.totals, span)
+                self._record_metrics(record.totals, is_paused=is_paused)
         finally:
             self.end_span()
             # The records of work that outlives the agent hold this one, and an exception holds its whole stack.
             record.brief = record.result = None
-            record.failure = record.failure and Failure(record.failure.type)
+            if record.failure:
+                record.failure = Failure(record.failure.type)
+
+    def _record_metrics(self, totals: Totals, *, is_paused: bool) -> None:
+        """Each part of an agent is measured, but a task is measured once, when its last part ends."""
+        record = self.record
+        span = self.span.get_span_context()
+        self.settings.metrics.agent(record, span)
+        if self.run.depth != 0 or is_paused:
+            return
+        if self._resumed:
+            record = replace(record, started_at=self._start_without_pauses())
+        self.settings.metrics.task(record, totals, span)
 
     def describe(self, content: "ContentEncoder | None") -> Attributes:
-        record, run = self.record, self.run
+        """The run's totals, turns and symptoms and, with content on, its brief and result."""
+        record = self.record
+        run = self.run
         totals = record.totals or run.public.totals
         attributes: Attributes = {key: getattr(totals, name) for name, key in _TOTAL_NAMES.items()}
         attributes[semconv.TASKSPAN_AGENT_TURNS] = run.turns
@@ -233,49 +274,101 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
         return attributes
 
     def progress(self) -> Progress:
-        """It has no totals, which would soon be out of date. Readers add up the steps below."""
+        """What is known so far, without totals, which would soon be out of date. Readers add up the steps below."""
         return Progress(super().progress().attributes | self._brief_again(self.content()))
 
     def _brief_again(self, content: "ContentEncoder | None") -> Attributes:
         """The brief is masked again if more values to mask have become known since it was written."""
-        if content and (brief := self.record.brief) is not None and self._known_at_start != self._known():
+        brief = self.record.brief
+        if content and brief is not None and self._known_at_start != self._known():
             return {semconv.TASKSPAN_AGENT_BRIEF: content.value(brief)}
         return {}
 
     def _record_brief(self) -> None:
-        """At the start, so that a name which its keys give away is masked in the prompts that follow."""
-        record, content = self.record, self.content()
+        """Write the brief at the start, so that a name which its keys give away is masked in the later prompts."""
+        record = self.record
+        content = self.content()
         record.brief = self.copy(record.brief) if content else None
         if content and record.brief is not None:
             self.span.set_attribute(semconv.TASKSPAN_AGENT_BRIEF, content.value(record.brief))
         self._known_at_start = self._known()
 
     def _known(self) -> tuple[int, int]:
+        """How many values to mask the task has been given, and how many it has learned."""
         return len(self.run.task.sensitive), self.run.task.found.additions
 
 
+def _position(
+    record: AgentRecord, parent_context: Context, remote: Remote | None, resumed: "State | None"
+) -> _Position:
+    """An agent goes beneath whatever is current, unless it resumes another task or starts a later one."""
+    parent, tool, _ = scope_of(parent_context)
+    if resumed:
+        is_inside_its_task = parent and resumed.depth and parent.task.id == resumed.task_id
+        if not is_inside_its_task:
+            return _position_in_paused_task(resumed, parent_context)
+    elif parent and not remote and _is_later_task(record, parent.task):
+        return _position_after_task(parent.task, parent_context)
+    return _Position(parent_context, parent, tool, remote, links=[])
+
+
+def _position_in_paused_task(resumed: "State", parent_context: Context) -> _Position:
+    """A resumed task stays in its own trace, and links to the request or the job that woke it."""
+    from taskspan._tracing.agents import pausing
+
+    current_span = trace.get_current_span(parent_context).get_span_context()
+    links = [Link(current_span)] if current_span.is_valid else []
+    first_part = pausing.under_first_part(resumed, parent_context)
+    remote = Remote(first_part, resumed.task_id, resumed.depth - 1, conversation_id=None, user_id=None, labels={})
+    return _Position(first_part, parent=None, tool=None, remote=remote, links=links)
+
+
+def _position_after_task(earlier: TaskState, parent_context: Context) -> _Position:
+    """A later task leaves the trace of the earlier task, to whose cost readers would otherwise add its own."""
+    current_span = trace.get_current_span(parent_context).get_span_context()
+    links = []
+    if current_span.is_valid and current_span.trace_id == earlier.span.trace_id:
+        links.append(Link(current_span))
+        parent_context = trace.set_span_in_context(trace.INVALID_SPAN, parent_context)
+    return _Position(parent_context, parent=None, tool=None, remote=None, links=links)
+
+
 def _is_later_task(record: AgentRecord, current: TaskState) -> bool:
-    """A queue worker or a pool keeps the context of the task that started it, and must not add later tasks to it."""
+    """Whether the agent names a task of its own, while its context is that of a task which is over.
+
+    A queue worker or a pool keeps the context of the task that started it, and must not add later tasks to that task.
+    """
     has_own_id = bool(record.task_id) and record.task_id != current.id
     return has_own_id and not current.is_running_here
 
 
 def _new_run(record: AgentRecord, parent: RunState | None, remote: Remote | None) -> RunState:
-    """Only the outermost agent's task id counts. The conversation, user and labels are inherited."""
+    """Create the agent's run. The task id, conversation, user and labels are inherited from the agent above."""
     if parent:
-        task, depth = parent.task, parent.depth + 1
-        record.agent, record.conversation_id = parent.record, record.conversation_id or parent.record.conversation_id
+        task = parent.task
+        depth = parent.depth + 1
+        record.agent = parent.record
+        record.conversation_id = record.conversation_id or parent.record.conversation_id
     elif remote and remote.task_id:
-        task, depth = TaskState(remote.task_id), remote.depth + 1
+        task = TaskState(remote.task_id)
+        depth = remote.depth + 1
     else:
-        task, depth = TaskState(record.task_id or uuid.uuid4().hex), 0
+        task = TaskState(record.task_id or uuid.uuid4().hex)
+        depth = 0
     record.task_id = task.id
-    record.conversation_id = record.conversation_id or (remote.conversation_id if remote else None)
-    run, user_id, own_labels = RunState(record, parent, task, depth), record.user_id, record.labels
-    if above := parent.record if parent else remote:
-        record.user_id, record.labels = above.user_id, above.labels
+    if not record.conversation_id:
+        record.conversation_id = remote.conversation_id if remote else None
+    run = RunState(record, parent, task, depth)
+
+    # The agent's own user and labels are laid over the inherited ones.
+    own_user_id = record.user_id
+    own_labels = record.labels
+    above = parent.record if parent else remote
+    if above:
+        record.user_id = above.user_id
+        record.labels = above.labels
     else:
         record.labels = {}
-    if user_id or own_labels or record.user_id or record.labels:
-        labels.add(run, user_id, own_labels)
+    if own_user_id or own_labels or record.user_id or record.labels:
+        labels.add(run, own_user_id, own_labels)
     return run

@@ -19,13 +19,21 @@ _W3C = TraceContextTextMapPropagator()
 
 
 def save(run: RunState, span: SpanContext, earlier: State | None, seconds: float) -> State:
-    """`earlier` is the state from which this part was resumed, and `seconds` is the time worked in all parts."""
-    record, headers = run.record, dict(earlier.trace) if earlier else {}
-    if not trace.get_current_span(_W3C.extract(headers)).get_span_context().is_valid:
+    """The state of `run` as it is now.
+
+    `earlier` is the state from which this part was resumed, and `seconds` is the time worked in all parts.
+    """
+    record = run.record
+    headers = dict(earlier.trace) if earlier else {}
+    first_part = trace.get_current_span(_W3C.extract(headers)).get_span_context()
+    if not first_part.is_valid:
+        # No earlier part had a span, so this part becomes the parent of the later parts.
         _W3C.inject(headers, trace.set_span_in_context(NonRecordingSpan(span), Context()))
     tools = [
-        AskedTool(short_text(each.id), short_text(each.name), short_text(each.metric_name), f"{each.chat.span_id:016x}")
-        for each in pending.unclaimed(run, span.trace_id)
+        AskedTool(
+            short_text(block.id), short_text(block.name), short_text(block.metric_name), f"{block.chat.span_id:016x}"
+        )
+        for block in pending.unclaimed(run, span.trace_id)
     ]
     return State(
         version=VERSION,
@@ -47,11 +55,12 @@ def save(run: RunState, span: SpanContext, earlier: State | None, seconds: float
 
 
 def under_first_part(state: State, parent_context: Context) -> Context:
+    """The context in which the span of the agent's first part is current."""
     return _W3C.extract(state.trace, trace.set_span_in_context(INVALID_SPAN, parent_context))
 
 
 def inherit(record: AgentRecord, state: State) -> None:
-    """What the new part is given wins over the state, so a person's approval can raise a limit."""
+    """Fill in from the state what the new part was not given. A person's approval can therefore raise a limit."""
     for name in ("conversation_id", "prompt_version", "user_id", "max_turns", "max_cost_usd"):
         if getattr(record, name) is None:
             setattr(record, name, getattr(state, name))
@@ -64,9 +73,17 @@ def restore(run: RunState, state: State, span: SpanContext, destination: Destina
     pending.discard(run, {tool.id for tool in state.tool_calls})
     for tool in state.tool_calls:
         chat = SpanContext(span.trace_id, int(tool.span_id, 16), is_remote=True, trace_flags=span.trace_flags)
-        at, response = run.record.started_at, run.serial
-        pending.add(
-            PendingCall(
-                tool.id, tool.name, NOTHING, tool.metric_name, destination, chat, span, run, at, response, run.task.id
-            )
+        block = PendingCall(
+            id=tool.id,
+            name=tool.name,
+            arguments=NOTHING,
+            metric_name=tool.metric_name,
+            destination=destination,
+            chat=chat,
+            parent=span,
+            run=run,
+            at=run.record.started_at,
+            response=run.serial,
+            task_id=run.task.id,
         )
+        pending.add(block)

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from contextlib import suppress
 from types import AsyncGeneratorType, GeneratorType
-from typing import Any, cast
+from typing import Any
 
 from taskspan._tracing.wrapping import CallWrapper, wrap_async_generator, wrap_generator
 
@@ -16,30 +16,45 @@ from taskspan._tracing.wrapping import CallWrapper, wrap_async_generator, wrap_g
 def follow(wrapper: CallWrapper, result: Any) -> Any:
     """What to return in place of `result`, of the same type, or `None` if it is no stream."""
     if type(result) is GeneratorType:
-        # A generator that `types.coroutine` made is there to be awaited.
-        return None if result.gi_code.co_flags & inspect.CO_ITERABLE_COROUTINE else _follow_generator(wrapper, result)
+        if result.gi_code.co_flags & inspect.CO_ITERABLE_COROUTINE:
+            # A generator that `types.coroutine` made is there to be awaited.
+            return None
+        return _follow_generator(wrapper, result)
     if type(result) is AsyncGeneratorType:
         return _follow_async_generator(wrapper, result)
-    response = getattr(sys.modules.get("starlette.responses"), "Response", None)
-    if response and issubclass(type(result), response) and (body := vars(result).get("body_iterator")) is not None:
-        result.body_iterator = _follow_async_generator(
-            wrapper, body if type(body) is AsyncGeneratorType else _items(body)
-        )
-        if hasattr(result, "stream_response"):
-            _end_with_sending(wrapper, result)
-        return result
+    response_class = getattr(sys.modules.get("starlette.responses"), "Response", None)
+    if response_class and issubclass(type(result), response_class):
+        return _follow_response(wrapper, result)
     return None
 
 
+def _follow_response(wrapper: CallWrapper, response: Any) -> Any:
+    """Follow the body of a Starlette response, in place. Gives `None` if the response is not streamed."""
+    body = vars(response).get("body_iterator")
+    if body is None:
+        return None
+    if type(body) is not AsyncGeneratorType:
+        body = _items(body)
+    response.body_iterator = _follow_async_generator(wrapper, body)
+    if hasattr(response, "stream_response"):
+        _end_with_sending(wrapper, response)
+    return response
+
+
 def _end_with_sending(wrapper: CallWrapper, response: Any) -> None:
-    """Starlette does not close the body when a client disconnects, and it may be long before that is collected."""
+    """Finish `wrapper` when Starlette stops sending the response.
+
+    Starlette does not close the body when a client disconnects, and it may be long before the body is collected.
+    """
     # Weak, so that a response which is never sent is freed at once. A subagent may have put a function here already.
     sender = response.stream_response
-    original = weakref.WeakMethod(sender) if inspect.ismethod(sender) else functools.partial(_itself, sender)
+    original: Callable[[], Any] = functools.partial(_itself, sender)
+    if inspect.ismethod(sender):
+        original = weakref.WeakMethod(sender)
 
     async def stream_response(*args: Any, **kwargs: Any) -> Any:
         try:
-            return await cast(Any, original())(*args, **kwargs)
+            return await original()(*args, **kwargs)
         finally:
             wrapper.finish(None, GeneratorExit())
 
@@ -51,6 +66,7 @@ def _itself(value: Any) -> Any:
 
 
 def _follow_generator(wrapper: CallWrapper, inner: Any) -> Any:
+    """Wrap a generator. If it has started, the wrapper is started too, which takes no item from it."""
     outer = _wrap(wrap_generator, wrapper, inner, inner.gi_suspended)
     if inner.gi_suspended:
         next(outer)
@@ -58,6 +74,7 @@ def _follow_generator(wrapper: CallWrapper, inner: Any) -> Any:
 
 
 def _follow_async_generator(wrapper: CallWrapper, inner: Any) -> Any:
+    """The same as `_follow_generator`. Starting the wrapper awaits nothing, so that needs no event loop."""
     # Python 3.11 has no `ag_suspended`.
     frame = inner.ag_frame
     at_yield = frame is not None and frame.f_code.co_code[frame.f_lasti] == dis.opmap["YIELD_VALUE"]
@@ -70,12 +87,14 @@ def _follow_async_generator(wrapper: CallWrapper, inner: Any) -> Any:
 
 
 def _wrap(wrap_function: Callable[..., Any], wrapper: CallWrapper, inner: Any, has_started: bool) -> Any:
+    """Make a generator that passes on the items of `inner`, and finishes `wrapper` when it ends or is dropped."""
     source = _Source(inner, has_started)
     # A generator that never started runs no code when it is closed or dropped, but it lets go of its arguments.
     weakref.finalize(source, wrapper.finish, None, GeneratorExit())
     outer = wrap_function(_itself, lambda *_: wrapper)(source)
     source.outer = weakref.ref(outer)
-    outer.__name__, outer.__qualname__ = inner.__name__, inner.__qualname__
+    outer.__name__ = inner.__name__
+    outer.__qualname__ = inner.__qualname__
     return outer
 
 
@@ -93,12 +112,16 @@ class _Source:
         return getattr(self._generator, name)
 
     def send(self, value: object) -> Any:
-        skips, self._skips_send = self._skips_send, False
-        return None if skips else self._generator.send(value)
+        if self._skips_send:
+            self._skips_send = False
+            return None
+        return self._generator.send(value)
 
     async def asend(self, value: object) -> Any:
-        skips, self._skips_send = self._skips_send, False
-        return None if skips else await self._generator.asend(value)
+        if self._skips_send:
+            self._skips_send = False
+            return None
+        return await self._generator.asend(value)
 
     def throw(self, error: BaseException) -> Any:
         self._let_go_if_dropped(error)
@@ -109,7 +132,10 @@ class _Source:
         return await self._generator.athrow(error)
 
     def _let_go_if_dropped(self, error: BaseException) -> None:
-        """Python closes a wrapper that is dropped. It closes the generator too, but only if nothing else holds it."""
+        """If the wrapper is being closed because it was dropped, drop the generator and do not close it.
+
+        The application may still hold the generator. If it does not, Python closes the generator anyway.
+        """
         if self.outer() is None:
             self._generator = None
             raise error

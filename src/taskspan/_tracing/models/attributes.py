@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from taskspan._content.encoder import ContentEncoder
 
 _Table = tuple[tuple[str, type, tuple[str, ...]], ...]
+"""Each row has an attribute's name, the type that its value must have, and the path to the value in the JSON."""
 
 _FROM_REQUEST: _Table = (
     (semconv.GEN_AI_REQUEST_MAX_TOKENS, int, ("max_tokens",)),
@@ -43,10 +44,11 @@ _CACHE_WRITES = {
 
 
 def of_request(request: Request) -> Attributes:
-    """What the SDK's own span would start with."""
+    """The request's parameters, under the names that the SDK's own span gives them."""
     attributes = _from_table(_FROM_REQUEST, request.body)
     for name in ("temperature", "top_p"):
-        if isinstance(value := request.body.get(name), int | float):
+        value = request.body.get(name)
+        if isinstance(value, int | float):
             attributes[f"gen_ai.request.{name}"] = float(value)
     if request.body.get("stream") is True:
         attributes[semconv.GEN_AI_REQUEST_STREAM] = True
@@ -57,18 +59,23 @@ def of_request(request: Request) -> Attributes:
 
 
 def of_outcome(record: ModelRecord, bill: Bill) -> Attributes:
-    attributes, reported = {}, None
-    if reply := record.reply:
+    """The reply's details, usage and cost. Billed tokens are added only if they differ from the reported tokens."""
+    attributes: Attributes = {}
+    reported = None
+    reply = record.reply
+    if reply:
         attributes = _of_reply(reply)
         if reply.first_chunk_at:
             waited = max(0, reply.first_chunk_at - record.started_at) / 1e9
             attributes[semconv.GEN_AI_RESPONSE_TIME_TO_FIRST_CHUNK] = waited
-        if usage := reply.usage():
+        usage = reply.usage()
+        if usage:
             reported = usage.reported
             attributes |= _of_usage(reported, reply.message["usage"])
     if record.played_back:
         attributes[semconv.TASKSPAN_REPLAY_PLAYED_BACK] = True
-    if (billed := bill.tokens) is not None and billed != reported:
+    billed = bill.tokens
+    if billed is not None and billed != reported:
         attributes[semconv.TASKSPAN_BILLED_INPUT_TOKENS] = billed.input
         attributes[semconv.TASKSPAN_BILLED_OUTPUT_TOKENS] = billed.output
         attributes[semconv.TASKSPAN_BILLED_CACHE_READ_TOKENS] = billed.cache_read
@@ -78,6 +85,7 @@ def of_outcome(record: ModelRecord, bill: Bill) -> Attributes:
     if bill.usd is not None:
         attributes[semconv.TASKSPAN_COST_USD] = bill.usd
     if not record.has_output_tokens:
+        # The source does not know the output tokens, and what is unknown is never written as 0.
         attributes.pop(semconv.GEN_AI_USAGE_OUTPUT_TOKENS, None)
         if bill.status == semconv.TASKSPAN_COST_STATUS_COMPLETE:
             attributes[semconv.TASKSPAN_COST_STATUS] = semconv.TASKSPAN_COST_STATUS_INPUT_ONLY
@@ -91,15 +99,23 @@ def of_content(
     digests: Callable[[], list[int]],
     settings: Settings,
 ) -> Attributes:
-    """The output, and as much of the input as no earlier span of the trace holds."""
-    request, reply = record.request, record.reply
+    """The output, and as much of the input as no earlier span of the trace holds.
+
+    A conversation is sent whole on every turn. So a span names the earlier span whose input it extends, and records
+    only the new messages. The system prompt and the tools are recorded again only if they have changed.
+    """
+    request = record.request
+    reply = record.reply
     attributes: Attributes = {}
-    earlier, skipped = None, 0
+    earlier = None
+    skipped = 0
     if not request.whole:
         attributes[semconv.TASKSPAN_INPUT_PREVIOUS_MESSAGE_ID] = short_text(request.previous_message_id)
     if span.trace_flags.sampled and not settings.full_history:
-        new = RecordedInput(span.span_id, digests(), request.prompt_hash, request.tools_hash)
-        earlier, skipped = settings.inputs.add(span.trace_id, new) or (None, 0)
+        this_input = RecordedInput(span.span_id, digests(), request.prompt_hash, request.tools_hash)
+        overlap = settings.inputs.add(span.trace_id, this_input)
+        if overlap:
+            earlier, skipped = overlap
     if earlier:
         attributes[semconv.TASKSPAN_INPUT_PREVIOUS_SPAN_ID] = f"{earlier.span_id:016x}"
         attributes[semconv.TASKSPAN_INPUT_SKIPPED_MESSAGES] = skipped
@@ -118,15 +134,17 @@ def of_content(
 
 
 def _of_reply(reply: Reply) -> Attributes:
+    """The reply's ids, why it stopped, and the names of the tools that it asks for."""
     attributes = _from_table(_FROM_RESPONSE, reply.message)
     attributes[semconv.GEN_AI_RESPONSE_FINISH_REASONS] = (short_text(reply.finish_reason),)
-    if names := [short_text(block.get("name")) for block in reply.outline if block.get("type") == "tool_use"]:
+    names = [short_text(block.get("name")) for block in reply.outline if block.get("type") == "tool_use"]
+    if names:
         attributes[semconv.TASKSPAN_REQUESTED_TOOLS] = names
     return attributes
 
 
 def _of_usage(reported: Tokens, usage: dict[str, Any]) -> Attributes:
-    """With the meanings that the SDK's own span gives these names."""
+    """The token counts, with the meanings that the SDK's own span gives these names."""
     attributes: Attributes = {
         semconv.GEN_AI_USAGE_INPUT_TOKENS: reported.input,
         semconv.GEN_AI_USAGE_OUTPUT_TOKENS: reported.output,
@@ -135,18 +153,22 @@ def _of_usage(reported: Tokens, usage: dict[str, Any]) -> Attributes:
         semconv.GEN_AI_USAGE_CACHE_CREATION_INPUT_TOKENS: reported.cache_write,
     }
     entries = iterations(usage)
-    for entry in [entry for entry in entries if entry.get("type") in REPORTED_ITERATIONS] or [usage]:
+    reported_entries = [entry for entry in entries if entry.get("type") in REPORTED_ITERATIONS]
+    for entry in reported_entries or [usage]:
         for name, key in _CACHE_WRITES.items():
-            if type(count := field(entry, "cache_creation", key)) is int:
+            count = field(entry, "cache_creation", key)
+            if type(count) is int:
                 attributes[name] = attributes.get(name, 0) + count
     compactions = (read_usage(entry) for entry in entries if entry.get("type") == "compaction")
-    if passes := [each.reported for each in compactions if each]:
+    passes = [compaction.reported for compaction in compactions if compaction]
+    if passes:
         attributes["anthropic.usage.compaction.input_tokens"] = sum(tokens.input for tokens in passes)
         attributes["anthropic.usage.compaction.output_tokens"] = sum(tokens.output for tokens in passes)
     return attributes
 
 
 def _from_table(table: _Table, data: dict[str, Any]) -> Attributes:
+    """The attributes whose values are in `data` and have the right type. The others are left out."""
     attributes = {}
     for name, kind, path in table:
         value: Any = data

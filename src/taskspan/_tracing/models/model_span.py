@@ -26,62 +26,75 @@ if TYPE_CHECKING:
     from taskspan._content.encoder import ContentEncoder
 
 _digests_outside = Digests()
+"""Caches the hashes of messages for the calls that are made outside any agent."""
 
 
 class ModelSpan(LiveSpan[ModelRecord]):
-    """A source makes one, calls `start`, fills in the record's attempts and reply, and calls `end`."""
+    """The span and the figures of one model call.
+
+    A source makes one, calls `start`, fills in the record's attempts and reply, and calls `end`.
+    """
 
     def __init__(self, record: ModelRecord, destination: Destination, parent_context: Context | None = None) -> None:
-        parent_context = context.get_current() if parent_context is None else parent_context
+        if parent_context is None:
+            parent_context = context.get_current()
         run = scope_of(parent_context).run
         super().__init__(record, destination, run, parent_context)
         self._turn: int | None = None
         self._bill: Bill | None = None
         self._counted: dict[str, Any] | None = None
+        """The amounts that this call has added to its agents' totals so far."""
         self._expected: dict[int, PendingCall] = {}
+        """The `tool_use` blocks that a stream has already made pending, by the `id()` of the block."""
         self._known_digests: list[int] | None = None
         record.request = self.settings.conversation_caches.threads.complete(record.request)
+        # The request carries the results of the last turn's tools, so their spans end before this one starts.
         observed.close_answered(self)
         if run:
-            record.agent, self._turn = run.record, run.next_turn()
+            record.agent = run.record
+            self._turn = run.next_turn()
             if self._turn == run.record.max_turns:
                 record.is_last_turn = True
-            for each in run.and_above():
-                each.open_calls[self] = self._count_so_far
+            for enclosing in run.and_above():
+                enclosing.open_calls[self] = self._count_so_far
         if hooks.installed:
             hooks.installed.started(record)
 
     def start(self, attributes: Attributes, name: str | None = None, tracer: trace.Tracer | None = None) -> None:
-        """Start the span, with what a sampler may want. The source's `attributes` win over those of the agent."""
+        """Start the span, with all that a sampler may want to see. The source's `attributes` win over the agent's.
+
+        `name` and `tracer` replace the conventional name and the destination's tracer.
+        """
         request = self.record.request
-        own: Attributes = {semconv.GEN_AI_OPERATION_NAME: semconv.SPAN_CHAT, **attributes}
-        own[semconv.GEN_AI_PROVIDER_NAME] = self.record.provider
+        at_start: Attributes = {semconv.GEN_AI_OPERATION_NAME: semconv.SPAN_CHAT, **attributes}
+        at_start[semconv.GEN_AI_PROVIDER_NAME] = self.record.provider
         if request.model:
-            own[semconv.GEN_AI_REQUEST_MODEL] = short_text(request.model)
+            at_start[semconv.GEN_AI_REQUEST_MODEL] = short_text(request.model)
         if self.run:
-            own[semconv.TASKSPAN_TURN] = self._turn
+            at_start[semconv.TASKSPAN_TURN] = self._turn
             if self.run.record.prompt_version:
-                own[semconv.GEN_AI_PROMPT_VERSION] = self.run.record.prompt_version
+                at_start[semconv.GEN_AI_PROMPT_VERSION] = self.run.record.prompt_version
         if request.prompt_hash:
-            own[semconv.TASKSPAN_PROMPT_HASH] = request.prompt_hash
+            at_start[semconv.TASKSPAN_PROMPT_HASH] = request.prompt_hash
         if request.tools_hash:
-            own[semconv.TASKSPAN_TOOLS_HASH] = request.tools_hash
+            at_start[semconv.TASKSPAN_TOOLS_HASH] = request.tools_hash
         name = name or short_text(f"{semconv.SPAN_CHAT} {request.model}".strip())
-        self.start_span(name, own, kind=SpanKind.CLIENT, tracer=tracer)
+        self.start_span(name, at_start, kind=SpanKind.CLIENT, tracer=tracer)
 
     def saw_tool_use(self, block: Block) -> None:
         """A stream's `tool_use` block is whole, so the application may run the tool before the call ends."""
         self._expected[id(block)] = observed.expect_result(self, block, time.time_ns())
 
     def end(self, at: int | None = None) -> None:
-        """Conclude from the record. Only the first call counts."""
+        """Price and count the call, check it for symptoms, and end its span. Calling this again does nothing."""
         record = self.record
         with state_lock:
             if record.ended_at is not None or self.is_inherited:
                 return
             record.ended_at = at or time.time_ns()
-            for run in self.run.and_above() if self.run else ():
-                del run.open_calls[self]
+            if self.run:
+                for run in self.run.and_above():
+                    del run.open_calls[self]
         if not record.has_output_tokens:
             record.attributes[semconv.TASKSPAN_COST_STATUS] = semconv.TASKSPAN_COST_STATUS_INPUT_ONLY
         try:
@@ -105,6 +118,7 @@ class ModelSpan(LiveSpan[ModelRecord]):
         return attributes
 
     def _follow_conversation(self) -> None:
+        """Note what the reply means for later turns: its tool calls, the turn limit, the cache and the thread."""
         observed.read_response(self, self._expected)
         if self.record.is_last_turn:
             symptoms.check_last_turn(self, self._turn or 0)
@@ -112,10 +126,11 @@ class ModelSpan(LiveSpan[ModelRecord]):
         self._remember_thread()
 
     def _price(self) -> Bill:
-        found = bill(self.record, self.settings.prices)
-        self.record.cost_usd = found.usd
-        self.record.is_unpriced = found.status == semconv.TASKSPAN_COST_STATUS_UNPRICED
-        for name in found.models_without_price:
+        """Work out the bill, put the cost on the record, and warn of each model that has no price."""
+        billed = bill(self.record, self.settings.prices)
+        self.record.cost_usd = billed.usd
+        self.record.is_unpriced = billed.status == semconv.TASKSPAN_COST_STATUS_UNPRICED
+        for name in billed.models_without_price:
             warn_once(
                 ("unpriced", name),
                 "taskspan has no price for the model %r, or for some of its tokens, so its calls have no cost. Add "
@@ -124,14 +139,16 @@ class ModelSpan(LiveSpan[ModelRecord]):
                 name,
                 name,
             )
-        return found
+        return billed
 
     def _count_so_far(self) -> None:
-        """For an agent that ends while this call's stream is still open."""
+        """Count the usage seen so far, for an agent that ends while this call's stream is still open."""
         self._count(bill(self.record, self.settings.prices), is_final=False)
 
     def _count(self, billed: Bill, *, is_final: bool) -> None:
-        record, run = self.record, self.run
+        """Add the bill to the totals of the enclosing agents, less whatever this call has added before."""
+        record = self.record
+        run = self.run
         if run is None:
             return
         amounts = by_field(Totals.of(billed))
@@ -139,21 +156,33 @@ class ModelSpan(LiveSpan[ModelRecord]):
             # Another thread may have ended the call since `billed` was worked out, and its figures stand.
             if not is_final and record.ended_at is not None and self._counted is not None:
                 return
-            counted, self._counted = self._counted, amounts
-            run.count({name: amounts[name] - counted[name] for name in amounts} if counted else amounts)
+            earlier = self._counted
+            self._counted = amounts
+            if earlier:
+                amounts = {name: amounts[name] - earlier[name] for name in amounts}
+            run.count(amounts)
         if record.is_timed and record.reply and (record.reply.first_chunk_at or record.reply.complete):
+            # A reply that was not streamed gives its first output at its end.
             run.saw_output(record.reply.first_chunk_at or record.ended_at or time.time_ns())
-        for each in run.and_above() if record.played_back else ():
-            each.record.played_back = True
+        if record.played_back:
+            for enclosing in run.and_above():
+                enclosing.record.played_back = True
         symptoms.check_cost(self)
 
     def _remember_thread(self) -> None:
-        request, reply = self.record.request, self.record.reply
-        if reply and request.body.get("thread") and (response_id := reply.message.get("id")):
+        """Remember a turn of a thread that the API stores, since the next request will send only its new messages."""
+        request = self.record.request
+        reply = self.record.reply
+        if not reply or not request.body.get("thread"):
+            return
+        response_id = reply.message.get("id")
+        if response_id:
             content = None if self.destination.content == "off" else reply.content()
             self.settings.conversation_caches.threads.remember(request, response_id, content)
 
     def _digests(self) -> list[int]:
+        """A hash for each message of the request, worked out on first use."""
         if self._known_digests is None:
-            self._known_digests = (self.run.digests if self.run else _digests_outside).of(self.record.request.messages)
+            digests = self.run.digests if self.run else _digests_outside
+            self._known_digests = digests.of(self.record.request.messages)
         return self._known_digests

@@ -34,12 +34,12 @@ class Unattributed(LiveSpan[Record]):
         self, destination: Destination, parent_context: Context, provider: str, region: str | None = None
     ) -> None:
         run = scope_of(parent_context).run
-        runs = run.and_above() if run else ()
-        super().__init__(
-            Record(), destination, next((each for each in runs if not each.has_ended), None), parent_context
-        )
+        while run is not None and run.has_ended:
+            run = run.parent
+        super().__init__(Record(), destination, run, parent_context)
         self.span = trace.get_current_span(parent_context)
-        self._provider, self._region = provider, region
+        self._provider = provider
+        self._region = region
         self._is_settled = False
         self.is_lower_bound = False
         """Set it to keep the agent's cost a lower bound after `settle()`."""
@@ -71,24 +71,29 @@ class Unattributed(LiveSpan[Record]):
     def settle(self) -> None:
         """Say that the source has reported all of this work. It is too late for an agent that has ended."""
         with state_lock:
-            if not (self._is_settled or self.is_lower_bound or (self.run and self.run.record.ended_at)):
+            has_agent_ended = self.run is not None and bool(self.run.record.ended_at)
+            if not (self._is_settled or self.is_lower_bound or has_agent_ended):
                 self.count({"partial_calls": -1})
             self._is_settled = True
 
     def count(self, amounts: Mapping[str, float]) -> None:
         """Add to the fields of `Totals`, on the nearest agent whose span is still open."""
         with state_lock:
-            runs = self.run.and_above() if self.run else ()
-            if (run := next((each for each in runs if each.record.ended_at is None), None)) is None:
+            run = self.run
+            while run is not None and run.record.ended_at is not None:
+                run = run.parent
+            if run is None:
                 return
             run.count(dict(amounts))
             attributes: Attributes = run.record.attributes
             for field, amount in amounts.items():
                 name = UNATTRIBUTED_NAMES[field]
-                if total := round(attributes.pop(name, 0) + amount, 12):
+                total = round(attributes.pop(name, 0) + amount, 12)
+                if total:
                     attributes[name] = total
 
     def _add(self, model: str | None, tokens: Tokens, usd: float | None, turns: int) -> None:
+        """Count usage in the totals and the metrics, and check the cost limits. With no `usd` it is unpriced."""
         status = semconv.TASKSPAN_COST_STATUS_UNPRICED if usd is None else semconv.TASKSPAN_COST_STATUS_COMPLETE
         bill = Bill(passes=[], tokens=tokens, by_model={}, usd=usd, status=status, models_without_price=[])
         self.count(by_field(Totals(turns=turns) + Totals.of(bill)))
@@ -98,6 +103,7 @@ class Unattributed(LiveSpan[Record]):
         symptoms.check_cost(self)
 
     def _price(self, model: str | None, usage: Usage, tokens: Tokens, searches: float = 0) -> float | None:
+        """The cost of `tokens` and `searches` in USD, at the rates that apply to `usage`, or `None` if unknown."""
         if model is None:
             return None
         priced = usage._replace(iterations=((None, tokens),), web_searches=searches)  # type: ignore[arg-type]
@@ -110,5 +116,9 @@ class Unattributed(LiveSpan[Record]):
 
     def _costs_more_at(self, model: str | None, usage: Usage, prompt: int) -> bool:
         """Whether the model has higher rates for a prompt of this length."""
-        short, long = (self._price(model, usage, Tokens(length)) for length in (_SHORT_PROMPT, prompt))
-        return bool(short and long and long / prompt > 1.001 * short / _SHORT_PROMPT)
+        short_cost = self._price(model, usage, Tokens(_SHORT_PROMPT))
+        long_cost = self._price(model, usage, Tokens(prompt))
+        if not short_cost or not long_cost:
+            return False
+        # The margin keeps rounding from looking like a higher rate.
+        return long_cost / prompt > 1.001 * short_cost / _SHORT_PROMPT

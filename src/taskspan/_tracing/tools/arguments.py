@@ -13,24 +13,31 @@ _MOST_NODES_HASHED = 100
 
 def is_same(given: object, tool_use: Any) -> bool:
     """Whether `given` holds the JSON data `tool_use`. The work is bounded by the size of `tool_use`."""
-    opened = read(given)
-    if type(opened) is not Container:
-        return bool(opened == tool_use) and isinstance(opened, bool) == isinstance(tool_use, bool)
-    if type(tool_use) is not (dict if opened.is_mapping else list) or opened.length != len(tool_use):
+    contents = read(given)
+    if type(contents) is not Container:
+        # In Python `True == 1`, but in JSON the two differ.
+        return bool(contents == tool_use) and isinstance(contents, bool) == isinstance(tool_use, bool)
+    expected_type = dict if contents.is_mapping else list
+    if type(tool_use) is not expected_type or contents.length != len(tool_use):
         return False
-    items, wanted = list(opened.forwards()), cast(Any, tool_use)
-    if opened.is_mapping:
-        return all((name := str(read(key))) in tool_use and is_same(item, wanted[name]) for key, item in items)
+    items = list(contents.forwards())
+    wanted = cast(Any, tool_use)
+    if contents.is_mapping:
+        for key, item in items:
+            name = str(read(key))
+            if name not in wanted or not is_same(item, wanted[name]):
+                return False
+        return True
     return all(map(is_same, items, tool_use))
 
 
 def passes_on(given: object, tool_use: Any) -> bool:
     """Whether each value that the model gave is among the arguments, under any name and converted or not."""
-    opened = read(given)
-    if type(tool_use) is not dict or type(opened) is not Container or not opened.is_mapping:
+    contents = read(given)
+    if type(tool_use) is not dict or type(contents) is not Container or not contents.is_mapping:
         return False
-    values = [value for _, value in islice(opened.forwards(), _MOST_ARGUMENTS)]
-    texts = [str(each) for each in map(read, values) if type(each) is not Container]
+    values = [value for _, value in islice(contents.forwards(), _MOST_ARGUMENTS)]
+    texts = [str(value) for value in map(read, values) if type(value) is not Container]
 
     def is_among(wanted: Any) -> bool:
         return any(is_same(value, wanted) for value in values) or str(wanted) in texts
@@ -43,11 +50,11 @@ def value_hashes(arguments: object) -> set[int]:
 
     Values that `passes_on` takes for the same, such as `2`, `2.0` and `"2"`, have the same hash.
     """
-    opened = read(arguments)
-    if type(opened) is not Container:
+    contents = read(arguments)
+    if type(contents) is not Container:
         return set()
     hashes = set()
-    for argument in _items(opened, _MOST_ARGUMENTS):
+    for argument in _items(contents, _MOST_ARGUMENTS):
         nodes = [argument]
         # The list grows as it is read, so the values nearest the top come first.
         for node in nodes:
@@ -65,23 +72,24 @@ def _items(container: Container, most: int) -> list[Any]:
 
 
 def fingerprint_if_small(given: object) -> int | None:
-    """`None` for arguments that are large or hold an unknown object, since those cannot be told apart."""
-    left = _MOST_NODES
+    """A hash of the arguments, or `None` if they are large or hold an unknown object, and so cannot be told apart."""
+    nodes_left = _MOST_NODES
 
     def data(value: object, depth: int) -> Any:
-        nonlocal left
-        opened = read(value)
-        if type(opened) is not Container:
-            is_unread = type(value) is not str and type(opened) is str and opened.startswith("<")
-            if is_unread and (opened == class_name(value) or opened.endswith(" bytes>")):
+        """Give `value` as JSON data, or raise `ValueError` to abandon the fingerprint."""
+        nonlocal nodes_left
+        contents = read(value)
+        if type(contents) is not Container:
+            is_unread = type(value) is not str and type(contents) is str and contents.startswith("<")
+            if is_unread and (contents == class_name(value) or contents.endswith(" bytes>")):
                 raise ValueError
-            return shortened(opened)
-        left -= opened.length
-        if left < 0 or depth > 20:
+            return shortened(contents)
+        nodes_left -= contents.length
+        if nodes_left < 0 or depth > 20:
             raise ValueError
-        if opened.is_mapping:
-            return {str(data(key, depth + 1)): data(item, depth + 1) for key, item in list(opened.forwards())}
-        return [data(item, depth + 1) for item in list(opened.forwards())]
+        if contents.is_mapping:
+            return {str(data(key, depth + 1)): data(item, depth + 1) for key, item in list(contents.forwards())}
+        return [data(item, depth + 1) for item in list(contents.forwards())]
 
     try:
         return fingerprint(data(given, 0))

@@ -12,13 +12,14 @@ from taskspan._messages.hashes import fingerprint
 from taskspan._records.steps import NOTHING, ToolRecord
 from taskspan._tracing import control_flow, hooks, settings, symptoms
 from taskspan._tracing.context import Scope, current_agent, scope_of, with_scope
+from taskspan._tracing.decorating import arguments_by_name, decorate
 from taskspan._tracing.hooks import Invocation
 from taskspan._tracing.spans import Destination
 from taskspan._tracing.tools import pending
 from taskspan._tracing.tools.arguments import fingerprint_if_small
 from taskspan._tracing.tools.results import ResultCollector
 from taskspan._tracing.tools.tool_span import ToolSpan
-from taskspan._tracing.wrapping import Arguments, CallWrapper, F, Keywords, arguments_by_name, decorate, traced
+from taskspan._tracing.wrapping import Arguments, CallWrapper, F, Keywords, traced
 
 R = TypeVar("R")
 
@@ -30,7 +31,28 @@ def tool(function: F, /) -> F: ...
 @overload
 def tool(*, name: str | None = None) -> Callable[[F], F]: ...
 def tool(function: Any = None, /, *, name: str | None = None) -> Any:
-    """Trace each call of a function as a tool call. `name` is what the model calls it, if not the function's name."""
+    """Trace each call of a function as a tool call.
+
+    The call is linked to the `tool_use` block that asked for it, which is found by name and arguments. With content
+    on, the arguments and the result are recorded.
+
+    Args:
+        function: A function, coroutine function, generator function or async generator function.
+        name: What the model calls the tool, if that is not the function's name.
+
+    Returns:
+        A function of the same kind and signature or, without `function`, a decorator.
+
+    Raises:
+        TypeError: If `function` cannot be called.
+
+    Example:
+        ```python
+        @taskspan.tool
+        def look_up_order(order_id: str) -> dict:
+            return orders[order_id]
+        ```
+    """
     if function is None:
         return functools.partial(tool, name=name)
     if hasattr(type(function), "to_dict") and hasattr(function, "func"):
@@ -41,21 +63,40 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
 
 
 def _as_tool(function: Callable[..., Any], name: str | None) -> Callable[..., Any]:
-    named = function.func if isinstance(function, functools.partial) else function
-    own_name = name or getattr(named, "__name__", type(named).__name__)
+    underlying = function.func if isinstance(function, functools.partial) else function
+    tool_name = name or getattr(underlying, "__name__", type(underlying).__name__)
     by_name = arguments_by_name(function)
-    hooks.decorated_tools.add(own_name)
+    hooks.decorated_tools.add(tool_name)
 
     def begin(args: Arguments, kwargs: Keywords) -> CallWrapper | None:
-        return begin_function(own_name, Invocation(wrapper, by_name(args, kwargs)))
+        return begin_function(tool_name, Invocation(wrapper, by_name(args, kwargs)))
 
     wrapper = traced(function, begin)
     return wrapper
 
 
 def call_tool(block: Any, function: Callable[..., R]) -> R:
-    """Call `function(**block.input)` as the `tool_use` that `block` is, whether an SDK object or a dict."""
-    fields = block if isinstance(block, Mapping) else {name: getattr(block, name) for name in ("id", "name", "input")}
+    """Run a function as the tool call that a `tool_use` block asks for.
+
+    Use it in a loop that dispatches tools itself. The block's id links the span to the model call exactly.
+
+    Args:
+        block: The `tool_use` block, as an SDK object or a dict.
+        function: The tool, which is called as `function(**block.input)`.
+
+    Returns:
+        What `function` returns. For an async function, that is a coroutine to await.
+
+    Example:
+        ```python
+        for block in response.content:
+            if block.type == "tool_use":
+                result = taskspan.call_tool(block, tools[block.name])
+        ```
+    """
+    fields = block
+    if not isinstance(block, Mapping):
+        fields = {"id": block.id, "name": block.name, "input": block.input}
     arguments = fields["input"] or {}
 
     def begin(_: Arguments, __: Keywords) -> CallWrapper | None:
@@ -65,10 +106,17 @@ def call_tool(block: Any, function: Callable[..., R]) -> R:
 
 
 class ToolWrapper(ResultCollector):
-    """One layer around a running tool. Several layers may wrap one call, and the outermost owns its span."""
+    """One layer around a running tool.
+
+    Several layers may wrap one call, as when `call_tool` is given a `@tool` function. They share one `ToolSpan`, and
+    only the outermost layer, its owner, stops it.
+    """
 
     def __init__(self, call: ToolSpan, invocation: Invocation, *, is_owner: bool, is_dispatcher: bool) -> None:
-        self.call, self._invocation, self._is_owner, self._is_dispatcher = call, invocation, is_owner, is_dispatcher
+        self.call = call
+        self._invocation = invocation
+        self._is_owner = is_owner
+        self._is_dispatcher = is_dispatcher
         outer_context = call.parent_context if is_owner else context.get_current()
         super().__init__(with_scope(Scope(call.run, self), outer_context, call.span), call.copy, _ITEMS_AT_EACH_END)
 
@@ -78,6 +126,7 @@ class ToolWrapper(ResultCollector):
             return record.call_id == self.call.record.call_id
         if not self._is_dispatcher:
             return False
+        # The dispatcher may have been given the tool as a bound method, a partial or a `beta_tool`.
         inner = self._invocation.function
         wrapped = getattr(inner, "__func__", None) or getattr(inner, "func", inner)
         return record.name == self.call.record.name or function is inner or function is wrapped
@@ -92,11 +141,15 @@ class ToolWrapper(ResultCollector):
 
     @guarded
     def finish(self, result: object, error: BaseException | None) -> None:
-        call, record = self.call, self.call.record
+        """Put the outcome on the record: a failure, a pause or a result. The owner then stops the call."""
+        call = self.call
+        record = self.call.record
         # The context holds this wrapper, and the application may keep a context for long.
-        self.context, self._invocation = context.Context(), Invocation(None, None)
+        self.context = context.Context()
+        self._invocation = Invocation(None, None)
         try:
-            if failure := control_flow.failure_of(error, call.settings.control_flow):
+            failure = control_flow.failure_of(error, call.settings.control_flow)
+            if failure:
                 call.fail(failure)
             elif control_flow.is_pause(error, call.settings.control_flow):
                 call.pause()
@@ -108,32 +161,37 @@ class ToolWrapper(ResultCollector):
 
 
 class _Untraced(CallWrapper):
-    """After a fault in tracing the hooks are still asked, so that a replay does not run the real tool."""
+    """Wraps a call whose tracing has failed. It still asks the hooks, so that a replay does not run the real tool."""
 
     def __init__(self, record: ToolRecord, invocation: Invocation) -> None:
         super().__init__(context.get_current())
         record.agent = current_agent()
-        self._record, self._invocation = record, invocation
+        self._record = record
+        self._invocation = invocation
 
     def body(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return _substitute(self._record, self._invocation, function)
 
 
 def _substitute(record: ToolRecord, invocation: Invocation, function: Callable[..., Any]) -> Callable[..., Any]:
-    """The hooks are asked once for each call, by the outermost layer that calls the tool itself."""
+    """What to call in place of `function`. The hooks are asked once, by the outermost layer that runs the tool."""
     if record.is_intercepted:
         return function
     record.is_intercepted = True
-    return hooks.installed.substitute(record, invocation, function) if hooks.installed else function
+    if hooks.installed:
+        return hooks.installed.substitute(record, invocation, function)
+    return function
 
 
 def begin_function(
     name: str, invocation: Invocation, call_id: str | None = None, *, is_dispatcher: bool = False
 ) -> CallWrapper | None:
-    """`begin_tool` for a layer that calls the tool itself."""
+    """Call `begin_tool` for a layer that runs the tool itself, and that a replay must therefore be able to stop."""
     record = ToolRecord(name, semconv.TASKSPAN_TOOL_SOURCE_MEASURED, call_id)
     wrapper = begin_tool(record, invocation, is_dispatcher=is_dispatcher)
-    return _Untraced(record, invocation) if wrapper is None and hooks.installed else wrapper
+    if wrapper is None and hooks.installed:
+        return _Untraced(record, invocation)
+    return wrapper
 
 
 @guarded
@@ -151,18 +209,21 @@ def begin_tool(
     """
     if settings.active is None:
         return None
-    parent_context, arguments = context.get_current(), invocation.arguments
-    run, wrapper, _ = scope_of(parent_context)
-    outer = wrapper if isinstance(wrapper, ToolWrapper) else None
+    parent_context = context.get_current()
+    arguments = invocation.arguments
+    scope = scope_of(parent_context)
+    run = scope.run
+    outer = scope.tool if isinstance(scope.tool, ToolWrapper) else None
     if outer and outer.is_same_call(record, invocation.function):
-        if outer.call.record.arguments is NOTHING and arguments is not NOTHING and outer.call.records_content:
-            outer.call.record.arguments = outer.call.copy(arguments)
-        return ToolWrapper(outer.call, invocation, is_owner=False, is_dispatcher=is_dispatcher)
+        outer_call = outer.call
+        if outer_call.record.arguments is NOTHING and arguments is not NOTHING and outer_call.records_content:
+            outer_call.record.arguments = outer_call.copy(arguments)
+        return ToolWrapper(outer_call, invocation, is_owner=False, is_dispatcher=is_dispatcher)
 
     record.within = outer.call.record.name if outer else None
-    here = trace.get_current_span(parent_context).get_span_context()
-    tool_use, replaced = pending.claim(run, record, arguments, here.trace_id, may_guess=outer is None)
-    if tool_use and not here.is_valid:
+    current_span = trace.get_current_span(parent_context).get_span_context()
+    tool_use, replaced = pending.claim(run, record, arguments, current_span.trace_id, may_guess=outer is None)
+    if tool_use and not current_span.is_valid:
         # With no parent the call would be a trace of its own, away from the response that asked for it.
         parent_context = trace.set_span_in_context(trace.NonRecordingSpan(tool_use.parent), parent_context)
     if destination is None:
@@ -174,11 +235,14 @@ def begin_tool(
     if replaced:
         replaced.end()
     if not is_dispatcher:
+        # The name comes from the application's code and not from the model, so it is safe as a metric's label.
         call.metric_name = record.name
     if arguments is not NOTHING and call.records_content:
         record.arguments = call.copy(arguments)
     if tool_use and tool_use.arguments is NOTHING and arguments is not NOTHING:
+        # The block is from before a pause. The fingerprint lets `pending.recall_arguments` correct the match.
         call.fingerprint = fingerprint_if_small(arguments)
+    # The check for a loop prefers the model's own arguments. It skips a tool that only another tool called.
     if run and tool_use and tool_use.state != "guessed" and tool_use.arguments is not NOTHING:
         symptoms.check_for_loop(call, fingerprint(tool_use.arguments))
     elif run and arguments is not NOTHING and (tool_use or outer is None):

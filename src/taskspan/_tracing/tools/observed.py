@@ -25,55 +25,67 @@ _ModelCall = LiveSpan[ModelRecord]
 
 
 def close_answered(call: _ModelCall) -> None:
-    """End the tool calls whose results this request carries."""
-    if not (reachable := pending.reachable_from(call.run)):
+    """End the tool calls whose results this request carries. A call that nothing measured is inferred first."""
+    reachable = pending.reachable_from(call.run)
+    if not reachable:
         return
     pending.expire(reachable)
     if call.run and call.run.is_resumed:
         _recall_arguments(call, reachable, call.run.task.id)
     inferred = 0
     for block in call.record.request.tool_results():
-        if tool_use := _pop(reachable, block):
-            if tool_use.state == "waiting":
-                _infer(call, tool_use, position=inferred)
-                inferred += 1
-            if tool_use.call:
-                tool_use.call.sent_to_model(
-                    block.get("content"), Failure(TOOL_ERROR) if block.get("is_error") else None
-                )
-            if not any(reachable):
-                return
+        tool_use = _pop(reachable, block)
+        if tool_use is None:
+            continue
+        if tool_use.state == "waiting":
+            _infer(call, tool_use, position=inferred)
+            inferred += 1
+        if tool_use.call:
+            failure = Failure(TOOL_ERROR) if block.get("is_error") else None
+            tool_use.call.sent_to_model(block.get("content"), failure)
+        if not any(reachable):
+            return
 
 
 def _recall_arguments(call: _ModelCall, reachable: list[pending.PendingCalls], task_id: str) -> None:
     """A paused task's state has no arguments, so its tools were matched by name. The history tells them apart."""
-    unknown = [each for calls in reachable for each in calls.of_task(task_id) if each.arguments is NOTHING]
+    unknown: list[PendingCall] = []
+    for calls in reachable:
+        unknown += [tool_use for tool_use in calls.of_task(task_id) if tool_use.arguments is NOTHING]
     if not unknown:
         return
-    history = (block for message in call.record.request.messages for block in blocks(message))
-    inputs = {str(block.get("id")): block.get("input") for block in history if block.get("type") == "tool_use"}
+    inputs = {}
+    for message in call.record.request.messages:
+        for block in blocks(message):
+            if block.get("type") == "tool_use":
+                inputs[str(block.get("id"))] = block.get("input")
     pending.recall_arguments(unknown, inputs)
 
 
 def expect_result(call: _ModelCall, block: Block, at: int) -> PendingCall:
+    """Store a `tool_use` block as pending. An inferred span goes beside the model call, or beneath it at the top."""
     parent = trace.get_current_span(call.parent_context).get_span_context()
-    tool_use = _pending_call(call, block, parent if parent.is_valid else call.span.get_span_context(), at)
+    if not parent.is_valid:
+        parent = call.span.get_span_context()
+    tool_use = _pending_call(call, block, parent, at)
     pending.add(tool_use)
     return tool_use
 
 
 def read_response(call: _ModelCall, already_expected: dict[int, PendingCall]) -> None:
     """Note the tools that an ended call asks for. A stream's are in `already_expected`, by the `id()` of the block."""
-    reply, ended_at = call.record.reply, call.record.ended_at
+    reply = call.record.reply
+    ended_at = call.record.ended_at
     if reply is None or ended_at is None:
         return
     has_server_tools = False
     for block in reply.outline:
         kind = str(block.get("type"))
         if kind != "tool_use":
-            has_server_tools = has_server_tools or kind.endswith(("_tool_use", "_tool_result"))
-        elif tool_use := already_expected.get(id(block)):
-            tool_use.response_ended(ended_at)
+            if kind.endswith(("_tool_use", "_tool_result")):
+                has_server_tools = True
+        elif id(block) in already_expected:
+            already_expected[id(block)].response_ended(ended_at)
         elif reply.complete:
             expect_result(call, block, ended_at)
     if has_server_tools:
@@ -81,7 +93,10 @@ def read_response(call: _ModelCall, already_expected: dict[int, PendingCall]) ->
 
 
 def _record_server_tools(call: _ModelCall, reply: Reply, ended_at: int) -> None:
-    """A response tells when a server tool ran only if it is streamed. Otherwise the span is as long as the call."""
+    """Make a span for each tool that the API ran.
+
+    Only a streamed response tells when such a tool ran. Otherwise its span is as long as the model call.
+    """
     started: list[ToolSpan] = []
     for block in reply.content():
         at = reply.started_at.get(id(block))
@@ -92,41 +107,66 @@ def _record_server_tools(call: _ModelCall, reply: Reply, ended_at: int) -> None:
             tool.record.played_back = call.record.played_back
             pending.add(tool_use)
             started.append(tool)
-        elif "tool_use_id" in block and (answered := _pop(pending.reachable_from(call.run), block)) and answered.call:
-            answered.call.stop(at or ended_at)
-            answered.call.sent_to_model(block.get("content"), _server_failure(block))
+        elif "tool_use_id" in block:
+            answered = _pop(pending.reachable_from(call.run), block)
+            if answered and answered.call:
+                answered.call.stop(at or ended_at)
+                answered.call.sent_to_model(block.get("content"), _server_failure(block))
     for tool in started:
         if tool.record.ended_at is None:
             tool.stop(ended_at)
-            # After `pause_turn`, or a call back to the application, the result comes in a later response.
-            (tool.end_or_hold if reply.complete else tool.end)()
+            if reply.complete:
+                # After `pause_turn`, or a call back to the application, the result comes in a later response.
+                tool.end_or_hold()
+            else:
+                tool.end()
 
 
 def _pending_call(call: _ModelCall, block: Block, parent: trace.SpanContext, at: int) -> PendingCall:
-    name, request = str(block.get("name")), call.record.request
-    if request.offers(name):
-        metric_name = name
-    elif request.tools and block.get("type") == "tool_use" and not block.get("toolset_name"):
-        metric_name = OTHER
-    else:
-        metric_name = call.settings.metrics.label("undeclared tool", name, _MAX_UNDECLARED_NAMES)
-    chat, task_id = call.span.get_span_context(), call.task.id if call.task else None
-    call_id, arguments = str(block.get("id")), block.get("input")
-    # Weak, since the block may be pending for an hour and the record holds the whole conversation.
-    response = weakref.ref(call.record)
+    name = str(block.get("name"))
     return PendingCall(
-        call_id, name, arguments, metric_name, call.destination, chat, parent, call.run, at, response, task_id
+        id=str(block.get("id")),
+        name=name,
+        arguments=block.get("input"),
+        metric_name=_metric_name(call, block, name),
+        destination=call.destination,
+        chat=call.span.get_span_context(),
+        parent=parent,
+        run=call.run,
+        at=at,
+        # Weak, since the block may be pending for an hour and the record holds the whole conversation.
+        response=weakref.ref(call.record),
+        task_id=call.task.id if call.task else None,
     )
 
 
+def _metric_name(call: _ModelCall, block: Block, name: str) -> str:
+    """The tool's name in metrics. A model can invent names, and each would otherwise add a series."""
+    request = call.record.request
+    if request.offers(name):
+        return name
+    if request.tools and block.get("type") == "tool_use" and not block.get("toolset_name"):
+        return OTHER
+    return call.settings.metrics.label("undeclared tool", name, _MAX_UNDECLARED_NAMES)
+
+
 def _pop(reachable: list[pending.PendingCalls], result: Block) -> PendingCall | None:
+    """Remove and give the pending block that the `result` block answers."""
     call_id = str(result.get("tool_use_id"))
-    return next(filter(None, (calls.pop(call_id) for calls in reachable)), None)
+    for calls in reachable:
+        tool_use = calls.pop(call_id)
+        if tool_use:
+            return tool_use
+    return None
 
 
 def _infer(call: _ModelCall, tool_use: PendingCall, position: int) -> None:
-    """`position` is the call's place among those that are inferred from one request."""
-    parent, started_at = tool_use.parent, tool_use.at
+    """Start and stop a span for a tool that ran unseen, between the response that asked for it and this request.
+
+    `position` is the call's place among the calls that are inferred from one request.
+    """
+    parent = tool_use.parent
+    started_at = tool_use.at
     if tool_use.run is None and call.run is not None:
         # It was asked for in a task that has ended, so the call belongs to the task that answers it.
         parent = trace.get_current_span(call.parent_context).get_span_context()
@@ -138,6 +178,7 @@ def _infer(call: _ModelCall, tool_use: PendingCall, position: int) -> None:
 
 
 def _start(call: _ModelCall, tool_use: PendingCall, source: str, parent: trace.SpanContext, at: int) -> ToolSpan:
+    """Start a span that answers `tool_use`, beneath `parent` and at a time in the past."""
     parent_context = trace.set_span_in_context(trace.NonRecordingSpan(parent), call.parent_context)
     record = ToolRecord(tool_use.name, source, started_at=at)
     tool_use.claim()
@@ -147,6 +188,7 @@ def _start(call: _ModelCall, tool_use: PendingCall, source: str, parent: trace.S
 
 
 def _server_failure(result: Block) -> Failure | None:
+    """The failure that a server tool's result block shows, by an error as its content or by `is_error`."""
     if str(field(result, "content", "type")).endswith("_error"):
         return Failure(str(field(result, "content", "error_code") or TOOL_ERROR))
     return Failure(TOOL_ERROR) if result.get("is_error") else None

@@ -36,7 +36,7 @@ _MAX_CANDIDATES = 16
 
 
 class StartedCall(Protocol):
-    """A tool call that has a span, which may be held open until the result is sent to the model."""
+    """What this module needs of a `ToolSpan`, whose span may be held open until the result is sent to the model."""
 
     record: ToolRecord
     tool_use: "PendingCall | None"
@@ -50,7 +50,10 @@ class StartedCall(Protocol):
 
 @dataclass(slots=True, eq=False)
 class PendingCall:
-    """One `tool_use` block."""
+    """One `tool_use` block that awaits its result.
+
+    `chat` is the span of the model call that asked for the tool, and `at` is when that call's response ended.
+    """
 
     id: str
     name: str
@@ -72,7 +75,7 @@ class PendingCall:
 
     task_id: str | None = None
     sensitive: tuple[str, ...] = ()
-    """Those of its task, once its agent has ended."""
+    """The sensitive values of its task, which are copied here when its agent ends."""
 
     state: Literal["waiting", "guessed", "claimed"] = "waiting"
     call: StartedCall | None = None
@@ -90,7 +93,7 @@ class PendingCall:
         return replaced
 
     def attach(self, call: StartedCall) -> None:
-        """Name the call for which the block was claimed."""
+        """Set the call for which the block was claimed."""
         self.call = call
 
     def release(self, call: StartedCall) -> None:
@@ -110,10 +113,10 @@ class PendingCall:
         self.call, other.call = other.call, self.call
         other.state = "guessed" if other.call else "waiting"
         self.state = "claimed"
-        for each in (self, other):
-            if each.call:
-                each.call.tool_use = each
-                each.call.record.call_id = each.id
+        for block in (self, other):
+            if block.call:
+                block.call.tool_use = block
+                block.call.record.call_id = block.id
 
 
 class PendingCalls:
@@ -126,9 +129,10 @@ class PendingCalls:
         return len(self._by_id)
 
     def put(self, pending: PendingCall) -> list[PendingCall]:
-        """Gives the calls that this replaced or pushed out."""
+        """Store a block. Gives the blocks that it replaced or pushed out, whose held spans the caller must end."""
         with state_lock:
-            if (queue := self._by_id.get(pending.id)) and queue[0].response == pending.response:
+            queue = self._by_id.get(pending.id)
+            if queue and queue[0].response == pending.response:
                 queue.append(pending)
                 return []
             return _flat(self._by_id.put(pending.id, [pending]))
@@ -137,6 +141,7 @@ class PendingCalls:
         return self._by_id.get(call_id) or []
 
     def pop(self, call_id: str) -> PendingCall | None:
+        """Remove and give the oldest block with this id."""
         with state_lock:
             queue = self.with_id(call_id)
             if len(queue) == 1:
@@ -147,11 +152,11 @@ class PendingCalls:
         return _flat(self._by_id.values())
 
     def of_task(self, task_id: str) -> list[PendingCall]:
-        return [each for each in self.values() if each.task_id == task_id]
+        return [block for block in self.values() if block.task_id == task_id]
 
     def candidates(self, run: RunState | None, name: str, arguments: Any, trace_id: int) -> list[PendingCall]:
         """The blocks that a call of `name` may answer, oldest first."""
-        return [each for each in self.values() if each.name == name and _is_free(each)]
+        return [block for block in self.values() if block.name == name and _is_free(block)]
 
     def expire(self) -> list[PendingCall]:
         return _flat(self._by_id.expire())
@@ -172,20 +177,27 @@ class _SharedPendingCalls(PendingCalls):
         self._index = Index[PendingCall]()
 
     def put(self, pending: PendingCall) -> list[PendingCall]:
-        name, hashes = pending.name, value_hashes(pending.arguments)
+        name = pending.name
+        hashes = value_hashes(pending.arguments)
         keys: set[Hashable] = {("trace", name, pending.chat.trace_id)}
-        keys.add(("task", pending.task_id) if pending.task_id else ("no task", name))
+        if pending.task_id:
+            keys.add(("task", pending.task_id))
+        else:
+            keys.add(("no task", name))
         with state_lock:
             if pending.arguments:
                 keys.add(("values", name, hash(frozenset(hashes))))
             if hashes:
-                keys.add(min((("value", name, each) for each in hashes), key=self._index.count))
+                value_keys = [("value", name, value_hash) for value_hash in hashes]
+                rarest_key = min(value_keys, key=self._index.count)
+                keys.add(rarest_key)
             self._index.add(pending, keys)
             return self._removed(super().put(pending))
 
     def pop(self, call_id: str) -> PendingCall | None:
         with state_lock:
-            if pending := super().pop(call_id):
+            pending = super().pop(call_id)
+            if pending:
                 self._index.discard([pending])
             return pending
 
@@ -196,28 +208,28 @@ class _SharedPendingCalls(PendingCalls):
     def candidates(self, run: RunState | None, name: str, arguments: Any, trace_id: int) -> list[PendingCall]:
         hashes = value_hashes(arguments)
         keys: list[Hashable] = [("values", name, hash(frozenset(hashes)))]
-        keys += [("value", name, each) for each in hashes]
+        keys += [("value", name, value_hash) for value_hash in hashes]
         if trace_id:
             keys.append(("trace", name, trace_id))
         if run is None:
             keys.append(("no task", name))
-        found = {each for key in keys for each in self._newest_free(key)}
+        blocks = {block for key in keys for block in self._newest_free(key)}
         if run:
-            found.update(each for each in self.of_task(run.task.id) if each.name == name and _is_free(each))
+            blocks.update(block for block in self.of_task(run.task.id) if block.name == name and _is_free(block))
         # Every call passes on empty arguments, so those do not show that it answers another task's block.
-        return self._index.in_order(each for each in found if each.arguments or _is_related(each, run, trace_id))
+        return self._index.in_order(block for block in blocks if block.arguments or _is_related(block, run, trace_id))
 
     def _newest_free(self, key: Hashable) -> list[PendingCall]:
-        """Stops only between responses, since the blocks of one response are answered in order."""
+        """The latest free blocks under `key`. No response is cut short, since its blocks are answered in order."""
         free: list[PendingCall] = []
         finished = []
-        for each in self._index.newest_first(key):
-            if len(free) >= _MAX_CANDIDATES and each.response != free[-1].response:
+        for block in self._index.newest_first(key):
+            if len(free) >= _MAX_CANDIDATES and block.response != free[-1].response:
                 break
-            if _is_free(each):
-                free.append(each)
-            elif each.call and each.call.record.ended_at is not None:
-                finished.append(each)
+            if _is_free(block):
+                free.append(block)
+            elif block.call and block.call.record.ended_at is not None:
+                finished.append(block)
         # A call that has succeeded only waits for its result to be sent, and that finds it by id.
         self._index.discard(finished)
         return free
@@ -246,67 +258,97 @@ _tracers_with_exit_handler: WeakSet[Tracer] = WeakSet()
 
 
 def add(pending: PendingCall) -> None:
+    """Store a block with the nearest agent that is still running, or else with the blocks outside any agent."""
     with state_lock:
-        run = next((each for each in pending.run.and_above() if not each.has_ended), None) if pending.run else None
-        if run and run.pending is None:
+        run = _nearest_open(pending.run)
+        if run is None:
+            calls = _outside
+        elif run.pending is None:
             calls = run.pending = PendingCalls()
             # The result may still come in a later task, as when a person has to approve the call.
             run.at_end(lambda: _move_outside(calls))
-        gone = (_outside if run is None or run.pending is None else run.pending).put(pending)
-    _end_calls(gone)
+        else:
+            calls = run.pending
+        pushed_out = calls.put(pending)
+    _end_calls(pushed_out)
+
+
+def _nearest_open(run: RunState | None) -> RunState | None:
+    """The first run that has not ended, among `run` and the runs above it."""
+    while run is not None and run.has_ended:
+        run = run.parent
+    return run
 
 
 def reachable_from(run: RunState | None) -> list[PendingCalls]:
-    """Where a call in `run` may be pending, nearest first. Only those that hold any are given."""
-    found = [each.pending for each in run.and_above() if each.pending] if run else []
-    return [*found, _outside] if _outside else found
+    """The collections in which a call made in `run` may be pending, nearest first. Empty ones are left out."""
+    reachable = []
+    if run:
+        reachable = [enclosing.pending for enclosing in run.and_above() if enclosing.pending]
+    if _outside:
+        reachable.append(_outside)
+    return reachable
 
 
 def expire(reachable: Iterable[PendingCalls]) -> None:
+    """Drop the blocks that have waited for longer than `MAX_SECONDS`, and end their held spans."""
     for calls in reachable:
         _end_calls(calls.expire())
 
 
 def _find_by_id(run: RunState | None, call_id: str) -> PendingCall | None:
-    queue = next(filter(None, (calls.with_id(call_id) for calls in reachable_from(run))), [])
-    return min(queue, key=lambda pending: pending.state != "waiting", default=None)
+    """The nearest block with this id. If several share the id, the first that is still waiting is preferred."""
+    for calls in reachable_from(run):
+        queue = calls.with_id(call_id)
+        if queue:
+            return min(queue, key=lambda block: block.state != "waiting", default=None)
+    return None
 
 
 def is_pending(run: RunState | None, pending: PendingCall) -> bool:
+    """Whether the block still awaits its result, in a collection that `run` can reach."""
     return any(pending in calls.with_id(pending.id) for calls in reachable_from(run))
 
 
 def unclaimed(run: RunState, trace_id: int) -> list[PendingCall]:
     """The calls that `run` and its subagents were asked for, and that nothing has run yet."""
     with state_lock:
-        below = [each.pending for each in {run: None, **run.task.open_runs} if each.pending and run in each.and_above()]
-        found = [each for calls in below for each in calls.values()]
-        found += [each for each in _outside.of_task(run.task.id) if each.chat.trace_id == trace_id]
-    return [each for each in found if each.state == "waiting"]
+        blocks: list[PendingCall] = []
+        for open_run in dict.fromkeys((run, *run.task.open_runs)):
+            if open_run.pending and run in open_run.and_above():
+                blocks += open_run.pending.values()
+        blocks += [block for block in _outside.of_task(run.task.id) if block.chat.trace_id == trace_id]
+
+    return [block for block in blocks if block.state == "waiting"]
 
 
 def discard(run: RunState, call_ids: set[str]) -> None:
     """Forget these calls of `run`'s task, unless they are running: a paused task's state holds them."""
     with state_lock:
         for calls in reachable_from(run):
-            for each in calls.of_task(run.task.id):
-                if each.id in call_ids and each.state == "waiting":
-                    calls.pop(each.id)
+            for block in calls.of_task(run.task.id):
+                if block.id in call_ids and block.state == "waiting":
+                    calls.pop(block.id)
 
 
 def claim(
     run: RunState | None, record: ToolRecord, arguments: Any, trace_id: int, *, may_guess: bool
 ) -> tuple[PendingCall | None, StartedCall | None]:
-    """Claim the block that a starting call answers. Gives it, and the earlier call that was taken to answer it."""
+    """Claim the block that a starting call answers.
+
+    Gives the block, and the earlier call that was taken to answer it, which the caller must end. With `may_guess`,
+    the tool's name is enough if no block has the call's arguments.
+    """
     # The block is found and claimed under one lock, so that a call in another thread takes the next block.
     with state_lock:
         if record.call_id:
-            found, is_guess = _find_by_id(run, record.call_id), False
+            block = _find_by_id(run, record.call_id)
+            is_guess = False
         else:
-            found, is_guess = _find_by_arguments(run, record.name, arguments, trace_id, may_guess)
-        if found is None:
+            block, is_guess = _find_by_arguments(run, record.name, arguments, trace_id, may_guess)
+        if block is None:
             return None, None
-        return found, found.claim(is_guess=is_guess)
+        return block, block.claim(is_guess=is_guess)
 
 
 def recall_arguments(blocks: list[PendingCall], inputs: Mapping[str, Any]) -> None:
@@ -318,46 +360,60 @@ def recall_arguments(blocks: list[PendingCall], inputs: Mapping[str, Any]) -> No
             if block.arguments is NOTHING or block.state == "claimed":
                 continue
             wanted = fingerprint_if_small(block.arguments)
-            guesses = (each for each in blocks if each.state == "guessed" and each.name == block.name)
-            other = next((each for each in guesses if each.call and each.call.fingerprint == wanted), None)
-            if other:
-                block._take_call_of(other)
+            for other in blocks:
+                is_guess_for_same_tool = other.state == "guessed" and other.name == block.name
+                if is_guess_for_same_tool and other.call and other.call.fingerprint == wanted:
+                    block._take_call_of(other)
+                    break
 
 
 def _find_by_arguments(
     run: RunState | None, name: str, arguments: Any, trace_id: int, may_guess: bool
 ) -> tuple[PendingCall | None, bool]:
     """The block that a call of `name` answers, and whether it matches by name alone."""
-    open_run = next((each for each in run.and_above() if not each.has_ended), None) if run else None
+    open_run = _nearest_open(run)
     nearest = open_run.pending if open_run else _outside
     with state_lock:
         for calls in reachable_from(run):
             free = calls.candidates(run, name, arguments, trace_id)
-            # The latest response first, since an earlier one may have been abandoned; within it, in order.
-            free.sort(key=lambda each: (each.chat.trace_id != trace_id, each.state != "waiting", -each.at))
+            if not free:
+                continue
+            # This trace comes first, then waiting blocks, then the latest response, since an earlier response may
+            # have been abandoned. The sort is stable, so the blocks of one response stay in order.
+            free.sort(key=lambda block: (block.chat.trace_id != trace_id, block.state != "waiting", -block.at))
             for matches in (is_same, passes_on):
-                if found := next((each for each in free if matches(arguments, each.arguments)), None):
-                    return found, False
-            is_near = calls is nearest and free and (open_run or _is_related(free[0], run, trace_id))
+                for block in free:
+                    if matches(arguments, block.arguments):
+                        return block, False
+
+            best = free[0]
+            if not may_guess or best.state != "waiting":
+                continue
+            if calls is nearest and (open_run or _is_related(best, run, trace_id)):
+                return best, True
             # A block from before a pause has only its name to go by, wherever in the task it is run.
-            is_near = is_near or (free and free[0].arguments is NOTHING and _is_related(free[0], run, trace_id))
-            if may_guess and is_near and free[0].state == "waiting":
-                return free[0], True
+            if best.arguments is NOTHING and _is_related(best, run, trace_id):
+                return best, True
     return None, False
 
 
 def _is_free(pending: PendingCall) -> bool:
-    """A call that failed may be tried again."""
+    """Whether a starting call may claim the block. A claimed block is free if its call failed, to allow a retry."""
     return pending.state != "claimed" or bool(pending.call and pending.call.record.failure)
 
 
 def _is_related(pending: PendingCall, run: RunState | None, trace_id: int) -> bool:
-    if pending.task_id or run:
-        return pending.task_id == run.task.id if run and pending.task_id else 0 != trace_id == pending.chat.trace_id
+    """Whether the block and a call in `run` belong to the same work. A `trace_id` of 0 means that there is no trace."""
+    if run and pending.task_id:
+        return pending.task_id == run.task.id
+    if run or pending.task_id:
+        # Only one side is in a task, so nothing but a shared trace can connect the two.
+        return trace_id != 0 and trace_id == pending.chat.trace_id
     return trace_id in (0, pending.chat.trace_id)
 
 
 def _move_outside(calls: PendingCalls) -> None:
+    """Move the waiting blocks of an agent that has ended to `_outside`, where a later task can answer them."""
     for pending in calls.clear():
         if pending.state == "waiting":
             pending.sensitive = pending.run.task.sensitive if pending.run else ()
@@ -366,6 +422,7 @@ def _move_outside(calls: PendingCalls) -> None:
 
 
 def _end_calls(gone: Iterable[PendingCall]) -> None:
+    """End the held spans of blocks for which no result will be seen."""
     for pending in gone:
         if pending.call:
             pending.call.end()
@@ -374,10 +431,12 @@ def _end_calls(gone: Iterable[PendingCall]) -> None:
 @guarded
 def end_held_outside() -> None:
     """End the spans that no agent's end will release."""
-    _end_calls([each for each in _outside.values() if each.call and not each.call.record.agent])
+    held = [block for block in _outside.values() if block.call and not block.call.record.agent]
+    _end_calls(held)
 
 
 def end_held_at_exit(tracer: Tracer) -> None:
+    """Have the held spans ended when the process exits, before the provider of `tracer` shuts down."""
     # Exit handlers run in reverse order, so this one runs before that of the tracer's provider, which exists by now.
     if tracer not in _tracers_with_exit_handler:
         _tracers_with_exit_handler.add(tracer)
@@ -385,6 +444,7 @@ def end_held_at_exit(tracer: Tracer) -> None:
 
 
 def forget() -> None:
+    """Drop the blocks outside any agent, without ending their spans."""
     _outside.clear()
 
 

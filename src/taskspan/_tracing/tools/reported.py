@@ -21,7 +21,10 @@ IsHandler = Callable[[str, Any], bool]
 
 
 class ReportedTool(ToolWrapper):
-    """As a wrapper it only makes the call current, for a subagent or a handler. Its span ends with `end`."""
+    """A tool call that begins when the object is made, and ends with `end`.
+
+    As a wrapper it only makes the call current, for a subagent or a handler, so `body` and `finish` do nothing.
+    """
 
     def __init__(
         self, record: ToolRecord, destination: Destination, parent_context: Context, is_handler: IsHandler
@@ -39,7 +42,8 @@ class ReportedTool(ToolWrapper):
             tool_use.attach(call)
         if replaced:
             replaced.end()
-        symptoms.check_for_loop(call, None if arguments is NOTHING else fingerprint(arguments))
+        arguments_hash = None if arguments is NOTHING else fingerprint(arguments)
+        symptoms.check_for_loop(call, arguments_hash)
         super().__init__(call, Invocation(None, None), is_owner=True, is_dispatcher=True)
 
     def fail(self, failure: Failure) -> None:
@@ -48,7 +52,8 @@ class ReportedTool(ToolWrapper):
 
     def end(self, at: int | None = None, *, result: Any = NOTHING) -> None:
         """End the span at once. `result` is what the model is sent."""
-        if call_id := self.record.call_id:
+        call_id = self.record.call_id
+        if call_id:
             for calls in pending.reachable_from(self.call.run):
                 calls.pop(call_id)
         self.call.stop(at)

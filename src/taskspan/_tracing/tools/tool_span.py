@@ -21,7 +21,11 @@ if TYPE_CHECKING:
 
 
 class ToolSpan(LiveSpan[ToolRecord]):
-    """`stop()` fixes its end time and counts it. `end()` ends the span, which may wait for the `tool_result`."""
+    """The span of one tool call, which finishes in two stages.
+
+    `stop()` fixes the end time and counts the call. `end()` ends the span, and may come much later, when the
+    `tool_result` is sent. Each takes effect once, whichever thread calls it and however often.
+    """
 
     def __init__(
         self,
@@ -40,27 +44,34 @@ class ToolSpan(LiveSpan[ToolRecord]):
         """Whether a better match for `tool_use` may still turn up, so that the link has to wait."""
 
         self.fingerprint: int | None = None
-        """That of its arguments, if those of `tool_use` are not known yet."""
+        """The fingerprint of the call's arguments, kept while the arguments of `tool_use` are not known."""
 
         self._sensitive = tool_use.sensitive if tool_use else ()
         self._has_ended = False
         record.agent = run.record if run else None
         if tool_use:
-            record.call_id, record.arguments = tool_use.id, tool_use.arguments
+            record.call_id = tool_use.id
+            record.arguments = tool_use.arguments
         is_server = record.source == semconv.TASKSPAN_TOOL_SOURCE_SERVER
-        attributes, record.attributes = record.attributes, {}
+        attributes = record.attributes
+        record.attributes = {}
         attributes[semconv.GEN_AI_OPERATION_NAME] = semconv.SPAN_EXECUTE_TOOL
         attributes[semconv.GEN_AI_TOOL_NAME] = short_text(record.name)
         attributes[semconv.GEN_AI_TOOL_TYPE] = "extension" if is_server else "function"
         attributes[semconv.TASKSPAN_TOOL_SOURCE] = record.source
         if run and run.record.conversation_id:
+            # The agent's conversation id wins over the source's.
             attributes.pop(semconv.GEN_AI_CONVERSATION_ID, None)
-        links = [Link(tool_use.chat)] if tool_use and not self.is_guess and tool_use.chat.is_valid else ()
-        self.start_span(short_text(span_name or f"{semconv.SPAN_EXECUTE_TOOL} {record.name}"), attributes, links=links)
+        links = []
+        if tool_use and not self.is_guess and tool_use.chat.is_valid:
+            links.append(Link(tool_use.chat))
+        name = span_name or f"{semconv.SPAN_EXECUTE_TOOL} {record.name}"
+        self.start_span(short_text(name), attributes, links=links)
         if hooks.installed:
             hooks.installed.started(record)
 
     def fail(self, failure: Failure) -> None:
+        """Mark the call as failed. The first failure stands, and is counted here if `stop()` has already run."""
         with state_lock:
             if self.record.failure is None and not self._has_ended:
                 self.record.failure = failure
@@ -70,7 +81,8 @@ class ToolSpan(LiveSpan[ToolRecord]):
     def pause(self) -> None:
         """The tool waits for a person. Its block is free again, to be run or denied later."""
         self.record.attributes[semconv.TASKSPAN_TOOL_PAUSED] = True
-        if tool_use := self.tool_use:
+        tool_use = self.tool_use
+        if tool_use:
             tool_use.release(self)
 
     def stop(self, at: int | None = None) -> None:
@@ -92,6 +104,7 @@ class ToolSpan(LiveSpan[ToolRecord]):
             self.end()
 
     def sent_to_model(self, result: Any, failure: Failure | None) -> None:
+        """End the span, now that the `tool_result` is known. A result that the tool itself gave is not replaced."""
         if failure:
             self.fail(failure)
         if self.record.result is NOTHING:
@@ -99,6 +112,7 @@ class ToolSpan(LiveSpan[ToolRecord]):
         self.end()
 
     def end(self) -> None:
+        """Record the metrics and end the span, if the call has stopped."""
         record = self.record
         with state_lock:
             # A call that is still running ends its own span when it stops.
@@ -117,9 +131,11 @@ class ToolSpan(LiveSpan[ToolRecord]):
         # The pending block may keep this call for an hour, and an exception holds its whole stack.
         self.tool_use = None
         record.arguments = record.result = NOTHING
-        record.failure = record.failure and Failure(record.failure.type)
+        if record.failure:
+            record.failure = Failure(record.failure.type)
 
     def progress(self) -> Progress:
+        """What is known so far. A held span already has its end time, and a running call has no outcome yet."""
         ended_at = self.record.ended_at
         attributes = super().progress().attributes | self.describe(self.content(self._sensitive))
         if ended_at is None:
