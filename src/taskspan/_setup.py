@@ -31,14 +31,14 @@ _default_settings: dict[str, Any] = {}
 """The defaults that `configure()` chose. Variables and arguments both win over them."""
 
 
-def instrument(**options: Unpack[SettingsArguments]) -> None:
+def instrument(**chosen: Unpack[SettingsArguments]) -> None:
     """Trace every anthropic client, made before or after, through the service's own OpenTelemetry.
 
     It sets no global provider and starts no thread. A second call changes only the settings that it names. A setting
     with a plain value can also come from a variable, such as `TASKSPAN_CONTENT`, and an argument wins over that.
 
     Args:
-        **options: Any of these settings.
+        **chosen: Any of these settings.
 
             - `tracer_provider`, `meter_provider`: Where spans and metrics go. The global providers are the default.
             - `content`: Whether prompts, replies and tools' values are recorded: `"off"`, `"masked"` or `"raw"`.
@@ -61,7 +61,7 @@ def instrument(**options: Unpack[SettingsArguments]) -> None:
         taskspan.instrument(tracer_provider=provider, content="masked")
         ```
     """
-    checked = setting_checks.from_arguments(options)
+    checked = setting_checks.from_arguments(chosen)
     with _lock:
         _given_settings.update(checked)
         _apply()
@@ -72,7 +72,7 @@ def configure(
     *,
     endpoint: str | None = None,
     directory: str | os.PathLike[str] | None = None,
-    **options: Unpack[SettingsArguments],
+    **chosen: Unpack[SettingsArguments],
 ) -> None:
     """Do what `instrument()` does, and also export the spans: over OTLP, to trace files, or both.
 
@@ -84,7 +84,7 @@ def configure(
         service_name: The `service.name` of the spans.
         endpoint: The URL of an OTLP receiver, such as a Collector or Jaeger.
         directory: The folder for trace files.
-        **options: The settings that `instrument()` takes.
+        **chosen: The settings that `instrument()` takes.
 
     Raises:
         TypeError: If there is no setting of a given name.
@@ -98,7 +98,7 @@ def configure(
     # Imported late: a service that only instruments has no use for the exporters.
     from taskspan._export import pipeline
 
-    checked = setting_checks.from_arguments(options)
+    checked = setting_checks.from_arguments(chosen)
     with _lock:
         given = {**_given_settings, **checked}
         built = pipeline.build(

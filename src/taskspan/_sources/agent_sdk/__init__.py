@@ -4,7 +4,7 @@ That SDK runs its agents in a CLI process, which reports what it does as JSON me
 frames and the application's prompts. Out go records of agents, model calls and tool calls, and the usage of no call.
 
 - `patches.py` takes the prompts and the frames from the SDK.
-- `connection.py` gives entry frame to the prompt or subagent that it belongs to. Read it first.
+- `connection.py` gives each frame to the prompt or subagent that it belongs to. Read it first.
 - `prompts.py` holds the prompts, tool calls and subagents that are open.
 - `transcript.py` puts an agent's model calls together from its frames.
 - `running_total.py` finds the usage that the CLI's total has and no call showed.

@@ -25,12 +25,11 @@ class Interception:
         self._options = options
         path = options.url.partition("?")[0]
         # The body is read now, since a cloud client rewrites the options as it sends them.
+        body: dict[str, Any] | None = None
         if call:
             body = call.request.body
         elif path in (MESSAGES, COUNT_TOKENS):
             body = _body_of(options)
-        else:
-            body = None
         agent = call.agent if call else current_agent()
         self._request = RawRequest(path, body, agent, call)
         self._is_stream = bool(body and body.get("stream") is True)
