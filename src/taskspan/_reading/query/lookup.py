@@ -51,6 +51,7 @@ def read_run(store: Store, name: str, diagnostics: Diagnostics) -> TaskTree:
     """
     name = name.strip()
     task_ids_by_trace = traces_named(store, name)
+    # The keys are trace ids, with the newest first.
     trace_id, *earlier = task_ids_by_trace
     if earlier:
         diagnostics.note(f"task {name} has {len(earlier) + 1} traces; this is the newest, after {_first_few(earlier)}")

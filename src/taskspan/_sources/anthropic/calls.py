@@ -69,7 +69,7 @@ class Call:
         self.client = client
         self.options = options
         self._settings = settings
-        self.traced: ModelSpan | None = None
+        self.model_span: ModelSpan | None = None
         """The call's record and span. It is `None` until `begin` has run."""
 
         self._has_middleware = bool(getattr(client, "_middleware", None))
@@ -83,6 +83,9 @@ class Call:
 
         self._span_token: Any = None
         self._parent_context = context.get_current()
+        self._span_context = self._parent_context
+        """The context in which the call's own span is current, once it has started."""
+
         self._tracer = clients.destination_of(client, settings).tracer
         if SDK_HAS_TRACING:
             # The tracer is `None` if the client's tracing is off, or if the SDK's own span cannot be switched off.
@@ -111,7 +114,7 @@ class Call:
         `None` for an SDK that makes no such copy.
         """
         body = prepared.json_data if prepared else request_data(self.options)
-        if self.traced or not isinstance(body, dict):
+        if self.model_span or not isinstance(body, dict):
             return
         other_tracers.warn_of_new(self.client)
         other_tracers.warn_of_parent(self._parent_context)
@@ -122,13 +125,13 @@ class Call:
         loop = scope_of(parent_context).loop
         record.is_last_turn = isinstance(loop, Loop) and loop.is_last_turn()
         destination = clients.destination_of(self.client, self._settings)
-        self.traced = ModelSpan(record, destination, parent_context)
+        self.model_span = ModelSpan(record, destination, parent_context)
         if self._tracer:
             name = chat_span.SDK_NAME if self._settings.span_names == "sdk" else None
-            attributes = chat_span.start_attributes(self.client, self.options, self.traced)
-            self.traced.start(attributes, name, self._tracer)
-            self._parent_context = trace.set_span_in_context(self.traced.span, parent_context)
-            self._span_token = enter(self._parent_context)
+            attributes = chat_span.start_attributes(self.client, self.options, self.model_span)
+            self.model_span.start(attributes, name, self._tracer)
+            self._span_context = trace.set_span_in_context(self.model_span.span, parent_context)
+            self._span_token = enter(self._span_context)
 
     @guarded
     def sending(self, options: Any, keywords: dict[str, Any]) -> Attempt | None:
@@ -137,14 +140,14 @@ class Call:
         `keywords` are the keyword arguments of the SDK's `_attempt_request`. This method may put a listener in
         them.
         """
-        if self.traced is None:
+        if self.model_span is None:
             return None
         retry = keywords.get("retries_taken", 0)
         # The body is read now, since a cloud client moves the model into the URL as it sends it.
         body = options.json_data
         if options.extra_json:
             body = {**body, **options.extra_json}
-        record = self.traced.record
+        record = self.model_span.record
         model = str(body.get("model") or record.request.model)
         is_fast = body.get("speed") == "fast"
         attempt = Attempt(model, is_fast, retry)
@@ -158,14 +161,14 @@ class Call:
         # An SDK with tracing passes `call=None` when it has no span. An older SDK has no such argument.
         if self._tracer and keywords.get("call", False) is None:
             propagates = self.client._open_telemetry["propagation"]
-            keywords["call"] = chat_span.listener(self.traced, self._parent_context, propagates)
+            keywords["call"] = chat_span.listener(self.model_span, self._span_context, propagates)
         return attempt
 
     @guarded
     def received(self, attempt: Attempt, response: Any) -> None:
         """Record a response's status and ids. Read its body now if that has arrived, or else as it is read."""
-        assert self.traced
-        record = self.traced.record
+        assert self.model_span
+        record = self.model_span.record
         attempt.status = response.status_code
         record.attributes[semconv.HTTP_RESPONSE_STATUS_CODE] = response.status_code
         for name, value in response.headers.raw:
@@ -184,9 +187,9 @@ class Call:
     @guarded
     def returned(self, result: Any) -> None:
         """Follow what the application was given to its end: a message, a stream, or a response that it reads."""
-        if self.traced is None:
+        if self.model_span is None:
             return
-        record = self.traced.record
+        record = self.model_span.record
         response = None
         is_stream = False
         # Asking a pydantic model for an attribute that it lacks is slow.
@@ -218,7 +221,7 @@ class Call:
             body = streams.Body(final, response, self.client, asked_for_stream)
         record.reply = final.reply
         body.on_end = self._end
-        body.on_tool_use = self.traced.saw_tool_use
+        body.on_tool_use = self.model_span.saw_tool_use
         if is_stream:
             streams.end_when_dropped(result, body)
         if response.is_closed and not asked_for_stream:
@@ -227,23 +230,23 @@ class Call:
     @guarded
     def _raised(self, error: BaseException) -> None:
         """End the call with the exception that the SDK's `request` raised."""
-        if self.traced:
+        if self.model_span:
             for body in self._bodies:
                 body.end()
             # A response may have come and been billed, as when `parse()` finds that it does not fit its type.
-            attempts = self.traced.record.attempts
+            attempts = self.model_span.record.attempts
             reply = attempts[-1].reply if attempts else None
             self._end(reply if reply and reply.complete else None, failure_of(error))
 
     def _end(self, reply: Reply | None, failure: Failure | None = None) -> None:
         """End the call. `reply` is what the application got, while each attempt keeps what was billed."""
-        assert self.traced
+        assert self.model_span
         while self._bodies:
             self._bodies.pop().end()
-        record = self.traced.record
+        record = self.model_span.record
         record.failure = failure or failure_in(reply)
         record.reply = reply
-        self.traced.end()
+        self.model_span.end()
 
 
 @guarded
@@ -328,7 +331,7 @@ class _HttpAttempt:
                 call = _calls_with_middleware.get(options.idempotency_key)
         self._call = call
         self._attempt = call.sending(options, keywords) if call else None
-        record = call.traced.record if call and call.traced else None
+        record = call.model_span.record if call and call.model_span else None
         self.interception = Interception(hooks.installed, client, options, record) if hooks.installed else None
 
     def response_from_hooks(self) -> Any:

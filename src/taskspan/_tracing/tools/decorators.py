@@ -109,7 +109,7 @@ class ToolWrapper(ResultCollector):
     """One layer around a running tool.
 
     Several layers may wrap one call, as when `call_tool` is given a `@tool` function. They share one `ToolSpan`, and
-    only the outermost layer, its owner, stops it.
+    only the outermost layer, its owner, ends or holds it.
     """
 
     def __init__(self, call: ToolSpan, invocation: Invocation, *, is_owner: bool, is_dispatcher: bool) -> None:
@@ -141,7 +141,7 @@ class ToolWrapper(ResultCollector):
 
     @guarded
     def finish(self, result: object, error: BaseException | None) -> None:
-        """Put the outcome on the record: a failure, a pause or a result. The owner then stops the call."""
+        """Put the outcome on the record: a failure, a pause or a result. The owner then ends or holds the span."""
         call = self.call
         record = self.call.record
         # The context holds this wrapper, and the application may keep a context for long.

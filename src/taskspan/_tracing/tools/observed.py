@@ -1,4 +1,8 @@
-"""Tool calls known only from the conversation: those the API runs, and those inferred from the next request."""
+"""Follows tool calls through the conversation.
+
+A reply's `tool_use` blocks become pending calls, and a later request's `tool_result` blocks end their spans. A call
+that no function measured is inferred from those two, and a tool that the API ran is recorded from the reply.
+"""
 
 import weakref
 
@@ -24,21 +28,21 @@ _MICROSECOND = 1000
 _ModelCall = LiveSpan[ModelRecord]
 
 
-def close_answered(call: _ModelCall) -> None:
+def close_answered(model_span: _ModelCall) -> None:
     """End the tool calls whose results this request carries. A call that nothing measured is inferred first."""
-    reachable = pending.reachable_from(call.run)
+    reachable = pending.reachable_from(model_span.run)
     if not reachable:
         return
     pending.expire(reachable)
-    if call.run and call.run.is_resumed:
-        _recall_arguments(call, reachable, call.run.task.id)
+    if model_span.run and model_span.run.is_resumed:
+        _recall_arguments(model_span, reachable, model_span.run.task.id)
     inferred = 0
-    for block in call.record.request.tool_results():
+    for block in model_span.record.request.tool_results():
         tool_use = _pop(reachable, block)
         if tool_use is None:
             continue
         if tool_use.state == "waiting":
-            _infer(call, tool_use, position=inferred)
+            _infer(model_span, tool_use, position=inferred)
             inferred += 1
         if tool_use.call:
             failure = Failure(TOOL_ERROR) if block.get("is_error") else None
@@ -47,7 +51,7 @@ def close_answered(call: _ModelCall) -> None:
             return
 
 
-def _recall_arguments(call: _ModelCall, reachable: list[pending.PendingCalls], task_id: str) -> None:
+def _recall_arguments(model_span: _ModelCall, reachable: list[pending.PendingCalls], task_id: str) -> None:
     """A paused task's state has no arguments, so its tools were matched by name. The history tells them apart."""
     unknown: list[PendingCall] = []
     for calls in reachable:
@@ -55,27 +59,27 @@ def _recall_arguments(call: _ModelCall, reachable: list[pending.PendingCalls], t
     if not unknown:
         return
     inputs = {}
-    for message in call.record.request.messages:
+    for message in model_span.record.request.messages:
         for block in blocks(message):
             if block.get("type") == "tool_use":
                 inputs[str(block.get("id"))] = block.get("input")
     pending.recall_arguments(unknown, inputs)
 
 
-def expect_result(call: _ModelCall, block: Block, at: int) -> PendingCall:
+def expect_result(model_span: _ModelCall, block: Block, at: int) -> PendingCall:
     """Store a `tool_use` block as pending. An inferred span goes beside the model call, or beneath it at the top."""
-    parent = trace.get_current_span(call.parent_context).get_span_context()
+    parent = trace.get_current_span(model_span.parent_context).get_span_context()
     if not parent.is_valid:
-        parent = call.span.get_span_context()
-    tool_use = _pending_call(call, block, parent, at)
+        parent = model_span.span.get_span_context()
+    tool_use = _pending_call(model_span, block, parent, at)
     pending.add(tool_use)
     return tool_use
 
 
-def read_response(call: _ModelCall, already_expected: dict[int, PendingCall]) -> None:
+def read_response(model_span: _ModelCall, already_expected: dict[int, PendingCall]) -> None:
     """Note the tools that an ended call asks for. A stream's are in `already_expected`, by the `id()` of the block."""
-    reply = call.record.reply
-    ended_at = call.record.ended_at
+    reply = model_span.record.reply
+    ended_at = model_span.record.ended_at
     if reply is None or ended_at is None:
         return
     has_server_tools = False
@@ -87,28 +91,28 @@ def read_response(call: _ModelCall, already_expected: dict[int, PendingCall]) ->
         elif id(block) in already_expected:
             already_expected[id(block)].response_ended(ended_at)
         elif reply.complete:
-            expect_result(call, block, ended_at)
+            expect_result(model_span, block, ended_at)
     if has_server_tools:
-        _record_server_tools(call, reply, ended_at)
+        _record_server_tools(model_span, reply, ended_at)
 
 
-def _record_server_tools(call: _ModelCall, reply: Reply, ended_at: int) -> None:
+def _record_server_tools(model_span: _ModelCall, reply: Reply, ended_at: int) -> None:
     """Make a span for each tool that the API ran.
 
-    Only a streamed response tells when such a tool ran. Otherwise its span is as long as the model call.
+    Only a streamed response tells when such a tool ran. Otherwise its span is as long as the model model_span.
     """
     started: list[ToolSpan] = []
     for block in reply.content():
         at = reply.started_at.get(id(block))
         if block.get("type") in _SERVER_CALLS:
-            started_at = at or call.record.started_at + len(started) * _MICROSECOND
-            tool_use = _pending_call(call, block, call.span.get_span_context(), started_at)
-            tool = _start(call, tool_use, semconv.TASKSPAN_TOOL_SOURCE_SERVER, tool_use.parent, tool_use.at)
-            tool.record.played_back = call.record.played_back
+            started_at = at or model_span.record.started_at + len(started) * _MICROSECOND
+            tool_use = _pending_call(model_span, block, model_span.span.get_span_context(), started_at)
+            tool = _start(model_span, tool_use, semconv.TASKSPAN_TOOL_SOURCE_SERVER, tool_use.parent, tool_use.at)
+            tool.record.played_back = model_span.record.played_back
             pending.add(tool_use)
             started.append(tool)
         elif "tool_use_id" in block:
-            answered = _pop(pending.reachable_from(call.run), block)
+            answered = _pop(pending.reachable_from(model_span.run), block)
             if answered and answered.call:
                 answered.call.stop(at or ended_at)
                 answered.call.sent_to_model(block.get("content"), _server_failure(block))
@@ -122,32 +126,32 @@ def _record_server_tools(call: _ModelCall, reply: Reply, ended_at: int) -> None:
                 tool.end()
 
 
-def _pending_call(call: _ModelCall, block: Block, parent: trace.SpanContext, at: int) -> PendingCall:
+def _pending_call(model_span: _ModelCall, block: Block, parent: trace.SpanContext, at: int) -> PendingCall:
     name = str(block.get("name"))
     return PendingCall(
         id=str(block.get("id")),
         name=name,
         arguments=block.get("input"),
-        metric_name=_metric_name(call, block, name),
-        destination=call.destination,
-        chat=call.span.get_span_context(),
+        metric_name=_metric_name(model_span, block, name),
+        destination=model_span.destination,
+        chat=model_span.span.get_span_context(),
         parent=parent,
-        run=call.run,
+        run=model_span.run,
         at=at,
         # Weak, since the block may be pending for an hour and the record holds the whole conversation.
-        response=weakref.ref(call.record),
-        task_id=call.task.id if call.task else None,
+        response=weakref.ref(model_span.record),
+        task_id=model_span.task.id if model_span.task else None,
     )
 
 
-def _metric_name(call: _ModelCall, block: Block, name: str) -> str:
+def _metric_name(model_span: _ModelCall, block: Block, name: str) -> str:
     """The tool's name in metrics. A model can invent names, and each would otherwise add a series."""
-    request = call.record.request
+    request = model_span.record.request
     if request.offers(name):
         return name
     if request.tools and block.get("type") == "tool_use" and not block.get("toolset_name"):
         return OTHER
-    return call.settings.metrics.label("undeclared tool", name, _MAX_UNDECLARED_NAMES)
+    return model_span.settings.metrics.label("undeclared tool", name, _MAX_UNDECLARED_NAMES)
 
 
 def _pop(reachable: list[pending.PendingCalls], result: Block) -> PendingCall | None:
@@ -160,29 +164,29 @@ def _pop(reachable: list[pending.PendingCalls], result: Block) -> PendingCall | 
     return None
 
 
-def _infer(call: _ModelCall, tool_use: PendingCall, position: int) -> None:
+def _infer(model_span: _ModelCall, tool_use: PendingCall, position: int) -> None:
     """Start and stop a span for a tool that ran unseen, between the response that asked for it and this request.
 
-    `position` is the call's place among the calls that are inferred from one request.
+    `position` is the model_span's place among the calls that are inferred from one request.
     """
     parent = tool_use.parent
     started_at = tool_use.at
-    if tool_use.run is None and call.run is not None:
+    if tool_use.run is None and model_span.run is not None:
         # It was asked for in a task that has ended, so the call belongs to the task that answers it.
-        parent = trace.get_current_span(call.parent_context).get_span_context()
-        started_at = max(started_at, call.run.record.started_at)
+        parent = trace.get_current_span(model_span.parent_context).get_span_context()
+        started_at = max(started_at, model_span.run.record.started_at)
     started_at += position * _MICROSECOND
-    tool = _start(call, tool_use, semconv.TASKSPAN_TOOL_SOURCE_INFERRED, parent, started_at)
+    tool = _start(model_span, tool_use, semconv.TASKSPAN_TOOL_SOURCE_INFERRED, parent, started_at)
     symptoms.check_for_loop(tool, None if tool_use.arguments is NOTHING else fingerprint(tool_use.arguments))
-    tool.stop(max(started_at, call.record.started_at))
+    tool.stop(max(started_at, model_span.record.started_at))
 
 
-def _start(call: _ModelCall, tool_use: PendingCall, source: str, parent: trace.SpanContext, at: int) -> ToolSpan:
+def _start(model_span: _ModelCall, tool_use: PendingCall, source: str, parent: trace.SpanContext, at: int) -> ToolSpan:
     """Start a span that answers `tool_use`, beneath `parent` and at a time in the past."""
-    parent_context = trace.set_span_in_context(trace.NonRecordingSpan(parent), call.parent_context)
+    parent_context = trace.set_span_in_context(trace.NonRecordingSpan(parent), model_span.parent_context)
     record = ToolRecord(tool_use.name, source, started_at=at)
     tool_use.claim()
-    tool = ToolSpan(record, tool_use.destination, tool_use.run or call.run, parent_context, tool_use)
+    tool = ToolSpan(record, tool_use.destination, tool_use.run or model_span.run, parent_context, tool_use)
     tool_use.attach(tool)
     return tool
 

@@ -93,7 +93,10 @@ class ToolSpan(LiveSpan[ToolRecord]):
                     self.run.count({"tool_calls": 1, "tool_errors": int(self.record.failure is not None)})
 
     def end_or_hold(self) -> None:
-        """End the span, unless a result that is yet to be seen could still show it to have failed."""
+        """End the span, or hold it open while the next request could still send its result as an error.
+
+        It is held only while its `tool_use` block is unanswered and its agent, if it has one, is open.
+        """
         self.stop()
         tool_use = self.tool_use
         if self.record.failure or not tool_use or not pending.is_pending(self.run, tool_use):
