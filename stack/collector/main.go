@@ -18,6 +18,7 @@ import (
 	"go.opentelemetry.io/collector/exporter/otlpexporter"
 	"go.opentelemetry.io/collector/exporter/otlphttpexporter"
 	"go.opentelemetry.io/collector/otelcol"
+	"go.opentelemetry.io/collector/processor"
 	"go.opentelemetry.io/collector/processor/memorylimiterprocessor"
 	"go.opentelemetry.io/collector/receiver/otlpreceiver"
 	"go.opentelemetry.io/collector/service/telemetry/otelconftelemetry"
@@ -27,7 +28,7 @@ func factories() (otelcol.Factories, error) {
 	return otelcol.Factories{
 		Extensions: byType(filestorage.NewFactory()),
 		Receivers:  byType(otlpreceiver.NewFactory()),
-		Processors: byType(
+		Processors: byType[processor.Factory](
 			filterprocessor.NewFactory(),
 			memorylimiterprocessor.NewFactory(),
 			redactionprocessor.NewFactory(),
