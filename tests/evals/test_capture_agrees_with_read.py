@@ -55,6 +55,7 @@ class RandomTask:
         options |= {
             "user_id": self.pick(None, None, "ana", "bo"),
             "conversation_id": self.pick(None, None, "c-1", "c-2"),
+            "prompt_version": self.pick(None, "v1", "v2"),
             "labels": self.labels(),
             "max_turns": self.pick(None, 1, 2),
             "max_cost_usd": self.pick(None, 0.0002),

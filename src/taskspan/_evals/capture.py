@@ -1,11 +1,12 @@
 """Holds the steps of a run in memory, unmasked, and makes a `Task` of each outermost agent."""
 
 import dataclasses
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from opentelemetry import context
+from opentelemetry import context, trace
 
 from taskspan import semconv
 from taskspan._base.guard import guarded
@@ -13,6 +14,7 @@ from taskspan._base.locks import state_lock
 from taskspan._content.snapshot import snapshot
 from taskspan._messages.usage import Tokens
 from taskspan._pricing.billing import Bill, bill
+from taskspan._records.service import Service
 from taskspan._records.steps import NOTHING, AgentRecord, Failure, ModelRecord, Record, ScoreRecord, ToolRecord
 from taskspan._records.task import ModelCall, NotRecorded, Task, ToolCall, Value
 from taskspan._records.task_builder import AgentNode, CallNode, build_task
@@ -194,9 +196,15 @@ def _agent_node(step: CapturedStep) -> AgentNode:
     """Convert an agent's step and all below it to the tree that `build_task` takes, as it does for a trace."""
     agent = step.record
     assert isinstance(agent, AgentRecord)
+    span_id = agent.span.span_id if agent.span else 0
+    until = agent.ended_at or time.time_ns()
     node = AgentNode(
         name=agent.name,
+        span_id=f"{span_id:016x}",
+        service=_own_service(),
+        prompt_version=agent.prompt_version,
         started_at=agent.started_at,
+        seconds=max(0, until - agent.started_at) / 1e9,
         has_ended=step.has_ended,
         failed=step.failure is not None,
         paused=bool(agent.attributes.get(semconv.TASKSPAN_AGENT_PAUSED)),
@@ -217,6 +225,13 @@ def _agent_node(step: CapturedStep) -> AgentNode:
         else:
             node.subagents.append(_agent_node(child))
     return node
+
+
+def _own_service() -> Service:
+    """Return the service that this process's spans are from. Only the SDK's tracer provider has a resource."""
+    provider = settings.active.tracer_provider if settings.active else None
+    resource = getattr(provider or trace.get_tracer_provider(), "resource", None)
+    return Service.of(resource.attributes) if resource else Service()
 
 
 def model_call(step: CapturedStep, record: ModelRecord) -> ModelCall:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from typing import Any
 
@@ -31,6 +31,8 @@ def read(
     since: str | date | timedelta | None = None,
     until: str | date | timedelta | None = None,
     where: Mapping[str, Value] | None = None,
+    service: str | None = None,
+    headers: Mapping[str, str] | Sequence[str] | None = None,
 ) -> Iterator[Task]:
     """Yield the tasks in a folder, a file, or the Jaeger or Tempo at a URL, oldest first.
 
@@ -42,6 +44,8 @@ def read(
             it carries an offset. Without `since`, a back end is searched seven days back.
         until: Leave out the tasks that started then or later. The forms are those of `since`.
         where: Maps the names of labels, or `user_id` or `conversation_id`, to the values that a task must have.
+        service: Search only this service of a back end.
+        headers: HTTP headers for a back end, as a mapping or as a list of `"Name: value"`.
 
     Returns:
         An iterator of tasks. The source is read when the first task is asked for.
@@ -65,14 +69,28 @@ def read(
         start, end = time_range(since, until, ("since", "until"))
     except ReadError as error:
         raise ValueError(str(error)) from None
-    return _tasks(os.fspath(source), with_labels(Filter(since=start, until=end), labels))
+    if not isinstance(service, str | None):
+        raise ValueError("service must be the name of one service")
+    wanted = with_labels(Filter(since=start, until=end), labels)
+    return _tasks(os.fspath(source), wanted, service, _header_lines(headers))
 
 
-def _tasks(source: str, wanted: Filter) -> Iterator[Task]:
+def _header_lines(headers: object) -> list[str]:
+    """Return the headers as `--header` takes them. The error quotes none, since they often hold a credential."""
+    if headers is None:
+        return []
+    if isinstance(headers, Mapping) and all(isinstance(value, str) for value in headers.values()):
+        return [f"{name}: {value}" for name, value in headers.items()]
+    if isinstance(headers, list | tuple) and all(isinstance(line, str) for line in headers):
+        return list(headers)
+    raise ValueError('headers must map names to strings, as in {"X-Scope-OrgID": "shop"}')
+
+
+def _tasks(source: str, wanted: Filter, service: str | None, headers: list[str]) -> Iterator[Task]:
     """Yield the tasks. Asking for the first one runs the whole search, so errors and warnings come before it."""
     diagnostics = Diagnostics()
     try:
-        trees = find_whole_tasks(open_store(source, diagnostics), wanted, diagnostics)
+        trees = find_whole_tasks(open_store(source, diagnostics, headers, service), wanted, diagnostics)
         tree = next(trees, None)
     except ReadError as error:
         raise OSError(str(error)) from None
@@ -132,7 +150,11 @@ def _agent_node(step: Node, content_is_on: bool) -> AgentNode:
     span = step.span
     return AgentNode(
         name=span.subject,
+        span_id=span.id,
+        service=span.service,
+        prompt_version=span.prompt_version,
         started_at=span.start,
+        seconds=span.seconds,
         has_ended=not span.unfinished,
         failed=span.failed,
         paused=span.paused,
@@ -148,9 +170,15 @@ def _agent_node(step: Node, content_is_on: bool) -> AgentNode:
 
 def _missing_root(tree: TaskTree) -> AgentNode:
     """Stands in for the task's own span where the trace lacks it."""
+    first = tree.tops[0]
+    own_calls = [top for top in tree.tops if top.kind == "model"]
     return AgentNode(
         name=tree.agent,
+        span_id=first.id,
+        service=first.service,
+        prompt_version=own_calls[0].prompt_version if own_calls else None,
         started_at=tree.start,
+        seconds=tree.seconds,
         has_ended=tree.complete,
         failed=tree.failed,
         paused=False,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 from taskspan._records.totals import Totals
@@ -115,6 +116,11 @@ class Task:
         agent: The agent's name, if it is known.
         status: `"ok"`, `"failed"`, `"paused"` or `"unfinished"`.
         totals: What the agent and its subagents used.
+        started_at: When the agent started, in UTC.
+        duration_s: The seconds that the agent worked, without its pauses. An unfinished agent counts as far as it got.
+        prompt_version: The version of the agent's own prompt, if one was given.
+        service: The `service.name` of the process in which the agent started, if it is known.
+        release: The `service.version` of that process, if it has one.
         user_id: The user whom the task was for, if one was given.
         conversation_id: The conversation that the task belongs to, if one was given.
         labels: The labels by name. A subagent also has the labels of the agents above it.
@@ -133,11 +139,15 @@ class Task:
     """
 
     task_id: str | None
-
     trace_id: str
     agent: str | None
     status: Status
     totals: Totals
+    started_at: datetime
+    duration_s: float
+    prompt_version: str | None = None
+    service: str | None = None
+    release: str | None = None
     user_id: str | None = None
     conversation_id: str | None = None
     labels: Mapping[str, Value] = field(default_factory=dict)
@@ -146,6 +156,9 @@ class Task:
     model_calls: tuple[ModelCall, ...] = field(default=(), repr=False)
     tool_calls: tuple[ToolCall, ...] = field(default=(), repr=False)
     subagents: tuple["Task", ...] = field(default=(), repr=False)
+    _span_id: str = field(repr=False)
+    """The id of the agent's span, in hexadecimal. It tells this run from others in the same trace."""
+
     _brief: Any = field(repr=False)
     _result: Any = field(repr=False)
 

@@ -5,13 +5,16 @@ Status, order and what a subagent inherits are decided here alone, so that the t
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from taskspan._records.service import Service
 from taskspan._records.task import ModelCall, Status, Task, ToolCall, Value
 from taskspan._records.totals import Totals, rounded
 
 _BY_START = attrgetter("started_at")
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class CallNode(NamedTuple):
@@ -24,7 +27,11 @@ class AgentNode:
     """What is known of one run of an agent, or of one part of a task that paused."""
 
     name: str | None
+    span_id: str
+    service: Service
+    prompt_version: str | None
     started_at: int
+    seconds: float
     has_ended: bool
     failed: bool
     paused: bool
@@ -81,6 +88,11 @@ def build_task(parts: Sequence[AgentNode], *, task_id: str | None, trace_id: str
             agent=agent.name,
             status=status_of(has_ended=agent.has_ended, failed=agent.failed, paused=agent.paused),
             totals=rounded(agent.totals),
+            started_at=_EPOCH + timedelta(microseconds=agent.started_at // 1000),
+            duration_s=agent.seconds,
+            prompt_version=agent.prompt_version,
+            service=agent.service.name,
+            release=agent.service.release,
             user_id=agent.user_id,
             conversation_id=agent.conversation_id,
             labels=dict(sorted(agent.labels.items())),
@@ -89,6 +101,7 @@ def build_task(parts: Sequence[AgentNode], *, task_id: str | None, trace_id: str
             model_calls=tuple(call for call in calls if isinstance(call, ModelCall)),
             tool_calls=tuple(call for call in calls if isinstance(call, ToolCall)),
             subagents=tuple(tasks[subagent] for subagent in agent.subagents),
+            _span_id=agent.span_id,
             _brief=agent.brief,
             _result=agent.result,
         )
@@ -103,7 +116,11 @@ def _join_parts(parts: Sequence[AgentNode]) -> AgentNode:
         whole = replace(
             part,
             name=whole.name,
+            span_id=whole.span_id,
+            service=whole.service,
+            prompt_version=whole.prompt_version,
             started_at=whole.started_at,
+            seconds=whole.seconds + part.seconds,
             brief=whole.brief,
             symptoms=whole.symptoms + part.symptoms,
             calls=whole.calls + part.calls,

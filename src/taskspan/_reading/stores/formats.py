@@ -18,6 +18,7 @@ from taskspan._files.json_documents import DocumentTooLargeError, read_documents
 from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.tree.span import Event, Span
 from taskspan._reading.tree.span_parser import parsed
+from taskspan._records.service import SERVICE_NAME, SERVICE_VERSION, Service
 
 _Nanoseconds = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 _Microseconds = Annotated[float, Meta(ge=0, le=2**52)]
@@ -73,7 +74,12 @@ class _OtlpScopeSpans(Struct, gc=False):
     spans: list[_OtlpSpan] | None = None
 
 
+class _OtlpResource(Struct, gc=False):
+    attributes: list[_Pair] | None = None
+
+
 class _Resource(Struct, gc=False):
+    resource: _OtlpResource | None = None
     scopeSpans: list[_OtlpScopeSpans] | None = None
     instrumentationLibrarySpans: list[_OtlpScopeSpans] | None = None
 
@@ -93,6 +99,11 @@ class _Reference(Struct, gc=False):
     refType: str = "CHILD_OF"
 
 
+class _Process(Struct, gc=False):
+    serviceName: str | None = None
+    tags: list[_Tag] | None = None
+
+
 class _JaegerSpan(Struct, gc=False):
     traceID: str
     spanID: str
@@ -103,6 +114,8 @@ class _JaegerSpan(Struct, gc=False):
     duration: _Microseconds = 0
     tags: list[_Tag] | None = None
     logs: list[_Log] | None = None
+    processID: str | None = None
+    process: _Process | None = None
 
 
 class _ConsoleContext(Struct, gc=False):
@@ -127,6 +140,7 @@ class _ConsoleSpan(Struct, gc=False):
     status: dict[str, Any] = {}
     attributes: dict[str, Any] | None = None
     events: list[_ConsoleEvent] | None = None
+    resource: Any = None
 
 
 class Document(Struct, gc=False):
@@ -138,6 +152,7 @@ class Document(Struct, gc=False):
     trace: "Document | None" = None
     data: "list[Document] | None" = None
     spans: list[_JaegerSpan] | None = None
+    processes: dict[str, _Process] | None = None
     status: Any = None
     errors: Any = None
     context: Any = None
@@ -149,7 +164,7 @@ class Document(Struct, gc=False):
         if resources is not None:
             return list(_otlp_spans(resources))
         if self.spans is not None:
-            return [_jaeger_span(span) for span in self.spans]
+            return list(_jaeger_spans(self.spans, self.processes or {}))
         if self.trace is not None:
             return self.trace.read() or []
         if self.data is not None:
@@ -167,6 +182,7 @@ class Document(Struct, gc=False):
 
 def _otlp_spans(resources: list[_Resource]) -> Iterator[Span]:
     for resource in resources:
+        service = _otlp_service(resource.resource)
         for scope in resource.scopeSpans or resource.instrumentationLibrarySpans or ():
             for span in scope.spans or ():
                 status = span.status
@@ -185,8 +201,16 @@ def _otlp_spans(resources: list[_Resource]) -> Iterator[Span]:
                     events=events,
                     status_message=status.message if status else "",
                     trace_state=span.traceState or "",
+                    service=service,
                 )
                 yield parsed(unparsed)
+
+
+def _otlp_service(resource: _OtlpResource | None) -> Service:
+    if resource is None or resource.attributes is None:
+        return Service()
+    pairs = [pair for pair in resource.attributes if pair.key in (SERVICE_NAME, SERVICE_VERSION)]
+    return Service.of(_attributes(pairs))
 
 
 def _attributes(pairs: list[_Pair] | None) -> dict[str, Any]:
@@ -213,7 +237,22 @@ def _plain(value: _Value) -> Any:
     return value.stringValue
 
 
-def _jaeger_span(span: _JaegerSpan) -> Span:
+def _jaeger_spans(spans: list[_JaegerSpan], processes: dict[str, _Process]) -> Iterator[Span]:
+    """A span either holds its process, which is Jaeger's word for a resource, or names one of its trace's."""
+    services = {process_id: _jaeger_service(process) for process_id, process in processes.items()}
+    for span in spans:
+        if span.process:
+            yield _jaeger_span(span, _jaeger_service(span.process))
+        else:
+            yield _jaeger_span(span, services.get(span.processID or "", Service()))
+
+
+def _jaeger_service(process: _Process) -> Service:
+    tags = {tag.key: tag.value for tag in process.tags or ()}
+    return Service.of({**tags, SERVICE_NAME: process.serviceName})
+
+
+def _jaeger_span(span: _JaegerSpan, service: Service) -> Span:
     tags = {tag.key: tag.value for tag in span.tags or ()}
     trace_id = _shared_id(span.traceID, 32)
     # Jaeger turns a link into a FOLLOWS_FROM reference, and a parent that is also linked to into one as well.
@@ -238,6 +277,7 @@ def _jaeger_span(span: _JaegerSpan) -> Span:
         events=events,
         status_message=str(tags.get("otel.status_description", "")),
         trace_state=str(tags.get("w3c.tracestate", "")),
+        service=service,
     )
     return parsed(unparsed)
 
@@ -257,8 +297,14 @@ def console_span(value: object) -> Span:
         events=[Event(event.name, event.attributes or {}) for event in span.events or ()],
         status_message=str(span.status.get("description") or ""),
         trace_state=span.context.trace_state,
+        service=_console_service(span.resource),
     )
     return parsed(unparsed)
+
+
+def _console_service(resource: object) -> Service:
+    attributes = resource.get("attributes") if isinstance(resource, dict) else None
+    return Service.of(attributes) if isinstance(attributes, dict) else Service()
 
 
 def _nanoseconds(time: datetime) -> int:

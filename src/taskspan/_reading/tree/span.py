@@ -12,6 +12,7 @@ from msgspec import Struct
 from taskspan import semconv as sc
 from taskspan._reading.tree.score import Score
 from taskspan._reading.tree.spend import Spend, read_count
+from taskspan._records.service import Service
 from taskspan._records.task import Value
 from taskspan._records.totals import Totals
 
@@ -28,7 +29,7 @@ class Event(Struct, gc=False):
 
 
 class Span(Struct, eq=False, gc=False):
-    """One span. A format gives the fields up to `trace_state`, and `span_parser.parsed` fills in the rest.
+    """One span. A format gives the fields up to `service`, and `span_parser.parsed` fills in the rest.
 
     Times are Unix nanoseconds. Strings that recur are interned, since `stats` holds every span at once.
     """
@@ -44,6 +45,7 @@ class Span(Struct, eq=False, gc=False):
     events: Sequence[Event] = ()
     status_message: str = ""
     trace_state: str = ""
+    service: Service = Service()
 
     kind: Kind = "other"
     subject: str = ""

@@ -54,6 +54,16 @@ class TaskTree:
         return None
 
     @property
+    def service(self) -> str | None:
+        """The `service.name` of the process in which the task started."""
+        return (self.head or self.tops[0]).service.name
+
+    @property
+    def release(self) -> str | None:
+        """The `service.version` of the process in which the task started."""
+        return (self.head or self.tops[0]).service.release
+
+    @property
     def complete(self) -> bool:
         """False if the root is missing or had not ended, because the run crashed or is still going."""
         if self.members:
