@@ -26,8 +26,6 @@ def test_each_folder_of_tests_is_named_after_a_package():
     packages = {path.parent.relative_to(source).as_posix().removeprefix("_") for path in source.rglob("__init__.py")}
     # A folder named `pytest` would hide pytest itself.
     packages.add("pytest_plugin")
-    # The frameworks are traced through the anthropic SDK, so they need no package.
-    packages.add("sources/frameworks")
     folders = {path.parent.relative_to(ROOT / "tests").as_posix() for path in (ROOT / "tests").rglob("test_*.py")}
 
     assert folders - packages - WITHOUT_A_PACKAGE == set()

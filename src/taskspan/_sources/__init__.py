@@ -5,7 +5,8 @@ records of `_records`, which `_tracing` turns into totals, metrics and spans, an
 
 - `anthropic/` follows the `anthropic` SDK, which makes its HTTP requests in this process.
 - `agent_sdk/` follows the Claude Agent SDK, which makes its requests in a CLI process and reports them as frames.
-- `counts.py` has the arithmetic that both need to compare the calls they saw with a reported running total.
+- `frameworks/` follows agent frameworks, which say who called whom and run the tools.
+- `counts.py` has the arithmetic that both SDKs need to compare the calls they saw with a reported running total.
 
 Read `anthropic/calls.py` first. The code here runs inside the application's own calls, so its entry points are
 `guarded`: a fault in tracing does not reach the application.

@@ -9,7 +9,7 @@ from taskspan._base.environment import variable
 from taskspan._base.guard import warn_once
 from taskspan._content.masker import Masker
 from taskspan._pricing.prices import read_prices
-from taskspan._tracing.settings import ContentMode
+from taskspan._tracing.settings import FRAMEWORKS, ContentMode
 
 _STANDARD_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _SDK_CONTENT = "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE"
@@ -53,6 +53,14 @@ def _are_names(value: Any) -> bool:
     return isinstance(value, str | list | tuple | set) and all(isinstance(name, str) for name in value)
 
 
+def _read_frameworks(text: str) -> bool | list[str]:
+    return _BOOLEANS.get(text.lower(), _read_names(text.lower()))
+
+
+def _are_frameworks(value: Any) -> bool:
+    return isinstance(value, bool) or all(name in FRAMEWORKS for name in _as_tuple(value))
+
+
 def _are_exception_classes(value: Any) -> bool:
     return all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in _as_tuple(value))
 
@@ -75,6 +83,7 @@ _RULES = {
     "propagate_threads": _SWITCH,
     "metric_labels": _Rule("a list of label names", _are_names, _read_names),
     "control_flow": _Rule("a list of exception classes", _are_exception_classes),
+    "frameworks": _Rule(f"True, False or some of {', '.join(FRAMEWORKS)}", _are_frameworks, _read_frameworks),
 }
 _OTHER_VARIABLES = (
     "MASK_KEY",
@@ -134,6 +143,8 @@ def _checked(name: str, value: Any) -> Any:
         raise ValueError(f"{name} must be {_RULES[name].allowed}, not {value!r}")
     if name in ("metric_labels", "control_flow"):
         return _as_tuple(value)
+    if name == "frameworks":
+        return tuple(framework for framework in FRAMEWORKS if value is True or framework in _as_tuple(value))
     if name == "prices":
         return read_prices(value)
     return value

@@ -20,6 +20,8 @@ ContentMode = Literal["off", "masked", "raw"]
 SpanNames = Literal["semconv", "sdk"]
 
 SCOPE = "taskspan"
+FRAMEWORKS = ("pydantic_ai", "langgraph", "strands", "agno", "crewai", "mcp", "litellm")
+"""The names that `frameworks` takes. Each is that of an adapter, and of the package that it patches."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Settings:
     propagate_threads: bool = True
     metric_labels: tuple[str, ...] = ()
     control_flow: tuple[type[BaseException], ...] = ()
+    frameworks: tuple[str, ...] = ()
     conversation_caches: ConversationCaches = field(default_factory=ConversationCaches)
     inputs: RecordedInputs = field(default_factory=RecordedInputs)
     """Not kept over a change of settings: a span never points at one that was recorded under other rules."""
@@ -83,3 +86,4 @@ class SettingsArguments(TypedDict, total=False):
     propagate_threads: bool
     metric_labels: Sequence[str]
     control_flow: type[BaseException] | Sequence[type[BaseException]]
+    frameworks: bool | Sequence[str]
