@@ -9,6 +9,7 @@ from typing import Generic, Literal, TypeVar
 from taskspan import _setup
 from taskspan._base.guard import log
 from taskspan._evals.capture import Capture, Captured
+from taskspan._replay.ignoring import Ignore
 from taskspan._replay.observer import Observer
 from taskspan._replay.options import ReplayOptions
 from taskspan._replay.player import Player
@@ -52,6 +53,7 @@ def replay(
     agent: str | None = None,
     live_tools: Iterable[str] = (),
     stubs: Stubs | None = None,
+    ignore: Ignore = (),
 ) -> "TapeBlock[None]":
     """Answer the tool calls of a `with` block from a tape, and its model calls too if `model` is `"recorded"`.
 
@@ -61,15 +63,17 @@ def replay(
         agent: Which recorded agent to play, where several match: a name, or a label such as `"researcher#2"`.
         live_tools: The names of the tools that run for real. No other tool does.
         stubs: Maps a tool's name to a function, sync or async, that answers the calls which the tape lacks.
+        ignore: Regular expressions for text that may differ from the tape, such as today's date in a prompt. They
+            apply when the model is recorded.
 
     Returns:
         A context manager, for `with` or `async with`.
 
     Raises:
         ReplayMiss: If a call is not on the tape. If that is caught, the block raises it again at its end.
-        TypeError: If `live_tools` or `stubs` has the wrong type.
-        ValueError: If `model` is unknown, or a live tool has a stub. On entering the block, if the file is no
-            playable tape or lacks `agent`.
+        TypeError: If `live_tools`, `stubs` or `ignore` has the wrong type.
+        ValueError: If `model` is unknown, a live tool has a stub, or `ignore` has a bad expression. On entering the
+            block, if the file is no playable tape or lacks `agent`.
 
     Example:
         ```python
@@ -77,7 +81,7 @@ def replay(
             answer = support("Where is my order?")
         ```
     """
-    options = ReplayOptions.checked(model=model, live_tools=live_tools, stubs=stubs)
+    options = ReplayOptions.checked(model=model, live_tools=live_tools, stubs=stubs, ignore=ignore)
     file = Path(path).expanduser()
     return TapeBlock(lambda: (Player(Tape(file), options, agent=agent), None))
 

@@ -6,6 +6,7 @@ import re
 import textwrap
 from typing import Any
 
+from taskspan._evals.case_options import patterns_to_ignore, tools_with_subagents
 from taskspan._replay.tape import entries
 from taskspan._replay.tape.values import untagged
 
@@ -37,12 +38,30 @@ def source_of(name: str, tape: str, lines: list[entries.Entry], entry: str | Non
         'pytest.fail("this case has no assertion yet")',
     ]
     indented_body = textwrap.indent("\n".join(body), "    ")
-    return (
-        f"{imports}\n\n\n"
-        "# If the fixed agent makes a call that the tape lacks, answer it with stubs={'tool_name': function}.\n"
-        f"@pytest.mark.trials(times=5, min_pass=0.8, tape={json.dumps(tape)})\n"
-        f"def test_{identifier(name)}(trial):\n{indented_body}\n"
-    )
+    return f"{imports}\n\n\n{_marker(tape, lines)}\ndef test_{identifier(name)}(trial):\n{indented_body}\n"
+
+
+def _marker(tape: str, lines: list[entries.Entry]) -> str:
+    """Return the `trials` marker, with comments on how to change it."""
+    comments = ["# If the fixed agent makes a call that the tape lacks, answer it with stubs={'tool_name': function}."]
+    if any(isinstance(line, entries.ResponseLine) for line in lines):
+        comments.append('# The model is live. To run offline, with no key, add model="recorded".')
+    arguments = ["times=5", "min_pass=0.8", f"tape={json.dumps(tape)}"]
+
+    more = []
+    live_tools = tools_with_subagents(lines)
+    if live_tools:
+        more.append("# These tools lead to subagents, so they run for real. The subagents' own tools are played.")
+        more.append(f"live_tools={json.dumps(live_tools)},")
+    patterns = patterns_to_ignore(lines)
+    if patterns:
+        more.append("# With the model recorded, this text in a prompt may differ from the tape.")
+        more += ["ignore=[", *(f'    r"{pattern}",' for pattern in patterns), "],"]
+
+    if not more:
+        return "\n".join([*comments, f"@pytest.mark.trials({', '.join(arguments)})"])
+    one_on_a_line = [f"{argument}," for argument in arguments] + more
+    return "\n".join([*comments, "@pytest.mark.trials(", *(f"    {line}" for line in one_on_a_line), ")"])
 
 
 def _summary(lines: list[entries.Entry]) -> list[str]:

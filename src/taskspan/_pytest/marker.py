@@ -9,8 +9,8 @@ from typing import Any
 import pytest
 
 DECLARATION = (
-    "trials(times=1, min_pass=1.0, tape=None, model='live', stubs=None, live_tools=()): taskspan runs the test several "
-    "times, with its tools answered from a tape, and passes it if that share of the trials passes."
+    "trials(times=1, min_pass=1.0, tape=None, model='live', stubs=None, live_tools=(), ignore=()): taskspan runs the "
+    "test several times, with its tools answered from a tape, and passes it if that share of the trials passes."
 )
 # These are the names before each `=` in the declaration, such as `times`.
 _KEYWORDS = re.findall(r"(\w+)=", DECLARATION)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from taskspan._pytest import options
+from taskspan._replay.ignoring import Ignore
 from taskspan._replay.options import ReplayOptions
 from taskspan._replay.player import Player
 from taskspan._replay.stubs import Stubs
@@ -53,6 +54,7 @@ def _plan(
     model: str = "live",
     stubs: Stubs | None = None,
     live_tools: tuple[str, ...] = (),
+    ignore: Ignore = (),
 ) -> TrialPlan:
     """Check the arguments of `@pytest.mark.trials`, which are this function's parameters after `item`.
 
@@ -65,6 +67,7 @@ def _plan(
         model: `"live"` calls the model, and `"recorded"` plays its responses from the tape.
         stubs: By tool name, what answers the calls that the tape lacks.
         live_tools: The names of the tools that run for real.
+        ignore: Regular expressions for text that may differ from the tape when the model is recorded.
 
     Returns:
         The plan, with its tape read.
@@ -85,7 +88,7 @@ def _plan(
         raise ValueError(f"times must be a whole number of 1 or more, not {times!r}")
     if not isinstance(min_pass, int | float) or not 0 <= min_pass <= 1:
         raise ValueError(f"min_pass must be a share from 0 to 1, such as 0.8, not {min_pass!r}")
-    replay = ReplayOptions.checked(model=model, live_tools=live_tools, stubs=stubs)
+    replay = ReplayOptions.checked(model=model, live_tools=live_tools, stubs=stubs, ignore=ignore)
     if tape is None and (replay.stubs or replay.offline):
         raise ValueError("stubs and a recorded model need a tape; without one, every tool runs for real")
     recording = None

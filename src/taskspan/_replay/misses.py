@@ -6,8 +6,9 @@ from typing import Any
 
 from taskspan._messages.hashes import message_essence
 from taskspan._messages.history import shared_length
+from taskspan._replay.ignoring import Patterns, without_ignored
 from taskspan._replay.tape import entries
-from taskspan._replay.tape.keys import RequestKey, compared_fields, value_key
+from taskspan._replay.tape.keys import compared_fields, request_key, value_key
 from taskspan._replay.tape.reader import RecordedAgent, RecordedExchange
 from taskspan._replay.tape.secrets import without_keys
 from taskspan._replay.tape.values import untagged
@@ -22,7 +23,7 @@ class ReplayMiss(Exception):
     """A replay met a call that its tape cannot answer. The real tool did not run, and nothing was sent.
 
     The message shows the nearest recorded call and how the new call differs. If the application catches the error,
-    the `replay` block raises it again start its end.
+    the `replay` block raises it again at its end.
 
     Example:
         ```python
@@ -71,11 +72,14 @@ def nearest_tool(
     return f"{nearest}\nIt was not nested."
 
 
-def nearest_request(key: RequestKey, body: dict[str, Any], agents: list[RecordedAgent]) -> str:
-    """Describe the recorded request that shares the most leading messages with this request."""
+def nearest_request(path: str, body: dict[str, Any], agents: list[RecordedAgent], ignore: Patterns) -> str:
+    """Describe the recorded request that shares the most leading messages with this request, ignored text apart."""
+    body = without_ignored(body, ignore)
+    key = request_key(path, body)
     requests: list[tuple[RecordedAgent, RecordedExchange]] = []
-    for agent in agents:
-        requests += [(agent, exchange) for exchange in agent.exchanges if exchange.request.path == key.path]
+    for agent in dict.fromkeys(agents):
+        exchanges = [exchange for exchange in agent.exchanges if exchange.request.path == path]
+        requests += [(agent, _without_ignored(exchange, ignore)) for exchange in exchanges]
     if not requests:
         return "The tape has no such request."
 
@@ -90,6 +94,13 @@ def nearest_request(key: RequestKey, body: dict[str, Any], agents: list[Recorded
     if not difference:
         difference = f"To answer from it, pass agent={agent.label!r}."
     return f"The nearest recording has {len(exchange.message_keys)} message(s), {where(agent)}.\n{difference}"
+
+
+def _without_ignored(exchange: RecordedExchange, ignore: Patterns) -> RecordedExchange:
+    if not ignore:
+        return exchange
+    body = without_ignored(exchange.body, ignore)
+    return RecordedExchange(exchange.request, body, request_key(exchange.request.path, body).messages)
 
 
 def _excerpt(body: dict[str, Any], start: int) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from taskspan._replay.ignoring import Ignore, Patterns, checked_patterns
 from taskspan._replay.stubs import Stubs, checked_stubs
 
 
@@ -15,13 +16,20 @@ class ReplayOptions:
 
     live_tools: tuple[str, ...]
     stubs: Stubs
+    ignore: Patterns
+    """Matches the text that may differ from the tape."""
 
     @classmethod
-    def checked(cls, *, model: str, live_tools: Iterable[str], stubs: Stubs | None) -> "ReplayOptions":
+    def checked(cls, *, model: str, live_tools: Iterable[str], stubs: Stubs | None, ignore: Ignore) -> "ReplayOptions":
         """Check what a user gave. A wrong argument raises `TypeError` or `ValueError`."""
         if model not in ("live", "recorded"):
             raise ValueError(f"model must be 'live' or 'recorded', not {model!r}")
         names = (live_tools,) if isinstance(live_tools, str) else tuple(live_tools)
         if not all(isinstance(name, str) for name in names):
             raise TypeError("live_tools must be the names of tools")
-        return cls(offline=model == "recorded", live_tools=names, stubs=checked_stubs(stubs, names))
+        return cls(
+            offline=model == "recorded",
+            live_tools=names,
+            stubs=checked_stubs(stubs, names),
+            ignore=checked_patterns(ignore),
+        )

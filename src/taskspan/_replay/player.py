@@ -11,6 +11,7 @@ from taskspan._messages.reply import RawResponse
 from taskspan._messages.request import Request, field
 from taskspan._records.steps import AgentRecord, ModelRecord, Record, SpanIds, ToolRecord
 from taskspan._replay import misses
+from taskspan._replay.ignoring import without_ignored
 from taskspan._replay.interception import InterceptionCheck
 from taskspan._replay.matching import Match, Matcher
 from taskspan._replay.misses import ReplayMiss
@@ -42,6 +43,7 @@ class Player(Observer):
         """The tools that this run has called, or offered to the model."""
 
         self._stubs = options.stubs
+        self._ignore = options.ignore
         self._model_name = model_name
         self._picked = [] if agent is None else tape.pick(agent)
         self._matcher = Matcher(tape, self._picked)
@@ -54,6 +56,13 @@ class Player(Observer):
         """For each model call, the recorded responses that its further attempts will get."""
 
         self._lock = threading.RLock()
+        if self.offline and not any(node.exchanges for node in self._all_agents):
+            warn_once(
+                ("no response", tape.path.absolute()),
+                "The model is to be played from %s, but that tape has no model response. If the agent reaches its "
+                "model in a way that taskspan does not see, those calls are live, and are billed.",
+                tape.path,
+            )
 
     @guarded
     def started(self, record: Record) -> None:
@@ -174,22 +183,34 @@ class Player(Observer):
         def fits(call: Call) -> bool:
             if not isinstance(call, RecordedExchange) or (call.request.path, len(call.message_keys)) != shape:
                 return False
-            return fits_masked(compared_request(call.body), compared_request(body))
+            return self._fits(compared_request(call.body), compared_request(body))
 
         with self._lock:
-            recording = self._matcher.next_call(match, key) or self._next_masked(match, fits)
+            recording = self._matcher.next_call(match, key) or self._next_fitting(match, fits)
             times = self._matcher.times_recorded(match, key)
         if not isinstance(recording, RecordedExchange) or recording.response is None:
-            nearest = _too_often(times) or misses.nearest_request(key, body, [*match.candidates, *self._all_agents])
+            agents = [*match.candidates, *self._all_agents]
+            nearest = _too_often(times) or misses.nearest_request(request.path, body, agents, self._ignore)
             raise self.miss(f"This request to {request.path} is not on the tape, {_where(request.agent)}.\n{nearest}")
         return recording.response
 
-    def _next_masked(self, match: Match, fits: Callable[[Call], bool]) -> Call | None:
-        """Take the next call of a masked tape that `fits` accepts.
+    def _fits(self, recorded: Any, now: Any) -> bool:
+        """Whether two values differ only in ignored text, and in what a masked tape has pseudonyms for."""
+        recorded = without_ignored(recorded, self._ignore)
+        now = without_ignored(now, self._ignore)
+        if self.tape.is_masked:
+            return fits_masked(recorded, now)
+        return bool(recorded == now)
 
-        This applies only offline, since a live model may make up a value that no pseudonym stands for.
+    def _next_fitting(self, match: Match, fits: Callable[[Call], bool]) -> Call | None:
+        """Take the next call that `fits` accepts, for a call that has no exact recording.
+
+        This applies only offline. A live model may ask about another date or another person, and must not be given the
+        answer for the recorded one.
         """
-        if not (self.offline and self.tape.is_masked):
+        if not self.offline:
+            return None
+        if not self.tape.is_masked and not self._ignore:
             return None
         for node in match.candidates:
             for key, repeats in node.calls.items():
@@ -250,7 +271,7 @@ class Player(Observer):
         def fits(call: Call) -> bool:
             if not isinstance(call, entries.ToolLine) or (call.name, call.within) != (tool.name, tool.within):
                 return False
-            return fits_masked(untagged(call.arguments), untagged(arguments))
+            return self._fits(untagged(call.arguments), untagged(arguments))
 
         with self._lock:
             conflicting = self._matcher.conflicting(match, key)
@@ -259,7 +280,7 @@ class Player(Observer):
             recording = (
                 self._matcher.next_call(match, key, tool.call_id, states_in(arguments))
                 or self._matcher.next_call(match, with_defaults)
-                or self._next_masked(match, fits)
+                or self._next_fitting(match, fits)
             )
             times = self._matcher.times_recorded(match, key)
         if not isinstance(recording, entries.ToolLine):

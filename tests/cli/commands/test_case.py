@@ -2,6 +2,7 @@ import ast
 import dataclasses
 import datetime
 import json
+import shutil
 from pathlib import Path
 
 import anthropic
@@ -167,12 +168,34 @@ def test_the_only_agent_of_a_name_is_also_the_first_of_that_name(service, case, 
     assert Tape(Path("cases/ticket-1-clerk-1.tape.jsonl")).agents[0].label == "clerk"
 
 
-def test_a_trace_with_no_content_says_what_is_missing(service, case):
+def test_a_trace_with_no_content_is_too_little_for_a_test(service, case):
     service(content="off")
-    printed = case("ticket/1")
 
-    assert "The brief of agent clerk is not in the trace" in printed and "A call of tool customer is not in" in printed
-    assert "give it a stub" in Path("cases/test_ticket_1.py").read_text()
+    assert "too little to make a test" in case("ticket/1", status=1)
+    assert not Path("cases").exists()
+
+
+def test_a_trace_that_lacks_a_call_says_what_is_missing(otel, case):
+    otel.instrument(content="masked").provider.add_span_processor(SimpleSpanProcessor(taskspan.JSONLExporter("traces")))
+    with taskspan.agent("clerk", task_id="t", brief="Hello"):
+        taskspan.tool(name="lines")(lambda: iter("ab"))()
+    otel.provider.force_flush()
+
+    assert "A call of tool lines is not in the trace" in case("t")
+    assert "give it a stub" in Path("cases/test_t.py").read_text()
+
+
+def test_a_task_whose_trace_was_dropped_is_found_by_its_tape(service, case):
+    service(content="off")
+    shutil.rmtree("traces")
+    (recorded,) = Path("recorded").glob("*.tape.jsonl")
+
+    case("ticket-2", "--tapes", "recorded")
+    case(recorded.name[:8], "--tapes", "recorded", "--agent", "clerk")
+
+    assert [node.label for node in Tape(Path("cases/ticket-2.tape.jsonl")).agents] == ["other", "writer#1", "writer#2"]
+    assert [node.label for node in Tape(Path("cases/ticket-1-clerk.tape.jsonl")).agents] == ["clerk"]
+    assert "no tape of it was found either" in case("ticket-3", "--tapes", "recorded", status=1)
 
 
 def test_each_mistake_gets_one_line_and_loses_nothing(service, case):

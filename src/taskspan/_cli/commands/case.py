@@ -19,14 +19,18 @@ from taskspan._cli.user_code import CODE, load_function
 from taskspan._content.marks import PSEUDONYM
 from taskspan._content.masker import Masker
 from taskspan._evals import case_file
+from taskspan._evals.case_options import tools_with_subagents
 from taskspan._evals.tape_excerpts import lines_from_tape, lines_from_trace
 from taskspan._evals.tape_masking import masked_lines
 from taskspan._files import suffixes
+from taskspan._files.folder import own_files
+from taskspan._reading.diagnostics import ReadError
 from taskspan._reading.tree.nodes import steps_of
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._replay.recorder import as_line, header
 from taskspan._replay.tape import entries
 from taskspan._replay.tape.reader import RecordedAgent, Tape, TapeError, agent_labels, is_label, listed
+from taskspan._replay.tape.tape_folder import TAPES, tapes_named
 from taskspan._views.terminal.console import Terminal, TerminalReport
 from taskspan._views.units import counted
 
@@ -81,9 +85,15 @@ def command(
     if run.endswith(suffixes.TAPE) or os.path.isfile(run):
         excerpt = _from_tape(tapes.read_tape(Path(run)), None, agent)
     else:
-        with TerminalReport() as diagnostics:
-            (task,) = options.read_runs([run], where, headers, service, diagnostics)
-        excerpt = _from_task(task, run, _folders(tape_folder, where), agent)
+        folders = _folders(tape_folder, where)
+        try:
+            with TerminalReport() as diagnostics:
+                (task,) = options.read_runs([run], where, headers, service, diagnostics)
+        except ReadError as error:
+            excerpt = _without_trace(run.strip(), folders, agent, error)
+        else:
+            excerpt = _from_task(task, run, folders, agent)
+    _check_is_enough(excerpt)
     lines = excerpt.lines if raw else _masked(excerpt, rules, sensitive or [])
 
     name = _name(lines, agent)
@@ -103,7 +113,7 @@ def command(
     terminal = Terminal()
     terminal.row(f"Wrote {test_path}")
     terminal.row(f"Wrote {tape_path}")
-    for line in [*excerpt.missing, *_privacy_notes(text, raw)]:
+    for line in [*excerpt.missing, *_live_tool_notes(lines), *_privacy_notes(text, raw)]:
         terminal.say((line, "yellow"))
     terminal.say(f"The test fails until you write {'its assertion' if entry else 'the call and its assertion'}.")
     terminal.row(f"Run it with: python -m pytest {shlex.quote(str(test_path))}")
@@ -144,6 +154,41 @@ def _from_task(task: TaskTree, run: str, folders: list[Path], agent: str | None)
             if any(node.entry.task_id == task.task_id for node in tape.agents):
                 return _from_tape(tape, task.task_id, agent)
     return _from_trace(task, agent)
+
+
+def _without_trace(run: str, folders: list[Path], agent: str | None, error: ReadError) -> _TapeExcerpt:
+    """Cut the excerpt from the newest tape of a run whose trace cannot be read, as when a sampler dropped it."""
+    for folder in filter(os.path.isdir, folders):
+        paths = tapes_named(run, [file.path for file in own_files(folder, TAPES)])
+        if not paths:
+            continue
+        newest = max(paths, key=os.path.getmtime)
+        if len(paths) > 1:
+            Terminal().say(f"Task {run} has {len(paths)} tapes. This case is from the newest, {newest}.")
+        tape = tapes.read_tape(newest)
+        is_task_id = any(node.entry.task_id == run for node in tape.agents)
+        return _from_tape(tape, run if is_task_id else None, agent)
+    raise CommandError(f"{error}; no tape of it was found either (--tapes names their folder)")
+
+
+def _check_is_enough(excerpt: _TapeExcerpt) -> None:
+    """Refuse an excerpt that has nothing to start an agent with, and nothing to answer it with."""
+    for line in excerpt.lines:
+        if isinstance(line, entries.ToolLine | entries.ResponseLine):
+            return
+        if isinstance(line, entries.AgentLine) and line.brief is not None:
+            return
+    raise CommandError(
+        "there is too little to make a test: no brief, tool result or model response of this task was recorded. Name "
+        "the folder of its tape with --tapes. To record later tasks, set TASKSPAN_RECORD or turn content on"
+    )
+
+
+def _live_tool_notes(lines: list[entries.Entry]) -> list[str]:
+    names = tools_with_subagents(lines)
+    if not names:
+        return []
+    return [f"So that the subagents run, the test has these in live_tools, and runs them for real: {', '.join(names)}."]
 
 
 def _from_trace(task: TaskTree, agent: str | None) -> _TapeExcerpt:

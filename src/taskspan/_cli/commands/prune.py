@@ -20,11 +20,10 @@ from taskspan._reading.query.score_join import scores_of_traces
 from taskspan._reading.stores.files import Files
 from taskspan._reading.stores.store import Query, Term
 from taskspan._reading.times import moment
-from taskspan._replay.tape.tape_folder import TAPES, task_ids_on
+from taskspan._replay.tape.tape_folder import SHORTEST_PREFIX, TAPES, tapes_named, task_ids_on
 from taskspan._views import units
 from taskspan._views.terminal.console import Terminal, TerminalReport
 
-_SHORTEST_PREFIX = 8
 """The fewest digits of a trace id that may choose what to delete."""
 
 
@@ -128,17 +127,14 @@ def _own_files(path: Path, kinds: tuple[Kind, ...] = (TRACES, TAPES)) -> list[Ow
 def _files_of_task(task: str, where: str, own_paths: list[Path], diagnostics: Diagnostics) -> set[Path]:
     """Find a task's trace files and tapes. A tape is named after its trace, which may be elsewhere or already gone."""
     tapes = [path for path in own_paths if path.name.endswith(TAPES.suffix)]
-    matching = {tape for tape in tapes if task in task_ids_on(tape)}
     try:
         traces = _traces_of(task, where, diagnostics)
     except ReadError:
-        # Without the trace, a tape is known by a task id on it, or by being the only one with this prefix.
-        if matching:
-            return matching
-        by_prefix = {tape for tape in tapes if tape.name.startswith(task.lower())}
-        if len(task) >= _SHORTEST_PREFIX and len(by_prefix) == 1:
-            return by_prefix
-        raise
+        matching = set(tapes_named(task, tapes))
+        if not matching:
+            raise
+        return matching
+    matching = {tape for tape in tapes if task in task_ids_on(tape)}
     matching |= {tape for tape in tapes if tape.name.removesuffix(TAPES.suffix) in traces}
     for paths in traces.values():
         matching.update(map(Path, paths))
@@ -151,8 +147,8 @@ def _traces_of(task: str, where: str, diagnostics: Diagnostics) -> dict[str, lis
     traces = traces_named(files, task)
     task_ids = sorted(set().union(*traces.values()))
     # Otherwise a short task id that is not there, such as 42, would delete a trace whose id happens to start so.
-    if task not in (*task_ids, "last") and len(task) < _SHORTEST_PREFIX:
-        raise CommandError(f"{files.name} has no task {task!r}; of a trace id, give {_SHORTEST_PREFIX} digits or more")
+    if task not in (*task_ids, "last") and len(task) < SHORTEST_PREFIX:
+        raise CommandError(f"{files.name} has no task {task!r}; of a trace id, give {SHORTEST_PREFIX} digits or more")
     if len(task_ids) > 1:
         diagnostics.note(f"a file goes whole, and these hold several tasks: {', '.join(task_ids)}")
     scores = [span.trace_id for span in scores_of_traces(files, task_ids, traces)]

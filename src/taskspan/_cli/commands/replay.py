@@ -50,6 +50,10 @@ def command(
         list[str] | None,
         typer.Option(metavar=f"NAME={CODE}", help="Answers that tool's calls which the tape lacks. Repeatable."),
     ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="REGEX", help="With --offline, text that may differ from the tape. Repeatable."),
+    ] = None,
     times: Annotated[int, typer.Option(min=1, metavar="N", help="Run it this many times.")] = 1,
     expect: Annotated[str | None, typer.Option(metavar="TEXT", help="Pass if the result has this text.")] = None,
     check: Annotated[str | None, typer.Option(metavar=CODE, help="Pass if it gives true for the result.")] = None,
@@ -62,12 +66,14 @@ def command(
     recording = tapes.read_tape(tape)
     terminal = Terminal()
     if entry is None:
-        if any((brief, model, offline, live_tool, stub, times > 1, expect, check, check_task, min_pass)):
+        if any((brief, model, offline, live_tool, stub, ignore, times > 1, expect, check, check_task, min_pass)):
             raise CommandError(f"to run an agent, name its function with --entry {CODE}")
         _describe(terminal, recording, agent, as_json)
         return
     if offline and model:
         raise CommandError("--model needs a live model, so it cannot go with --offline")
+    if ignore and not offline:
+        raise CommandError("--ignore applies to a recorded model, so it needs --offline")
     node = _pick(recording, agent)
     min_rate = None if min_pass is None else _parse_rate(min_pass)
     new_brief = UNCHANGED if brief is None else _read_brief(brief)
@@ -77,7 +83,7 @@ def command(
         function = load_function(entry)
         judge = _make_judge(expect, check, check_task)
         is_judged = judge is not None
-        options = _replay_options(offline, live_tool or [], stub or [])
+        options = _replay_options(offline, live_tool or [], stub or [], ignore or [])
         # A brief that does not fit the function is refused before any trial starts.
         _arguments(function, node, new_brief)
         _start_tracing(directory)
@@ -233,15 +239,16 @@ def _arguments(function: Callable[..., Any], node: RecordedAgent, new_brief: Any
         raise CommandError(str(error)) from None
 
 
-def _replay_options(offline: bool, live_tools: list[str], stub_flags: list[str]) -> ReplayOptions:
+def _replay_options(offline: bool, live_tools: list[str], stub_flags: list[str], ignore: list[str]) -> ReplayOptions:
     stubs = {}
     for flag in stub_flags:
         name, _, code = (part.strip() for part in flag.partition("="))
         if not name or not code:
             raise CommandError(f"write --stub {flag!r} as NAME={CODE}, as in find_order=stubs:find_order")
         stubs[name] = load_function(code)
+    model = "recorded" if offline else "live"
     try:
-        return ReplayOptions.checked(model="recorded" if offline else "live", live_tools=live_tools, stubs=stubs)
+        return ReplayOptions.checked(model=model, live_tools=live_tools, stubs=stubs, ignore=ignore)
     except ValueError as error:
         raise CommandError(str(error)) from None
 
