@@ -40,6 +40,10 @@ class ContentEncoder:
         self._sensitive = sensitive
         self._learned = LearnedValues() if learned is None else learned
 
+    @property
+    def limit(self) -> int:
+        return self._limit
+
     def system(self, system: Any) -> str:
         return fit_json(self._masked(system, lambda masks, data: Parts(masks).parts(data)), self._limit, "parts")
 

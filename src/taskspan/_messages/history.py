@@ -57,16 +57,16 @@ class RecordedInput(NamedTuple):
 
 
 class RecordedInputs:
-    """The inputs that recent chat spans recorded, by trace and first message."""
+    """The inputs that recent chat spans recorded, by agent run and first message."""
 
     def __init__(self) -> None:
         self._by_start = Recent[tuple[RecordedInput, ...]](2048, 24 * 3600)
 
-    def add(self, trace: Hashable, new: RecordedInput) -> tuple[RecordedInput, int] | None:
-        """Remember `new`. Return the earlier input of `trace` that shares most leading messages, and how many."""
+    def add(self, run: Hashable, new: RecordedInput) -> tuple[RecordedInput, int] | None:
+        """Remember `new`. Return the earlier input of `run` that shares most leading messages, and how many."""
         if not new.digests:
             return None
-        key = (trace, new.digests[0])
+        key = (run, new.digests[0])
         earlier_inputs = self._by_start.get(key) or ()
         branches = [(other, shared_length(other.digests, new.digests)) for other in earlier_inputs]
         # An input that the new one contains whole has nothing more to offer.

@@ -163,6 +163,10 @@ class RunState:
         """Whether this run, or one above it, carries on from a pause."""
 
         self.first_output_at: int | None = None
+        self.first_input: str | None = None
+        self.last_output: str | None = None
+        """The messages on the spans of a task's own first and last model call. The task's span takes text from them."""
+
         self.digests = Digests()
         self.pending: Any = None
         """The tool calls that await a result, for `pending.py`."""
@@ -237,6 +241,14 @@ class RunState:
         for run in self.and_above():
             if run.first_output_at is None or at < run.first_output_at:
                 run.first_output_at = at
+
+    def saw_messages(self, call: Attributes) -> None:
+        """Keep the messages among the attributes of one of this run's own model calls, if this run is a task."""
+        if self.depth != 0 or self.has_ended:
+            return
+        if self.first_input is None:
+            self.first_input = call.get(semconv.GEN_AI_INPUT_MESSAGES)
+        self.last_output = call.get(semconv.GEN_AI_OUTPUT_MESSAGES)
 
     def saw_symptom(self, name: str) -> None:
         with state_lock:

@@ -124,3 +124,28 @@ def test_a_span_never_points_into_another_trace():
     three_turns()
 
     assert [len(content(span, MESSAGES)) for span in otel.chats] == [1, 3, 5]
+
+
+@pytest.mark.parametrize("names", [("timetable", "weather"), ("worker", "worker")])
+def test_nothing_is_left_out_on_account_of_another_agents_call(names):
+    otel = Telemetry().instrument(content="masked")
+    with taskspan.agent("desk"):
+        three_turns()
+        for name in names:
+            taskspan.agent(name)(three_turns)()
+
+    assert [len(content(span, MESSAGES)) for span in otel.chats] == [1, 2, 2] * 3
+    assert all({SYSTEM, TOOLS} <= set(span.attributes) and PREVIOUS not in span.attributes for span in otel.chats[::3])
+
+
+def test_a_repeated_or_shortened_request_still_shows_its_last_message():
+    otel = Telemetry().instrument(content="masked")
+    client = Api().client()
+    history = [said("user", "Hello"), said("assistant", "Hi"), said("user", "Go on")]
+    with taskspan.agent("a"):
+        for messages in (history, history, history[:1]):
+            ask(client, messages=messages)
+
+    shown = [[each["parts"][0]["content"] for each in content(span, MESSAGES)] for span in otel.chats]
+    assert shown == [["Hello", "Hi", "Go on"], ["Go on"], ["Hello"]]
+    assert [span.attributes.get(SKIPPED) for span in otel.chats] == [None, 2, 0]

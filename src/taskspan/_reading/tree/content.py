@@ -82,16 +82,26 @@ def is_recorded(span: Span) -> bool:
 
 def received(span: Span) -> Content | None:
     """An agent's brief or a tool's arguments."""
-    return recorded(span, _RECEIVED[span.kind]) or recorded(span, sc.GEN_AI_INPUT_MESSAGES)
+    own = recorded(span, _RECEIVED[span.kind])
+    if own or _is_our_agent(span):
+        return own
+    return recorded(span, sc.GEN_AI_INPUT_MESSAGES)
 
 
 def returned(span: Span) -> Content | None:
     """An agent's or a tool's result."""
+    if _is_our_agent(span):
+        return recorded(span, sc.TASKSPAN_AGENT_RESULT)
     for key in (_RETURNED[span.kind], sc.GEN_AI_OUTPUT_MESSAGES, "anthropic.tool_result.content"):
         result = recorded(span, key)
         if result:
             return result
     return None
+
+
+def _is_our_agent(span: Span) -> bool:
+    """The standard messages on our agent's span are for back ends. They may be there without a brief or a result."""
+    return span.kind == "agent" and sc.TASKSPAN_AGENT_DEPTH in span.attributes
 
 
 def messages(span: Span, key: str) -> list[Message] | None:

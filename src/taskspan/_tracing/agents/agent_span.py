@@ -90,6 +90,8 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
         self._text: StreamedText | None = None
         """The text that the agent has yielded, which stands in for its result."""
 
+        self._written_brief: str | None = None
+
         record.within = tool.call.record.name if isinstance(tool, ToolWrapper) else None
         run = _new_run(record, None if remote else parent, remote)
         run.task.add_sensitive(sensitive)
@@ -236,6 +238,7 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
             self.end_span()
             # The records of work that outlives the agent hold this one, and an exception holds its whole stack.
             record.brief = record.result = None
+            self._written_brief = run.first_input = run.last_output = None
             if record.failure:
                 record.failure = Failure(record.failure.type)
 
@@ -271,7 +274,30 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
         if content and record.result is not None:
             as_attribute = content.unfinished_value if self._is_result_cut_short else content.value
             attributes[semconv.TASKSPAN_AGENT_RESULT] = as_attribute(record.result)
+        if content and run.depth == 0:
+            attributes |= self._standard_messages(attributes, content.limit)
         return attributes
+
+    def _standard_messages(self, attributes: Attributes, limit: int) -> Attributes:
+        """The task's question and answer, from the brief and the result in `attributes` or else from its calls."""
+        # Imported late, like the rest of masking.
+        from taskspan._content import task_messages
+
+        run = self.run
+        brief = attributes.get(semconv.TASKSPAN_AGENT_BRIEF, self._written_brief)
+        question = task_messages.input_messages(brief, run.first_input, limit)
+
+        result = attributes.get(semconv.TASKSPAN_AGENT_RESULT)
+        was_stopped = semconv.TASKSPAN_AGENT_STOPPED in self.record.attributes
+        was_cut_short = was_stopped or self.record.failure is not None
+        answer = None
+        if result:
+            answer = task_messages.output_of_result(result, "error" if was_cut_short else "stop", limit)
+        elif run.last_output and not was_cut_short and not self._is_paused:
+            answer = task_messages.output_of_call(run.last_output, limit)
+
+        messages = {semconv.GEN_AI_INPUT_MESSAGES: question, semconv.GEN_AI_OUTPUT_MESSAGES: answer}
+        return {name: value for name, value in messages.items() if value}
 
     def progress(self) -> Progress:
         """What is known so far, without totals, which would soon be out of date. Readers add up the steps below."""
@@ -290,7 +316,8 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
         content = self.content()
         record.brief = self.copy(record.brief) if content else None
         if content and record.brief is not None:
-            self.span.set_attribute(semconv.TASKSPAN_AGENT_BRIEF, content.value(record.brief))
+            self._written_brief = content.value(record.brief)
+            self.span.set_attribute(semconv.TASKSPAN_AGENT_BRIEF, self._written_brief)
         self._known_at_start = self._known()
 
     def _known(self) -> tuple[int, int]:

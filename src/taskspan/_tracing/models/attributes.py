@@ -96,13 +96,15 @@ def of_content(
     record: ModelRecord,
     content: "ContentEncoder",
     span: SpanContext,
+    run_serial: int | None,
     digests: Callable[[], list[int]],
     settings: Settings,
 ) -> Attributes:
-    """The output, and as much of the input as no earlier span of the trace holds.
+    """The output, and as much of the input as no earlier span of the same agent run and trace holds.
 
     A conversation is sent whole on every turn. So a span names the earlier span whose input it extends, and records
     only the new messages. The system prompt and the tools are recorded again only if they have changed.
+    The last message is always recorded, since back ends show a span by itself.
     """
     request = record.request
     reply = record.reply
@@ -113,9 +115,10 @@ def of_content(
         attributes[semconv.TASKSPAN_INPUT_PREVIOUS_MESSAGE_ID] = short_text(request.previous_message_id)
     if span.trace_flags.sampled and not settings.full_history:
         this_input = RecordedInput(span.span_id, digests(), request.prompt_hash, request.tools_hash)
-        overlap = settings.inputs.add(span.trace_id, this_input)
+        overlap = settings.inputs.add((span.trace_id, run_serial), this_input)
         if overlap:
-            earlier, skipped = overlap
+            earlier, shared = overlap
+            skipped = min(shared, len(this_input.digests) - 1)
     if earlier:
         attributes[semconv.TASKSPAN_INPUT_PREVIOUS_SPAN_ID] = f"{earlier.span_id:016x}"
         attributes[semconv.TASKSPAN_INPUT_SKIPPED_MESSAGES] = skipped

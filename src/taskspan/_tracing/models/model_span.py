@@ -114,7 +114,10 @@ class ModelSpan(LiveSpan[ModelRecord]):
         attributes = of_outcome(self.record, self._bill) if self._bill else {}
         if content:
             span = self.span.get_span_context()
-            attributes |= of_content(self.record, content, span, self._digests, self.settings)
+            run_serial = self.run.serial if self.run else None
+            attributes |= of_content(self.record, content, span, run_serial, self._digests, self.settings)
+            if self.run:
+                self.run.saw_messages(attributes)
         return attributes
 
     def _follow_conversation(self) -> None:

@@ -141,6 +141,8 @@ groups:
       - {ref: taskspan.symptom, requirement_level: {conditionally_required: If there are any.}}
       - {ref: taskspan.agent.brief, requirement_level: opt_in}
       - {ref: taskspan.agent.result, requirement_level: opt_in}
+      - {ref: gen_ai.input.messages, requirement_level: opt_in}
+      - {ref: gen_ai.output.messages, requirement_level: opt_in}
   - id: span.taskspan.score
     type: span
     span_kind: internal
