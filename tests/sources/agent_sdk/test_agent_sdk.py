@@ -547,3 +547,34 @@ async def test_the_example_in_the_docs(otel, sdk, monkeypatch, capsys):
     await run_example("frameworks.md", "claude_agent_sdk")["fix"](SimpleNamespace(id="T1", text="Fix it."))
 
     assert float(capsys.readouterr().out) == pytest.approx(450e-6)
+
+
+@pytest.mark.parametrize("on_bedrock", [False, True])
+async def test_a_total_under_an_opaque_name_is_priced_as_its_canonical_model(otel, ask, monkeypatch, on_bedrock):
+    if on_bedrock:
+        monkeypatch.setenv("CLAUDE_CODE_USE_BEDROCK", "1")
+    ending = result((1000, 10_000), {"profile/abc123": (1000, 10_000)})
+    ending["modelUsage"]["profile/abc123"]["canonicalModel"] = SONNET
+    ending["usage"] = {}
+    with taskspan.agent("desk") as run:
+        await ask(init(), assistant("Noon.", 1000), ending)
+    assert (run.totals.cost_usd, run.totals.unpriced_calls) == (pytest.approx(0.153), 0)
+    assert run.totals.is_lower_bound == on_bedrock
+
+
+async def test_your_own_rates_for_an_opaque_name_come_before_its_canonical_model(otel, ask):
+    otel.instrument(prices={"profile/abc123": {"input": 1, "output": 1}})
+    ending = result((0, 0), {"profile/abc123": (1000, 10_000)})
+    ending["modelUsage"]["profile/abc123"]["canonicalModel"] = SONNET
+    with taskspan.agent("desk") as run:
+        await ask(init(), ending)
+    assert run.totals.cost_usd == pytest.approx(0.011)
+
+
+async def test_a_deferred_tool_pauses_its_call_and_its_task(otel, ask):
+    refund = tool_use("Bash", command="./refund A-7")
+    ending = result((100, 10), terminal_reason="tool_deferred", deferred_tool_use=refund)
+    with taskspan.capture() as captured:
+        await ask(init(), assistant(refund), ending)
+    assert [task.status for task in captured.tasks] == ["paused"]
+    assert [tool.attributes["taskspan.tool.paused"] for tool in otel.tools] == [True]

@@ -61,6 +61,18 @@ _NAMES = {
 _OLDER_GEN_AI = [(standard, other) for standard, names in _NAMES.items() for other in names.older_gen_ai]
 _OPENINFERENCE = [(standard, other) for standard, names in _NAMES.items() for other in names.openinference]
 _CLAUDE_CODE = [(standard, other) for standard, names in _NAMES.items() for other in names.claude_code]
+# OpenLLMetry and the Vercel AI SDK use the older GenAI names for a model call, and their own for a tool call.
+_OPENLLMETRY_TOOL = [
+    (sc.GEN_AI_TOOL_NAME, "traceloop.entity.name"),
+    (sc.GEN_AI_TOOL_CALL_ARGUMENTS, "traceloop.entity.input"),
+    (sc.GEN_AI_TOOL_CALL_RESULT, "traceloop.entity.output"),
+]
+_VERCEL_TOOL = [
+    (sc.GEN_AI_TOOL_NAME, "ai.toolCall.name"),
+    (sc.GEN_AI_TOOL_CALL_ID, "ai.toolCall.id"),
+    (sc.GEN_AI_TOOL_CALL_ARGUMENTS, "ai.toolCall.args"),
+    (sc.GEN_AI_TOOL_CALL_RESULT, "ai.toolCall.result"),
+]
 _OPERATIONS = {
     "AGENT": sc.SPAN_INVOKE_AGENT,
     "LLM": sc.SPAN_CHAT,
@@ -87,6 +99,12 @@ def translated(name: str, attributes: Mapping[str, Any]) -> Mapping[str, Any]:
             messages = [_message(attributes, start) for start in _items(attributes, prefix, "message", "role")]
             if messages:
                 added[standard] = messages
+    elif attributes.get("traceloop.span.kind") == "tool":
+        added |= _renamed(attributes, _OPENLLMETRY_TOOL)
+        added[sc.GEN_AI_OPERATION_NAME] = sc.SPAN_EXECUTE_TOOL
+    elif attributes.get("ai.operationId") == "ai.toolCall":
+        added |= _renamed(attributes, _VERCEL_TOOL)
+        added[sc.GEN_AI_OPERATION_NAME] = sc.SPAN_EXECUTE_TOOL
     elif name.startswith("claude_code."):
         if name not in _OPERATIONS:
             # The phases of a tool call repeat its name, and must not pass for calls.

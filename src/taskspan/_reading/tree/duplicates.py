@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from taskspan._reading.tree.agent_usage import count_agent_usage_once
 from taskspan._reading.tree.span import Span
 
 # Two libraries take their times at slightly different points of one call, and some round them.
@@ -15,7 +16,7 @@ def count_once(spans: list[Span], parents: Mapping[str, Span]) -> None:
     `spans` has each parent before its children, and `parents` gives the parent of a span's id.
     """
     if any(span.spend is not None and span.kind == "agent" for span in spans):
-        _drop_agent_sums(spans, parents)
+        count_agent_usage_once(spans, parents)
     if not all(span.ours for span in spans if span.kind in ("model", "tool")):
         _drop_counted_turns(spans, parents)
         _drop_nested(spans, parents)
@@ -52,17 +53,6 @@ def drop_repeated_results(spans: Iterable[Span]) -> int:
             repeats += 1
         seen.add(span.call_id)
     return repeats
-
-
-def _drop_agent_sums(spans: list[Span], parents: Mapping[str, Span]) -> None:
-    """Drop the usage that some libraries put on an agent's span, unless nothing below the agent reports any."""
-    above_usage = set()
-    for span in reversed(spans):
-        has_usage_below = span.id in above_usage
-        if span.id in parents and (has_usage_below or span.spend is not None):
-            above_usage.add(parents[span.id].id)
-        if span.kind == "agent" and has_usage_below:
-            span.spend = None
 
 
 def _drop_counted_turns(spans: list[Span], parents: Mapping[str, Span]) -> None:

@@ -31,7 +31,7 @@ from taskspan._messages.request import Block, blocks, field
 from taskspan._messages.usage import iterations, read_usage
 from taskspan._records.steps import TOOL_ERROR, Failure
 from taskspan._sources.agent_sdk.prompts import FrameToolCall, Prompt, Subagent
-from taskspan._sources.agent_sdk.running_total import Remainder, model_name, read_total
+from taskspan._sources.agent_sdk.running_total import Remainder, canonical_names, model_name, read_total
 from taskspan._sources.agent_sdk.transcript import Frame, Process, Transcript
 from taskspan._sources.counts import Counts
 from taskspan._tracing import settings, symptoms
@@ -272,6 +272,7 @@ class Connection:
         reason = str(frame.get("terminal_reason") or "")
         is_cut_off = reason == "aborted_streaming" or frame.get("subtype") == "error_during_execution"
         try:
+            self._note_deferred_tool(prompt, frame)
             self._end_steps(prompt, is_final=False)
             _end_last_call(prompt.transcript, frame, is_cut_off)
             if is_cut_off and reason != "aborted_tools":
@@ -296,10 +297,21 @@ class Connection:
             self._has_queued_turns = bool(frame.get("queued_turn_count"))
             self._end_finished_prompts()
 
+    def _note_deferred_tool(self, prompt: Prompt, result: Frame) -> None:
+        """A hook may put a tool call off, as for approval. The turn then ends, and the tool has not run."""
+        call_id = field(result, "deferred_tool_use", "id")
+        prompt.is_paused = bool(call_id) or result.get("terminal_reason") == "tool_deferred"
+        if call_id in self._tools:
+            self._tools[call_id].traced.call.pause()
+
     def _add_remainder(self, prompt: Prompt, frame: Frame) -> None:
         """Add what the running total has grown by, beyond what the calls have shown."""
         total = self._process.total
         reported = read_total(frame.get("modelUsage"))
+        canonical = canonical_names(frame.get("modelUsage"), self._process.destination.settings.prices)
+        if canonical and self._process.provider == "aws.bedrock":
+            # The model's own name does not say whether a region's higher rate applies.
+            prompt.usage.is_lower_bound = True
         # The growth may include the usage of other prompts' subagents.
         others = []
         for other in self._open:
@@ -312,14 +324,14 @@ class Connection:
             counted = prompt.transcript.counted
             if len(counted) == 1:
                 model, shown = next(iter(counted.items()))
-                _add(prompt, [total.count_now(model, main_loop.beyond(shown))])
+                _add(prompt, [total.count_now(model, main_loop.beyond(shown))], canonical)
             if reported or counted or any(main_loop) or others:
                 for affected in (prompt, *others):
                     affected.usage.is_lower_bound = True
         if is_known:
             remainders, is_exact = total.advance_to(reported, is_busy=bool(self._subagents))
             prompt.usage.is_lower_bound |= not is_exact
-            _add(others[0] if others else prompt, remainders)
+            _add(others[0] if others else prompt, remainders, canonical)
         else:
             total.skip_to(reported)
         for open_prompt in self._open:
@@ -386,9 +398,10 @@ def _main_loop_usage(result: Frame) -> Frame:
     return {**(result.get("usage") or {}), "iterations": None}
 
 
-def _add(prompt: Prompt, remainders: list[Remainder]) -> None:
+def _add(prompt: Prompt, remainders: list[Remainder], canonical: dict[str, str]) -> None:
     for remainder in remainders:
-        prompt.usage.add_sum(remainder.model, remainder.usage, remainder.longest_prompt)
+        model = canonical.get(remainder.model, remainder.model)
+        prompt.usage.add_sum(model, remainder.usage, remainder.longest_prompt)
 
 
 def _failure(result: Frame) -> Failure:

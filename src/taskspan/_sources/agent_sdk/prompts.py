@@ -45,6 +45,9 @@ class Prompt:
         self.is_cancelled = False
         """Whether the application stopped it before its answer."""
 
+        self.is_paused = False
+        """Whether its last turn ended with a tool call that a hook has deferred."""
+
         self.is_owed_usage = False
         """Whether a background subagent has ended since the last result, which is what reports its usage."""
 
@@ -59,6 +62,8 @@ class Prompt:
             agent.record.attributes[semconv.GEN_AI_CONVERSATION_ID] = self._process.session_id
         if self.failure:
             agent.fail(self.failure)
+        elif self.is_paused:
+            agent.run.public.pause()
         elif self.is_cancelled:
             agent.record.attributes[semconv.TASKSPAN_AGENT_STOPPED] = semconv.TASKSPAN_AGENT_STOPPED_CANCELLED
         agent.end(result=self.result)

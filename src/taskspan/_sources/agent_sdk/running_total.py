@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from taskspan._messages.usage import Usage, read_usage
+from taskspan._pricing.prices import Prices
 from taskspan._sources.counts import Counts
 
 
@@ -129,6 +130,18 @@ def read_total(model_usage: Any) -> dict[str, Counts]:
             model = model_name(name)
             total[model] = counts.plus(total.get(model, Counts()))
     return total
+
+
+def canonical_names(model_usage: Any, prices: Prices) -> dict[str, str]:
+    """Map each name in `modelUsage` that has no price, such as an inference profile's, to the model behind it."""
+    if not isinstance(model_usage, dict):
+        return {}
+    names = {}
+    for name, entry in model_usage.items():
+        canonical = entry.get("canonicalModel")
+        if canonical and prices.lacking([model_name(name)]):
+            names[model_name(name)] = model_name(canonical)
+    return names
 
 
 def model_name(name: object) -> str:

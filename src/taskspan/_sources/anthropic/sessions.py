@@ -20,7 +20,7 @@ from taskspan._base.locks import state_lock
 from taskspan._base.recent import Recent
 from taskspan._messages.request import field
 from taskspan._messages.usage import Usage, read_usage
-from taskspan._sources.anthropic import twins
+from taskspan._sources.anthropic import dreams, twins
 from taskspan._sources.counts import Counts
 from taskspan._tracing import settings
 from taskspan._tracing.context import current_scope
@@ -251,6 +251,7 @@ _sessions = Recent[_ManagedSession](4096, _WEEK)
 
 def forget() -> None:
     _sessions.clear()
+    dreams.forget()
 
 
 def _session(session_id: str) -> _ManagedSession:
@@ -270,14 +271,18 @@ def _time_of(event: _Data) -> float:
 
 @guarded
 def _read_response(_client: Any, /, options: Any = None, response: Any = None, **_: Any) -> None:
-    """Read a response of the sessions API. Every other response of the SDK passes through here too."""
+    """Read a response of the sessions or dreams API. Every other response of the SDK passes through here too."""
     if not settings.active:
         return
-    match = _PATH.match(options.url.partition("?")[0])
-    if match is None:
+    path = options.url.partition("?")[0]
+    is_post = options.method.lower() == "post"
+    if path.startswith(dreams.PATH):
+        dreams.read_response(settings.active, response, is_creation=is_post and path == dreams.PATH)
+        return
+    match = _PATH.match(path)
+    if match is None or dreams.counts_session(match["session_id"]):
         return
     session_id, subpath = match.groups()
-    is_post = options.method.lower() == "post"
     if subpath == "/events" and is_post:
         with state_lock:
             _session(session_id).begin_turn()
@@ -338,7 +343,7 @@ def _watch(stream: Any) -> None:
     if not settings.active or not isinstance(path, str):
         return
     match = _PATH.search(path)
-    if match:
+    if match and not dreams.counts_session(match["session_id"]):
         session_id = match["session_id"]
         _session(session_id).streams.add(stream.response)
         stream._decoder = _Decoder(stream._decoder, session_id)
