@@ -160,7 +160,9 @@ def bill(record: ModelRecord, prices: Prices) -> Bill:
         # Middleware answered by itself, as from a cache.
         return Bill([], Tokens(), {}, 0.0, semconv.TASKSPAN_COST_STATUS_COMPLETE, [])
     tokens = add([tokens for _, tokens in passes]) if has_usage else None
-    if without_price or lacks_usage:
+    if record.given_cost_usd is not None:
+        by_model = {record.request.model: record.given_cost_usd}
+    elif without_price or lacks_usage:
         return Bill(passes, tokens, {}, None, semconv.TASKSPAN_COST_STATUS_UNPRICED, without_price)
     if not may_be_billed:
         status = None

@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 USD_PER_SEARCH = 0.01
 
 _COLUMNS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
-_SELLERS = {"aws.bedrock": "aws", "gcp.vertex_ai": "google", "gcp.gemini": "google", "azure.ai.openai": "azure"}
+_SELLERS = {
+    "aws.bedrock": "aws",
+    "azure.ai.inference": "azure",
+    "azure.ai.openai": "azure",
+    "gcp.gemini": "google",
+    "gcp.gen_ai": "google",
+    "gcp.vertex_ai": "google",
+    "x_ai": "x-ai",
+}
 # Matches the end of "claude-haiku-4-5-20251001", and of Vertex AI's "claude-haiku-4-5@20251001".
 _DATE_SUFFIX = re.compile(r"[-@]\d{8}$")
 _VERSION = r"""
@@ -32,6 +40,7 @@ class Tariff(NamedTuple):
     """The rates for a prompt of more than so many tokens, highest first."""
 
     per_search: float = USD_PER_SEARCH
+    per_request: float = 0.0
 
 
 def snapshot() -> Any:
@@ -68,6 +77,22 @@ def ids_of(model: str, requested: str, is_main: bool, provider: str) -> tuple[st
         return (requested, prefix + vendor + name, model)
     bedrock_id = prefix + vendor + plain
     return (bedrock_id, f"{bedrock_id}-v1:0", model)
+
+
+def provider_and_id(model: str) -> tuple[str | None, str]:
+    """Tell the provider from a model's id, such as `gpt-4o` or `openai/gpt-4o`, and give the id without that prefix."""
+    prefix, _, rest = model.partition("/")
+    if rest:
+        try:
+            snapshot().find_provider_model(rest, None, prefix, None)
+        except LookupError:
+            pass
+        else:
+            return prefix, rest
+    try:
+        return snapshot().find_provider(model.lower(), None, None).id, model
+    except LookupError:
+        return None, model
 
 
 def undated(model: str) -> str:
@@ -138,7 +163,8 @@ def _tariff(price: Any) -> Tariff:
         tiers.append((start, rates))
     per_thousand = price.web_searches_kcount
     per_search = float(per_thousand) / 1000 if per_thousand else USD_PER_SEARCH
-    return Tariff(tuple(tiers), per_search)
+    per_request = float(price.requests_kcount or 0) / 1000
+    return Tariff(tuple(tiers), per_search, per_request)
 
 
 def _rate(column: Any, start: int) -> float | None:

@@ -66,7 +66,7 @@ class Prices:
             if tariff is None or usd is None:
                 unpriced.append(name)
                 continue
-            by_model[name] = by_model.get(name, 0.0) + usd + searches * tariff.per_search
+            by_model[name] = by_model.get(name, 0.0) + usd + searches * tariff.per_search + tariff.per_request
             searches = 0  # The call's searches are charged once.
         if unpriced:
             return CallPrice(by_model, tuple(unpriced), None)
@@ -154,7 +154,7 @@ def _negotiated(own: Rates, listed: Tariff | None, standard: Tariff | None, fast
             premium = (listed_rates[0] or 0.0) / standard_input
     defaults = _scaled(standard_rates, ratio)
     rates = tuple(default if rate is None else rate for rate, default in zip(own, defaults, strict=True))
-    return Tariff(((0, _scaled(rates, premium)),), listed.per_search)
+    return Tariff(((0, _scaled(rates, premium)),), listed.per_search, listed.per_request)
 
 
 def _scaled(rates: Rates, factor: float) -> Rates:

@@ -142,6 +142,12 @@ class ModelRecord(Record):
     is_last_turn: bool = False
     """Whether a limit on turns allows no call after this one."""
 
+    is_reported: bool = False
+    """Whether the call was made outside the anthropic SDK. No tape holds it, and its reply may have only the usage."""
+
+    given_cost_usd: float | None = None
+    """The cost as the application gave it, which takes the place of any price."""
+
     cost_usd: float | None = None
     is_unpriced: bool = False
     keeps_raw: bool = False

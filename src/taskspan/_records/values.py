@@ -17,6 +17,8 @@ from taskspan._records.task import Value
 MAX_LENGTH = 200
 """The most characters in a name, or in a value that is text."""
 
+_MAX_AMOUNT = 10**12
+
 NAME_RULE = "its name must be short text with no '='"
 
 _BOOLEANS = {"true": True, "false": False}
@@ -140,6 +142,14 @@ def builtin_number(value: Any) -> bool | int | float | None:
     except (TypeError, ValueError, ArithmeticError):
         return None
     return None
+
+
+def amount(value: object) -> float | None:
+    """A count or a sum of money as a float. Anything but a number from 0 up to a trillion gives `None`."""
+    number = builtin_number(value)
+    if number is None or type(number) is bool or not 0 <= number < _MAX_AMOUNT:
+        return None
+    return float(number)
 
 
 def _from_numpy(value: Any) -> bool | int | float | None:

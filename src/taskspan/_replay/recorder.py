@@ -70,6 +70,13 @@ class Recorder(Observer):
     def started(self, record: Record) -> None:
         if isinstance(record, AgentRecord):
             self._add_agent(record, encode(record.brief), record.within)
+        elif isinstance(record, ModelRecord) and record.is_reported:
+            warn_once(
+                ("cannot tape", record.request.model),
+                "The tape will not hold the calls to %s, which do not pass through the anthropic SDK. This task can be "
+                "replayed only with a live model.",
+                record.request.model,
+            )
         elif isinstance(record, ModelRecord) and record.request.body:
             record.keeps_raw = True
             request = record.request

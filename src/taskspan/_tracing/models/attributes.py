@@ -65,6 +65,8 @@ def of_outcome(record: ModelRecord, bill: Bill) -> Attributes:
     reply = record.reply
     if reply:
         attributes = _of_reply(reply)
+        if record.is_reported and not reply.message.get("stop_reason"):
+            del attributes[semconv.GEN_AI_RESPONSE_FINISH_REASONS]
         if reply.first_chunk_at:
             waited = max(0, reply.first_chunk_at - record.started_at) / 1e9
             attributes[semconv.GEN_AI_RESPONSE_TIME_TO_FIRST_CHUNK] = waited
@@ -113,7 +115,7 @@ def of_content(
     skipped = 0
     if not request.whole:
         attributes[semconv.TASKSPAN_INPUT_PREVIOUS_MESSAGE_ID] = short_text(request.previous_message_id)
-    if span.trace_flags.sampled and not settings.full_history:
+    if span.trace_flags.sampled and not settings.full_history and (request.body or not record.is_reported):
         this_input = RecordedInput(span.span_id, digests(), request.prompt_hash, request.tools_hash)
         overlap = settings.inputs.add((span.trace_id, run_serial), this_input)
         if overlap:
@@ -130,7 +132,7 @@ def of_content(
         attributes[semconv.GEN_AI_INPUT_MESSAGES] = content.messages(request.messages[skipped:])
     elif record.prompt is not None:
         attributes[semconv.GEN_AI_INPUT_MESSAGES] = content.messages([{"role": "user", "content": record.prompt}])
-    if reply and reply.message:
+    if reply and reply.message and (reply.outline or not record.is_reported):
         output = [*reply.content(), *(reply.message.get("incomplete_content") or ())]
         attributes[semconv.GEN_AI_OUTPUT_MESSAGES] = content.output(output, reply.finish_reason)
     return attributes

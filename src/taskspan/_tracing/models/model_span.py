@@ -25,6 +25,9 @@ from taskspan._tracing.tools.pending import PendingCall
 if TYPE_CHECKING:
     from taskspan._content.encoder import ContentEncoder
 
+ON_INNER_CALL = context.create_key("taskspan.on_inner_call")
+"""Within a `ReportedCall`, the context holds a function to call when another model call begins."""
+
 _digests_outside = Digests()
 """Caches the hashes of messages for the calls that are made outside any agent."""
 
@@ -40,6 +43,9 @@ class ModelSpan(LiveSpan[ModelRecord]):
             parent_context = context.get_current()
         run = scope_of(parent_context).run
         super().__init__(record, destination, run, parent_context)
+        tell_outer_call = parent_context.get(ON_INNER_CALL)
+        if callable(tell_outer_call):
+            tell_outer_call()
         self._turn: int | None = None
         self._bill: Bill | None = None
         self._counted: dict[str, Any] | None = None
