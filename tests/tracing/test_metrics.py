@@ -86,3 +86,13 @@ def test_the_exemplar_of_a_cost_has_one_call_and_that_calls_own_cost(otel, input
     (exemplar,) = point.exemplars
     assert point.value == pytest.approx(sum(inputs) * 3e-6)
     assert (exemplar.span_id, exemplar.value) == (otel.chats[-1].context.span_id, pytest.approx(inputs[-1] * 3e-6))
+
+
+def test_a_symptom_and_a_tool_call_have_their_own_spans_as_exemplars(otel):
+    with taskspan.agent("support"):
+        ask(Api(message(stop="max_tokens")).client())
+        taskspan.tool(name="find")(lambda: "found")()
+
+    for name, span in (("taskspan.symptoms", otel.chat), ("taskspan.tool.calls", otel.tools[0])):
+        (point,) = otel.points(name)
+        assert [exemplar.span_id for exemplar in point.exemplars] == [span.context.span_id]

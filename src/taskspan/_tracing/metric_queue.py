@@ -25,7 +25,7 @@ from taskspan._records.steps import (
 MAX_QUEUED = 128
 
 _NO_EXEMPLAR = context.set_value("taskspan.no_span", True, Context())
-"""Sampling an exemplar is a fifth of a measurement's cost, so only durations, input tokens and cost have them."""
+"""Sampling an exemplar is a fifth of a measurement's cost, so output tokens, cache tokens and scores have none."""
 
 
 class Instrument(NamedTuple):

@@ -123,7 +123,7 @@ class Metrics:
         """Count a tool call under `name`. A tool that the API ran has no duration here, since that is seldom known."""
         labels = {semconv.GEN_AI_TOOL_NAME: self.label("tool", name), semconv.TASKSPAN_TOOL_SOURCE: call.source}
         outcome = semconv.TASKSPAN_TOOL_OUTCOME_ERROR if call.failure else semconv.TASKSPAN_TOOL_OUTCOME_OK
-        self._record(semconv.METRIC_TASKSPAN_TOOL_CALLS, 1, {**labels, semconv.TASKSPAN_TOOL_OUTCOME: outcome})
+        self._record(semconv.METRIC_TASKSPAN_TOOL_CALLS, 1, {**labels, semconv.TASKSPAN_TOOL_OUTCOME: outcome}, span)
         if call.source != semconv.TASKSPAN_TOOL_SOURCE_SERVER:
             labels = self._with_error(labels, call.failure)
             self._record(semconv.METRIC_GEN_AI_EXECUTE_TOOL_DURATION, _seconds(call, call.ended_at), labels, span)
@@ -154,11 +154,11 @@ class Metrics:
         labels = {semconv.TASKSPAN_BATCH_OUTCOME: self.label("batch outcome", outcome)}
         self._record(semconv.METRIC_TASKSPAN_BATCH_RESULTS, 1, labels)
 
-    def symptom(self, name: str, agent: AgentRecord | None) -> None:
+    def symptom(self, name: str, agent: AgentRecord | None, span: SpanContext) -> None:
         labels: Attributes = {semconv.TASKSPAN_SYMPTOM_NAME: name}
         if agent:
             labels |= self._agent_labels(agent)
-        self._record(semconv.METRIC_TASKSPAN_SYMPTOMS, 1, labels)
+        self._record(semconv.METRIC_TASKSPAN_SYMPTOMS, 1, labels, span)
 
     def _record(self, name: str, amount: float, labels: Attributes, span: SpanContext | None = None) -> None:
         metric_queue.queue.append((self._instruments[name], amount, labels, span))

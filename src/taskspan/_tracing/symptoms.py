@@ -116,7 +116,7 @@ def report(
     run = run or call.run
     if run:
         run.saw_symptom(name)
-    call.settings.metrics.symptom(name, run.record if run else None)
+    call.settings.metrics.symptom(name, run.record if run else None, call.span.get_span_context())
     event = {semconv.TASKSPAN_SYMPTOM_NAME: name, semconv.TASKSPAN_SYMPTOM_DETAIL: detail}
     if cause:
         event[semconv.TASKSPAN_SYMPTOM_CAUSE] = cause
