@@ -24,6 +24,11 @@ services:
 
   prometheus:
     image: prom/prometheus:v3.13.1
+    command:
+      - --config.file=/etc/prometheus/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      - --storage.tsdb.retention.time=65d  # Last month's cost can be read throughout this month.
+      - --enable-feature=exemplar-storage
     restart: unless-stopped
     ports:
       - 127.0.0.1:9090:9090

@@ -90,6 +90,7 @@ exporters:
     endpoint: ${env:LISTEN_HOST:-0.0.0.0}:${env:COLLECTOR_METRICS_PORT:-8889}
     translation_strategy: UnderscoreEscapingWithSuffixes
     metric_expiration: 15m
+    enable_open_metrics: true  # Only this format carries exemplars.
 
 service:
   extensions: [file_storage]

@@ -61,30 +61,38 @@ groups:
             or last_over_time(otelcol_exporter_send_failed_spans[15m])
           )
 
+      # An action ends with a command to paste. Replace http://localhost:16686 with your Jaeger or Tempo.
+      # reReplaceAll takes the namespace off a job such as shop/bot, and any quote that would end the shell's word.
       - alert: TaskspanTurnLimit
         expr: agent:taskspan_symptoms:increase15m{taskspan_symptom_name="turn_limit"} > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job }}: an agent ran out of turns ({{ $value }} in 15 minutes)"
           action: >-
-            Search traces for taskspan.symptom.turn_limit=true.
             If the last turns make progress, raise max_turns; if not, fix the tool or prompt that they circle.
+            List the tasks with:
+            taskspan list --from http://localhost:16686 --since 1h --symptom turn_limit
+            --service '{{ reReplaceAll "^[^/]*/|'" "" $labels.job }}'
       - alert: TaskspanMaxTokens
         expr: agent:taskspan_symptoms:increase15m{taskspan_symptom_name="max_tokens"} > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job }}: a response was cut by max_tokens ({{ $value }} in 15 minutes)"
           action: >-
-            Search traces for taskspan.symptom.max_tokens=true.
             Raise max_tokens on the call that was cut, or ask for less.
+            List the tasks with:
+            taskspan list --from http://localhost:16686 --since 1h --symptom max_tokens
+            --service '{{ reReplaceAll "^[^/]*/|'" "" $labels.job }}'
       - alert: TaskspanToolLoop
         expr: agent:taskspan_symptoms:increase15m{taskspan_symptom_name="tool_loop"} > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job }}: an agent repeats one tool call ({{ $value }} in 15 minutes)"
           action: >-
-            Search traces for taskspan.symptom.tool_loop=true.
             Read the repeated call's result: it should tell the model what to do next.
+            List the tasks with:
+            taskspan list --from http://localhost:16686 --since 1h --symptom tool_loop
+            --service '{{ reReplaceAll "^[^/]*/|'" "" $labels.job }}'
       - alert: TaskspanToolErrorRate
         expr: |
           sum by (job, gen_ai_tool_name) (tool:taskspan_tool_calls:increase15m{taskspan_tool_outcome="error"})
@@ -95,8 +103,10 @@ groups:
         annotations:
           summary: "{{ $labels.job }}: {{ $value | humanizePercentage }} of {{ $labels.gen_ai_tool_name }} calls fail"
           action: >-
-            Search traces for taskspan.tool.is_error=true.
             The error type tells a broken dependency from bad arguments.
+            List the tasks with:
+            taskspan list --from http://localhost:16686 --since 1h --error
+            --service '{{ reReplaceAll "^[^/]*/|'" "" $labels.job }}'
       - alert: TaskspanCostPerTask
         expr: agent:taskspan_task_cost_sum:increase15m / (agent:taskspan_task_cost_count:increase15m > 0) > 1
         for: 5m
@@ -106,6 +116,32 @@ groups:
           action: >-
             Compare a costly task with an earlier one, using taskspan diff.
             Look for more turns, another model or fewer cache reads.
+            List the tasks with:
+            taskspan list --from http://localhost:16686 --since 1h --sort cost
+            --agent '{{ reReplaceAll "'" "" $labels.gen_ai_agent_name }}'
+            --service '{{ reReplaceAll "^[^/]*/|'" "" $labels.job }}'
+      - alert: TaskspanCostPerTaskJump
+        # Over twice the past day's mean. A new agent has no past, and is silent.
+        expr: |
+          agent:taskspan_task_cost_sum:increase15m / (agent:taskspan_task_cost_count:increase15m >= 10)
+            / (
+              sum_over_time(agent:taskspan_task_cost_sum:increase15m[1d] offset 15m)
+                / sum_over_time(agent:taskspan_task_cost_count:increase15m[1d] offset 15m)
+                > 0
+            )
+            > 2
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.job }}: a task of {{ $labels.gen_ai_agent_name }} costs {{ printf "%.1f" $value }} times
+            what it did in the past day
+          action: >-
+            See whether a release or a prompt changed, using taskspan stats --by release or --by version.
+            List the tasks with:
+            taskspan list --from http://localhost:16686 --since 1h --sort cost
+            --agent '{{ reReplaceAll "'" "" $labels.gen_ai_agent_name }}'
+            --service '{{ reReplaceAll "^[^/]*/|'" "" $labels.job }}'
       - alert: TaskspanCacheHitRateFalling
         # Under half of the past day's rate, where that was over 20%. A service that never reads the cache is silent.
         expr: |
@@ -121,8 +157,11 @@ groups:
         annotations:
           summary: "{{ $labels.job }}: the cache hit rate fell to {{ $value | humanizePercentage }}"
           action: >-
-            Search traces for taskspan.symptom.cache_break=true, whose event names the cause.
-            If there are none, see whether taskspan.prompt.hash now differs from task to task.
+            The cache_break symptom names the cause.
+            If no task has it, see whether taskspan.prompt.hash now differs from task to task.
+            List the tasks with:
+            taskspan list --from http://localhost:16686 --since 1h --symptom cache_break
+            --service '{{ reReplaceAll "^[^/]*/|'" "" $labels.job }}'
       - alert: TaskspanSpansDropped
         expr: reason:taskspan_export_dropped:increase15m > 0
         labels: {severity: warning}

@@ -78,7 +78,7 @@ def graph(title, description, unit, query, by, bars=False, negative=False):
         "datasource": PROMETHEUS,
         "interval": "1m",
         "maxDataPoints": 120,
-        "targets": [{"refId": "A", "expr": query, "legendFormat": legend}],
+        "targets": [{"refId": "A", "expr": query, "legendFormat": legend, "exemplar": True}],
         "fieldConfig": {
             "defaults": {"unit": unit, **axis, "custom": style if bars else {"showPoints": "always"}},
             "overrides": [],

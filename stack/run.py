@@ -67,6 +67,8 @@ def commands(folder, ports):
             "prometheus",
             f"--config.file={folder / 'prometheus.yml'}",
             f"--storage.tsdb.path={folder / 'prometheus'}",
+            "--storage.tsdb.retention.time=65d",
+            "--enable-feature=exemplar-storage",
             f"--web.listen-address={HOST}:{ports['PROMETHEUS_PORT']}",
         ],
     }

@@ -6,6 +6,9 @@ datasources:
     access: proxy
     url: http://prometheus:9090
     isDefault: true
+    jsonData:
+      exemplarTraceIdDestinations:
+        - {name: trace_id, datasourceUid: tempo}
   - name: Tempo
     uid: tempo
     type: tempo

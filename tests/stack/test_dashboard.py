@@ -5,8 +5,9 @@ import re
 
 import pytest
 from support import ROOT
-from support.servers import wait_until
-from support.stack import filled_in, panel_queries
+from support.jaeger import tags_of
+from support.servers import get_json, wait_until
+from support.stack import config, dashboard, filled_in, panel_queries
 from support.stack.prometheus import running_prometheus
 
 pytestmark = pytest.mark.any_version
@@ -90,6 +91,28 @@ def test_time_to_first_chunk_shows_only_the_model_that_streamed(prometheus):
 def test_symptoms_show_for_the_chosen_service_only(prometheus):
     assert panel(prometheus, "Symptoms", "troubled") == {"tool_loop": 1, "turn_limit": 1, "max_tokens": 1}
     assert panel(prometheus, "Symptoms") == {}
+
+
+@pytest.mark.parametrize(
+    ("title", "labels", "task_id"),
+    [
+        ("Symptoms", {"taskspan_symptom_name": "tool_loop"}, "tool_loop"),
+        ("Symptoms", {"taskspan_symptom_name": "max_tokens"}, "max_tokens"),
+        ("Tool error rate by tool", {"taskspan_tool_outcome": "error"}, None),
+    ],
+)
+def test_a_panels_exemplar_leads_to_the_trace_in_jaeger(prometheus, jaeger, demo, title, labels, task_id):
+    found = get_json(f"{prometheus.url}/api/v1/query_exemplars", query=filled_in(panel_queries()[title]))["data"]
+    (series,) = [each for each in found if labels.items() <= each["seriesLabels"].items()]
+    (exemplar,) = series["exemplars"]
+    (link,) = config("grafana/datasources.yaml")["datasources"][0]["jsonData"]["exemplarTraceIdDestinations"]
+    trace_id = exemplar["labels"][link["name"]]
+
+    if task_id:
+        assert tags_of(jaeger.wait_for(trace_id)["spans"][0])["taskspan.task.id"] == task_id
+    else:
+        assert trace_id == demo.trace_id
+    assert [panel["targets"][0]["exemplar"] for panel in dashboard()["panels"] if panel["title"] == title] == [True]
 
 
 def test_cost_is_shown_for_each_tenant(prometheus):

@@ -3,10 +3,13 @@
 A series has one sample a minute: "3x29" is 3 for 30 samples, "0+2x9" climbs by 2, and "_x30" is 30 minutes of nothing.
 """
 
+import re
+import shlex
 import subprocess
 
 import pytest
 import yaml
+from support.runs import chat, otlp, write
 from support.servers import program
 from support.stack import CONFIG, filled_in, panel_queries, rules
 
@@ -27,10 +30,18 @@ MINUTES = {
     "TaskspanToolLoop": {LOOPS: (0, 1), LOOPS.replace("tool_loop", "refusal"): (1, 1)},
     "TaskspanToolErrorRate": {TOOL_OK: (17, 0), TOOL_FAILED: (3, 20)},
     "TaskspanCostPerTask": {COST: (9, 3), TASKS: (10, 1)},
+    "TaskspanCostPerTaskJump": {COST: (1, 3.3), TASKS: (20, 20)},
     "TaskspanCacheHitRateFalling": {INPUT: (200_000, 200_000), CACHE_READS: (160_000, 0)},
     "TaskspanSpansDropped": {'taskspan_export_dropped_total{job="bot",taskspan_drop_reason="rejected"}': (0, 5)},
     "TaskspanCollectorSpansDropped": {'otelcol_exporter_send_failed_spans{job="collector",exporter="x"}': (0, 5)},
 }
+
+
+def run_promtool(folder, test, rule_files):
+    path = folder / "test.yml"
+    path.write_text(yaml.safe_dump({"rule_files": rule_files, "tests": [test]}))
+    done = subprocess.run([program("promtool"), "test", "rules", path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.fixture
@@ -44,10 +55,7 @@ def check(tmp_path):
         ]
         inputs = [{"series": name, "values": samples} for name, samples in series.items()]
         test = {"interval": "1m", "input_series": inputs, "promql_expr_test": expectations}
-        path = tmp_path / "test.yml"
-        path.write_text(yaml.safe_dump({"rule_files": [str(CONFIG / "rules.yml")], "tests": [test]}))
-        done = subprocess.run([program("promtool"), "test", "rules", path], capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+        run_promtool(tmp_path, test, [str(CONFIG / "rules.yml")])
 
     return run
 
@@ -88,6 +96,30 @@ def test_alert_says_what_to_do(alert):
     assert ALERTS[alert]["annotations"].keys() == {"summary", "action"}
 
 
+@pytest.mark.parametrize("alert", [alert for alert in ALERTS if "Dropped" not in alert])
+def test_alert_about_tasks_ends_with_a_command_that_runs(cli, folder, alert):
+    write(folder / "other.json", otlp(chat(1)))
+    _, command = ALERTS[alert]["annotations"]["action"].split("List the tasks with: taskspan ")
+    command = re.sub("{{.*?}}", "bot", command).replace("http://localhost:16686", "traces")
+
+    assert isinstance(cli.json(*shlex.split(command)), list)
+
+
+def test_a_command_names_the_service_without_its_namespace_and_as_one_word(tmp_path):
+    labels = {"job": "shop/bot $(x)'; y", "taskspan_symptom_name": "tool_loop"}
+    series = LOOPS.replace("bot", labels["job"])
+    annotations = {
+        "summary": f"{labels['job']}: an agent repeats one tool call (1 in 15 minutes)",
+        "action": re.sub("{{.*}}", "bot $(x); y", ALERTS["TaskspanToolLoop"]["annotations"]["action"]),
+    }
+    alerts = [{"exp_labels": labels | {"severity": "warning"}, "exp_annotations": annotations}]
+    test = {
+        "input_series": [{"series": series, "values": "1x5"}],
+        "alert_rule_test": [{"eval_time": "3m", "alertname": "TaskspanToolLoop", "exp_alerts": alerts}],
+    }
+    run_promtool(tmp_path, test, [str(CONFIG / "rules.yml")])
+
+
 @pytest.mark.parametrize(
     ("series", "growth"),
     [
@@ -110,6 +142,9 @@ def test_growth_is_counted_once_and_exactly(check, series, growth):
         pytest.param("TaskspanCacheHitRateFalling", {INPUT: "0+200000x60"}, id="a service with no cache"),
         pytest.param("TaskspanCacheHitRateFalling", {INPUT: "900000x60", CACHE_READS: "800000x60"}, id="idle"),
         pytest.param("TaskspanCostPerTask", {COST: "50x60", TASKS: "5x60"}, id="costly tasks long ago"),
+        pytest.param("TaskspanCostPerTaskJump", {COST: "_x30 0+9x30", TASKS: "_x30 0+20x30"}, id="a new agent"),
+        pytest.param("TaskspanCostPerTaskJump", {COST: "1x29 9x30", TASKS: "50x29 53x30"}, id="a few costly tasks"),
+        pytest.param("TaskspanCostPerTaskJump", {COST: "0+1x29 39+10x30", TASKS: "0+9x29 351+90x30"}, id="more tasks"),
     ],
 )
 def test_alert_is_silent_without_evidence(check, alert, series):

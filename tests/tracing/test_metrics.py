@@ -93,6 +93,8 @@ def test_a_symptom_and_a_tool_call_have_their_own_spans_as_exemplars(otel):
         ask(Api(message(stop="max_tokens")).client())
         taskspan.tool(name="find")(lambda: "found")()
 
+    # The SDK gives an exemplar to one collection only.
+    points = {metric.name: metric.data.data_points for metric in otel.metrics()}
     for name, span in (("taskspan.symptoms", otel.chat), ("taskspan.tool.calls", otel.tools[0])):
-        (point,) = otel.points(name)
+        (point,) = points[name]
         assert [exemplar.span_id for exemplar in point.exemplars] == [span.context.span_id]

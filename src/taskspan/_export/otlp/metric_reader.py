@@ -7,10 +7,12 @@ loop of the spans. Metrics are not spooled: as a rule each request carries the t
 import math
 import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metrics
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
+from opentelemetry.proto.metrics.v1.metrics_pb2 import AGGREGATION_TEMPORALITY_CUMULATIVE, NumberDataPoint
 from opentelemetry.sdk.metrics import Counter, Histogram, MeterProvider, ObservableCounter
 from opentelemetry.sdk.metrics.export import AggregationTemporality, MetricReader, MetricsData
 from opentelemetry.sdk.metrics.view import Aggregation, ExponentialBucketHistogramAggregation
@@ -81,6 +83,38 @@ class _MetricDelivery(Delivery):
             )
 
 
+class _LatestExemplars:
+    """Repeats each counter's exemplars until it has newer ones.
+
+    The SDK gives an exemplar to one request only. The next request replaces that one in a Collector, and after a flush
+    and an exit it does so before Prometheus has scraped. Prometheus stores a repeated exemplar once.
+    """
+
+    def __init__(self) -> None:
+        self._by_series: dict[Hashable, list[bytes]] = {}
+
+    def fill_in(self, request: ExportMetricsServiceRequest) -> None:
+        for series, point in _counter_points(request):
+            if point.exemplars:
+                # As bytes, since a part of a message would keep the whole request in memory.
+                self._by_series[series] = [exemplar.SerializeToString() for exemplar in point.exemplars]
+                continue
+            for exemplar in self._by_series.get(series, ()):
+                point.exemplars.add().ParseFromString(exemplar)
+
+
+def _counter_points(request: ExportMetricsServiceRequest) -> Iterator[tuple[Hashable, NumberDataPoint]]:
+    """Yield each point of a cumulative sum, with a key that names its series."""
+    scopes = [scope for resource in request.resource_metrics for scope in resource.scope_metrics]
+    for scope in scopes:
+        for metric in scope.metrics:
+            if metric.sum.aggregation_temporality != AGGREGATION_TEMPORALITY_CUMULATIVE:
+                continue
+            for point in metric.sum.data_points:
+                labels = frozenset(label.SerializeToString() for label in point.attributes)
+                yield (scope.scope.name, metric.name, labels), point
+
+
 class OtlpMetricReader(MetricReader):
     """A meter provider, and its periodic delivery to any number of endpoints."""
 
@@ -116,6 +150,7 @@ class OtlpMetricReader(MetricReader):
 
     def _start(self, endpoints: Sequence[Endpoint]) -> None:
         self._instance = str(uuid.uuid4())
+        self._exemplars = _LatestExemplars()
         self._deliveries = [_MetricDelivery(endpoint, self._queue_size) for endpoint in endpoints]
         self._collect_at = clock.monotonic() + self._interval
         self._worker = lifecycle.Worker("metrics-reader", self._step)
@@ -143,6 +178,7 @@ class OtlpMetricReader(MetricReader):
     @guarded
     def _receive_metrics(self, metrics_data: MetricsData, timeout_millis: float = 10_000, **kwargs: Any) -> None:
         request = encode_metrics(metrics_data)
+        self._exemplars.fill_in(request)
         for resource_metrics in request.resource_metrics:
             resource = resource_metrics.resource
             # Older SDKs set none, and the totals of several processes would then overwrite each other.
