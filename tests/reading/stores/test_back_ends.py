@@ -13,7 +13,7 @@ from support.runs import chat, otlp, spans_in, support
 from support.servers import free_addresses, serving
 from support.stack.jaeger_1 import running_jaeger_1
 
-from taskspan._reading.stores.http import SEARCH_LIMIT
+from taskspan._reading.stores.paging import SEARCH_LIMIT
 
 pytestmark = pytest.mark.any_version
 

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from taskspan import semconv as sc
 from taskspan._reading.diagnostics import ReadError
-from taskspan._reading.stores.store import Query, Term
+from taskspan._reading.query import clauses
+from taskspan._reading.stores.store import Clause, Query, Term
 from taskspan._reading.times import iso
 from taskspan._reading.tree.dialects import SESSION_ID
 from taskspan._reading.tree.score import Score, typed_score
@@ -108,9 +109,26 @@ class Filter(Struct, frozen=True, kw_only=True):
             until=self.until,
             terms=tuple(terms),
             failed=self.status == "failed",
+            clauses=self._clauses(),
             score=self.scores[0] if self.scores else None,
             content=content or self.text is not None,
         )
+
+    def _clauses(self) -> tuple[Clause, ...]:
+        """Return the conditions that any span of a task can meet, the rarest first."""
+        found: list[Clause | None] = []
+        if self.symptom is not None:
+            found.append(clauses.of_symptom(self.symptom))
+        if self.status == "paused":
+            found.append(clauses.PAUSED)
+        if self.error:
+            found.append(clauses.ERROR)
+        # A clause is searched up to the present, which for a common one could read far more than the range holds.
+        if self.until is None:
+            if self.prompt is not None:
+                found.append(clauses.of_prompt(self.prompt))
+            found += [clauses.of_agent(name) for name in (self.agent, self.any_agent) if name]
+        return tuple(clause for clause in found if clause)
 
     def in_time(self, start: int) -> bool:
         return (self.since is None or start >= self.since) and (self.until is None or start < self.until)

@@ -11,7 +11,7 @@ from taskspan._reading.query.filters import Filter
 from taskspan._reading.query.score_join import join_scores
 from taskspan._reading.query.text_search import TextSearch
 from taskspan._reading.stores.stash import Stash
-from taskspan._reading.stores.store import Query, Store
+from taskspan._reading.stores.store import Store
 from taskspan._reading.tree import dialogue
 from taskspan._reading.tree.content import is_recorded
 from taskspan._reading.tree.duplicates import drop_repeated_results, drop_same_responses
@@ -20,7 +20,7 @@ from taskspan._reading.tree.trace import MAX_SPANS, Trace, TraceTooLargeError
 
 _SAMPLE_TRACES = 200
 _MAX_LABEL_NAMES = 50
-# The note for skipped thing that a search counts. A note is given, with its count, only if the count is not zero.
+# The note for each thing that a search counts. A note is given, with its count, only if the count is not zero.
 _NOTES = {
     "outside": "model calls outside any agent belong to no task, and are not counted",
     "plain": "traces with no agent, model call or tool call are left out",
@@ -77,6 +77,7 @@ class _Search:
         if self._text and not self._text.words:
             raise ReadError("give --text a text to look for")
         self._counts: Counter[str] = Counter()
+        self._has_read_any = False
         self._symptoms: set[str] = set()
         self._scores_seen: set[str] = set()
         self._label_names: set[str] = set()
@@ -104,7 +105,7 @@ class _Search:
             self._diagnostics.note(f"the scores here are: {', '.join(names) or 'none'}")
 
     def _without_duplicates(self, tasks: list[TaskTree]) -> list[TaskTree]:
-        """Drop the one-span traces that repeat a call. With no span around a call, skipped library starts a trace."""
+        """Drop the one-span traces that repeat a call. With no span around a call, each library starts a trace."""
         drop_same_responses(task.spans[0] for task in tasks if len(task.spans) == 1)
         distinct = [task for task in tasks if len(task.spans) > 1 or task.spans[0].kind != "other"]
         self._counts["duplicates"] = len(tasks) - len(distinct)
@@ -117,14 +118,13 @@ class _Search:
         """
         passing: dict[str, list[TaskTree]] = {}
         too_large: list[TraceTooLargeError] = []
-        any_read = False
         for spans in self._store.search(self._wanted.query(content=self._on_content is not None)):
             try:
                 trace = Trace(spans[0].trace_id, spans)
             except TraceTooLargeError as error:
                 too_large.append(error.with_traceback(None))
                 continue
-            any_read = True
+            self._has_read_any = True
             # A trace that comes again replaces what came of it before.
             passing.pop(trace.id, None)
             tasks = [task for task in self._tasks_in(trace) if self._passes(task)]
@@ -135,7 +135,7 @@ class _Search:
                         self._on_content(task)
             for span in spans:
                 span.drop_details()
-        if too_large and not any_read:
+        if too_large and not self._has_read_any:
             raise too_large[0]
         for skipped in too_large:
             self._diagnostics.warn(f"{skipped}, and was left out")
@@ -183,9 +183,22 @@ class _Search:
         if self._wanted.labels and not any_passed:
             self._note_labels()
         if self._wanted.symptom and not any_passed:
-            self._diagnostics.note(f"the symptoms here are: {', '.join(sorted(self._symptoms)) or 'none'}")
+            self._note_symptoms()
         if self._text and not any_passed and self._text.may_be_masked():
             self._diagnostics.note("the text may be masked in these traces: set the TASKSPAN_MASK_KEY that masked them")
+
+    def _note_symptoms(self) -> None:
+        """Tell which symptoms there are. A back end gave only the traces with the one in the filter, so it is asked."""
+        if not self._has_read_any and self._store.reach:
+            for task in self._sample(Filter(since=self._wanted.since, until=self._wanted.until, symptom="any")):
+                self._symptoms.update(task.symptoms)
+        self._diagnostics.note(f"the symptoms here are: {', '.join(sorted(self._symptoms)) or 'none'}")
+
+    def _sample(self, looser: Filter) -> Iterator[TaskTree]:
+        """Yield the tasks of the first traces that the store gives for another filter."""
+        for spans in islice(self._store.search(looser.query(content=False)), _SAMPLE_TRACES):
+            tasks, _ = tasks_of(Trace(spans[0].trace_id, spans[:MAX_SPANS]))
+            yield from tasks
 
     def _add_label_names(self, task: TaskTree) -> None:
         """Remember the task's label names for `_note_labels`. Past a limit, only the names in the filter are kept."""
@@ -199,11 +212,8 @@ class _Search:
         """Tell which labels there are, if the filter names a label that no task was seen to have."""
         if not self._counts["labelled"]:
             # The store skipped every trace for lack of the label, so a sample has to tell which labels there are.
-            query = Query(since=self._wanted.since, until=self._wanted.until)
-            for spans in islice(self._store.search(query), _SAMPLE_TRACES):
-                tasks, _ = tasks_of(Trace(spans[0].trace_id, spans[:MAX_SPANS]))
-                for task in tasks:
-                    self._add_label_names(task)
+            for task in self._sample(Filter(since=self._wanted.since, until=self._wanted.until)):
+                self._add_label_names(task)
         unknown = [name for name, _ in self._wanted.labels if name not in self._label_names]
         count = self._counts["labelled"]
         if unknown and count:

@@ -2,14 +2,17 @@
 
 import re
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 
 from taskspan import semconv as sc
 from taskspan._reading.diagnostics import Diagnostics, ReadError
-from taskspan._reading.stores.http import Client, HttpResponse, Window
+from taskspan._reading.stores.already_read import AlreadyRead
+from taskspan._reading.stores.http import Client, HttpResponse
 from taskspan._reading.stores.jaeger import Jaeger
-from taskspan._reading.stores.store import Query, Starts, Term, add_starts
+from taskspan._reading.stores.paging import Window
+from taskspan._reading.stores.store import MAX_TRACES, Query, Starts, Term, add_starts
 from taskspan._reading.stores.tempo import Tempo
 from taskspan._reading.tree.score import Score
 from taskspan._reading.tree.span import Span
@@ -18,7 +21,9 @@ SEARCH_DAYS = 7
 """How far back a search goes when it is given no start."""
 
 _CLOCK_SKEW_SECONDS = 600
-_RECENT_SECONDS = 900
+_RECENT_SECONDS = (60, 900, 4 * 3600, 86400)
+# `list` prints so many digits of a trace id, and two random ids hardly ever share them.
+_DISTINCT_PREFIX = 12
 # A 64-bit id, or a 128-bit id that may have lost a few leading zeros.
 _WHOLE_ID = re.compile(r"[0-9a-f]{16}|[0-9a-f]{29,32}")
 # Matches "/trace/4bf92f35?" in a link to one trace.
@@ -36,11 +41,19 @@ _PREFIX = re.compile(r"[0-9a-f]{1,32}")
 class BackEnd:
     """The `Store` for a Jaeger or a Tempo. If the URL is a link to one trace, searches give only that trace."""
 
-    def __init__(self, url: str, headers: Sequence[str], service: str | None, diagnostics: Diagnostics) -> None:
+    def __init__(
+        self,
+        url: str,
+        headers: Sequence[str],
+        service: str | None,
+        diagnostics: Diagnostics,
+        max_traces: int = MAX_TRACES,
+    ) -> None:
         self._client = Client(url, headers, diagnostics)
         self.name = self._client.base
         self._service = service
         self._diagnostics = diagnostics
+        self._max_traces = max_traces
         link = _ID_IN_URL.search(url)
         self._linked_id = link[1].lower().zfill(32) if link else None
         # Tempo's newer path comes before the one that both have, since only it tells that a trace is partial.
@@ -49,7 +62,8 @@ class BackEnd:
         self._cached_id = ""
         self._cached_response: HttpResponse | None = None
         self._starts: Starts = {}
-        self._has_searched_all = False
+        self._read = AlreadyRead()
+        self._has_hit_limit = False
 
     @cached_property
     def _api(self) -> Jaeger | Tempo:
@@ -69,70 +83,107 @@ class BackEnd:
             yield self._linked(self._linked_id)
             return
         window = _window(query.since, query.until)
+        if query.clauses and query.until:
+            # The span that meets a clause may start long after its task did.
+            window = _until_now(window)
         # Scores are searched in every service, so they would bring in the tasks of others.
         if query.score and not (query.terms or self._service):
             traces = self._scored(window, query.score)
         else:
-            traces = self._api.search(window, query.terms, failed=query.failed)
-        seen = set()
-        for spans in traces:
-            # A trace that passes through several services is found in each.
-            if spans[0].trace_id not in seen:
-                seen.add(spans[0].trace_id)
-                add_starts(self._starts, spans)
-                yield spans
-        self._has_searched_all = not (query.terms or query.failed or query.score or query.until)
+            traces = self._api.search(window, query)
+        for spans in self._distinct(traces):
+            add_starts(self._starts, spans)
+            self._read.add(spans)
+            yield spans
+        self._read.is_everything = not (query.has_conditions or query.until or self._has_hit_limit)
         if query.since is None:
             self._diagnostics.note(
                 f"searched {SEARCH_DAYS} days of {self.name}; in list and stats, --since sets another start"
             )
 
+    def _distinct(self, traces: Iterable[list[Span]]) -> Iterator[list[Span]]:
+        """Yield each trace once, and stop with a warning if there are more than the limit.
+
+        A trace is found again in each of its services, and in each window of time in which one of its spans started.
+        """
+        seen: set[str] = set()
+        for spans in traces:
+            if spans[0].trace_id in seen:
+                continue
+            if len(seen) == self._max_traces:
+                self._has_hit_limit = True
+                self._diagnostics.warn(
+                    f"stopped after {len(seen):,} traces of {self.name}, so this is only part of the data: "
+                    "in list and stats, raise --max-traces, or narrow the search with --service, --since or a filter"
+                )
+                return
+            seen.add(spans[0].trace_id)
+            self._diagnostics.progress(len(seen), None)
+            yield spans
+
     def _scored(self, window: Window, test: Callable[[Score], bool]) -> Iterator[list[Span]]:
-        """Start from the scores, which are few, so that the cap on a search does not hide their tasks."""
+        """Start from the scores, so that only the tasks with a passing score are read."""
         task_ids = set()
-        # A score may be given long after its task, so the search for scores goes on until now.
-        start, _ = window
-        _, now = _window(None, None)
-        for spans in self._api.scores((start, now), None):
+        # A score may be given long after its task.
+        for spans in self._distinct(self._api.scores(_until_now(window), None, AlreadyRead())):
             passing = [span for span in spans if span.score and test(span.score)]
             task_ids |= {span.task_id for span in passing if span.is_score_by_id and span.task_id}
             if passing:
                 yield spans
         for task_id in task_ids:
-            yield from self._api.search(window, [Term((sc.TASKSPAN_TASK_ID,), task_id)])
+            yield from self._of_task(window, task_id)
 
-    def look_up(self, name: str | None) -> list[list[Span]]:
+    def _of_task(self, window: Window, task_id: str) -> Iterator[list[Span]]:
+        return self._distinct(self._api.search(window, Query(terms=(Term((sc.TASKSPAN_TASK_ID,), task_id),))))
+
+    def _everything(self, window: Window) -> Iterator[list[Span]]:
+        return self._distinct(self._api.search(window, Query()))
+
+    def look_up(self, name: str | None) -> Iterable[list[Span]]:
         """Try the cheapest request first: a whole trace id, then a task id, and only then a search of everything."""
         window = _window(None, None)
         if self._linked_id:
             return [self._linked(self._linked_id)]
         if name is None:
-            return self._recent() or list(self._api.search(window, ()))
+            return self._recent() or self._everything(window)
         prefix = name.lower()
         if _WHOLE_ID.fullmatch(prefix):
             whole = list(self.trace(prefix.zfill(32)))
             if whole:
                 return whole
-        tagged = list(self._api.search(window, [Term((sc.TASKSPAN_TASK_ID,), name)]))
-        # No back end searches by a prefix of the trace id.
+        tagged = list(self._of_task(window, name))
         if not tagged and _PREFIX.fullmatch(prefix) and len(prefix) < 32:
-            return list(self._api.search(window, ()))
+            return self._with_prefix(window, prefix)
         return tagged
 
+    def _with_prefix(self, window: Window, prefix: str) -> Iterator[list[Span]]:
+        """Go through all the traces, since no back end searches by a prefix of the trace id."""
+        for spans in self._everything(window):
+            trace_id = spans[0].trace_id
+            if trace_id.startswith(prefix) or trace_id == prefix.zfill(32):
+                yield spans
+                if len(prefix.lstrip("0")) >= _DISTINCT_PREFIX:
+                    return
+
     def scores(self, task_ids: Collection[str], since: int) -> Iterator[Span]:
+        yield from (span for span in self._read.scores if span.task_id in task_ids)
         try:
-            for spans in self._api.scores(_window(since, None), task_ids):
-                yield from (span for span in spans if span.is_score_by_id and span.task_id in task_ids)
+            traces = self._api.scores(_window(since, None), task_ids, self._read)
+            unread = (spans for spans in traces if spans[0].trace_id not in self._read.trace_ids)
+            for span in chain.from_iterable(self._distinct(unread)):
+                if span.is_score_by_id and span.task_id in task_ids:
+                    span.drop_details()
+                    yield span
         except ReadError as error:
             # A gateway may allow a trace to be fetched and refuse a search.
             self._diagnostics.warn(f"scores may be missing: {error}")
 
     def starts(self, task_ids: Collection[str], since: int) -> Starts:
         """Search for the runs of each task, unless an earlier search without conditions has already seen them."""
-        if not self._has_searched_all:
+        if not self._read.is_everything:
             try:
                 for task_id in task_ids:
-                    for spans in self._api.search(_window(since, None), [Term((sc.TASKSPAN_TASK_ID,), task_id)]):
+                    for spans in self._of_task(_window(since, None), task_id):
                         add_starts(self._starts, spans)
             except ReadError as error:
                 self._diagnostics.warn(f"a score may belong to a later run of its task: {error}")
@@ -145,15 +196,22 @@ class BackEnd:
         return spans
 
     def _recent(self) -> list[list[Span]]:
-        """Return the traces of the last minutes if one of them began then, and otherwise nothing.
+        """Return the traces of the shortest recent period in which one of them began, or else nothing.
 
         The newest task is usually among them, which spares a busy back end a search of the whole week.
         """
-        since = time.time_ns() - _RECENT_SECONDS * 10**9
-        traces = list(self._api.search(_window(since, None), ()))
-        for spans in traces:
-            starts = [span.start for span in spans if span.kind not in ("other", "score")]
-            if min(starts, default=0) >= since:
+        for seconds in _RECENT_SECONDS:
+            since = time.time_ns() - seconds * 10**9
+            traces = []
+            has_new_trace = False
+            for spans in self._everything(_window(since, None)):
+                traces.append(spans)
+                starts = [span.start for span in spans if span.kind not in ("other", "score")]
+                if min(starts, default=0) >= since:
+                    has_new_trace = True
+                for span in spans:
+                    span.drop_details()
+            if has_new_trace:
                 return traces
         return []
 
@@ -182,8 +240,14 @@ class BackEnd:
 
 
 def _window(since: int | None, until: int | None) -> Window:
-    """Convert a range in nanoseconds, either end of which may be open, to a window of at least one second."""
+    """Convert a range in nanoseconds, either end of which may be open, to a window of one or more whole seconds."""
     end = int(time.time()) + _CLOCK_SKEW_SECONDS if until is None else until // 10**9 + 1
     start = end - SEARCH_DAYS * 86400 if since is None else since // 10**9
     start = max(1, start)
-    return min(start, end - 1), end
+    return min(start, end - 1) * 10**9, end * 10**9
+
+
+def _until_now(window: Window) -> Window:
+    start, end = window
+    _, now = _window(None, None)
+    return start, max(end, now)

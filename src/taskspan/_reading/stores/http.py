@@ -17,12 +17,6 @@ from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.stores.formats import NoTraceError, read_spans
 from taskspan._reading.tree.span import Span
 
-SEARCH_LIMIT = 1000
-"""The most traces that one search asks for."""
-
-Window = tuple[int, int]
-"""The start and the end of a search, in Unix seconds."""
-
 _TIMEOUT_SECONDS = 30
 # Matches "X-Scope-OrgID: acme" or "X-Scope-OrgID=acme".
 _HEADER = re.compile(
@@ -44,6 +38,10 @@ _PAGE = re.compile(
     """,
     re.VERBOSE,
 )
+
+
+class ResponseTooLargeError(ReadError):
+    """A response passes the size limit. A request for fewer traces may succeed."""
 
 
 class HttpResponse(Struct):
@@ -122,7 +120,7 @@ class Client:
             body += chunk
             if len(body) > MAX_DOCUMENT_CHARACTERS:
                 limit = MAX_DOCUMENT_CHARACTERS // 10**6
-                raise ReadError(f"the response of {self.base} passes the limit of {limit} MB of JSON")
+                raise ResponseTooLargeError(f"the response of {self.base} passes the limit of {limit} MB of JSON")
         return bytes(body)
 
     def has_path(self, response: HttpResponse) -> bool:
@@ -143,12 +141,6 @@ class Client:
             if response.body.strip() == b"{}" or (has_envelope and not any(document.values())):
                 return []
             raise
-
-    def warn_of_cap(self, search: str, count: int) -> None:
-        self._diagnostics.warn(
-            f"{self.base} capped {search} at {count:,} traces, so this is only part of the data: "
-            "narrow it with --service, or in list and stats with --since, --until, --user or --where"
-        )
 
     def failure(self, response: HttpResponse) -> ReadError:
         """Return the error for an unexpected status, quoting the start of the body unless that is HTML."""

@@ -8,12 +8,31 @@ from msgspec import Struct
 from taskspan._reading.tree.score import Score
 from taskspan._reading.tree.span import Span
 
+MAX_TRACES = 100_000
+"""The most traces that one search reads from a back end, unless the user sets another limit."""
+
 
 class Term(Struct, frozen=True):
     """Some span of the trace has an attribute of one of these names, with this value as a person would type it."""
 
     names: tuple[str, ...]
     value: str
+
+
+class Attribute(Struct, frozen=True):
+    name: str
+    value: str | bool
+
+
+class Clause(Struct, frozen=True, kw_only=True):
+    """Some span of the trace has at least one of these things. It need not be the span that has the terms."""
+
+    attributes: tuple[Attribute, ...] = ()
+    event_attributes: tuple[Attribute, ...] = ()
+    span_names: tuple[str, ...] = ()
+    failed: bool = False
+    is_rare: bool = False
+    """Whether few traces are expected to match."""
 
 
 class Query(Struct, frozen=True, kw_only=True):
@@ -23,10 +42,17 @@ class Query(Struct, frozen=True, kw_only=True):
     until: int | None = None
     terms: tuple[Term, ...] = ()
     failed: bool = False
+    clauses: tuple[Clause, ...] = ()
+    """The rarest comes first."""
     score: Callable[[Score], bool] | None = None
     """The task has a score that passes this test."""
     content: bool = False
     """Without it, the spans may come with their details dropped."""
+
+    @property
+    def has_conditions(self) -> bool:
+        """Whether anything but the time narrows the search."""
+        return bool(self.terms or self.failed or self.clauses or self.score)
 
 
 Starts = dict[tuple[str, str], int]

@@ -2,17 +2,22 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterator
+from functools import partial
 
 from taskspan import semconv as sc
 from taskspan._reading.diagnostics import Diagnostics, ReadError
-from taskspan._reading.stores.http import SEARCH_LIMIT, Client, Window
-from taskspan._reading.stores.store import Term
+from taskspan._reading.stores.already_read import FEW_TASKS, AlreadyRead
+from taskspan._reading.stores.http import Client
+from taskspan._reading.stores.paging import Page, Pager, Window
+from taskspan._reading.stores.store import Attribute, Clause, Query, Term
 from taskspan._reading.tree.dialects import OPENINFERENCE_KIND
 from taskspan._reading.tree.span import Span
 from taskspan._records.values import as_number, value_text
 
-_LONGEST_RANGE_SECONDS = 168 * 3600
+_SECOND = 10**9
+# Tempo refuses a longer range.
+_LONGEST_RANGE = 168 * 3600 * _SECOND
 _CUTOFF = "Tempo's search leaves out the last 30 seconds"
 _GEN_AI = (sc.GEN_AI_OPERATION_NAME, sc.GEN_AI_REQUEST_MODEL, OPENINFERENCE_KIND)
 
@@ -29,60 +34,83 @@ class Tempo:
         self._fetch = fetch
         self._service = service
         self._diagnostics = diagnostics
+        self._pager = Pager(client.base, diagnostics, shortest=_SECOND, longest=_LONGEST_RANGE)
 
-    def search(self, window: Window, terms: Sequence[Term], *, failed: bool = False) -> Iterator[list[Span]]:
-        """Yield the traces in which one span meets every condition. With no condition, any GenAI span will do."""
-        conditions = [_condition(term) for term in terms]
-        if failed:
+    def search(self, window: Window, query: Query) -> Iterator[list[Span]]:
+        """Yield the traces in which one span meets all the terms, and any span each clause.
+
+        With no terms and no clause, any GenAI span will do.
+        """
+        conditions = [_condition(term) for term in query.terms]
+        if query.failed:
             conditions.append("status = error")
-        if not conditions:
+        if not conditions and not query.clauses:
             conditions.append(_any([f"span.{name} != nil" for name in _GEN_AI]))
         if self._service:
             conditions.append(f"resource.service.name = {_quoted(self._service)}")
-        yield from self._traces(window, conditions)
-        if not any(sc.TASKSPAN_TASK_ID in term.names for term in terms):
+        selectors = [_selector([_clause_condition(clause)]) for clause in query.clauses]
+        if conditions:
+            selectors.insert(0, _selector(conditions))
+        yield from self._traces(window, " && ".join(selectors), skip=())
+        if not any(sc.TASKSPAN_TASK_ID in term.names for term in query.terms):
             self._diagnostics.note(_CUTOFF)
 
-    def scores(self, window: Window, task_ids: Collection[str] | None) -> Iterator[list[Span]]:
-        """Yield the traces that hold a score. `task_ids` narrows the search only if it holds exactly one id."""
+    def scores(self, window: Window, task_ids: Collection[str] | None, read: AlreadyRead) -> Iterator[list[Span]]:
+        """Yield the unread traces that hold a score. `task_ids` narrows the search only if they are few."""
         conditions = [f"span.{sc.GEN_AI_EVALUATION_NAME} != nil"]
-        if task_ids and len(task_ids) == 1:
-            conditions.append(f"span.{sc.TASKSPAN_TASK_ID} = {_quoted(min(task_ids))}")
-        return self._traces(window, conditions)
+        if task_ids and len(task_ids) <= FEW_TASKS:
+            conditions.append(_any([f"span.{sc.TASKSPAN_TASK_ID} = {_quoted(each)}" for each in sorted(task_ids)]))
+        return self._traces(window, _selector(conditions), skip=read.trace_ids)
 
-    def _traces(self, window: Window, conditions: list[str]) -> Iterator[list[Span]]:
-        query = f"{{ {' && '.join(conditions)} }}"
-        # Tempo refuses a longer range, so go through it in pieces.
-        window_start, window_end = window
-        ends = range(window_end, window_start, -_LONGEST_RANGE_SECONDS)
-        trace_ids: dict[str, None] = {}
-        for done, end in enumerate(ends):
-            self._diagnostics.progress(done, len(ends))
-            start = max(window_start, end - _LONGEST_RANGE_SECONDS)
-            trace_ids |= dict.fromkeys(self._ids(query, start, end))
-        for done, trace_id in enumerate(trace_ids):
-            self._diagnostics.progress(done, len(trace_ids))
-            spans = self._fetch(trace_id)
-            if spans:
-                yield spans
-            else:
-                self._diagnostics.warn(f"{self._client.base} listed trace {trace_id}, but did not give it")
+    def _traces(self, window: Window, traceql: str, skip: Container[str]) -> Iterator[list[Span]]:
+        listed = set()
+        for page in self._pager.pages(window, partial(self._page, traceql)):
+            for trace_id in page.traces:
+                if trace_id in listed or trace_id in skip:
+                    continue
+                listed.add(trace_id)
+                spans = self._fetch(trace_id)
+                if spans:
+                    yield spans
+                else:
+                    self._diagnostics.warn(f"{self._client.base} listed trace {trace_id}, but did not give it")
 
-    def _ids(self, query: str, start: int, end: int) -> list[str]:
-        """Send one search and return its trace ids, with a warning if Tempo stopped before it had seen everything."""
-        response = self._client.get("/api/search", {"q": query, "start": start, "end": end, "limit": SEARCH_LIMIT})
+    def _page(self, traceql: str, window: Window, limit: int) -> Page[None]:
+        """Send one search, whose answer has only the ids of the traces and their starts."""
+        start, end = window
+        parameters: dict[str, str | int] = {"q": traceql, "start": start // _SECOND, "end": end // _SECOND}
+        response = self._client.get("/api/search", parameters | {"limit": limit})
         answer = response.json() if self._client.has_path(response) else {}
         if not {"traces", "metrics"} & answer.keys():
             raise ReadError(f"{self._client.base} is not the query API of a Jaeger or a Tempo")
         try:
-            ids = [str(trace["traceID"]).lower().zfill(32) for trace in answer.get("traces") or ()]
+            traces = answer.get("traces") or ()
+            ids = [str(trace["traceID"]).lower().zfill(32) for trace in traces]
+            starts = [int(trace.get("startTimeUnixNano") or 0) for trace in traces]
             metrics = answer.get("metrics") or {}
             unfinished = int(metrics.get("completedJobs", 0)) < int(metrics.get("totalJobs", 0))
         except (KeyError, TypeError, ValueError, AttributeError):
             raise ReadError(f"{self._client.base} answered the search in an unknown form") from None
-        if len(ids) >= SEARCH_LIMIT or unfinished:
-            self._client.warn_of_cap("the search", len(ids))
-        return ids
+        return Page(dict.fromkeys(ids), starts, stopped_early=unfinished)
+
+
+def _selector(conditions: list[str]) -> str:
+    """Return the TraceQL for one span that meets all the conditions."""
+    return f"{{ {' && '.join(conditions)} }}"
+
+
+def _clause_condition(clause: Clause) -> str:
+    choices = [_equals("span", attribute) for attribute in clause.attributes]
+    choices += [_equals("event", attribute) for attribute in clause.event_attributes]
+    choices += [f"name = {_quoted(name)}" for name in clause.span_names]
+    if clause.failed:
+        choices += ["status = error", f"span.{sc.ERROR_TYPE} != nil"]
+    return _any(choices)
+
+
+def _equals(scope: str, attribute: Attribute) -> str:
+    value = _quoted(attribute.value) if isinstance(attribute.value, str) else value_text(attribute.value)
+    return f"{scope}.{_name(attribute.name)} = {value}"
 
 
 def _condition(term: Term) -> str:
@@ -97,8 +125,11 @@ def _condition(term: Term) -> str:
             values.append(term.value.lower())
         elif number is not None and abs(number) < 2**63:
             values.append(term.value if term.value.isdecimal() else value_text(number))
-    names = [name if re.fullmatch(r"[\w.]+", name, re.ASCII) else _quoted(name) for name in term.names]
-    return _any([f"span.{name} = {value}" for name in names for value in values])
+    return _any([f"span.{_name(name)} = {value}" for name in term.names for value in values])
+
+
+def _name(attribute: str) -> str:
+    return attribute if re.fullmatch(r"[\w.]+", attribute, re.ASCII) else _quoted(attribute)
 
 
 def _any(conditions: list[str]) -> str:
