@@ -47,7 +47,7 @@ def test_a_path_that_the_system_refuses_is_named(cli):
 
 
 def test_an_unforeseen_error_is_one_line_with_its_place(monkeypatch, capsys):
-    def fail(*args):
+    def fail(*args, **options):
         raise ValueError("first\nsecond")
 
     monkeypatch.setattr("taskspan._cli.commands.stats.measure", fail)

@@ -118,3 +118,26 @@ def serving(handler):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+@contextlib.contextmanager
+def answering(answer):
+    """`answer` gets the path and the query, and gives a document or a status."""
+    seen = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            url = urllib.parse.urlsplit(self.path)
+            seen.append((urllib.parse.parse_qs(url.query), self.headers))
+            found = answer(url.path, seen[-1][0])
+            self.send_response(found if isinstance(found, int) else 200)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Location", "/login")
+            self.end_headers()
+            self.wfile.write(json.dumps({} if isinstance(found, int) else found).encode())
+
+        def log_message(self, *args):
+            pass
+
+    with serving(Handler) as url:
+        yield url, seen

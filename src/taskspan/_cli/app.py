@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from importlib import import_module
 from typing import Annotated, Any, NamedTuple
 
@@ -35,7 +36,7 @@ COMMANDS = {
     "stats": Command(
         _FIND,
         "Show cost, turns, failures and scores, and compare groups.",
-        ("stats --where tenant=acme --since 7d", "stats --by version", "stats --since 1d --html report.html"),
+        ("stats --where tenant=acme --since 7d", "stats --by release --csv", "stats --since 1d --html report.html"),
     ),
     "show": Command(
         _EXPLAIN,
@@ -78,7 +79,8 @@ def main(args: Sequence[str] | None = None) -> None:
         # A terminal that cannot show a character of a trace should still show the rest.
         sys.stdout.reconfigure(errors="replace")
     try:
-        _run(args)
+        # What a command sets in its context, such as the time zone, ends with it.
+        copy_context().run(_run, args)
     except Exception as error:
         print(f"error: {escaped(describe(error))}", file=sys.stderr)
         sys.exit(1)

@@ -34,9 +34,9 @@ class FilterOptions:
 
     since: Annotated[
         str | None,
-        _option("--since", "WHEN", "From this age (2h, 7d), UTC time (14:05) or date on."),
+        _option("--since", "WHEN", "From this age (2h, 7d), time (14:05) or date on."),
     ] = None
-    until: Annotated[str | None, _option("--until", "WHEN", "Before this age, UTC time or date.")] = None
+    until: Annotated[str | None, _option("--until", "WHEN", "Before this age, time or date.")] = None
     user: Annotated[str | None, _option("--user", "ID", "Of this user.")] = None
     conversation: Annotated[str | None, _option("--conversation", "ID", "In this conversation.")] = None
     labels: Annotated[list[str] | None, _option("--where", "NAME=VALUE", "With this label. Repeatable.")] = None

@@ -8,6 +8,7 @@ from taskspan._cli.errors import CommandError
 from taskspan._files.folder import DEFAULT_FOLDER as DEFAULT_FOLDER
 from taskspan._reading.diagnostics import Diagnostics
 from taskspan._reading.query.lookup import is_url, open_store, read_run
+from taskspan._reading.stores.store import MAX_TRACES as MAX_TRACES
 from taskspan._reading.stores.store import Store
 from taskspan._reading.tree.task_tree import TaskTree
 
@@ -38,12 +39,42 @@ Service = Annotated[
         "--service", metavar="NAME", help="Search only this service of the back end.", rich_help_panel=_SOURCE
     ),
 ]
+MaxTraces = Annotated[
+    int,
+    typer.Option(
+        "--max-traces", min=1, metavar="N", help="The most traces to read from a back end.", rich_help_panel=_SOURCE
+    ),
+]
+By = Annotated[
+    str | None,
+    typer.Option(
+        "--by",
+        metavar="GROUP",
+        help="Compare by day, month, service, release, agent, model, prompt, version, user or label:NAME.",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Csv = Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")]
+Zone = Annotated[
+    str | None,
+    typer.Option("--tz", metavar="ZONE", help="The time zone, such as Europe/Berlin or 'local'.", show_default="UTC"),
+]
 
 
-def store_of(where: str | None, headers: list[str] | None, service: str | None, diagnostics: Diagnostics) -> Store:
+def check_one_format(as_json: bool, as_csv: bool) -> None:
+    if as_json and as_csv:
+        raise CommandError("give either --json or --csv")
+
+
+def store_of(
+    where: str | None,
+    headers: list[str] | None,
+    service: str | None,
+    diagnostics: Diagnostics,
+    max_traces: int = MAX_TRACES,
+) -> Store:
     """Open the store that `--from` names, or else the default folder."""
-    return open_store(where or DEFAULT_FOLDER, diagnostics, headers or (), service)
+    return open_store(where or DEFAULT_FOLDER, diagnostics, headers or (), service, max_traces)
 
 
 def source_of(run: str, where: str | None) -> str:

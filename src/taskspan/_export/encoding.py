@@ -113,13 +113,17 @@ def from_json(text: str) -> Request:
 
 
 def _ids(document: Any) -> Iterator[tuple[dict[str, str], str]]:
-    """Yield the place of each trace id and span id in an OTLP JSON document, as a dict and its key."""
-    for resource in document["resourceSpans"]:
-        for scope in resource.get("scopeSpans", ()):
-            for span in scope.get("spans", ()):
-                for holder in (span, *span.get("links", ())):
-                    for key in holder.keys() & {"traceId", "spanId", "parentSpanId"}:
-                        yield holder, key
+    """Yield the place of each trace id and span id in an OTLP JSON document, as a dict and its key.
+
+    Any field may be `null`, which stands for its default.
+    """
+    for resource in document["resourceSpans"] or ():
+        for scope in resource.get("scopeSpans") or ():
+            for span in scope.get("spans") or ():
+                for holder in (span, *(span.get("links") or ())):
+                    for key in ("traceId", "spanId", "parentSpanId"):
+                        if holder.get(key) is not None:
+                            yield holder, key
 
 
 def _is_encodable(span: ReadableSpan) -> bool:

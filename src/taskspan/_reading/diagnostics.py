@@ -25,8 +25,11 @@ class Diagnostics:
         if message not in self.notes:
             self.notes.append(message)
 
-    def progress(self, done: int, total: int | None) -> None:
-        """Called often during a read. The total is `None` where it is not known."""
+    def progress(self, done: int, total: int | None, unit: str = "") -> None:
+        """Called often during a read. The total is `None` where it is not known.
+
+        With a `unit`, such as `traces`, the count is worth showing.
+        """
 
     @property
     def warnings(self) -> list[str]:

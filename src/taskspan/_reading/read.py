@@ -11,6 +11,7 @@ from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.query.filters import Filter, with_labels
 from taskspan._reading.query.lookup import open_store
 from taskspan._reading.query.search import find_whole_tasks
+from taskspan._reading.stores.store import MAX_TRACES
 from taskspan._reading.times import time_range
 from taskspan._reading.tree import content
 from taskspan._reading.tree.content import Content
@@ -33,6 +34,7 @@ def read(
     where: Mapping[str, Value] | None = None,
     service: str | None = None,
     headers: Mapping[str, str] | Sequence[str] | None = None,
+    max_traces: int = MAX_TRACES,
 ) -> Iterator[Task]:
     """Yield the tasks in a folder, a file, or the Jaeger or Tempo at a URL, oldest first.
 
@@ -46,6 +48,7 @@ def read(
         where: Maps the names of labels, or `user_id` or `conversation_id`, to the values that a task must have.
         service: Search only this service of a back end.
         headers: HTTP headers for a back end, as a mapping or as a list of `"Name: value"`.
+        max_traces: The most traces to read from a back end. If it has more, the result is partial.
 
     Returns:
         An iterator of tasks. The source is read when the first task is asked for.
@@ -71,8 +74,10 @@ def read(
         raise ValueError(str(error)) from None
     if not isinstance(service, str | None):
         raise ValueError("service must be the name of one service")
+    if type(max_traces) is not int or max_traces < 1:
+        raise ValueError("max_traces must be a whole number, 1 or more")
     wanted = with_labels(Filter(since=start, until=end), labels)
-    return _tasks(os.fspath(source), wanted, service, _header_lines(headers))
+    return _tasks(os.fspath(source), wanted, service, _header_lines(headers), max_traces)
 
 
 def _header_lines(headers: object) -> list[str]:
@@ -86,11 +91,11 @@ def _header_lines(headers: object) -> list[str]:
     raise ValueError('headers must map names to strings, as in {"X-Scope-OrgID": "shop"}')
 
 
-def _tasks(source: str, wanted: Filter, service: str | None, headers: list[str]) -> Iterator[Task]:
+def _tasks(source: str, wanted: Filter, service: str | None, headers: list[str], max_traces: int) -> Iterator[Task]:
     """Yield the tasks. Asking for the first one runs the whole search, so errors and warnings come before it."""
     diagnostics = Diagnostics()
     try:
-        trees = find_whole_tasks(open_store(source, diagnostics, headers, service), wanted, diagnostics)
+        trees = find_whole_tasks(open_store(source, diagnostics, headers, service, max_traces), wanted, diagnostics)
         tree = next(trees, None)
     except ReadError as error:
         raise OSError(str(error)) from None

@@ -1,8 +1,9 @@
-"""Times as people type and read them. They are in UTC unless they carry an offset."""
+"""Times as people type and read them. They are in UTC, unless a command has chosen a zone with `use_zone`."""
 
 import re
 import time
-from datetime import UTC, date, datetime, timedelta
+from contextvars import ContextVar
+from datetime import UTC, date, datetime, timedelta, tzinfo
 
 from taskspan._reading.diagnostics import ReadError
 
@@ -24,21 +25,61 @@ _CLOCK = re.compile(
     """,
     re.VERBOSE,
 )
-_DAY = 86400 * 10**9
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_FIRST_SECOND = int(datetime(1, 1, 1, tzinfo=UTC).timestamp())
-_LAST_SECOND = int(datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp())
+# These leave a day's room for a zone's offset.
+_FIRST_SECOND = int(datetime(1, 1, 2, tzinfo=UTC).timestamp())
+_LAST_SECOND = int(datetime(9999, 12, 30, 23, 59, 59, tzinfo=UTC).timestamp())
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+# As in `datetime`, `None` is the system's zone.
+_zone: ContextVar[tzinfo | None] = ContextVar("taskspan_zone", default=UTC)
+
+
+def use_zone(name: str | None) -> None:
+    """Read and show times in an IANA zone, or in `local` time, for the rest of this context. `None` changes nothing."""
+    if name is None:
+        return
+    name = name.strip()
+    if name.lower() == "local":
+        _zone.set(None)
+    elif name.upper() == "UTC":
+        _zone.set(UTC)
+    else:
+        _zone.set(_iana_zone(name))
+
+
+def _iana_zone(name: str) -> tzinfo:
+    # This is imported late, so that a plain `show` starts sooner.
+    from zoneinfo import ZoneInfo
+
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ReadError(f"--tz takes 'local' or a zone such as Europe/Berlin, and there is no zone {name!r}") from None
+
+
+def zone_name() -> str:
+    """Return what to call the zone beside a time."""
+    zone = _zone.get()
+    return "local time" if zone is None else str(zone)
+
+
+def in_zone(nanoseconds: int) -> datetime:
+    """Convert Unix nanoseconds to a time in the zone. A time outside the years 1 to 9999 is clamped to them."""
+    microseconds = min(max(nanoseconds // 1000, _FIRST_SECOND * 10**6), _LAST_SECOND * 10**6)
+    return (_EPOCH + timedelta(microseconds=microseconds)).astimezone(_zone.get())
 
 
 def iso(nanoseconds: int) -> str:
-    """Format Unix nanoseconds as `2026-12-24T14:05:00.000Z`. A time outside the years 1 to 9999 is clamped to them."""
-    microseconds = min(max(nanoseconds // 1000, _FIRST_SECOND * 10**6), _LAST_SECOND * 10**6)
-    return (_EPOCH + timedelta(microseconds=microseconds)).isoformat(timespec="milliseconds")[:-6] + "Z"
+    """Format Unix nanoseconds as `2026-12-24T14:05:00.000Z`, or in another zone as `2026-12-24T15:05:00.000+01:00`."""
+    return in_zone(nanoseconds).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def moment(given: str | date | timedelta | None, option: str) -> int | None:
-    """Unix nanoseconds for an age such as `2h`, an ISO date or time, or the last time that the clock said `14:05`."""
+def moment(given: str | date | timedelta | None, option: str, *, after: int | None = None) -> int | None:
+    """Unix nanoseconds for an age such as `2h`, an ISO date or time, or the last time that the clock said `14:05`.
+
+    With `after`, a time of day is never earlier than that, even if it is then still to come.
+    """
     if given is None:
         return None
     if isinstance(given, timedelta):
@@ -49,7 +90,7 @@ def moment(given: str | date | timedelta | None, option: str) -> int | None:
         return time.time_ns() - int(float(amount) * _SECONDS[unit[0]] * 1e9)
     clock = _CLOCK.fullmatch(text)
     if clock:
-        # Any date will do, since the result is moved by whole days below.
+        # Any date will do, since only the time of day is used below.
         padding = "0" * (2 - len(clock[1]))
         text = f"2000-01-01T{padding}{text}"
     try:
@@ -59,11 +100,22 @@ def moment(given: str | date | timedelta | None, option: str) -> int | None:
             f"{option} takes an age such as 30m, 12h or 7d, a time such as 14:05, or a date such as 2026-12-24, "
             f"not {given!r}"
         ) from None
-    nanoseconds = round(when.replace(tzinfo=when.tzinfo or UTC).timestamp() * 1e6) * 1000
-    if clock:
-        days_passed = (time.time_ns() - nanoseconds) // _DAY
-        return nanoseconds + days_passed * _DAY
-    return nanoseconds
+    if not clock:
+        return _nanoseconds(when)
+    # The days are counted on the calendar, since one of them may have 23 or 25 hours.
+    now = time.time_ns()
+    today = in_zone(now).date()
+    days = [today + timedelta(days=offset) for offset in range(-3, 4)]
+    times = [_nanoseconds(datetime.combine(day, when.timetz())) for day in days]
+    latest = max(each for each in times if each <= now)
+    if after is not None and latest < after:
+        return min(each for each in times if each >= after)
+    return latest
+
+
+def _nanoseconds(when: datetime) -> int:
+    """Convert to Unix time. A time with no offset is in the zone."""
+    return round(when.replace(tzinfo=when.tzinfo or _zone.get()).timestamp() * 1e6) * 1000
 
 
 def time_range(
@@ -77,8 +129,5 @@ def time_range(
     """
     since_option, until_option = options
     start = moment(since, since_option)
-    end = moment(until, until_option)
     are_times_of_day = all(_CLOCK.fullmatch(str(given).strip()) for given in (since, until))
-    if are_times_of_day and start and end and end < start:
-        end += _DAY
-    return start, end
+    return start, moment(until, until_option, after=start if are_times_of_day else None)

@@ -24,6 +24,8 @@ def describe_task(task: TaskTree) -> dict[str, Any]:
         "task_id": task.task_id,
         "trace_id": task.trace.id,
         "start": iso(task.start),
+        "service": task.service,
+        "release": task.release,
         "agent": task.agent,
         "status": task.status,
         "error_type": task.error_type,

@@ -96,8 +96,8 @@ def cost_cell(cost: Cost) -> Cell:
 
 
 def total_cost(figures: Figures) -> Cost:
-    """Return the cost of all the tasks, as a lower bound if any task is incomplete."""
-    return Cost.of(figures.totals, is_incomplete=bool(figures.incomplete_tasks))
+    """Return the cost of all the tasks, as a lower bound if any task is incomplete or was not read."""
+    return Cost.of(figures.totals, is_incomplete=figures.cost_is_lower_bound or bool(figures.incomplete_tasks))
 
 
 # Tools

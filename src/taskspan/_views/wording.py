@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from taskspan import semconv as sc
 from taskspan._reading.analysis.statistics import Figures, Statistics
-from taskspan._reading.times import iso
+from taskspan._reading.times import iso, zone_name
 from taskspan._reading.tree.content import is_recorded
 from taskspan._reading.tree.nodes import Node
 from taskspan._reading.tree.score import Score
@@ -111,7 +111,7 @@ def title(task: TaskTree) -> str:
 
 def subtitle(task: TaskTree) -> str:
     start = iso(task.start)[:19].replace("T", " ")
-    return f"trace {task.trace.id}, {start} UTC"
+    return f"trace {task.trace.id}, {start} {zone_name()}"
 
 
 def facts(task: TaskTree) -> list[tuple[str, str]]:
@@ -228,7 +228,7 @@ def error_line(step: Node) -> str:
 
 
 def period(figures: Figures) -> str:
-    """Say when the first and the last of the tasks started, in UTC. With no tasks the text is empty."""
+    """Say when the first and the last of the tasks started. With no tasks the text is empty."""
     if not (figures.first_seen and figures.last_seen):
         return ""
     return f"{units.minute(figures.first_seen)} to {units.minute(figures.last_seen)}"

@@ -1,19 +1,14 @@
 """Real Jaegers, and stand-ins that answer as the sources of Tempo and of the newest Jaeger say they do."""
 
 import base64
-import contextlib
-import http.server
 import json
 import time
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from support.jaeger import running_jaeger
-from support.runs import chat, otlp, spans_in, support
-from support.servers import free_addresses, serving
+from support.runs import chat, spans_in, support
+from support.servers import answering, free_addresses
 from support.stack.jaeger_1 import running_jaeger_1
-
-from taskspan._reading.stores.paging import SEARCH_LIMIT
 
 pytestmark = pytest.mark.any_version
 
@@ -46,43 +41,25 @@ def timeless(run):
     return {name: value for name, value in run.items() if name not in TIMES} | {"steps": steps}
 
 
-@contextlib.contextmanager
-def answering(answer):
-    """`answer` gets the path and the query, and gives a document or a status."""
-    seen = []
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            url = urlsplit(self.path)
-            seen.append((parse_qs(url.query), self.headers))
-            found = answer(url.path, seen[-1][0])
-            self.send_response(found if isinstance(found, int) else 200)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Location", "/login")
-            self.end_headers()
-            self.wfile.write(json.dumps({} if isinstance(found, int) else found).encode())
-
-        def log_message(self, *args):
-            pass
-
-    with serving(Handler) as url:
-        yield url, seen
+def with_resource(spans, resource):
+    return {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": list(spans)}]}]}
 
 
-def jaeger_2(spans):
-    whole = {"result": otlp(*spans)}
+def jaeger_2(spans, resource=None):
+    whole = {"result": with_resource(spans, resource)}
     paths = {"/api/v3/services": {"services": ["svc"]}, "/api/v3/traces": whole}
     return lambda path, _: {**paths, f"/api/v3/traces/{spans[0]['traceId']}": whole}.get(path, 404)
 
 
-def tempo(spans, **status):
+def tempo(spans, resource=None, **status):
     def in_base64(span):
         ids = {name: base64.b64encode(bytes.fromhex(span[name])).decode() for name in span if name.endswith("Id")}
         return span | ids | {"kind": "SPAN_KIND_CLIENT", "status": {"code": "STATUS_CODE_OK"}}
 
     def answer(path, _):
         if path.startswith("/api/v2/traces/"):
-            return {"trace": otlp(*map(in_base64, spans)) if path.endswith(spans[0]["traceId"]) else {}, **status}
+            whole = with_resource(map(in_base64, spans), resource)
+            return {"trace": whole if path.endswith(spans[0]["traceId"]) else {}, **status}
         return {"traces": [{"traceID": spans[0]["traceId"].lstrip("0")}]} if path == "/api/search" else 404
 
     return answer
@@ -92,7 +69,9 @@ def tempo(spans, **status):
 def test_each_name_finds_the_run(trace, cli, folder, back_end):
     run = trace(support)
     clean = cli.json("show", "last", "--full")
-    with answering(back_end(spans_in(next(folder.iterdir())))) as (url, seen):
+    file = next(folder.iterdir())
+    resource = json.loads(file.read_text().splitlines()[0])["resourceSpans"][0]["resource"]
+    with answering(back_end(spans_in(file), resource)) as (url, seen):
         for name in ("last", run.task_id, run.trace_id):
             assert cli.json("show", name, "--full", "--from", url, "--header", "X-Scope-OrgID: shop") == clean
         assert "abab" in cli.fails("show", "ab" * 16, "--from", url)
@@ -107,10 +86,12 @@ def test_a_task_id_stays_text_in_a_query(cli):
     assert [query["q"] for query, _ in seen if "q" in query] == [[r'{ span.taskspan.task.id = "a\" || true } & \\" }']]
 
 
-def test_a_partial_trace_and_a_capped_search_say_so(cli):
+def test_a_partial_trace_and_a_capped_search_say_so(cli, monkeypatch):
     with answering(tempo([chat(1)], status="PARTIAL")) as (url, _):
         assert "part" in cli("show", "ab" * 16, "--from", url).err
-    many = [chat(1, trace=f"{number + 1:032x}", at=int(time.time())) for number in range(SEARCH_LIMIT)]
+    monkeypatch.setattr("taskspan._reading.stores.paging.SEARCH_LIMIT", 2)
+    # This Jaeger ignores the times, so no split helps.
+    many = [chat(1, trace=f"{number + 1:032x}", at=int(time.time())) for number in range(2)]
     with answering(jaeger_2(many)) as (url, _):
         assert "only part of the data" in cli("list", "--from", url).err
         assert "only part of the data" in str(cli.json("stats", "--from", url)["warnings"])

@@ -21,7 +21,9 @@ def saved(trace, folder, cli):
     """The spans of a run and what `show` makes of them, with the folder emptied."""
     trace(support)
     (path,) = folder.iterdir()
-    found = spans_in(path), cli.json("show", "last", "--full")
+    spans = spans_in(path)
+    write(path, otlp(*spans))
+    found = spans, cli.json("show", "last", "--full")
     path.unlink()
     return found
 
@@ -59,6 +61,22 @@ def test_a_run_in_the_files_of_two_processes(saved, cli, folder):
     write(folder / "b.jsonl", otlp(*spans[1::2]))
 
     assert cli.json("show", clean["task_id"], "--full") == clean
+
+
+def test_null_is_the_default_of_a_field(saved, cli, folder, receiver):
+    spans, clean = saved
+    nulls = dict.fromkeys(("parentSpanId", "traceState", "events", "links", "kind", "flags"))
+    spans = [nulls | each | {"status": {"code": None, "message": None}} for each in spans]
+    unnamed = span(1, trace="cd" * 16) | dict.fromkeys(("name", "startTimeUnixNano", "endTimeUnixNano", "status"))
+    unnamed |= {"attributes": [{"key": None, "value": {"intValue": None}}], "events": [{"name": None}]}
+    empty = [{"resource": None, "scopeSpans": None}, {"scopeSpans": [{"scope": None, "spans": None}]}]
+    write(folder / "a.jsonl", otlp(*spans, unnamed), {"resourceSpans": empty}, {"resourceSpans": None})
+
+    assert cli.json("show", "last", "--full") == clean
+    assert cli.json("stats")["warnings"] == []
+    with receiver.up():
+        cli("push")
+    assert len(receiver.spans) == len(spans) + 1
 
 
 def test_a_damaged_line_costs_only_itself(saved, cli, folder):

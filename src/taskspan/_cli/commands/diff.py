@@ -14,6 +14,7 @@ from taskspan._reading.analysis.compare import (
     narrowed,
     pseudonyms_of,
 )
+from taskspan._reading.times import use_zone
 from taskspan._reading.tree.nodes import steps_of
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._views import units, wording
@@ -35,11 +36,13 @@ def command(
     first: Annotated[str, typer.Argument(metavar="RUN_A", help=options.RUN_HELP)],
     second: Annotated[str, typer.Argument(metavar="RUN_B", help="The run to compare it with.")],
     as_json: options.Json = False,
+    zone: options.Zone = None,
     where: options.From = None,
     headers: options.Headers = None,
     service: options.Service = None,
 ) -> None:
     """Compare two runs: model, prompt and tools, the first step at which they part, and their totals."""
+    use_zone(zone)
     with TerminalReport() as diagnostics:
         whole_a, whole_b = options.read_runs([first, second], where, headers, service, diagnostics)
         a = narrowed(whole_a, whole_b)

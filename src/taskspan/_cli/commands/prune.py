@@ -19,7 +19,7 @@ from taskspan._reading.query.lookup import is_url, traces_named
 from taskspan._reading.query.score_join import scores_of_traces
 from taskspan._reading.stores.files import Files
 from taskspan._reading.stores.store import Query, Term
-from taskspan._reading.times import moment
+from taskspan._reading.times import moment, use_zone
 from taskspan._replay.tape.tape_folder import SHORTEST_PREFIX, TAPES, tapes_named, task_ids_on
 from taskspan._views import units
 from taskspan._views.terminal.console import Terminal, TerminalReport
@@ -30,7 +30,7 @@ from taskspan._views.terminal.console import Terminal, TerminalReport
 def command(
     older_than: Annotated[
         str | None,
-        typer.Option("--older-than", metavar="AGE", help="Files last written before this age (30d) or UTC date."),
+        typer.Option("--older-than", metavar="AGE", help="Files last written before this age (30d) or date."),
     ] = None,
     task: Annotated[
         str | None, typer.Option("--task", metavar="RUN", help="The files of this task id, or of one run.")
@@ -40,6 +40,7 @@ def command(
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be deleted.")] = False,
     as_json: options.Json = False,
+    zone: options.Zone = None,
     where: Annotated[
         str, typer.Option("--from", metavar="PATH", help="A folder of trace files, or one file.")
     ] = options.DEFAULT_FOLDER,
@@ -60,6 +61,7 @@ def command(
         raise CommandError("give either --task or --user")
     if where == "-" or is_url(where):
         raise CommandError("prune deletes files: --from must be a folder or a file")
+    use_zone(zone)
     before_ns = moment(older_than, "--older-than")
     if tapes is None and user is not None:
         tapes = _recording_folder()

@@ -14,6 +14,7 @@ from taskspan._cli import options
 from taskspan._cli.errors import CommandError, writing
 from taskspan._reading.diagnostics import Diagnostics
 from taskspan._reading.query.filters import Filter
+from taskspan._reading.times import use_zone
 from taskspan._reading.tree import dialogue
 from taskspan._reading.tree.inputs import Inputs
 from taskspan._reading.tree.nodes import Node, find_step, steps_of
@@ -43,11 +44,13 @@ def command(
     ] = None,
     follow: Annotated[bool, typer.Option("--follow", help="Redraw until the task ends, pauses or dies.")] = False,
     as_json: options.Json = False,
+    zone: options.Zone = None,
     where: options.From = None,
     headers: options.Headers = None,
     service: options.Service = None,
 ) -> None:
     """Show a run as a tree, with time, tokens, cost and stop reason on each step."""
+    use_zone(zone)
     if follow:
         if as_json or html or step is not None or conversation is not None:
             raise CommandError("--follow redraws the tree: leave out --json, --html, --step and --conversation")

@@ -56,11 +56,14 @@ def _traces_stood_for(trace_state: str) -> float:
 _Key = tuple[str | None, ...]
 """A group's name and, for a prompt, its version."""
 
-IN_ORDER_OF_TIME = ("day", "prompt", "version")
+IN_ORDER_OF_TIME = ("day", "month", "prompt", "version", "release")
 """The groupings that are listed oldest first. The others are listed dearest first."""
 
 _GROUP_KEYS: dict[str, Callable[[TaskTree], str | None] | None] = {
     "day": lambda task: iso(task.start)[:10],
+    "month": lambda task: iso(task.start)[:7],
+    "service": lambda task: task.service,
+    "release": lambda task: task.release,
     "agent": lambda task: task.agent,
     "model": None,
     "prompt": None,
@@ -186,7 +189,7 @@ class _Tally:
         for score in task.scores:
             self.scores[score.name].append(score)
 
-    def figures(self) -> Figures:
+    def figures(self, is_partial: bool) -> Figures:
         totals = self.totals
         return Figures(
             tasks=len(self.turns),
@@ -202,7 +205,7 @@ class _Tally:
             failed_tasks=self.counts["failed"],
             unfinished_tasks=self.counts["unfinished"],
             unpriced_tasks=self.counts["unpriced"],
-            cost_is_lower_bound=totals.is_lower_bound,
+            cost_is_lower_bound=totals.is_lower_bound or is_partial,
             inexact_cost_tasks=len(self.turns) - len(self.costs),
             incomplete_tasks=self.counts["incomplete"],
             partial_tasks=self.counts["partial"],
@@ -227,8 +230,11 @@ def _label_text(task: TaskTree, name: str) -> str | None:
     return None if value is None else value_text(value)
 
 
-def measure(tasks: Iterable[TaskTree], by: str | None) -> Statistics:
-    """The figures of `tasks`, overall and in groups. `by` is what `--by` takes."""
+def measure(tasks: Iterable[TaskTree], by: str | None, *, is_partial: bool = False) -> Statistics:
+    """The figures of `tasks`, overall and in groups. `by` is what `--by` takes.
+
+    `is_partial` says that some traces could not be read. Any group may lack tasks then, so every sum is a lower bound.
+    """
     tasks = list(tasks)
     key_of = group_key(by) if by else None
     overall = _Tally()
@@ -263,16 +269,16 @@ def measure(tasks: Iterable[TaskTree], by: str | None) -> Statistics:
         for name, seconds in sorted(tool_seconds.items())
     ]
     return Statistics(
-        overall=overall.figures(),
+        overall=overall.figures(is_partial),
         played_back_tasks=played_back,
         sampled_share=sampled_share(tasks),
         tools=tools,
         by=by,
-        groups=_in_order(groups, by),
+        groups=_in_order(groups, by, is_partial),
     )
 
 
-def _in_order(tallies: dict[_Key, _Tally], by: str | None) -> list[Group]:
+def _in_order(tallies: dict[_Key, _Tally], by: str | None, is_partial: bool) -> list[Group]:
     """Turn the tallies into groups, the oldest first or the dearest first, as `IN_ORDER_OF_TIME` says."""
     if by in IN_ORDER_OF_TIME:
         keys = sorted(tallies, key=lambda key: tallies[key].first)
@@ -281,7 +287,7 @@ def _in_order(tallies: dict[_Key, _Tally], by: str | None) -> list[Group]:
     groups = []
     for key in keys:
         version = key[1] if by == "prompt" else None
-        groups.append(Group(key[0], sorted(tallies[key].agents), version, tallies[key].figures()))
+        groups.append(Group(key[0], sorted(tallies[key].agents), version, tallies[key].figures(is_partial)))
     return groups
 
 

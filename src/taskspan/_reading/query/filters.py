@@ -12,7 +12,7 @@ from taskspan import semconv as sc
 from taskspan._reading.diagnostics import ReadError
 from taskspan._reading.query import clauses
 from taskspan._reading.stores.store import Clause, Query, Term
-from taskspan._reading.times import iso
+from taskspan._reading.times import iso, zone_name
 from taskspan._reading.tree.dialects import SESSION_ID
 from taskspan._reading.tree.score import Score, typed_score
 from taskspan._reading.tree.task_tree import TaskTree
@@ -94,7 +94,7 @@ class Filter(Struct, frozen=True, kw_only=True):
         for name, time in (("since", self.since), ("until", self.until)):
             if time:
                 minute = iso(time)[:16].replace("T", " ")
-                conditions.append(f"{name} {minute} UTC")
+                conditions.append(f"{name} {minute} {zone_name()}")
         return ", ".join(conditions)
 
     def query(self, *, content: bool) -> Query:

@@ -7,7 +7,7 @@ from itertools import chain
 from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.query.score_join import join_scores
 from taskspan._reading.stores.files import Files
-from taskspan._reading.stores.store import Store
+from taskspan._reading.stores.store import MAX_TRACES, Store
 from taskspan._reading.tree.dialogue import short_question
 from taskspan._reading.tree.duplicates import drop_repeated_results
 from taskspan._reading.tree.span import Span
@@ -33,7 +33,13 @@ def is_url(text: str) -> bool:
     return bool(_URL.match(text))
 
 
-def open_store(where: str, diagnostics: Diagnostics, headers: Sequence[str] = (), service: str | None = None) -> Store:
+def open_store(
+    where: str,
+    diagnostics: Diagnostics,
+    headers: Sequence[str] = (),
+    service: str | None = None,
+    max_traces: int = MAX_TRACES,
+) -> Store:
     """Return the store for a path or a URL. The HTTP client is imported only for a URL."""
     if not is_url(where):
         if service:
@@ -41,7 +47,7 @@ def open_store(where: str, diagnostics: Diagnostics, headers: Sequence[str] = ()
         return Files(where, diagnostics)
     from taskspan._reading.stores.back_ends import BackEnd
 
-    return BackEnd(where, headers, service, diagnostics)
+    return BackEnd(where, headers, service, diagnostics, max_traces)
 
 
 def read_run(store: Store, name: str, diagnostics: Diagnostics) -> TaskTree:

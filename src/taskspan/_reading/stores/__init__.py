@@ -6,6 +6,6 @@ A path or a URL comes in, and lists of `Span` objects go out. A store does not d
 - `files.py` reads a folder, a file or standard input. `prefilter.py` tells from a file's bytes that parsing is
   needless, and `stash.py` keeps content out of memory until it is needed.
 - `back_ends.py` reads from a URL. `jaeger.py` and `tempo.py` know each product's search, and `http.py` sends the
-  requests.
+  requests. `paging.py` splits a search whose answer is capped, and `already_read.py` spares fetching a trace twice.
 - `formats.py` decodes the JSON of files and responses alike.
 """

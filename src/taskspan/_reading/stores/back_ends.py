@@ -118,7 +118,7 @@ class BackEnd:
                 )
                 return
             seen.add(spans[0].trace_id)
-            self._diagnostics.progress(len(seen), None)
+            self._diagnostics.progress(len(seen), None, "traces")
             yield spans
 
     def _scored(self, window: Window, test: Callable[[Score], bool]) -> Iterator[list[Span]]:

@@ -1,6 +1,7 @@
 """The spans in a file or a response, in the JSON of OTLP, Jaeger, Tempo or OpenTelemetry's console exporter.
 
 `read_spans` is the way in. The structs give the shapes of the JSON, and their fields are spelled as in the JSON.
+In the JSON of OTLP, `null` stands for a field's default, so every field but a span's ids may be `None`.
 """
 
 import io
@@ -12,7 +13,7 @@ from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct, convert
+from msgspec import UNSET, Meta, Struct, UnsetType, convert
 
 from taskspan._files.json_documents import DocumentTooLargeError, read_documents
 from taskspan._reading.diagnostics import Diagnostics, ReadError
@@ -35,7 +36,7 @@ class _Value(Struct, gc=False):
 
 
 class _Pair(Struct, gc=False):
-    key: str = ""
+    key: str | None = None
     value: _Value | None = None
 
 
@@ -48,13 +49,16 @@ class _Pairs(Struct, gc=False):
 
 
 class _OtlpEvent(Struct, gc=False):
-    name: str = ""
+    name: str | None = None
     attributes: list[_Pair] | None = None
 
 
 class _OtlpStatus(Struct, gc=False):
-    code: int | str = 0
-    message: str = ""
+    code: int | str | None = None
+    message: str | None = None
+
+
+_NO_STATUS = _OtlpStatus()
 
 
 class _OtlpSpan(Struct, gc=False):
@@ -62,9 +66,9 @@ class _OtlpSpan(Struct, gc=False):
     spanId: str
     parentSpanId: str | None = None
     traceState: str | None = None
-    name: str = ""
-    startTimeUnixNano: _Nanoseconds = 0
-    endTimeUnixNano: _Nanoseconds = 0
+    name: str | None = None
+    startTimeUnixNano: _Nanoseconds | None = None
+    endTimeUnixNano: _Nanoseconds | None = None
     attributes: list[_Pair] | None = None
     events: list[_OtlpEvent] | None = None
     status: _OtlpStatus | None = None
@@ -146,7 +150,7 @@ class _ConsoleSpan(Struct, gc=False):
 class Document(Struct, gc=False):
     """One JSON value that holds spans, in any of the envelopes that they come in."""
 
-    resourceSpans: list[_Resource] | None = None
+    resourceSpans: list[_Resource] | UnsetType | None = UNSET
     batches: list[_Resource] | None = None
     result: "Document | None" = None
     trace: "Document | None" = None
@@ -160,9 +164,10 @@ class Document(Struct, gc=False):
 
     def read(self) -> list[Span] | None:
         """Return the spans, or `None` for JSON of some other kind. Raises `ValueError` for a malformed id."""
-        resources = self.resourceSpans if self.batches is None else self.batches
-        if resources is not None:
-            return list(_otlp_spans(resources))
+        if self.batches is not None:
+            return list(_otlp_spans(self.batches))
+        if self.resourceSpans is not UNSET:
+            return list(_otlp_spans(self.resourceSpans or []))
         if self.spans is not None:
             return list(_jaeger_spans(self.spans, self.processes or {}))
         if self.trace is not None:
@@ -185,21 +190,21 @@ def _otlp_spans(resources: list[_Resource]) -> Iterator[Span]:
         service = _otlp_service(resource.resource)
         for scope in resource.scopeSpans or resource.instrumentationLibrarySpans or ():
             for span in scope.spans or ():
-                status = span.status
+                status = span.status or _NO_STATUS
                 events: Sequence[Event] = ()
                 if span.events:
-                    events = [_event(event.name, _attributes(event.attributes)) for event in span.events]
+                    events = [_event(event.name or "", _attributes(event.attributes)) for event in span.events]
                 unparsed = Span(
                     trace_id=_shared_id(span.traceId, 32),
                     id=_hex_id(span.spanId, 16),
                     parent_id=_parent_id(span.parentSpanId),
-                    name=span.name,
-                    start=span.startTimeUnixNano,
-                    end=span.endTimeUnixNano,
-                    failed=status is not None and status.code in _ERROR_CODES,
+                    name=span.name or "",
+                    start=span.startTimeUnixNano or 0,
+                    end=span.endTimeUnixNano or 0,
+                    failed=status.code in _ERROR_CODES,
                     attributes=_attributes(span.attributes),
                     events=events,
-                    status_message=status.message if status else "",
+                    status_message=status.message or "",
                     trace_state=span.traceState or "",
                     service=service,
                 )
@@ -216,7 +221,7 @@ def _otlp_service(resource: _OtlpResource | None) -> Service:
 def _attributes(pairs: list[_Pair] | None) -> dict[str, Any]:
     # This is the inner loop of `stats`, so the two common types make no call.
     return {
-        pair.key: value.stringValue or value.intValue or _plain(value)
+        pair.key or "": value.stringValue or value.intValue or _plain(value)
         for pair in pairs or ()
         if (value := pair.value) is not None
     }

@@ -18,6 +18,9 @@ SEARCH_LIMIT = 1000
 _BURST_LIMIT = 10_000
 """The most traces that a request asks for when its window cannot be made shorter."""
 
+_MAX_OVERFLOWS = 3
+"""A search gives up after so many of the shortest windows in a row were full, since the times may be ignored."""
+
 _TARGET_SHARE = 0.7
 """How full each answer is meant to be. A full answer has to be asked for again in parts, so this leaves room."""
 
@@ -54,7 +57,7 @@ class Pager:
         length = self._longest
         limit = SEARCH_LIMIT
         highest_limit = _BURST_LIMIT
-        previous_overflow = None
+        overflows = 0
         while end > oldest:
             start = max(oldest, end - length)
             try:
@@ -70,6 +73,7 @@ class Pager:
             # A back end may keep to the usual limit when it is asked for more.
             is_full = page.stopped_early or count >= limit or count == SEARCH_LIMIT
             if not is_full:
+                overflows = 0
                 length = self._rounded((end - start) * _TARGET_SHARE * limit / max(1, count))
                 end = start
             elif end - start > self._shortest:
@@ -78,10 +82,9 @@ class Pager:
                 limit = highest_limit
             else:
                 self._warn_of_overflow(count)
-                # A back end that ignores the times would give the same answer for ever.
-                if previous_overflow == set(page.traces):
+                overflows += 1
+                if overflows == _MAX_OVERFLOWS:
                     return
-                previous_overflow = set(page.traces)
                 end = start
 
     def _rounded(self, length: float) -> int:

@@ -1,12 +1,13 @@
 """Figures over time, and the scales that they are drawn on."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta
-from itertools import groupby
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from taskspan._reading.analysis.statistics import Figures, measure
+from taskspan._reading.times import in_zone
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._views import units
 from taskspan._views.tables import Cell
@@ -33,9 +34,8 @@ _PERIOD_NAMES = {
     364 * _DAY: "52 weeks",
     3640 * _DAY: "520 weeks",
 }
-# A Monday, so that weeks start on one.
-_ORIGIN = datetime(1969, 12, 29, tzinfo=UTC)
-_ORIGIN_SECONDS = int(_ORIGIN.timestamp())
+# A Monday, so that weeks start on one. It has no zone, since periods follow the clock on the wall.
+_ORIGIN = datetime(1969, 12, 29)
 
 
 class Tick(NamedTuple):
@@ -74,10 +74,13 @@ class TimeSeries:
     """The figures of at most `MAX_PERIODS` periods, each as `stats` would give them for that period alone."""
 
     def __init__(self, tasks: Sequence[TaskTree]) -> None:
-        """Take one or more tasks, oldest first."""
-        self._length = _period_length(tasks[0], tasks[-1])
-        periods = groupby(tasks, lambda task: _period_index(task, self._length))
-        self._periods = {index: measure(members, None).overall for index, members in periods}
+        """Take one or more tasks."""
+        # Where clocks are put back, the oldest task need not have the earliest time on the clock.
+        self._length = _period_length(min(tasks, key=_clock_time), max(tasks, key=_clock_time))
+        periods = defaultdict(list)
+        for task in tasks:
+            periods[_period_index(task, self._length)].append(task)
+        self._periods = {index: measure(members, None).overall for index, members in periods.items()}
 
     @property
     def period_name(self) -> str:
@@ -154,7 +157,11 @@ def _dollar_tick(usd: float) -> str:
 
 def _period_index(task: TaskTree, length: int) -> int:
     """Count the whole periods of `length` seconds from `_ORIGIN` to the task's start."""
-    return (task.start // 10**9 - _ORIGIN_SECONDS) // length
+    return (_clock_time(task) - _ORIGIN) // timedelta(seconds=length)
+
+
+def _clock_time(task: TaskTree) -> datetime:
+    return in_zone(task.start).replace(tzinfo=None)
 
 
 def cost_per_task(figures: Figures) -> Bar:

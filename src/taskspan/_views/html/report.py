@@ -10,7 +10,7 @@ from taskspan._reading.analysis.statistics import Figures, Group, Statistics, To
 from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.query.lookup import with_content
 from taskspan._reading.stores.store import Store
-from taskspan._reading.times import iso
+from taskspan._reading.times import iso, zone_name
 from taskspan._reading.tree.nodes import steps_of
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._views import tables, units, wording
@@ -47,14 +47,15 @@ def write_report(
 
     `tasks` are those that a search of `source` gave, oldest first. `selection` is the search's filter, in words.
     """
-    statistics = measure(tasks, by)
+    statistics = measure(tasks, by, is_partial=bool(report.warnings))
     figures = statistics.overall
     contents: dict[str, object] = {"period": ""}
     if figures.tasks:
         series = TimeSeries(tasks)
         charts = series.charts()
         contents = {
-            "period": f"{wording.period(figures)} UTC",
+            "period": f"{wording.period(figures)} {zone_name()}",
+            "zone": zone_name(),
             "tiles": _tiles(figures),
             "series": series,
             "starts": series.starts(),

@@ -113,8 +113,12 @@ class Terminal(Console):
     def json(self, value: object) -> None:
         """Print `value` as indented JSON, with `\\u` escapes for the characters that a terminal would act on."""
         text = json.dumps(value, indent=2, ensure_ascii=not self.encoding.startswith("utf"))
+        self.verbatim(_UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n")
+
+    def verbatim(self, text: str) -> None:
+        """Print text for another program, without wrapping it. The caller has escaped it."""
         try:
-            self.file.write(_UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n")
+            self.file.write(text)
             self.file.flush()
         except BrokenPipeError:
             self.on_broken_pipe()
@@ -128,7 +132,7 @@ class TerminalReport(Diagnostics):
         self._next_update = time.monotonic() + _PROGRESS_AFTER_SECONDS if sys.stderr.isatty() else float("inf")
         self._bar: Progress | None = None
 
-    def progress(self, done: int, total: int | None) -> None:
+    def progress(self, done: int, total: int | None, unit: str = "") -> None:
         """Update the bar at most ten times a second. A short read, or one with no terminal, shows no bar."""
         if time.monotonic() < self._next_update:
             return
@@ -139,7 +143,8 @@ class TerminalReport(Diagnostics):
             self._bar = Progress(console=Terminal(stderr=True), transient=True, redirect_stdout=False)
             self._bar.add_task("Reading", total=total)
             self._bar.start()
-        self._bar.update(self._bar.task_ids[0], completed=done, total=total)
+        description = f"Read {done:,} {unit}" if unit else "Reading"
+        self._bar.update(self._bar.task_ids[0], description=description, completed=done, total=total)
 
     def __enter__(self) -> "TerminalReport":
         return self

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from taskspan._reading.analysis.statistics import Figures, Group, ScoreFigures, Spread, Statistics, ToolFigures
+from taskspan._reading.times import zone_name
 from taskspan._views import tables, units, wording
 from taskspan._views.tables import Cell, Column, Table, table_of
 from taskspan._views.terminal.console import Piece, Terminal, chart_bar
@@ -66,7 +67,7 @@ def _print_table(
 
 def _print_overall(out: Terminal, figures: Figures) -> None:
     totals = figures.totals
-    out.say((units.counted(figures.tasks, "task"), "bold"), f", {wording.period(figures)} UTC")
+    out.say((units.counted(figures.tasks, "task"), "bold"), f", {wording.period(figures)} {zone_name()}")
     out.row()
 
     def spread(name: str, values: Spread, unit: Callable[[Any], str], remark: str = "") -> list[Piece]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from taskspan._reading.times import iso
+from taskspan._reading.times import iso, zone_name
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._records.totals import Totals
 from taskspan._views import units, wording
@@ -53,7 +53,7 @@ def _row(task: TaskTree, name: str) -> dict[str, Piece]:
     totals = task.totals()
     start_without_year = units.minute(iso(task.start))[5:]
     return {
-        "=start (UTC)": start_without_year,
+        f"=start ({zone_name()})": start_without_year,
         "=run": name,
         "user": task.user_id or "",
         "agent": (task.agent or "-", "magenta"),

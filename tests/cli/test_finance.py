@@ -1,0 +1,149 @@
+"""`--csv`, `--tz`, and the groups by month, service and release."""
+
+import csv
+import io
+import os
+import time
+from datetime import datetime
+
+import pytest
+from support.runs import chat, otlp, span, support, write
+
+pytestmark = pytest.mark.any_version
+
+
+def add_task(folder, when, tenant="acme", service="desk", release="1.0", **call):
+    """Write a task of one call, which costs $0.003 by default."""
+    number = len(list(folder.iterdir())) + 1
+    shared = {"trace": f"{number:032x}", "at": int(datetime.fromisoformat(when).timestamp())}
+    agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "clerk", "taskspan.label.tenant": tenant}
+    document = otlp(span(1, **shared, **agent), chat(2, 1, **shared, **call))
+    names = {"service.name": service, "service.version": release}
+    attributes = [{"key": key, "value": {"stringValue": value}} for key, value in names.items()]
+    document["resourceSpans"][0]["resource"] = {"attributes": attributes}
+    write(folder / f"{number}.jsonl", document)
+
+
+def table(cli, *args):
+    return list(csv.DictReader(io.StringIO(cli(*args, "--csv").out)))
+
+
+def groups(cli, by, *args):
+    return [(group["key"], group["tasks"]) for group in cli.json("stats", "--by", by, *args)["groups"]]
+
+
+def test_a_cost_is_a_plain_number_and_a_lower_bound_has_its_own_column(cli, folder):
+    add_task(folder, "2026-03-01T10:00Z", "acme", tokens=1)
+    add_task(folder, "2026-03-01T11:00Z", "globex")
+    add_task(folder, "2026-03-01T12:00Z", "globex", model="unheard-of")
+    add_task(folder, "2026-03-01T13:00Z", "initech", model="unheard-of")
+
+    def costs(*args):
+        return [(row["label:tenant"], row["cost_usd"], row["cost_is_lower_bound"]) for row in table(cli, *args)]
+
+    exact, unknown = ("acme", "0.000003", "false"), ("initech", "", "true")
+    assert costs("stats", "--by", "label:tenant") == [("globex", "0.003", "true"), exact, unknown]
+    assert costs("list") == [unknown, ("globex", "", "true"), ("globex", "0.003", "false"), exact]
+    assert [(row["tasks"], row["cost_usd"]) for row in table(cli, "stats")] == [("4", "0.003003")]
+    assert "unpriced call" in cli("stats", "--csv").err
+
+
+def test_a_users_text_never_becomes_a_formula(cli, folder):
+    cells = {
+        "=1+1": "'=1+1",
+        " @SUM(A1)": "' @SUM(A1)",
+        "-2+3": "'-2+3",
+        "\t=1": "\\t=1",
+        "a;+1": "a;'+1",
+        'Müller, "M"\n\x1b[2J': 'Müller, "M"\\n\\x1b[2J',
+        -5: "-5",
+    }
+    for tenant in cells:
+        add_task(folder, "2026-03-01T10:00Z", tenant)
+
+    assert {row["label:tenant"] for row in table(cli, "list")} == set(cells.values())
+    assert "'=1+1" in {row["label:tenant"] for row in table(cli, "stats", "--by", "label:tenant")}
+
+
+def test_no_tasks_give_only_the_headings(cli, folder):
+    add_task(folder, "2026-03-01T10:00Z")
+
+    assert cli("list", "--user", "nobody", "--csv").out.startswith("start,task_id,")
+    assert table(cli, "list", "--user", "nobody") == table(cli, "stats", "--user", "nobody", "--by", "day") == []
+    assert "either" in cli.fails("list", "--csv", "--json")
+
+
+def test_releases_come_in_order_of_time_and_services_by_cost(cli, folder):
+    add_task(folder, "2026-03-01T10:00Z", release="1.9", service="desk")
+    add_task(folder, "2026-03-02T10:00Z", release="1.10", service="shop")
+    add_task(folder, "2026-03-03T10:00Z", release="1.10", service="shop")
+
+    assert groups(cli, "release") == [("1.9", 1), ("1.10", 2)]
+    assert groups(cli, "service") == [("shop", 2), ("desk", 1)]
+
+
+def test_days_months_and_typed_times_are_in_the_zone(cli, folder):
+    add_task(folder, "2026-02-28T23:30Z")
+    add_task(folder, "2026-03-31T22:30Z")
+    berlin = ("--tz", "Europe/Berlin")
+
+    assert groups(cli, "month", *berlin) == [("2026-03", 1), ("2026-04", 1)]
+    assert groups(cli, "month") == [("2026-02", 1), ("2026-03", 1)]
+    march = table(cli, "list", "--since", "2026-03-01", "--until", "2026-04-01", *berlin)
+    assert [row["start"] for row in march] == ["2026-03-01T00:30:00.000+01:00"]
+    assert "start (Europe/Berlin)" in cli("list", *berlin).out
+    assert "2026-04-01 00:30:00 Europe/Berlin" in cli("show", "last", *berlin).text
+    assert "2026-04-01 00:30:00 Europe/Berlin" in cli("diff", "last", "last", *berlin).text
+
+
+@pytest.mark.parametrize("zone", ["Berlin", "+02:00", "Europe", "../x", ""])
+def test_a_wrong_zone_gets_one_line(cli, zone):
+    assert "Europe/Berlin" in cli.fails("list", "--tz", zone)
+
+
+@pytest.fixture
+def in_new_york():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "America/New_York")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+def test_local_time_follows_summer_time(cli, folder, in_new_york):
+    add_task(folder, "2026-01-01T12:00Z")
+    add_task(folder, "2026-07-01T12:00Z")
+
+    tasks = cli.json("list", "--tz", "local")
+    assert [task["start"][11:] for task in tasks] == ["08:00:00.000-04:00", "07:00:00.000-05:00"]
+
+
+def test_a_time_of_day_keeps_to_the_clock_when_that_is_changed(cli, folder, monkeypatch):
+    add_task(folder, "2026-03-28T14:00+01:00")
+    add_task(folder, "2026-03-28T14:10+01:00")
+    now = datetime.fromisoformat("2026-03-29T10:00+02:00")
+    monkeypatch.setattr("time.time_ns", lambda: int(now.timestamp()) * 10**9)
+
+    assert len(cli.json("list", "--since", "14:05", "--tz", "Europe/Berlin")) == 1
+
+
+@pytest.mark.slow
+def test_the_report_loses_no_task_in_the_hour_that_comes_twice(cli, folder, workdir):
+    for when in ("02:30+02:00", "02:50+02:00", "02:30+01:00"):
+        add_task(folder, f"2026-10-25T{when}")
+
+    cli("stats", "--html", "report.html", "--tz", "Europe/Berlin")
+    page = (workdir / "report.html").read_text()
+    assert "by minute, Europe/Berlin" in page and "2026-10-25 02:50" in page and "UTC" not in page
+
+
+def test_prune_takes_a_date_in_the_zone(cli, trace, folder):
+    trace(support)
+    (path,) = folder.iterdir()
+    written = datetime.fromisoformat("2026-02-28T23:30Z").timestamp()
+    os.utime(path, (written, written))
+
+    cli("prune", "--older-than", "2026-03-01", "--tz", "Europe/Berlin")
+    assert path.exists()
+    cli("prune", "--older-than", "2026-03-01")
+    assert not path.exists()
