@@ -3,6 +3,7 @@
 In come the application's calls to the SDK. Out go one span for each agent, model call and tool call, with metrics.
 
     to set up       `instrument` with your own OpenTelemetry, or `configure` without; `flush`, `uninstrument`
+    to sample       `TaskSampler`
     to trace        `agent`, `tool`, `call_tool`, `label`, `score`, `carrier`, `LogFilter`
     to mask         `Masker`, `mask`
     to export       `OTLPExporter`, `JSONLExporter`, `TaskSpanProcessor`
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from taskspan._records.task import ToolCall as ToolCall
     from taskspan._records.totals import Totals as Totals
     from taskspan._replay.misses import ReplayMiss as ReplayMiss
+    from taskspan._sampler import TaskSampler as TaskSampler
     from taskspan._setup import configure as configure
     from taskspan._setup import flush as flush
     from taskspan._setup import instrument as instrument
@@ -57,6 +59,7 @@ _MODULES = {
     "ReplayMiss": "_replay.misses",
     "Run": "_tracing.run",
     "Task": "_records.task",
+    "TaskSampler": "_sampler",
     "TaskSpanProcessor": "_export.processor",
     "ToolCall": "_records.task",
     "Totals": "_records.totals",

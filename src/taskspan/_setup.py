@@ -97,6 +97,7 @@ def configure(
         ```
     """
     # Imported late: a service that only instruments has no use for the exporters.
+    from taskspan import _sampler
     from taskspan._export import pipeline
 
     checked = setting_checks.from_arguments(chosen)
@@ -108,6 +109,7 @@ def configure(
             directory=directory,
             tracer_provider=given.get("tracer_provider"),
             meter_provider=given.get("meter_provider"),
+            sampler=_sampler.from_variables(),
         )
         _given_settings.update(checked)
         _default_settings["content"] = "masked" if built.local_only else None

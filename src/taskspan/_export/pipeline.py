@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from opentelemetry import metrics, trace
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.sampling import Sampler
 
 from taskspan._base.environment import variable
 from taskspan._base.guard import warn_once
@@ -47,8 +48,12 @@ def build(
     directory: str | os.PathLike[str] | None,
     tracer_provider: trace.TracerProvider | None,
     meter_provider: metrics.MeterProvider | None,
+    sampler: Sampler | None,
 ) -> Pipeline:
-    """Make a provider or join the one that is there. A wrong argument raises `ValueError` before anything changes."""
+    """Make a provider or join the one that is there. A wrong argument raises `ValueError` before anything changes.
+
+    Only a provider that is made here gets `sampler`. With `None`, the SDK chooses one by its variables.
+    """
     if service_name is not None and not (isinstance(service_name, str) and service_name.strip()):
         raise ValueError(f"service_name must be a string that is not empty, or None; got {service_name!r}")
     if endpoint is not None:
@@ -63,7 +68,7 @@ def build(
         drops.report_to(meter_provider)
         is_new = tracer_provider is None and isinstance(provider, trace.ProxyTracerProvider)
         if is_new:
-            provider = _make_provider(service_name)
+            provider = _make_provider(service_name, sampler)
         elif not hasattr(provider, "add_span_processor"):
             name = type(provider).__name__
             warn_once("no provider", "taskspan.configure() adds no exporter: the tracer provider is a %s.", name)
@@ -145,9 +150,10 @@ def _add_otlp_exporter(provider: Any, resource: Resource, endpoint: str | None) 
         provider.add_span_processor(TaskSpanProcessor(exporter)._with_open_spans())
 
 
-def _make_provider(service_name: str | None) -> trace.TracerProvider:
+def _make_provider(service_name: str | None, sampler: Sampler | None) -> trace.TracerProvider:
     global _own_provider
-    _own_provider = TracerProvider(resource=Resource.create({SERVICE_NAME: service_name} if service_name else {}))
+    resource = Resource.create({SERVICE_NAME: service_name} if service_name else {})
+    _own_provider = TracerProvider(sampler, resource)
     trace.set_tracer_provider(_own_provider)
     return _own_provider
 

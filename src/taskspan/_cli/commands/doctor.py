@@ -17,6 +17,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.trace import SpanContext, TraceFlags
 
+from taskspan import _sampler
 from taskspan._base.environment import retention, variable
 from taskspan._base.guard import log
 from taskspan._cli import options, sending
@@ -27,6 +28,7 @@ from taskspan._export.otlp.http_transport import ADVICE, Outcome
 from taskspan._export.otlp.sender import connect
 from taskspan._export.otlp.sqlite import DISK_ERRORS, cause, is_damage
 from taskspan._pricing.prices import price_file, read_prices
+from taskspan._records.values import as_number
 from taskspan._setup import describe
 from taskspan._sources.anthropic import clients, other_tracers, patch_table
 from taskspan._views import units
@@ -64,14 +66,16 @@ def command(
         endpoint = sending.endpoint_of("traces", url, protocol, headers)
         for_metrics = sending.endpoint_of("metrics", url, protocol, headers)
         exporters = config.exporters("traces")
-        # This is read only for the warning that a wrong value logs.
+        # These two are read only for the warning that a wrong value logs.
         config.exporters("metrics")
+        _sampler.from_variables()
         settings = {**describe(), **_delivery_settings(endpoint)}
     versions = {"python": platform.python_version(), **{name: metadata.version(name) for name in _PACKAGES}}
     checks = []
     for warning in warnings:
         checks.append(Check("settings", "fault", warning.getMessage(), "Correct the variable, or unset it."))
     checks += _check_variables(exporters)
+    checks += _check_sampler()
     checks += _check_sdk()
     checks += _check_prices()
     checks += _check_spools(endpoint)
@@ -139,10 +143,44 @@ def _check_variables(exporters: set[str]) -> Iterator[Check]:
     if ignored:
         finding = f"configure() does not support {', '.join(ignored)}."
         yield Check("settings", "note", finding, "They apply to a provider that your program builds itself.")
-    sampler = variable("OTEL_TRACES_SAMPLER").lower()
-    if sampler and not sampler.endswith("always_on"):
-        finding = f"OTEL_TRACES_SAMPLER is {sampler}, so not every task has a trace."
-        yield Check("settings", "note", finding, "Unset it to keep them all. Metrics count every task either way.")
+
+
+def _check_sampler() -> Iterator[Check]:
+    """Say whether the sampler that the variables choose drops tasks."""
+    name = variable("OTEL_TRACES_SAMPLER").lower()
+    if not name:
+        return
+    chosen = f"OTEL_TRACES_SAMPLER is {name}, which"
+    if name == _sampler.NAME:
+        yield Check("sampler", "ok", f"{chosen} keeps every task under configure() or opentelemetry-instrument.")
+        return
+    kept = _share_kept(name)
+    if kept == 1:
+        yield Check("sampler", "ok", f"{chosen} drops no task in a trace that this service begins.")
+        return
+    if kept is None:
+        finding = f"{chosen} may drop tasks."
+    elif kept == 0:
+        finding = f"{chosen} drops all tasks."
+    else:
+        finding = f"{chosen} drops about {units.percent(1 - kept)} of tasks."
+    remedy = (
+        "Metrics count every task, but an alert's traces may be missing. To keep every task and sample the rest, "
+        "set OTEL_TRACES_SAMPLER=taskspan, or wrap your sampler in taskspan.TaskSampler."
+    )
+    yield Check("sampler", "note", finding, remedy)
+
+
+def _share_kept(sampler: str) -> float | None:
+    """Return the share of new traces that one of the SDK's samplers keeps, or `None` for any other sampler."""
+    kind = sampler.removeprefix("parentbased_")
+    if kind != "traceidratio":
+        return {"always_on": 1, "always_off": 0}.get(kind)
+    ratio = as_number(variable("OTEL_TRACES_SAMPLER_ARG"))
+    # The SDK keeps everything if the ratio is missing or wrong.
+    if ratio is None or not 0 <= ratio <= 1:
+        return 1
+    return ratio
 
 
 def _check_sdk() -> Iterator[Check]:
