@@ -19,6 +19,7 @@ from support.telemetry import Telemetry
 import taskspan
 from taskspan._base import guard
 from taskspan._base.time_limits import time_limits as limits
+from taskspan._content import choices
 from taskspan._tracing import hooks
 
 SLOW_FOLDERS = [ROOT / "tests/stack"]
@@ -125,6 +126,13 @@ def user_shell(monkeypatch, workdir):
 def no_hooks(monkeypatch):
     """Hooks stay installed once a process has used a tape, and most services never do."""
     monkeypatch.setattr(hooks, "installed", None)
+
+
+@pytest.fixture(autouse=True)
+def no_withheld_tools():
+    """The name of a tool with `content="off"` stays withheld for the life of the process."""
+    yield
+    choices.withheld_tools.clear()
 
 
 @pytest.fixture

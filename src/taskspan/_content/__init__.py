@@ -11,6 +11,8 @@ Read `encoder.py` first. It takes a value through three steps:
    very long string, and `blobs.py` takes out base64.
 3. Cap. `caps.py` cuts the result to the size limit, and keeps JSON valid.
 
+`choices.py` has the content mode that an agent was given, and `withheld.py` keeps one tool's values out of the rest.
+
 `masker.py` has the public `Masker` and `mask`. `marks.py` defines what stands for content that was cut, withheld or
 masked, which readers of traces use too. `plain.py` makes whole copies for uses that have no size limit.
 """

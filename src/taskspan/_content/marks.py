@@ -13,6 +13,9 @@ As the only part of a message it may also have `messages`: that one message then
 
 WITHHELD = "[taskspan withheld: masking failed]"
 
+WITHHELD_VALUE = "[taskspan withheld]"
+"""In place of the arguments or the result of a tool with `content="off"`, and of a repeat of one of its values."""
+
 PSEUDONYM = re.compile(r"<([A-Z][A-Z0-9_]*):[0-9a-f]{6}>")
 """In place of a masked value: a label for its kind, and a keyed hash."""
 

@@ -6,15 +6,16 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-from opentelemetry import trace
+from opentelemetry import context, trace
 from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from taskspan._base.guard import guarded, warn_once
+from taskspan._content.choices import choice_in, mode_from_text
 from taskspan._records.steps import Labels
 from taskspan._tracing import labels
 from taskspan._tracing.context import current_scope
-from taskspan._tracing.spans import short_text
+from taskspan._tracing.spans import short_text, with_choice
 
 Carrier = Mapping[str, str]
 
@@ -24,12 +25,13 @@ _DEPTH = "taskspan-depth"
 _CONVERSATION_ID = "taskspan-conversation-id"
 _USER_ID = "taskspan-user-id"
 _LABELS = "taskspan-labels"
+_CONTENT = "taskspan-content"
 
 _W3C = TraceContextTextMapPropagator()
 
 
 class Remote(NamedTuple):
-    """An agent in another process, as its carrier describes it. `context` has that agent's current span."""
+    """An agent in another process, as its carrier describes it. `context` has that agent's span and content limit."""
 
     context: Context
     task_id: str | None
@@ -42,7 +44,8 @@ class Remote(NamedTuple):
 def carrier() -> dict[str, str]:
     """Describe the current trace and task, so that another process can carry them on.
 
-    It holds the task's ids, user and labels, and no content.
+    It holds the task's ids, user and labels, and no content. A mode from `agent(content=...)` goes along as a limit:
+    the other process records no more than that, and no more than it would have otherwise.
 
     Returns:
         Text by name, which is safe to send as HTTP headers. Pass it to `agent(parent=...)` or `score(task=...)`.
@@ -67,6 +70,9 @@ def _write() -> dict[str, str]:
     fields: dict[str, str] = {}
     _W3C.inject(fields)
     propagate.inject(fields)
+    ceiling = choice_in(context.get_current()).ceiling
+    if ceiling != "raw":
+        fields[_CONTENT] = ceiling
     run = current_scope().run
     if run is None:
         return fields
@@ -94,14 +100,15 @@ def read_carrier(given: Carrier | None, parent_context: Context) -> Remote | Non
 
     # Headers come back in any case, and from some queues as bytes.
     fields = {_text(key).lower(): _text(value) for key, value in given.items()}
-    context = propagate.extract(fields, _W3C.extract(fields, parent_context))
+    remote_context = propagate.extract(fields, _W3C.extract(fields, parent_context))
     task_id = _id(fields, _TASK_ID)
-    if not task_id and trace.get_current_span(context) is trace.get_current_span(parent_context):
+    if not task_id and trace.get_current_span(remote_context) is trace.get_current_span(parent_context):
         return None
+    limit = mode_from_text(fields.get(_CONTENT, "raw"))
     digits = fields.get(_DEPTH, "")
     depth = int(digits) if digits.isdecimal() and len(digits) < 9 else 0
     return Remote(
-        context=context,
+        context=with_choice(choice_in(parent_context).limited_to(limit), remote_context),
         task_id=task_id,
         depth=depth,
         conversation_id=_id(fields, _CONVERSATION_ID),

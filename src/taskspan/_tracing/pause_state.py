@@ -55,6 +55,8 @@ class State(msgspec.Struct, kw_only=True):
     totals: dict[str, _Count | _Amount]
     symptoms: list[_Text] = []
     tool_calls: list[AskedTool] = []
+    content: _Text | None = None
+    """The most content that a later part may record, if the agent was given a mode."""
 
     def __post_init__(self) -> None:
         self.totals = {name: kind(self.totals.get(name, 0)) for name, kind in _TOTALS.items()}

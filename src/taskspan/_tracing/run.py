@@ -15,7 +15,9 @@ from opentelemetry.trace import INVALID_SPAN_CONTEXT
 from taskspan import semconv
 from taskspan._base.guard import warn_once
 from taskspan._base.locks import state_lock
+from taskspan._content.choices import NO_CHOICE
 from taskspan._content.rules.learned import LearnedValues
+from taskspan._content.withheld import WithheldValues
 from taskspan._messages.history import Digests
 from taskspan._records.steps import AgentRecord, Attributes
 from taskspan._records.totals import Totals, rounded
@@ -117,6 +119,10 @@ class TaskState:
         self.found = LearnedValues()
         """The values that masking has found so far."""
 
+        self.withheld = WithheldValues()
+        self.content_choice = NO_CHOICE
+        """What was chosen for the task's outermost agent in this process. It holds for the comments of scores."""
+
         self.open_runs: dict[RunState, None] = {}
         """The runs that have not ended, as an ordered set."""
         self.root: AgentRecord | None = None
@@ -156,6 +162,7 @@ class RunState:
 
         if record.conversation_id:
             self.attributes[semconv.GEN_AI_CONVERSATION_ID] = record.conversation_id
+        self.content_choice = NO_CHOICE
         self.serial = next(_serials)
         self.turns = 0
         self.has_ended = False

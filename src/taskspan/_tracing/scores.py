@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple, SupportsFloat
 
-from opentelemetry import trace
+from opentelemetry import context, trace
 from opentelemetry.context import Context
 
 from taskspan import semconv
 from taskspan._base.guard import guarded, warn_once
+from taskspan._content.choices import choice_in
 from taskspan._records import values
 from taskspan._records.steps import AgentRecord, Attributes, Labels, ScoreRecord
 from taskspan._records.task import Value
@@ -15,7 +16,7 @@ from taskspan._tracing import hooks, labels, settings
 from taskspan._tracing.carrier import Carrier, read_carrier
 from taskspan._tracing.context import current_agent, current_scope
 from taskspan._tracing.run import Run, TaskState, task_of
-from taskspan._tracing.spans import Destination, LiveSpan, short_text
+from taskspan._tracing.spans import Destination, LiveSpan, short_text, with_choice
 
 if TYPE_CHECKING:
     from taskspan._content.encoder import ContentEncoder
@@ -80,7 +81,10 @@ def _score(name: str, given: object, task: object, comment: object, scorer: obje
     record = ScoreRecord(name, value, target.task.id, agent=current_agent())
     record.comment = None if comment is None else str(comment)
     record.scorer = None if scorer is None else short_text(scorer)
-    span = _ScoreSpan(record, Destination.of(settings.active), None, target.parent_context)
+    # The comment is the task's content, and also that of the step which gives the score.
+    choice = choice_in(target.parent_context).combined_with(target.task.content_choice)
+    choice = choice.limited_to(choice_in(context.get_current()).ceiling)
+    span = _ScoreSpan(record, Destination.of(settings.active), None, with_choice(choice, target.parent_context))
     span.task = target.task
     attributes = values.score_attributes(
         name, value, scorer=record.scorer, task_id=record.task_id, user_id=target.user_id, labels=target.labels

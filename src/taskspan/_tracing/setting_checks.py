@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from taskspan._base.environment import variable
 from taskspan._base.guard import warn_once
+from taskspan._content.choices import MODES, ContentMode
 from taskspan._content.masker import Masker
 from taskspan._pricing.prices import read_prices
-from taskspan._tracing.settings import FRAMEWORKS, ContentMode
+from taskspan._tracing.settings import FRAMEWORKS
 
 _STANDARD_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _SDK_CONTENT = "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE"
@@ -73,7 +74,7 @@ _SWITCH = _Rule("True or False", lambda value: isinstance(value, bool), _read_bo
 _RULES = {
     "tracer_provider": _Rule("a TracerProvider or None", lambda value: value is None or hasattr(value, "get_tracer")),
     "meter_provider": _Rule("a MeterProvider or None", lambda value: value is None or hasattr(value, "get_meter")),
-    "content": _one_of("off", "masked", "raw"),
+    "content": _one_of(*MODES),
     "masker": _Rule("a taskspan.Masker; for a function, Masker(function=...)", lambda value: isinstance(value, Masker)),
     "max_content_bytes": _at_least(64),
     "full_history": _SWITCH,

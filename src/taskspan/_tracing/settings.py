@@ -9,14 +9,15 @@ from opentelemetry import trace
 from opentelemetry.metrics import MeterProvider, get_meter
 from opentelemetry.trace import TracerProvider
 
+from taskspan._content.choices import ContentMode
 from taskspan._content.masker import Masker
+from taskspan._content.withheld import WithheldValues
 from taskspan._messages.cache_breaks import CacheWatch
 from taskspan._messages.history import RecordedInputs
 from taskspan._messages.request import Threads
 from taskspan._pricing.prices import Prices, PriceSource
 from taskspan._tracing.metrics import Metrics
 
-ContentMode = Literal["off", "masked", "raw"]
 SpanNames = Literal["semconv", "sdk"]
 
 SCOPE = "taskspan"
@@ -30,6 +31,8 @@ class ConversationCaches:
 
     threads: Threads = field(default_factory=Threads)
     caches: CacheWatch = field(default_factory=CacheWatch)
+    withheld: WithheldValues = field(default_factory=WithheldValues)
+    """The values of withheld tools that ran outside any agent."""
 
 
 @dataclass(frozen=True)

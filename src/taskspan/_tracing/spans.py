@@ -5,14 +5,17 @@ import traceback
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
-from opentelemetry import trace
+from opentelemetry import context, trace
 from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN, Link, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 
 from taskspan import semconv
 from taskspan._base.guard import guarded, ignoring_errors
+from taskspan._content import choices
+from taskspan._content.choices import NO_CHOICE, ContentChoice, ContentMode
 from taskspan._content.plain import well_formed
 from taskspan._content.snapshot import snapshot
+from taskspan._content.withheld import WithheldValues
 from taskspan._records import open_steps
 from taskspan._records.steps import Attributes, Failure, ModelRecord, Record, SpanIds
 from taskspan._tracing import hooks
@@ -30,11 +33,11 @@ _MAX_NAME = 1024
 
 
 class Destination(NamedTuple):
-    """Where spans go, and in which content mode. A client's own options can change both."""
+    """Where spans go, and in which content mode. A client's own options can change both, and an agent's the mode."""
 
     settings: Settings
     tracer: trace.Tracer
-    content: str
+    content: ContentMode
 
     @classmethod
     def of(
@@ -61,6 +64,10 @@ class LiveSpan(Generic[R]):
         self.run = run
         self.parent_context = parent_context
         self.task: TaskState | None = run.task if run else None
+        self.content_choice = choices.choice_in(parent_context)
+        if run:
+            self.content_choice = self.content_choice.combined_with(run.content_choice)
+        self.content_mode = self.content_choice.resolve(destination.content)
         self.span: Span = INVALID_SPAN
         self._run_attributes: Attributes = {}
         """The run's attributes as they were when the span started."""
@@ -92,6 +99,8 @@ class LiveSpan(Generic[R]):
         ids = span.get_span_context()
         if ids.is_valid:
             self.record.span = SpanIds(ids.trace_id, ids.span_id)
+            if self.content_choice is not NO_CHOICE:
+                choices.agent_limits.lower(ids.trace_id, self.content_choice.ceiling)
             if open_steps.is_watched and self.span.is_recording():
                 open_steps.by_span_id[ids.span_id] = self
 
@@ -102,7 +111,12 @@ class LiveSpan(Generic[R]):
     @property
     def records_content(self) -> bool:
         """Whether content is on and the span was sampled. If not, copying and masking would be wasted work."""
-        return self.destination.content != "off" and self.span.is_recording()
+        return self.content_mode != "off" and self.span.is_recording()
+
+    @property
+    def withheld(self) -> WithheldValues:
+        """What is known of the withheld tools around this step."""
+        return self.task.withheld if self.task else self.settings.conversation_caches.withheld
 
     def copy(self, value: object) -> object:
         """As much of the application's `value` as can be recorded, taken now because it may change."""
@@ -124,10 +138,10 @@ class LiveSpan(Generic[R]):
                 limit = min(limit, provider_limit)
         if limit < _SMALLEST_CAP:
             return None
-        masker = None if self.destination.content == "raw" else self.settings.masker
+        masker = None if self.content_mode == "raw" else self.settings.masker
         if self.task is None:
-            return ContentEncoder(masker, limit, also_sensitive)
-        return ContentEncoder(masker, limit, also_sensitive + self.task.sensitive, self.task.found)
+            return ContentEncoder(masker, limit, also_sensitive, withheld=self.withheld)
+        return ContentEncoder(masker, limit, also_sensitive + self.task.sensitive, self.task.found, self.withheld)
 
     def describe(self, content: "ContentEncoder | None") -> Attributes:
         """The attributes that the span gets at its end. It is called only for a span that is recorded."""
@@ -160,13 +174,17 @@ class LiveSpan(Generic[R]):
         try:
             if hooks.installed:
                 hooks.installed.ended(record)
+            if record.failure and self.content_choice.ceiling == "off":
+                # The exception may go on to fail a step that does record content.
+                self.withheld.add_error(record.failure.cause)
             if span.is_recording():
                 content = self.content(also_sensitive)
                 span.set_attributes({**record.attributes, **self._new_labels(), **self.describe(content)})
                 for ids in record.links:
                     span.add_link(SpanContext(*ids, is_remote=True, trace_flags=TraceFlags(TraceFlags.SAMPLED)))
                 if record.failure:
-                    _mark_failed(span, record.failure, content, record.ended_at)
+                    is_withheld = self.withheld.has_error(record.failure.cause)
+                    _mark_failed(span, record.failure, None if is_withheld else content, record.ended_at)
         finally:
             _end(span, record.ended_at)
             # Otherwise a weak reference's callback would remove it, and a time limit that strikes in one is lost.
@@ -191,6 +209,13 @@ def _start(
 def _end(span: Span, at: int | None) -> None:
     """End a span. The host's processors run in here, and their errors must not keep the next step from counting."""
     span.end(at)
+
+
+def with_choice(choice: ContentChoice, parent_context: Context) -> Context:
+    """A context like `parent_context` in which `choice` holds, for taskspan's steps and for other libraries' spans."""
+    if choice is choices.choice_in(parent_context):
+        return parent_context
+    return context.set_value(choices.CONTEXT_KEY, choice, parent_context)
 
 
 def short_text(value: object) -> str:

@@ -14,6 +14,7 @@ from opentelemetry import context
 from opentelemetry.context import Context
 
 from taskspan._base.guard import guarded, warn_once
+from taskspan._content.choices import MODES, ContentMode, mode_from_text
 from taskspan._records.steps import AgentRecord
 from taskspan._tracing import settings
 from taskspan._tracing.agents.agent_span import AgentSpan
@@ -40,6 +41,7 @@ def agent(
     user_id: object = None,
     labels: Mapping[str, object] | None = None,
     resume: Mapping[str, Any] | str | bytes | None = None,
+    content: ContentMode | None = None,
 ) -> "Agent":
     """Trace a block (`with`, `async with`) or a function of any kind as an agent.
 
@@ -60,6 +62,8 @@ def agent(
         user_id: The user for whom the agent works, on every span beneath.
         labels: Text, numbers or booleans by name, on every span beneath.
         resume: A state from `Run.pause()`, or its JSON text. The agent carries on that task.
+        content: `"off"`, `"masked"` or `"raw"` for this agent and all beneath it, in place of the process's setting.
+            It cannot exceed the mode that an agent above it was given, here or by way of `parent` or `resume`.
 
     Returns:
         An object that is both a decorator and a context manager. As a context manager it gives a `Run`.
@@ -97,15 +101,21 @@ def agent(
             max_cost_usd=_limit("max_cost_usd", max_cost_usd),
             brief=arguments if brief is None else brief,
         )
+        state = None
         if resume is not None:
             # Imported late, since most services never pause a task.
             from taskspan._tracing import pause_state
 
             state = pause_state.read(resume)
-            if state:
-                return AgentSpan(record, Destination.of(settings.active), sensitive=sensitive_values, resumed=state)
-        remote = read_carrier(parent, context.get_current()) if parent else None
-        return AgentSpan(record, Destination.of(settings.active), remote=remote, sensitive=sensitive_values)
+        remote = read_carrier(parent, context.get_current()) if parent and not state else None
+        return AgentSpan(
+            record,
+            Destination.of(settings.active),
+            remote=remote,
+            sensitive=sensitive_values,
+            resumed=state,
+            content=_content_mode(content),
+        )
 
     return Agent(begin, task_id)
 
@@ -189,6 +199,14 @@ def _has_lost_context(run: RunState, error: BaseException | None) -> bool:
     # The event loop closes an async generator in a task of its own, which says nothing of where it was read.
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     return not any(frame.f_code.co_flags & (inspect.CO_ASYNC_GENERATOR | inspect.CO_COROUTINE) for frame in frames)
+
+
+def _content_mode(value: object) -> ContentMode | None:
+    if value is None:
+        return None
+    if value not in MODES:
+        warn_once("content", 'agent(content=...) must be "off", "masked" or "raw", so this agent records no content.')
+    return mode_from_text(value)
 
 
 def _limit(name: str, value: Any) -> float | None:

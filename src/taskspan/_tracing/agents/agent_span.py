@@ -13,6 +13,7 @@ from opentelemetry.trace import Link
 
 from taskspan import semconv
 from taskspan._base.guard import guarded, warn_once
+from taskspan._content.choices import NO_CHOICE, ContentChoice, ContentMode, choice_in, mode_from_text
 from taskspan._records.open_steps import Progress
 from taskspan._records.steps import NOTHING, AgentRecord, Attributes, Failure
 from taskspan._records.totals import Totals
@@ -22,7 +23,7 @@ from taskspan._tracing.carrier import Remote
 from taskspan._tracing.context import Scope, scope_of, with_scope
 from taskspan._tracing.models.unattributed import Unattributed
 from taskspan._tracing.run import RunState, TaskState
-from taskspan._tracing.spans import Destination, LiveSpan
+from taskspan._tracing.spans import Destination, LiveSpan, with_choice
 from taskspan._tracing.tools import pending
 from taskspan._tracing.tools.decorators import ToolWrapper
 from taskspan._tracing.wrapping import CallWrapper
@@ -69,6 +70,7 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
         sensitive: Iterable[object] = (),
         span_name: str | None = None,
         resumed: "State | None" = None,
+        content: ContentMode | None = None,
     ) -> None:
         """`remote` is an agent in another process that this one works for. `resumed` is how its last part paused."""
         if remote:
@@ -94,6 +96,8 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
 
         record.within = tool.call.record.name if isinstance(tool, ToolWrapper) else None
         run = _new_run(record, None if remote else parent, remote)
+        run.content_choice = _content_choice(content, run, parent_context, resumed)
+        parent_context = with_choice(run.content_choice, parent_context)
         run.task.add_sensitive(sensitive)
         record.sensitive = run.task.sensitive
         record.depth = run.depth
@@ -108,6 +112,7 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
         run.on_pause(self._pause)
         if run.parent is None:
             run.task.root = record
+            run.task.content_choice = run.content_choice
             run.task.span = self.span.get_span_context()
         run.public.trace_id = f"{self.span.get_span_context().trace_id:032x}"
         CallWrapper.__init__(self, with_scope(Scope(run), parent_context, self.span))
@@ -325,6 +330,24 @@ class AgentSpan(LiveSpan[AgentRecord], CallWrapper):
         return len(self.run.task.sensitive), self.run.task.found.additions
 
 
+def _content_choice(
+    own_mode: ContentMode | None, run: RunState, parent_context: Context, resumed: "State | None"
+) -> ContentChoice:
+    """Join an agent's own mode with what was chosen above it, and with the limit in its paused state."""
+    choice = choice_in(parent_context)
+    enclosing = scope_of(parent_context).run
+    if enclosing and enclosing.task.id == run.task.id:
+        choice = choice.combined_with(enclosing.content_choice)
+    elif enclosing:
+        # A worker may still have the context of another task, whose mode must not raise this one's.
+        choice = NO_CHOICE.limited_to(choice.ceiling)
+    if own_mode:
+        choice = choice.combined_with(ContentChoice(own_mode))
+    if resumed and resumed.content:
+        choice = choice.limited_to(mode_from_text(resumed.content))
+    return choice
+
+
 def _position(
     record: AgentRecord, parent_context: Context, remote: Remote | None, resumed: "State | None"
 ) -> _Position:
@@ -357,6 +380,7 @@ def _position_after_task(earlier: TaskState, parent_context: Context) -> _Positi
     if current_span.is_valid and current_span.trace_id == earlier.span.trace_id:
         links.append(Link(current_span))
         parent_context = trace.set_span_in_context(trace.INVALID_SPAN, parent_context)
+    parent_context = with_choice(NO_CHOICE, parent_context)
     return _Position(parent_context, parent=None, tool=None, remote=None, links=links)
 
 

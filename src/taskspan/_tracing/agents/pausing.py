@@ -7,6 +7,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN, NonRecordingSpan, SpanContext
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from taskspan._content.choices import NO_CHOICE
 from taskspan._records.steps import NOTHING, AgentRecord
 from taskspan._tracing import labels
 from taskspan._tracing.pause_state import VERSION, AskedTool, State
@@ -51,6 +52,7 @@ def save(run: RunState, span: SpanContext, earlier: State | None, seconds: float
         totals=asdict(run.public.totals),
         symptoms=run.public.symptoms,
         tool_calls=tools,
+        content=None if run.content_choice is NO_CHOICE else run.content_choice.ceiling,
     )
 
 

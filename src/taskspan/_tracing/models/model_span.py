@@ -186,7 +186,7 @@ class ModelSpan(LiveSpan[ModelRecord]):
             return
         response_id = reply.message.get("id")
         if response_id:
-            content = None if self.destination.content == "off" else reply.content()
+            content = None if self.content_mode == "off" else reply.content()
             self.settings.conversation_caches.threads.remember(request, response_id, content)
 
     def _digests(self) -> list[int]:

@@ -2,19 +2,20 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, overload
+from typing import Any, Literal, TypeVar, overload
 
 from opentelemetry import context, trace
 
 from taskspan import semconv
 from taskspan._base.guard import guarded
+from taskspan._content.choices import withheld_tools
 from taskspan._messages.hashes import fingerprint
 from taskspan._records.steps import NOTHING, ToolRecord
 from taskspan._tracing import control_flow, hooks, settings, symptoms
 from taskspan._tracing.context import Scope, current_agent, scope_of, with_scope
 from taskspan._tracing.decorating import arguments_by_name, decorate
 from taskspan._tracing.hooks import Invocation
-from taskspan._tracing.spans import Destination
+from taskspan._tracing.spans import Destination, with_choice
 from taskspan._tracing.tools import pending
 from taskspan._tracing.tools.arguments import fingerprint_if_small
 from taskspan._tracing.tools.results import ResultCollector
@@ -29,8 +30,8 @@ _ITEMS_AT_EACH_END = 500
 @overload
 def tool(function: F, /) -> F: ...
 @overload
-def tool(*, name: str | None = None) -> Callable[[F], F]: ...
-def tool(function: Any = None, /, *, name: str | None = None) -> Any:
+def tool(*, name: str | None = None, content: Literal["off"] | None = None) -> Callable[[F], F]: ...
+def tool(function: Any = None, /, *, name: str | None = None, content: Literal["off"] | None = None) -> Any:
     """Trace each call of a function as a tool call.
 
     The call is linked to the `tool_use` block that asked for it, which is found by name and arguments. With content
@@ -39,12 +40,15 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
     Args:
         function: A function, coroutine function, generator function or async generator function.
         name: What the model calls the tool, if that is not the function's name.
+        content: With `"off"`, no span gets the tool's arguments, result or error text, in a model call's messages or
+            anywhere else. It holds for every tool of this name in the process, and for the steps inside the tool.
 
     Returns:
         A function of the same kind and signature or, without `function`, a decorator.
 
     Raises:
         TypeError: If `function` cannot be called.
+        ValueError: If `content` is neither `"off"` nor `None`.
 
     Example:
         ```python
@@ -53,20 +57,25 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
             return orders[order_id]
         ```
     """
+    if content not in (None, "off"):
+        raise ValueError(f'content must be "off" or None, not {content!r}: an agent chooses any other mode')
     if function is None:
-        return functools.partial(tool, name=name)
+        return functools.partial(tool, name=name, content=content)
     if hasattr(type(function), "to_dict") and hasattr(function, "func"):
         # Already a `beta_tool`, which must stay one. Its `call` is traced; this covers calling it directly.
-        function.func = tool(name=name or function.name)(function.func)
+        function.func = tool(name=name or function.name, content=content)(function.func)
         return function
-    return decorate(function, functools.partial(_as_tool, name=name), '@taskspan.tool or @taskspan.tool(name="...")')
+    as_tool = functools.partial(_as_tool, name=name, is_withheld=content == "off")
+    return decorate(function, as_tool, '@taskspan.tool or @taskspan.tool(name="...")')
 
 
-def _as_tool(function: Callable[..., Any], name: str | None) -> Callable[..., Any]:
+def _as_tool(function: Callable[..., Any], name: str | None, is_withheld: bool) -> Callable[..., Any]:
     underlying = function.func if isinstance(function, functools.partial) else function
     tool_name = name or getattr(underlying, "__name__", type(underlying).__name__)
     by_name = arguments_by_name(function)
     hooks.decorated_tools.add(tool_name)
+    if is_withheld:
+        withheld_tools.add(tool_name)
 
     def begin(args: Arguments, kwargs: Keywords) -> CallWrapper | None:
         return begin_function(tool_name, Invocation(wrapper, by_name(args, kwargs)))
@@ -118,6 +127,8 @@ class ToolWrapper(ResultCollector):
         self._is_owner = is_owner
         self._is_dispatcher = is_dispatcher
         outer_context = call.parent_context if is_owner else context.get_current()
+        if call.is_withheld:
+            outer_context = with_choice(call.content_choice, outer_context)
         super().__init__(with_scope(Scope(call.run, self), outer_context, call.span), call.copy, _ITEMS_AT_EACH_END)
 
     def is_same_call(self, record: ToolRecord, function: object) -> bool:
@@ -216,6 +227,10 @@ def begin_tool(
     outer = scope.tool if isinstance(scope.tool, ToolWrapper) else None
     if outer and outer.is_same_call(record, invocation.function):
         outer_call = outer.call
+        if record.name in withheld_tools and not outer_call.is_withheld:
+            # The model knows the tool by another name, under which the conversation holds its values.
+            withheld_tools.add(outer_call.record.name)
+            outer_call.withhold()
         if outer_call.record.arguments is NOTHING and arguments is not NOTHING and outer_call.records_content:
             outer_call.record.arguments = outer_call.copy(arguments)
         return ToolWrapper(outer_call, invocation, is_owner=False, is_dispatcher=is_dispatcher)

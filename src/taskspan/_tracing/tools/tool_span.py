@@ -7,7 +7,9 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Link
 
 from taskspan import semconv
+from taskspan._base.guard import ignoring_errors
 from taskspan._base.locks import state_lock
+from taskspan._content import choices
 from taskspan._records.open_steps import Progress
 from taskspan._records.steps import NOTHING, Attributes, Failure, ToolRecord
 from taskspan._tracing import hooks
@@ -48,6 +50,7 @@ class ToolSpan(LiveSpan[ToolRecord]):
 
         self._sensitive = tool_use.sensitive if tool_use else ()
         self._has_ended = False
+        self.is_withheld = False
         record.agent = run.record if run else None
         if tool_use:
             record.call_id = tool_use.id
@@ -67,8 +70,39 @@ class ToolSpan(LiveSpan[ToolRecord]):
             links.append(Link(tool_use.chat))
         name = span_name or f"{semconv.SPAN_EXECUTE_TOOL} {record.name}"
         self.start_span(short_text(name), attributes, links=links)
+        if choices.is_withheld_tool(record.name):
+            self.withhold()
         if hooks.installed:
             hooks.installed.started(record)
+
+    def withhold(self) -> None:
+        """Record no content for this call, or for the steps that begin inside it from now on.
+
+        Its values are still copied if content is on around it, so that other steps can be kept from repeating them.
+        """
+        self.is_withheld = True
+        self.content_choice = self.content_choice.limited_to("off")
+        if self.record.span:
+            choices.tool_limits.lower(self.record.span.trace_id, "off")
+
+    def content(self, also_sensitive: tuple[str, ...] = ()) -> "ContentEncoder | None":
+        return None if self.is_withheld else super().content(also_sensitive)
+
+    def note_withheld_values(self) -> None:
+        """Tell the task what a withheld call has been given and has given back so far."""
+        record = self.record
+        content = super().content(self._sensitive) if self.is_withheld else None
+        if content is None:
+            return
+        if record.call_id:
+            self.withheld.add_call(record.call_id, is_withheld=True)
+        error_text = None
+        if record.failure and record.failure.cause is not None:
+            with ignoring_errors():
+                error_text = str(record.failure.cause)
+        for value in (record.arguments, record.result, error_text):
+            if value is not NOTHING:
+                content.withhold(value)
 
     def fail(self, failure: Failure) -> None:
         """Mark the call as failed. The first failure stands, and is counted here if `stop()` has already run."""
@@ -101,7 +135,9 @@ class ToolSpan(LiveSpan[ToolRecord]):
         tool_use = self.tool_use
         if self.record.failure or not tool_use or not pending.is_pending(self.run, tool_use):
             self.end()
-        elif self.run is None:
+            return
+        self.note_withheld_values()
+        if self.run is None:
             pending.end_held_at_exit(self.destination.tracer)
         elif not self.run.at_end(self.end):
             self.end()
@@ -127,6 +163,7 @@ class ToolSpan(LiveSpan[ToolRecord]):
         if self.tool_use and self.is_guess and self.tool_use.chat.is_valid:
             self.span.add_link(self.tool_use.chat)
         try:
+            self.note_withheld_values()
             if not record.played_back:
                 self.settings.metrics.tool_call(record, self.metric_name, self.span.get_span_context())
         finally:
