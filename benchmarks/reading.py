@@ -69,27 +69,41 @@ async def trace_one_task(folder: str, content: Any, turns: int) -> None:
     taskspan.flush()
 
 
+def copy_of_task(text: str, shift: int, generator: random.Random) -> str:
+    """A trace file's text with new ids, and with its times `shift` nanoseconds earlier."""
+    pieces, ids_and_times = _split_at_ids_and_times(text)
+    new = {
+        old: str(int(old) - shift) if len(old) == 19 else generator.randbytes(len(old) // 2).hex()
+        for old in ids_and_times
+    }
+    return "".join(new.get(piece, piece) for piece in pieces)
+
+
+@functools.cache
+def _split_at_ids_and_times(text: str) -> tuple[list[str], list[str]]:
+    """The pieces of the text, and the distinct ids and times among them. A hash looks like an id, and is left out."""
+    pieces = re.split(r'(?<=")([0-9a-f]{32}|[0-9a-f]{16}|\d{19})(?=")', text)
+    hashes = set(re.findall(r'\.hash",\s?"value":\s?\{"stringValue":\s?"(\w+)"', text))
+    return pieces, sorted(set(pieces[1::2]) - hashes)
+
+
 def make_folder(root: Path, content: str, tasks: int, turns: int = TURNS) -> Path:
     """The tasks are a minute apart, and each file was last written when its task ended. 100 are of `user-000`."""
     sample = root / f"{content}-sample-{turns}"
     if not sample.exists():
         subprocess.run([sys.executable, __file__, "trace", str(sample), content, str(turns)], check=True)
     (original,) = sample.iterdir()
-    pieces = re.split(r'(?<=")([0-9a-f]{32}|[0-9a-f]{16}|\d{19})(?=")', original.read_text(encoding="utf-8"))
-    hashes = set(re.findall(r'\.hash",\s?"value":\s?\{"stringValue":\s?"(\w+)"', "".join(pieces)))
+    text = original.read_text(encoding="utf-8")
     folder = root / f"{content}-{tasks}-{turns}"
     folder.mkdir()
     generator = random.Random(0)
     for number in range(tasks):
         shift = number * 60 * 10**9
-        new = {
-            old: str(int(old) - shift) if len(old) == 19 else generator.randbytes(len(old) // 2).hex()
-            for old in sorted(set(pieces[1::2]) - hashes)
-        }
         owner = number % max(1, tasks // 100)
-        path = folder / f"{new[original.stem]}.jsonl"
-        text = "".join(new.get(piece, piece) for piece in pieces).replace('-000"', f'-{owner:03}"')
-        path.write_text(text, encoding="utf-8")
+        copy = copy_of_task(text, shift, generator).replace('-000"', f'-{owner:03}"')
+        trace_id = re.search(r'"traceId":\s?"(\w+)"', copy)[1]
+        path = folder / f"{trace_id}.jsonl"
+        path.write_text(copy, encoding="utf-8")
         os.utime(path, ns=(original.stat().st_mtime_ns - shift,) * 2)
     return folder
 
