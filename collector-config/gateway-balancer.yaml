@@ -1,5 +1,6 @@
 # A fleet's first tier. Services send to any replica, and all spans of one trace go on to the same sampler.
 #   SAMPLER_HOST       a DNS name with one address for each sampler, such as a headless Service
+#   SAMPLER_PORT       optional: the samplers' OTLP gRPC port
 #   METRICS_ENDPOINT   an OTLP/HTTP base URL, such as http://prometheus:9090/api/v1/otlp
 extensions:
   file_storage: {directory: "${env:COLLECTOR_DATA:-/var/lib/otelcol}"}
@@ -43,15 +44,18 @@ exporters:
   load_balancing:
     routing_key: traceID
     resolver:
-      dns: {hostname: "${env:SAMPLER_HOST}", port: "4317"}
+      dns: {hostname: "${env:SAMPLER_HOST}", port: "${env:SAMPLER_PORT:-4317}"}
     protocol:
       otlp:
         tls: {insecure: true}
         timeout: 10s
-        # Spans wait in the outer queue, which is on disk and routes them again when a sampler is replaced.
-        sending_queue: {enabled: false}
-        retry_on_failure: {enabled: false}
-    timeout: 60s
+        # Each sampler has its own queue and retry. The outer retry cannot tell which sampler failed, and would send
+        # the whole batch to the healthy ones again. This queue can only be in memory.
+        sending_queue: {sizer: bytes, queue_size: 67108864, block_on_overflow: true}
+        retry_on_failure: {max_elapsed_time: 0s}
+    # While a sampler's queue is full, spans wait on disk. After this long a waiting batch is routed again, since the
+    # sampler may have been replaced.
+    timeout: 5m
     retry_on_failure:
       enabled: true
       initial_interval: 5s

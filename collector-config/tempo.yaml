@@ -16,6 +16,11 @@ distributor:
       protocols:
         grpc: {endpoint: "0.0.0.0:4317"}
 
+# A search by time misses a span that started longer than this before it arrived. The default, 2 minutes, is too little
+# for a long task, a tail sampler or a spool. The live store does not take the key of this name under storage.trace.wal.
+live_store:
+  wal: {ingestion_time_range_slack: 168h}
+
 storage:
   trace:
     backend: local

@@ -1,4 +1,4 @@
-"""What holds for each of the Collector's files, those that the tests cannot run whole included."""
+"""What holds for each of the Collector's files."""
 
 import functools
 import subprocess
@@ -58,3 +58,9 @@ def test_the_collector_accepts_the_files_of_the_full_compose_stack(tmp_path):
     files = [f"--config=file:{CONFIG / name}" for name in ["collector.yaml", "collector-tempo.yaml"]]
     variables = clean_environment() | {"COLLECTOR_DATA": str(tmp_path)}
     subprocess.run([program("otelcol"), "validate", *files], env=variables, check=True)
+
+
+def test_tempo_finds_a_span_however_late_it_arrives_within_its_retention():
+    tempo = config("tempo.yaml")
+    slack = tempo["live_store"]["wal"]["ingestion_time_range_slack"]
+    assert slack == tempo["backend_worker"]["compaction"]["block_retention"]

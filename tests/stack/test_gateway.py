@@ -1,13 +1,9 @@
-"""The fleet's two tiers in front of Jaeger and Prometheus, with the sampler's waits shortened.
-
-This Collector lacks the load-balancing exporter, so the balancer gets a plain OTLP exporter with the same queue.
-"""
+"""The fleet's two tiers in front of Jaeger and Prometheus, with the sampler's waits shortened."""
 
 import contextlib
 import time
 
 import pytest
-import yaml
 from support.api import Api, ask, message
 from support.servers import fetch, wait_until
 from support.stack import CONFIG, Stack, filled_in, panel_queries
@@ -30,14 +26,12 @@ def stack(tmp_path_factory):
 @pytest.fixture(scope="module")
 def balancer(stack, tmp_path_factory):
     balancer = Stack(tmp_path_factory.mktemp("balancer"))
-    settings = yaml.safe_load((CONFIG / "gateway-balancer.yaml").read_text())
-    replaced = settings["exporters"].pop("load_balancing")
-    same = {name: replaced[name] for name in ["timeout", "retry_on_failure", "sending_queue"]}
-    sampler = {"endpoint": stack.address("COLLECTOR_GRPC_PORT"), "tls": {"insecure": True}}
-    settings["exporters"]["otlp_grpc"] = same | sampler
-    settings["service"]["pipelines"]["traces"]["exporters"] = ["otlp_grpc"]
-    metrics = f"{stack.url('PROMETHEUS_PORT')}/api/v1/otlp"
-    with balancer.collector(balancer.write("balancer.yaml", settings), METRICS_ENDPOINT=metrics):
+    variables = {
+        "SAMPLER_HOST": "127.0.0.1",
+        "SAMPLER_PORT": str(stack.ports["COLLECTOR_GRPC_PORT"]),
+        "METRICS_ENDPOINT": f"{stack.url('PROMETHEUS_PORT')}/api/v1/otlp",
+    }
+    with balancer.collector(CONFIG / "gateway-balancer.yaml", **variables):
         yield balancer
 
 
