@@ -1,11 +1,11 @@
-"""Figures over many tasks, and whether a sampler dropped others. `measure` is the way in."""
+"""Figures over many tasks. `measure` is the way in."""
 
-import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from taskspan._reading.analysis.sampling import sampling_of
 from taskspan._reading.diagnostics import ReadError
 from taskspan._reading.times import iso
 from taskspan._reading.tree.score import Score
@@ -14,44 +14,6 @@ from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._reading.tree.totals import totals_of
 from taskspan._records.totals import Totals
 from taskspan._records.values import value_text
-
-# Matches "ot=th:c" or "ot=rv:5f;th:c" in a trace state. The console exporter prints "key=ot, value=th:c".
-_THRESHOLD = re.compile(
-    r"""
-    \b ot (?: = | ,[ ]value= )
-    (?: [^,;]* ; )*        # other fields
-    th: ([0-9a-f]{1,14})   # the threshold, as a hex fraction
-    """,
-    re.VERBOSE,
-)
-# The accepted chance of taking ids that no sampler chose for sampled ones.
-_FALSE_ALARMS = 1e-4
-# Ids that were counted up from 1, rather than drawn at random, are all tiny.
-_LEAST_SHARE = 1e-6
-
-
-def sampled_share(tasks: Iterable[TaskTree]) -> float | None:
-    """About what share of the traces was kept, or `None` if nothing shows that any was dropped."""
-    states = {task.trace.id: task.tops[0].trace_state for task in tasks}
-    stands_for = sum(_traces_stood_for(state) for state in states.values())
-    if stands_for > len(states):
-        return len(states) / stands_for
-    # The SDK's ratio sampler keeps the ids whose low 64 bits are small, which random ids seldom all are.
-    largest = max((int(trace_id[16:], 16) / 2**64 for trace_id in states), default=0)
-    if largest > _LEAST_SHARE and largest ** len(states) < _FALSE_ALARMS:
-        return min(1, largest * (len(states) + 1) / len(states))
-    return None
-
-
-def _traces_stood_for(trace_state: str) -> float:
-    """Return how many traces a kept trace stands for. Newer samplers write the share that they reject."""
-    match = _THRESHOLD.search(trace_state)
-    if not match:
-        return 1.0
-    digits = match[1]
-    rejected: float = int(digits, 16) / 16 ** len(digits)
-    return 1 / (1 - rejected)
-
 
 _Key = tuple[str | None, ...]
 """A group's name and, for a prompt, its version."""
@@ -149,6 +111,7 @@ class Statistics:
     played_back_tasks: int
     """Tasks that were answered from a tape. No other figure counts them."""
     sampled_share: float | None
+    sampled_services: dict[str, float]
     tools: list[ToolFigures]
     by: str | None
     groups: list[Group]
@@ -268,10 +231,12 @@ def measure(tasks: Iterable[TaskTree], by: str | None, *, is_partial: bool = Fal
         ToolFigures(name, calls=len(seconds), errors=tool_errors[name], duration_s=_spread(seconds))
         for name, seconds in sorted(tool_seconds.items())
     ]
+    sampling = sampling_of(tasks)
     return Statistics(
         overall=overall.figures(is_partial),
         played_back_tasks=played_back,
-        sampled_share=sampled_share(tasks),
+        sampled_share=sampling.share,
+        sampled_services=sampling.by_service,
         tools=tools,
         by=by,
         groups=_in_order(groups, by, is_partial),

@@ -1,7 +1,8 @@
 """Which run a score belongs to.
 
 A score that has a parent belongs to the task in its own trace. One that was given only a task id belongs to the latest
-run of that id that had started by then, whether or not that run is among the tasks being read.
+run of that id that had started by then, whether or not that run is among the tasks being read. Such an id may also be
+a trace's, which the writer cannot tell from a task id, and it then stands for the runs in that trace.
 """
 
 from collections import defaultdict
@@ -17,46 +18,53 @@ _Run = tuple[int, str]
 
 
 def join_scores(tasks: Sequence[TaskTree], store: Store) -> None:
-    """Set `scores` on each task, from its own trace and from the scores that the store holds under its task id."""
+    """Set `scores` on each task, from its own trace and from the scores that the store holds under its ids."""
     members = [member for task in tasks for member in task.members or [task]]
-    task_ids = {member.task_id for member in members if member.task_id}
+    ids = {each for member in members for each in ids_of(member)}
     since = min((member.start for member in members), default=0)
     by_run: defaultdict[tuple[str | None, _Run | None], list[Score]] = defaultdict(list)
-    for span, run in _with_runs(store, task_ids, since, members):
+    for span, run in _with_runs(store, ids, since, members):
         if span.score:
             by_run[span.task_id, run].append(span.score)
     for task in tasks:
         scores = _in_own_trace(task)
         for member in task.members or [task]:
-            scores += by_run.get((member.task_id, (member.start, member.trace.id)), ())
+            for each in ids_of(member):
+                scores += by_run.get((each, (member.start, member.trace.id)), ())
         if scores:
             task.scores = latest(scores)
 
 
+def ids_of(task: TaskTree) -> set[str]:
+    """The ids by which a score can name the task."""
+    return {task.trace.id, task.task_id} if task.task_id else {task.trace.id}
+
+
 def scores_of_traces(store: Store, task_ids: Collection[str], trace_ids: Collection[str]) -> list[Span]:
     """The scores given by these ids to runs in these traces, and those that are left from a run that is gone."""
-    return [span for span, run in _with_runs(store, task_ids, 0, ()) if run is None or run[1] in trace_ids]
+    scores = _with_runs(store, {*task_ids, *trace_ids}, 0, ())
+    return [span for span, run in scores if run is None or run[1] in trace_ids]
 
 
 def _with_runs(
-    store: Store, task_ids: Collection[str], since: int, known: Iterable[TaskTree]
+    store: Store, ids: Collection[str], since: int, known: Iterable[TaskTree]
 ) -> list[tuple[Span, _Run | None]]:
-    """Pair each score that was given to one of these task ids with its run, or with `None` if no run fits.
+    """Pair each score that was given to one of these ids with its run, or with `None` if no run fits.
 
     `known` are tasks that were already read. Their traces tell when each run started, without asking the store.
     """
-    scores = list(store.scores(task_ids, since)) if task_ids else []
+    scores = list(store.scores(ids, since)) if ids else []
     runs: dict[str | None, set[_Run]] = {span.task_id: set() for span in scores}
     if not runs:
         return []
     # A store tells only when each trace began on a task id, but a trace that is at hand may hold several runs of it.
-    traces = {task.trace.id: task.trace for task in known if task.task_id in runs}
+    traces = {task.trace.id: task.trace for task in known if ids_of(task) & runs.keys()}
     for trace in traces.values():
         tasks, _ = tasks_of(trace)
         for task in tasks:
-            if task.task_id in runs:
-                runs[task.task_id].add((task.start, trace.id))
-    scored_ids = {task_id for task_id in runs if task_id}
+            for each in ids_of(task) & runs.keys():
+                runs[each].add((task.start, trace.id))
+    scored_ids = {task_id for task_id in runs if task_id and task_id not in traces}
     for (task_id, trace_id), start in store.starts(scored_ids, since).items():
         if trace_id not in traces:
             runs[task_id].add((start, trace_id))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.query.filters import Filter
-from taskspan._reading.query.score_join import join_scores
+from taskspan._reading.query.score_join import ids_of, join_scores
 from taskspan._reading.query.text_search import TextSearch
 from taskspan._reading.stores.stash import Stash
 from taskspan._reading.stores.store import Store
@@ -89,9 +89,9 @@ class _Search:
     def run(self) -> list[TaskTree]:
         tasks = sorted(self._passing(), key=lambda task: (task.start, task.trace.id))
         tasks = self._without_duplicates(tasks)
-        task_ids = {task.task_id for task in tasks if task.task_id}
+        ids = {each for task in tasks for each in ids_of(task)}
         join_scores(tasks, self._store)
-        self._counts["unjoined"] = len(self._scores_seen - task_ids)
+        self._counts["unjoined"] = len(self._scores_seen - ids)
         self._note_score_names(tasks)
         tasks = [task for task in tasks if self._wanted.accepts_scores(task)]
         self._counts["repeats"] = drop_repeated_results(span for task in tasks for span in task.spans)

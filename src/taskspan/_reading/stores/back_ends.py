@@ -94,7 +94,8 @@ class BackEnd:
         for spans in self._distinct(traces):
             add_starts(self._starts, spans)
             self._read.add(spans)
-            yield spans
+            if not _was_only_scored_by(self._service, spans):
+                yield spans
         self._read.is_everything = not (query.has_conditions or query.until or self._has_hit_limit)
         if query.since is None:
             self._diagnostics.note(
@@ -131,7 +132,11 @@ class BackEnd:
             if passing:
                 yield spans
         for task_id in task_ids:
-            yield from self._of_task(window, task_id)
+            traces = list(self._of_task(window, task_id))
+            if not traces and len(task_id) == 32 and _WHOLE_ID.fullmatch(task_id):
+                # The score was given to a trace id.
+                traces = list(self.trace(task_id))
+            yield from traces
 
     def _of_task(self, window: Window, task_id: str) -> Iterator[list[Span]]:
         return self._distinct(self._api.search(window, Query(terms=(Term((sc.TASKSPAN_TASK_ID,), task_id),))))
@@ -237,6 +242,16 @@ class BackEnd:
         if failure:
             raise self._client.failure(failure)
         return None
+
+
+def _was_only_scored_by(service: str | None, spans: list[Span]) -> bool:
+    """Whether the service is in this trace only as the grader of another service's task."""
+    if service is None:
+        return False
+    own = [span for span in spans if span.service.name == service]
+    if not own or len(own) == len(spans):
+        return False
+    return all(span.kind == "score" for span in own)
 
 
 def _window(since: int | None, until: int | None) -> Window:
