@@ -19,6 +19,7 @@ from taskspan._records.steps import NOTHING, AgentRecord, Failure, ModelRecord, 
 from taskspan._records.task import ModelCall, NotRecorded, Task, ToolCall, Value
 from taskspan._records.task_builder import AgentNode, CallNode, build_task
 from taskspan._records.totals import Totals
+from taskspan._records.unanswered import SeenCall, ToolUse, find_unanswered
 from taskspan._replay.observer import Observer
 from taskspan._tracing import settings
 from taskspan._tracing.hooks import Invocation
@@ -54,6 +55,9 @@ class CapturedStep:
     failure: Failure | None = None
     bill: Bill | None = None
     has_ended: bool = False
+    tool_uses: list[ToolUse] = field(default_factory=list)
+    """What a model call asked for."""
+
     children: list["CapturedStep"] = field(default_factory=list)
 
 
@@ -115,6 +119,7 @@ class Capture(Observer):
         step.has_ended = True
         if isinstance(record, ModelRecord) and settings.active:
             step.bill = bill(record, settings.active.prices)
+            step.tool_uses = _tool_uses(record)
         elif isinstance(record, ToolRecord):
             _add_what_the_model_saw(step, record)
         elif isinstance(record, AgentRecord):
@@ -136,7 +141,8 @@ class Capture(Observer):
             parts = [*earlier, step]
             before = next(task for task in reversed(tasks) if task.task_id == record.task_id)
             scores = {**before.scores, **scores}
-        nodes = [_agent_node(part) for part in parts]
+        unanswered = _unanswered(parts)
+        nodes = [_agent_node(part, unanswered) for part in parts]
         task = build_task(nodes, task_id=record.task_id, trace_id=f"{trace_id:032x}", scores=scores)
         if len(parts) > 1 or task.status == "paused":
             self._parts[key] = parts
@@ -192,7 +198,32 @@ def _copy(value: object) -> Any:
     return snapshot(value, _NO_LIMIT)
 
 
-def _agent_node(step: CapturedStep) -> AgentNode:
+def _tool_uses(call: ModelRecord) -> list[ToolUse]:
+    if call.reply is None:
+        return []
+    agent = call.agent.name if call.agent else None
+    return [
+        ToolUse(str(block.get("name")), str(block.get("id")), _copy(block.get("input")), agent, call.started_at)
+        for block in call.reply.outline
+        if block.get("type") == "tool_use"
+    ]
+
+
+def _unanswered(parts: list[CapturedStep]) -> dict[ToolUse, int]:
+    """Find the blocks that no tool call answers, in any part of a task and at any depth."""
+    steps = list(parts)
+    calls = []
+    # The list grows as it is read.
+    for step in steps:
+        steps += step.children
+        record = step.record
+        if isinstance(record, ToolRecord):
+            agent = record.agent.name if record.agent else None
+            calls.append(SeenCall(record.name, record.call_id, agent, record.started_at))
+    return find_unanswered([step.tool_uses for step in steps], calls)
+
+
+def _agent_node(step: CapturedStep, unanswered: dict[ToolUse, int]) -> AgentNode:
     """Convert an agent's step and all below it to the tree that `build_task` takes, as it does for a trace."""
     agent = step.record
     assert isinstance(agent, AgentRecord)
@@ -220,10 +251,13 @@ def _agent_node(step: CapturedStep) -> AgentNode:
         record = child.record
         if isinstance(record, ModelRecord):
             node.calls.append(CallNode(record.started_at, model_call(child, record)))
+            for block in child.tool_uses:
+                if block in unanswered:
+                    node.calls.append(CallNode.unanswered(block, block.arguments, unanswered[block]))
         elif isinstance(record, ToolRecord):
             node.calls.append(CallNode(record.started_at, _tool_call(child, record)))
         else:
-            node.subagents.append(_agent_node(child))
+            node.subagents.append(_agent_node(child, unanswered))
     return node
 
 

@@ -197,6 +197,8 @@ def _add_step(agent: AgentNode, step: Node) -> None:
     span = step.span
     if span.kind == "model":
         agent.calls.append(CallNode(span.start, _model_call(step)))
+        for block, time in step.unanswered.items():
+            agent.calls.append(CallNode.unanswered(block, _value(block.arguments, _CONTENT_OFF), time))
     elif span.kind == "tool":
         agent.calls.append(CallNode(span.start, _tool_call(step)))
     # A source may know the conversation only once a call is under way.

@@ -1,6 +1,6 @@
 """A finished or running task as plain values, whether it was read from traces or captured in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -128,6 +128,8 @@ class Task:
         symptoms: The names of the symptoms seen in the agent or its subagents, each once.
         model_calls: The model calls of the agent and its subagents, in order of start.
         tool_calls: The tool calls of the agent and its subagents, in order of start.
+        unanswered: The tool calls that a model asked for, and of which neither a run nor a result was seen. They may
+            never have run, so they are in neither `tool_calls` nor `totals`, and have no `result`.
         subagents: The agents that this agent started directly, in order of start.
 
     Example:
@@ -155,7 +157,11 @@ class Task:
     symptoms: tuple[str, ...] = ()
     model_calls: tuple[ModelCall, ...] = field(default=(), repr=False)
     tool_calls: tuple[ToolCall, ...] = field(default=(), repr=False)
+    unanswered: tuple[ToolCall, ...] = field(default=(), repr=False)
     subagents: tuple["Task", ...] = field(default=(), repr=False)
+    _asked_for: tuple[str, ...] = field(default=(), repr=False)
+    """The names of `tool_calls` and `unanswered` together, in order."""
+
     _span_id: str = field(repr=False)
     """The id of the agent's span, in hexadecimal. It tells this run from others in the same trace."""
 
@@ -198,11 +204,34 @@ class Task:
             assert not task.called("refund", "refund")
             ```
         """
-        if not names or not all(isinstance(name, str) for name in names):
-            raise TypeError('called() takes one or more tool names, as in called("find_order", "refund")')
-        remaining = (call.name for call in self.tool_calls)
-        # Each `in` consumes the generator up to its match, so the next name is sought only in later calls.
-        return all(name in remaining for name in names)
+        return _has_in_order((call.name for call in self.tool_calls), names, "called")
+
+    def asked_for(self, *names: str) -> bool:
+        """Check for some tools in a given order, as `called` does, with the `unanswered` calls included.
+
+        Args:
+            *names: One or more tool names. Repeat a name to require several calls of that tool.
+
+        Returns:
+            Whether the tools were called or asked for in this order, with any other calls between them.
+
+        Raises:
+            TypeError: If there is no name, or a name is not a string.
+
+        Example:
+            ```python
+            assert task.asked_for("find_order", "transfer_to_human")
+            ```
+        """
+        return _has_in_order(self._asked_for, names, "asked_for")
+
+
+def _has_in_order(tools: Iterable[str], names: tuple[str, ...], method: str) -> bool:
+    if not names or not all(isinstance(name, str) for name in names):
+        raise TypeError(f'{method}() takes one or more tool names, as in {method}("find_order", "refund")')
+    remaining = iter(tools)
+    # Each `in` consumes the iterator up to its match, so the next name is sought only in later calls.
+    return all(name in remaining for name in names)
 
 
 def _require_recorded(value: Any, what: str) -> Any:

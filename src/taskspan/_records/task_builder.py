@@ -10,16 +10,25 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from taskspan._records.service import Service
-from taskspan._records.task import ModelCall, Status, Task, ToolCall, Value
+from taskspan._records.task import ModelCall, NotRecorded, Status, Task, ToolCall, Value
 from taskspan._records.totals import Totals, rounded
+from taskspan._records.unanswered import ToolUse
 
 _BY_START = attrgetter("started_at")
+_NO_RESULT = NotRecorded("was not seen: the model asked for the tool, and got no answer")
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class CallNode(NamedTuple):
     started_at: int
     call: ModelCall | ToolCall
+    is_unanswered: bool = False
+
+    @classmethod
+    def unanswered(cls, block: ToolUse, arguments: Any, time: int) -> "CallNode":
+        """Make the node of a block, at the time that `find_unanswered` gave for it."""
+        call = ToolCall(name=block.name, agent=block.agent, is_error=False, _arguments=arguments, _result=_NO_RESULT)
+        return cls(time, call, is_unanswered=True)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -80,8 +89,10 @@ def build_task(parts: Sequence[AgentNode], *, task_id: str | None, trace_id: str
         for subagent in agent.subagents:
             agent.calls += subagent.calls
             agent.symptoms += tasks[subagent].symptoms
-        agent.calls.sort(key=_BY_START)
-        calls = [node.call for node in agent.calls]
+        # An unanswered call may have the time of the call that was asked for before it.
+        agent.calls.sort(key=attrgetter("started_at", "is_unanswered"))
+        calls = [node.call for node in agent.calls if not node.is_unanswered]
+        unanswered = [node.call for node in agent.calls if node.is_unanswered]
         tasks[agent] = Task(
             task_id=task_id,
             trace_id=trace_id,
@@ -100,7 +111,9 @@ def build_task(parts: Sequence[AgentNode], *, task_id: str | None, trace_id: str
             symptoms=tuple(dict.fromkeys(agent.symptoms)),
             model_calls=tuple(call for call in calls if isinstance(call, ModelCall)),
             tool_calls=tuple(call for call in calls if isinstance(call, ToolCall)),
+            unanswered=tuple(call for call in unanswered if isinstance(call, ToolCall)),
             subagents=tuple(tasks[subagent] for subagent in agent.subagents),
+            _asked_for=tuple(node.call.name for node in agent.calls if isinstance(node.call, ToolCall)),
             _span_id=agent.span_id,
             _brief=agent.brief,
             _result=agent.result,

@@ -65,9 +65,9 @@ def describe_score(score: Score) -> dict[str, Any]:
 def describe_step(step: Node) -> dict[str, Any]:
     """Describe a step's place in the tree, its outcome and its totals, without its content."""
     span = step.span
-    model_fields = {}
+    model_fields: dict[str, Any] = {}
     if span.kind == "model":
-        model_fields = {"model": span.subject, "stop_reason": span.stop_reason}
+        model_fields = {"model": span.subject, "stop_reason": span.stop_reason, "unanswered": unanswered_tools([step])}
     return {
         **step.reference(),
         "parent_span_id": span.parent_id,
@@ -81,6 +81,11 @@ def describe_step(step: Node) -> dict[str, Any]:
         "symptoms": [{"name": name, "detail": detail} for name, detail in span.symptom_events()],
         "totals": totals_as_json(step.totals),
     }
+
+
+def unanswered_tools(steps: list[Node]) -> list[str]:
+    """Name the tools that these steps asked for, and that nothing answered."""
+    return [block.name for step in steps for block in step.unanswered]
 
 
 def describe_content(step: Node, inputs: Inputs, *, whole: bool) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._reading.tree.totals import totals_of
 from taskspan._records.values import value_text
 from taskspan._views import units
+from taskspan._views.reasons import failure_reason
 from taskspan._views.sections import sections as sections
 from taskspan._views.units import Cost
 
@@ -224,7 +225,12 @@ def _how_it_stopped(span: Span) -> str:
 
 
 def error_line(step: Node) -> str:
-    return units.joined(step.span.error_type, step.span.error_message, separator=": ")
+    return units.joined(step.span.error_type, failure_reason(step.span), separator=": ")
+
+
+def unanswered_lines(step: Node) -> list[str]:
+    """Return a line for each tool that a model call asked for, and that nothing answered."""
+    return [f"asked for {block.name}: unanswered" for block in step.unanswered]
 
 
 def period(figures: Figures) -> str:

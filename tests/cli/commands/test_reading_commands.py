@@ -37,8 +37,9 @@ def test_show_has_the_totals_that_the_run_counted(trace, cli):
 
     shown = cli.json("show", "last")
     assert {name: shown[name] for name in asdict(run.totals)} == pytest.approx(asdict(run.totals))
-    assert "ERROR" in cli("show", "last").out and "It is down" not in cli("show", "last").out
-    assert "It is down" in cli("show", "last", "--full").out
+    plain = cli("show", "last").out
+    assert "ERROR" in plain and "✗ tool_error: It is down" in plain and plain.count("It is down") == 1
+    assert cli("show", "last", "--full").out.count("It is down") > 1
 
 
 def test_a_run_is_named_by_task_id_prefix_link_or_last(trace, cli):

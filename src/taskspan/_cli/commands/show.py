@@ -20,7 +20,7 @@ from taskspan._reading.tree.inputs import Inputs
 from taskspan._reading.tree.nodes import Node, find_step, steps_of
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._views import wording
-from taskspan._views.as_json import describe_content, describe_score, describe_step, describe_task
+from taskspan._views.as_json import describe_content, describe_score, describe_step, describe_task, unanswered_tools
 from taskspan._views.terminal import tree
 from taskspan._views.terminal.console import Terminal, TerminalReport
 
@@ -103,7 +103,8 @@ def _print_json(out: Terminal, task: TaskTree, steps: list[Node], warnings: list
             described = described | describe_content(step, inputs, whole=False)
         described_steps.append(described)
     scores = [describe_score(score) for score in task.scores]
-    out.json(describe_task(task) | {"score_details": scores, "warnings": warnings, "steps": described_steps})
+    details = {"unanswered": unanswered_tools(steps), "score_details": scores, "warnings": warnings}
+    out.json(describe_task(task) | details | {"steps": described_steps})
 
 
 def _print_task(out: Terminal, task: TaskTree, steps: list[Node], full: bool) -> None:

@@ -1,11 +1,12 @@
 """A run's spans with their places in its tree."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from taskspan import semconv as sc
 from taskspan._reading.diagnostics import ReadError
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
+from taskspan._reading.tree.tool_uses import Unanswered, unanswered_by_model_call
 from taskspan._reading.tree.totals import totals_of
 from taskspan._records.totals import Totals
 
@@ -29,6 +30,8 @@ class Node(Struct, eq=False):
     """Of the step and all below it."""
     lacks_output: bool = False
     """Whether some of its output tokens and their cost are only in the totals of an agent above it."""
+    unanswered: Unanswered = field(default_factory=dict)
+    """The tools that a model call asked for, and of which the task has neither a run nor a result."""
 
     @property
     def label(self) -> str:
@@ -55,6 +58,7 @@ class Node(Struct, eq=False):
 def steps_of(task: TaskTree) -> list[Node]:
     """Return a node for each span of the task, with each parent before its children."""
     short_ids = _short_ids([span.id for span in task.spans])
+    unanswered = unanswered_by_model_call(task.spans)
     steps: dict[str, Node] = {}
     for span in task.spans:
         step = Node(
@@ -66,6 +70,7 @@ def steps_of(task: TaskTree) -> list[Node]:
             agent=span.agent or None,
             is_last=True,
             totals=totals_of([span]),
+            unanswered=unanswered.get(span, {}),
         )
         parent = steps.get(span.parent_id or "")
         if parent:

@@ -45,6 +45,7 @@ class Row(NamedTuple):
     columns: wording.Columns
     extent: Extent
     error: str
+    unanswered: list[str]
     values: list[tuple[str, list[Field]]]
     messages: list[Message]
     notes: list[str]
@@ -134,6 +135,7 @@ def _rows_and_threads(
             columns=columns,
             extent=scale.extent(span),
             error=wording.error_line(step),
+            unanswered=wording.unanswered_lines(step),
             values=_values(step),
             messages=conversation.add(step),
             notes=_notes(step, inputs),

@@ -128,7 +128,7 @@ def _print_line(out: Terminal, line: _Line, widths: _Widths, extent: Extent, mar
 
 
 def _print_remarks(out: Terminal, line: _Line, margin: str, *, full: bool) -> None:
-    """Print what goes below a step's line: a stop reason too long for its column, the error and the symptoms."""
+    """Print what goes below a step's line: a stop reason too long for its column, and what went amiss."""
     span = line.step.span
     if len(line.columns.stop) > _MAX_STOP:
         out.say(f"stop: {line.columns.stop}", indent=margin)
@@ -137,6 +137,8 @@ def _print_remarks(out: Terminal, line: _Line, margin: str, *, full: bool) -> No
         if not full and len(error) > _MAX_ERROR:
             error = error[:_MAX_ERROR] + "…"
         out.say((f"✗ {error}", "red"), indent=margin)
+    for text in wording.unanswered_lines(line.step):
+        out.say((f"? {text}", "yellow"), indent=margin)
     for name, detail in span.symptom_events():
         out.say((f"! {name}", "bold yellow"), (f": {detail}" if detail else "", "yellow"), indent=margin)
 
