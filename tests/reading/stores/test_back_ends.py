@@ -144,7 +144,8 @@ def test_tempo_is_searched_a_week_at_a_time(cli):
     now = int(time.time())
     with answering(tempo([chat(1, at=now - 60)])) as (url, seen):
         assert len(cli.json("list", "--since", "30d", "--from", url)) == 1
-        ranges = sorted((int(query["start"][0]), int(query["end"][0])) for query, _ in seen if "q" in query)
+        for_tasks = [query for query, _ in seen if "q" in query and "evaluation" not in query["q"][0]]
+        ranges = sorted((int(query["start"][0]), int(query["end"][0])) for query in for_tasks)
         assert "30 seconds" in cli.fails("show", "ticket-4711", "--from", url)
 
     assert max(end - start for start, end in ranges) == 168 * 3600
