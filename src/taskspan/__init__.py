@@ -5,6 +5,7 @@ In come the application's calls to the SDK. Out go one span for each agent, mode
     to set up       `instrument` with your own OpenTelemetry, or `configure` without; `flush`, `uninstrument`
     to sample       `TaskSampler`
     to trace        `agent`, `tool`, `call_tool`, `label`, `score`, `carrier`, `LogFilter`
+    to count more   `model_call` for another provider's model, `charge` for a cost of your own
     to mask         `Masker`, `mask`
     to export       `OTLPExporter`, `JSONLExporter`, `TaskSpanProcessor`
     to read back    `read`, which gives `Task` objects
@@ -44,6 +45,8 @@ if TYPE_CHECKING:
     from taskspan._tracing.carrier import carrier as carrier
     from taskspan._tracing.context import LogFilter as LogFilter
     from taskspan._tracing.labels import label as label
+    from taskspan._tracing.models.charges import charge as charge
+    from taskspan._tracing.models.model_call import model_call as model_call
     from taskspan._tracing.run import Run as Run
     from taskspan._tracing.scores import score as score
     from taskspan._tracing.tools.decorators import call_tool as call_tool
@@ -67,11 +70,13 @@ _MODULES = {
     "call_tool": "_tracing.tools.decorators",
     "capture": "_tapes",
     "carrier": "_tracing.carrier",
+    "charge": "_tracing.models.charges",
     "configure": "_setup",
     "flush": "_setup",
     "instrument": "_setup",
     "label": "_tracing.labels",
     "mask": "_content.masker",
+    "model_call": "_tracing.models.model_call",
     "read": "_reading.read",
     "record": "_tapes",
     "replay": "_tapes",

@@ -119,6 +119,11 @@ class Metrics:
         if usd:
             self._record(semconv.METRIC_TASKSPAN_COST, usd, self._with_labels(labels.call, agent), span)
 
+    def charge(self, name: str, usd: float, agent: AgentRecord | None, span: SpanContext) -> None:
+        """Measure a cost of the application's own. It has a name in place of a model."""
+        labels = {semconv.TASKSPAN_CHARGE_NAME: self.label("charge", name)}
+        self._record(semconv.METRIC_TASKSPAN_COST, usd, self._with_labels(labels, agent), span)
+
     def tool_call(self, call: ToolRecord, name: str, span: SpanContext) -> None:
         """Count a tool call under `name`. A tool that the API ran has no duration here, since that is seldom known."""
         labels = {semconv.GEN_AI_TOOL_NAME: self.label("tool", name), semconv.TASKSPAN_TOOL_SOURCE: call.source}

@@ -164,6 +164,7 @@ class RunState:
             self.attributes[semconv.GEN_AI_CONVERSATION_ID] = record.conversation_id
         self.content_choice = NO_CHOICE
         self.serial = next(_serials)
+        self.pid = os.getpid()
         self.turns = 0
         self.has_ended = False
         self.is_resumed: bool = parent is not None and parent.is_resumed

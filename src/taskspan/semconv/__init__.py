@@ -167,6 +167,18 @@ TASKSPAN_TOTAL_CACHE_READ_TOKENS: Final = "taskspan.total.cache_read_tokens"
 TASKSPAN_TOTAL_CACHE_WRITE_TOKENS: Final = "taskspan.total.cache_write_tokens"
 """Billed cache writes."""
 
+TASKSPAN_CHARGE_USD: Final = "taskspan.charge.usd"
+"""The sum of the application's own charges on this tool call or agent, without those of the steps below. Add it to the model spans' costs."""
+
+TASKSPAN_CHARGE_NAMES: Final = "taskspan.charge.names"
+"""What the charges on this span paid for, each name once. Names past the 32nd are `_OTHER`."""
+
+TASKSPAN_CHARGE_AMOUNTS: Final = "taskspan.charge.amounts"
+"""The US dollars charged under each of `taskspan.charge.names`, in the same order."""
+
+TASKSPAN_CHARGE_NAME: Final = "taskspan.charge.name"
+"""What a charge paid for, as a label of the cost metric."""
+
 TASKSPAN_UNATTRIBUTED_COST_USD: Final = "taskspan.unattributed.cost.usd"
 """The cost of usage that the agent's source reported only as a sum, and that no model span has. Add it to the model spans' costs."""
 
@@ -477,7 +489,7 @@ METRIC_GEN_AI_INVOKE_AGENT_DURATION: Final = "gen_ai.invoke_agent.duration"
 """Duration of an agent or subagent."""
 
 METRIC_TASKSPAN_COST: Final = "taskspan.cost"
-"""Cost of the priced model calls."""
+"""Cost of the priced model calls, and of the application's own charges."""
 
 METRIC_TASKSPAN_CACHE_TOKENS: Final = "taskspan.cache.tokens"
 """Tokens read from and written to the prompt cache."""

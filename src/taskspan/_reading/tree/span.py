@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from taskspan import semconv as sc
 from taskspan._reading.tree.score import Score
-from taskspan._reading.tree.spend import Spend, read_count
+from taskspan._reading.tree.spend import Charge, Spend, read_count
 from taskspan._records.service import Service
 from taskspan._records.task import Value
 from taskspan._records.totals import Totals
@@ -64,6 +64,8 @@ class Span(Struct, eq=False, gc=False):
     spend: Spend | None = None
     unattributed: Totals | None = None
     """What an agent used beyond what the spans below it say."""
+    charges: Sequence[Charge] = ()
+    """The application's own costs on this agent or tool call, without those of the steps below."""
     played_back: bool = False
     """Whether the call was answered from a tape, and so cost nothing."""
     error_type: str | None = None

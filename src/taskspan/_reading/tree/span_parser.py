@@ -6,7 +6,7 @@ from taskspan import semconv as sc
 from taskspan._reading.tree.dialects import TOOL_EXECUTION, translated
 from taskspan._reading.tree.score import read_score
 from taskspan._reading.tree.span import Kind, Span, strings
-from taskspan._reading.tree.spend import Spend, has_usage, read_spend, read_unattributed
+from taskspan._reading.tree.spend import Spend, has_usage, read_charges, read_spend, read_unattributed
 
 _KINDS: dict[str, Kind] = {
     sc.SPAN_INVOKE_AGENT: "agent",
@@ -50,6 +50,10 @@ def parsed(span: Span) -> Span:
         _read_agent(span)
     elif operation == "embeddings":
         span.spend = _read_spend(span, expects_usage=not span.failed)
+    if sc.TASKSPAN_CHARGE_USD in span.attributes:
+        names = strings(get(sc.TASKSPAN_CHARGE_NAMES))
+        amounts = strings(get(sc.TASKSPAN_CHARGE_AMOUNTS))
+        span.charges = read_charges(get(sc.TASKSPAN_CHARGE_USD), names, amounts)
     if span.events:
         from_events = [name for name, _ in span.symptom_events()]
         span.symptoms = (*span.symptoms, *from_events)

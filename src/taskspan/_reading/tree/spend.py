@@ -1,10 +1,10 @@
 """What a model call used and cost: as its span says, or priced now if another library wrote it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from sys import intern
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 
@@ -54,6 +54,13 @@ class Spend(Struct, gc=False):
     """False where the span gives no such count. It is then 0 here, so that it can be summed."""
     bill: _PricingInputs | None = None
     """Set until the call is priced. That waits until it is needed, since the catalogue is slow to load."""
+
+
+class Charge(NamedTuple):
+    """What the application charged to one step under one name."""
+
+    name: str
+    usd: float
 
 
 def has_usage(attributes: Mapping[str, Any]) -> bool:
@@ -112,6 +119,15 @@ def read_unattributed(attributes: Mapping[str, Any]) -> Totals | None:
     counts: dict[str, Any] = {field: read_count(attributes, (name,)) for field, name in UNATTRIBUTED_NAMES.items()}
     counts["cost_usd"] = _amount(attributes.get(sc.TASKSPAN_UNATTRIBUTED_COST_USD)) or 0.0
     return Totals(**counts)
+
+
+def read_charges(total: object, names: Sequence[str], amounts: Sequence[str]) -> tuple[Charge, ...]:
+    """Read a step's charges. If a back end has dropped or cut the arrays, their total stands as one charge."""
+    usd = _amount(total) or 0.0
+    charges = tuple(Charge(intern(name), _amount(text) or 0.0) for name, text in zip(names, amounts, strict=False))
+    if math.isclose(sum(charge.usd for charge in charges), usd, abs_tol=1e-9):
+        return charges
+    return (Charge("_OTHER", usd),)
 
 
 def price(spend: Spend, started: int) -> None:

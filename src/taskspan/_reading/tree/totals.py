@@ -8,12 +8,14 @@ from taskspan._reading.tree.spend import price
 from taskspan._records.totals import Totals, by_field
 
 
-def totals_of(spans: Iterable[Span]) -> Totals:
+def totals_of(spans: Iterable[Span], *, with_charges: bool = True) -> Totals:
     """Sum the spans, and price each call that has no cost yet. Plain counters keep this inner loop of `stats` fast."""
     turns = unpriced = partial = tool_calls = tool_errors = tokens_in = tokens_out = cache_read = cache_write = 0
     usd = 0.0
     unattributed = []
     for span in spans:
+        if span.charges and with_charges:
+            usd += sum(charge.usd for charge in span.charges)
         if span.kind == "tool":
             tool_calls += 1
             tool_errors += span.failed

@@ -228,6 +228,26 @@ groups:
         stability: development
         brief: "Billed cache writes."
         examples: [4100]
+      - id: taskspan.charge.usd
+        type: double
+        stability: development
+        brief: "The sum of the application's own charges on this tool call or agent, without those of the steps below. Add it to the model spans' costs."
+        examples: [0.015]
+      - id: taskspan.charge.names
+        type: string[]
+        stability: development
+        brief: "What the charges on this span paid for, each name once. Names past the 32nd are `_OTHER`."
+        examples: [["web search", "sms"]]
+      - id: taskspan.charge.amounts
+        type: double[]
+        stability: development
+        brief: "The US dollars charged under each of `taskspan.charge.names`, in the same order."
+        examples: [[0.005, 0.01]]
+      - id: taskspan.charge.name
+        type: string
+        stability: development
+        brief: "What a charge paid for, as a label of the cost metric."
+        examples: ["web search"]
       - id: taskspan.unattributed.cost.usd
         type: double
         stability: development

@@ -79,11 +79,12 @@ groups:
     instrument: counter
     unit: "{USD}"
     stability: development
-    brief: Cost of the priced model calls.
+    brief: Cost of the priced model calls, and of the application's own charges.
     attributes:
-      - {ref: gen_ai.operation.name, requirement_level: required}
-      - {ref: gen_ai.provider.name, requirement_level: required}
-      - {ref: gen_ai.request.model, requirement_level: required}
+      - {ref: gen_ai.operation.name, requirement_level: {conditionally_required: For a model call.}}
+      - {ref: gen_ai.provider.name, requirement_level: {conditionally_required: For a model call.}}
+      - {ref: gen_ai.request.model, requirement_level: {conditionally_required: For a model call.}}
+      - {ref: taskspan.charge.name, requirement_level: {conditionally_required: For a charge.}}
       - {ref: gen_ai.response.model, requirement_level: {conditionally_required: If a response began.}}
       - {ref: taskspan.label, requirement_level: {conditionally_required: If named in metric_labels.}}
   - id: metric.taskspan.cache.tokens

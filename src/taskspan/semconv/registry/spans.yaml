@@ -84,6 +84,9 @@ groups:
       - {ref: taskspan.replayed, requirement_level: {conditionally_required: In a replay.}}
       - {ref: gen_ai.tool.name, requirement_level: required}
       - {ref: gen_ai.tool.type, requirement_level: required}
+      - {ref: taskspan.charge.usd, requirement_level: {conditionally_required: If anything was charged.}}
+      - {ref: taskspan.charge.names, requirement_level: {conditionally_required: If anything was charged.}}
+      - {ref: taskspan.charge.amounts, requirement_level: {conditionally_required: If anything was charged.}}
       - {ref: taskspan.tool.paused, requirement_level: {conditionally_required: If it paused.}}
       - {ref: taskspan.tool.is_error, requirement_level: required}
       - {ref: taskspan.tool.source, requirement_level: required}
@@ -124,6 +127,9 @@ groups:
       - {ref: taskspan.agent.time_to_first_output, requirement_level: {conditionally_required: If a model answered.}}
       - {ref: taskspan.agent.open_calls, requirement_level: {conditionally_required: If there are any.}}
       - {ref: taskspan.total.partial_calls, requirement_level: {conditionally_required: If there are any.}}
+      - {ref: taskspan.charge.usd, requirement_level: {conditionally_required: If anything was charged.}}
+      - {ref: taskspan.charge.names, requirement_level: {conditionally_required: If anything was charged.}}
+      - {ref: taskspan.charge.amounts, requirement_level: {conditionally_required: If anything was charged.}}
       - {ref: taskspan.unattributed.cost.usd, requirement_level: {conditionally_required: If not 0.}}
       - {ref: taskspan.unattributed.input_tokens, requirement_level: {conditionally_required: If not 0.}}
       - {ref: taskspan.unattributed.output_tokens, requirement_level: {conditionally_required: If not 0.}}
