@@ -23,6 +23,9 @@ TASKSPAN_PROVISIONAL: Final = "taskspan.provisional"
 TASKSPAN_SCORE_SCORER: Final = "taskspan.score.scorer"
 """Who or what gave the score."""
 
+TASKSPAN_SCORE_GIVEN_AT: Final = "taskspan.score.given_at"
+"""When the score was given, in ISO 8601. Its span is dated with its task, so as not to stretch the trace."""
+
 TASKSPAN_REPLAYED: Final = "taskspan.replayed"
 """True on each span made inside `replay()`."""
 

@@ -28,6 +28,11 @@ groups:
         stability: development
         brief: "Who or what gave the score."
         examples: ["judge-v2"]
+      - id: taskspan.score.given_at
+        type: string
+        stability: development
+        brief: "When the score was given, in ISO 8601. Its span is dated with its task, so as not to stretch the trace."
+        examples: ["2026-12-24T14:05:00.123456+00:00"]
       - id: taskspan.replayed
         type: boolean
         stability: development

@@ -161,6 +161,7 @@ groups:
       - {ref: gen_ai.evaluation.score.value, requirement_level: {conditionally_required: For a boolean or a number.}}
       - {ref: gen_ai.evaluation.score.label, requirement_level: {conditionally_required: For a boolean or a word.}}
       - {ref: taskspan.score.scorer, requirement_level: {conditionally_required: If given.}}
+      - {ref: taskspan.score.given_at, requirement_level: {conditionally_required: If the span has an earlier date.}}
       - {ref: user.id, requirement_level: {conditionally_required: If given.}}
       - {ref: taskspan.label, requirement_level: {conditionally_required: If given.}}
       - {ref: taskspan.replayed, requirement_level: {conditionally_required: In a replay.}}
