@@ -140,7 +140,7 @@ def uninstrument() -> None:
         pending.end_held_outside()
         pending.forget()
         settings.active = None
-        foreign_content.mask = foreign_content.default
+        foreign_content.policy = None
         _patches.undo()
         agent_sdk.stop_waiting()
         frameworks.instrument(())
@@ -258,7 +258,7 @@ def _apply() -> None:
     metric_queue.watch_garbage_collection(True)
     _record_each_task(variable(_RECORD))
     settings.active = resolved
-    foreign_content.mask = None if resolved.content == "raw" else resolved.masker
+    foreign_content.policy = foreign_content.Policy(resolved.content or "off", resolved.masker)
     other_tracers.warn_of_new()
 
 

@@ -27,7 +27,7 @@ _MAX_DEPTH = 16
 
 
 def encode_traces(spans: Sequence[ReadableSpan], drops: Drops) -> Iterator[tuple[int, Request]]:
-    """A request for each trace id, with other libraries' content masked. What cannot be encoded is counted."""
+    """A request for each trace id, with other libraries' content cleaned. What cannot be encoded is counted."""
     traces: dict[int, list[ReadableSpan]] = defaultdict(list)
     for span in spans:
         traces[span.context.trace_id if span.context else 0].append(span)
@@ -39,8 +39,7 @@ def encode_traces(spans: Sequence[ReadableSpan], drops: Drops) -> Iterator[tuple
             for span in members:
                 request.MergeFrom(_encode([span]) or Request())
             drops.count(DropReason.UNENCODABLE, len(members) - count(request))
-        if any(map(foreign_content.unmasked, members)):
-            foreign_content.apply(request)
+        foreign_content.apply(request, members)
         if request.resource_spans:
             yield trace_id, request
 

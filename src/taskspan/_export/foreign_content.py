@@ -1,16 +1,17 @@
-"""Masks the prompts and results that other libraries put on spans, before taskspan's exporters store or send them.
+"""Masks or drops the prompts and results that other libraries put on spans, before taskspan's exporters take them.
 
 This module imports nothing heavy, since `instrument()` tells it the settings even where no exporter is in use.
 """
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from taskspan._base.environment import variable
-from taskspan._content import masker
+from taskspan._content import choices, masker
+from taskspan._content.choices import NO_CHOICE, ContentChoice, ContentMode
 
 if TYPE_CHECKING:
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -38,7 +39,11 @@ _OTHER_NAMES = (
     r"embedding\.embeddings\.\d+\.embedding\.text",
     # Logfire and pydantic-ai.
     r"request_data|response_data|events|all_messages_events|pydantic_ai\.all_messages|final_result",
-    r"tool_arguments|tool_response",
+    r"tool_arguments|tool_response|model_request_parameters",
+    r"pydantic_ai\.(decision\.(answers|questions|state|route_questions?)|tool\.deferral\.metadata)",
+    # Strands, and LiteLLM's copy of the provider's request and response.
+    r"system_prompt|gen_ai\.tool\.json_schema|tool\.result|memory\.(content|query|results)",
+    r"llm\.\w+\.(messages|system|tools|content|choices)",
     # Langfuse, MLflow, Braintrust and Google's ADK.
     r"langfuse\.(observation|trace)\.(input|output)|mlflow\.span(Inputs|Outputs)|braintrust\.(in|out)put(_json)?",
     r"gcp\.vertex\.agent\.(llm_request|llm_response|tool_call_args|tool_response)",
@@ -46,63 +51,146 @@ _OTHER_NAMES = (
 # Some libraries flatten a list into names such as `gen_ai.prompt.0.content`.
 _ANY_NAME = "|".join((_WRITTEN_BY_TASKSPAN.pattern, *_OTHER_NAMES))
 _CONTENT = re.compile(rf"(?:{_ANY_NAME}) (?:\..*)?", re.VERBOSE)
+_MARKS_OF_A_STEP = ("gen_ai.", "openinference.", "traceloop.")
+_ERROR_TEXTS = ("exception.message", "exception.stacktrace")
+_NO_CONTENT_IN_EVENTS = ("finish_reason", "gen_ai.evaluation.name", "gen_ai.evaluation.score.")
 _QUICK_CHARACTERS = 20_000
+_CHOICE = "_taskspan_content_choice"
 
 
-def default(text: str) -> str:
-    """The rule for an exporter that is used without `instrument()` or `configure()`."""
-    return text if variable("TASKSPAN_CONTENT").lower() == "raw" else masker.mask(text)
+class Policy(NamedTuple):
+    """The process's content mode, and what masks a text."""
+
+    mode: ContentMode
+    mask: Callable[[str], str]
 
 
-mask: Callable[[str], str] | None = default
-"""Set to the masker in force, to `None` when content is raw, and back to `default` by `uninstrument()`."""
+policy: Policy | None = None
+"""`None` for an exporter that is used without `instrument()` or `configure()`."""
 
 
-def apply(request: "ExportTraceServiceRequest") -> None:
-    """Mask an encoded request in place. The spans themselves stay as they are, since other processors hold them."""
+def _policy_in_force() -> Policy:
+    if policy:
+        return policy
+    mode = variable("TASKSPAN_CONTENT").lower() or "masked"
+    return Policy(choices.mode_from_text(mode), masker.mask)
+
+
+def note_choice(span: "ReadableSpan", choice: ContentChoice) -> None:
+    """Keep with a span what was chosen where it started. It is no attribute, so it is never exported."""
+    if choice is not NO_CHOICE:
+        setattr(span, _CHOICE, choice)
+
+
+def choice_of(span: "ReadableSpan | None") -> ContentChoice:
+    return getattr(span, _CHOICE, NO_CHOICE)
+
+
+def apply(request: "ExportTraceServiceRequest", spans: "Sequence[ReadableSpan]") -> None:
+    """Mask or drop the content in `request`, in place. Its `spans` stay whole, since other processors hold them."""
     # Read once, since another thread may change the settings.
-    rule = mask
-    if rule is None:
+    process_mode, mask = _policy_in_force()
+    modes: dict[int, ContentMode] = {}
+    for span in spans:
+        # This is much quicker than looking through an encoded span.
+        values = _content_of(span)
+        if values:
+            modes[span.context.span_id if span.context else 0] = _mode_of(span, values, process_mode)
+    if not modes:
         return
     for resource in request.resource_spans:
         for scope in resource.scope_spans:
-            _mask_scope(scope, rule)
-
-
-def _mask_scope(scope: Any, rule: Callable[[str], str]) -> None:
-    for span in scope.spans:
-        by_name = {attribute.key: attribute for attribute in span.attributes}
-        for name in _content_names(scope.scope.name, by_name):
-            _mask_value(by_name[name].value, rule)
-        for event in span.events:
-            for attribute in event.attributes:
-                if _is_event_content(event.name, attribute.key):
-                    _mask_value(attribute.value, rule)
-
-
-def unmasked(span: "ReadableSpan") -> list[object]:
-    """The values that `apply` would mask. This is much quicker than looking through an encoded span."""
-    if mask is None:
-        return []
-    attributes = span.attributes or {}
-    scope = span.instrumentation_scope.name if span.instrumentation_scope else ""
-    values: list[object] = [attributes[name] for name in _content_names(scope, attributes)]
-    for event in span.events:
-        for name, value in (event.attributes or {}).items():
-            if _is_event_content(event.name, name):
-                values.append(value)
-    return values
+            for encoded in scope.spans:
+                mode = modes.get(int.from_bytes(encoded.span_id), "raw")
+                if mode != "raw":
+                    _clean(encoded, scope.scope.name, mask if mode == "masked" else None)
 
 
 def is_slow(span: "ReadableSpan") -> bool:
     """Whether masking this span may take too long for a thread of the application."""
-    sizes = (len(value) if isinstance(value, str) else _QUICK_CHARACTERS for value in unmasked(span))
-    return sum(sizes) >= _QUICK_CHARACTERS
+    values = _content_of(span)
+    size = sum(len(value) if isinstance(value, str) else _QUICK_CHARACTERS for value in values)
+    return size >= _QUICK_CHARACTERS and _mode_of(span, values, _policy_in_force().mode) == "masked"
 
 
-def _is_event_content(event: str, name: str) -> bool:
+def _mode_of(span: "ReadableSpan", values: list[object], process_mode: ContentMode) -> ContentMode:
+    """The mode for a span whose content is `values`.
+
+    Another library's formats are not parsed, so a span that may hold a withheld tool's values loses all its content.
+    """
+    trace_id = span.context.trace_id if span.context else 0
+    if choices.tool_limits.of(trace_id) == "off" or _names_withheld_tool(span, values):
+        return "off"
+    choice = choice_of(span)
+    if choice is NO_CHOICE:
+        # The span is above or beside the agents, or a processor of another kind saw it start.
+        choice = choice.limited_to(choices.agent_limits.of(trace_id))
+    return choice.resolve(process_mode)
+
+
+def _names_withheld_tool(span: "ReadableSpan", values: list[object]) -> bool:
+    if not choices.withheld_tools:
+        return False
+    tool_name = (span.attributes or {}).get("gen_ai.tool.name")
+    text = " ".join(map(str, [span.name, tool_name, *values]))
+    return any(name in text for name in tuple(choices.withheld_tools))
+
+
+def _content_of(span: "ReadableSpan") -> list[object]:
+    """The values that `_clean` would mask or drop."""
+    attributes = span.attributes or {}
+    scope = span.instrumentation_scope.name if span.instrumentation_scope else ""
+    names = _content_names(scope, attributes)
+    values: list[object] = [attributes[name] for name in names]
+    if not span.events and not span.status.description:
+        return values
+    has_error_content = _has_error_content(scope, attributes)
+    for event in span.events:
+        for name, value in (event.attributes or {}).items():
+            if _is_event_content(event.name, name, has_error_content):
+                values.append(value)
+    if has_error_content and span.status.description:
+        values.append(span.status.description)
+    return values
+
+
+def _clean(span: Any, scope: str, mask: Callable[[str], str] | None) -> None:
+    """Mask the content of an encoded span or, with no `mask`, drop it."""
+    names = [attribute.key for attribute in span.attributes]
+    has_error_content = _has_error_content(scope, names)
+    _clean_attributes(span.attributes, set(_content_names(scope, names)), mask)
+    for event in span.events:
+        keys = (attribute.key for attribute in event.attributes)
+        content_keys = {key for key in keys if _is_event_content(event.name, key, has_error_content)}
+        _clean_attributes(event.attributes, content_keys, mask)
+    if has_error_content and span.status.message:
+        span.status.message = mask(span.status.message) if mask else ""
+
+
+def _clean_attributes(attributes: Any, names: set[str], mask: Callable[[str], str] | None) -> None:
+    for index in reversed(range(len(attributes))):
+        if attributes[index].key not in names:
+            continue
+        if mask:
+            _mask_value(attributes[index].value, mask)
+        else:
+            del attributes[index]
+
+
+def _has_error_content(scope: str, attributes: Collection[str]) -> bool:
+    """Whether this is another library's span for an agent, a model or a tool, whose errors may quote its content."""
+    if _is_taskspans(scope, attributes):
+        return False
+    return any(name.startswith(_MARKS_OF_A_STEP) or _is_content(name) for name in attributes)
+
+
+def _is_event_content(event: str, name: str, has_error_content: bool) -> bool:
+    if name in _ERROR_TEXTS:
+        return has_error_content
     # Earlier conventions put each message in an event, such as `gen_ai.user.message`.
-    return event.startswith("gen_ai.") or _is_content(name)
+    if event.startswith(("gen_ai.", "memory.")):
+        return not name.startswith(_NO_CONTENT_IN_EVENTS)
+    return _is_content(name)
 
 
 def _content_names(scope: str, attributes: Iterable[str]) -> list[str]:

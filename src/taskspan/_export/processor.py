@@ -9,7 +9,7 @@ import logging
 from collections.abc import Hashable, Iterable, Sequence
 from weakref import WeakValueDictionary
 
-from opentelemetry.context import Context
+from opentelemetry.context import Context, get_current
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -18,6 +18,7 @@ from taskspan import semconv
 from taskspan._base import clock
 from taskspan._base.guard import guarded, is_interruption
 from taskspan._base.time_limits import time_limits
+from taskspan._content.choices import choice_in
 from taskspan._export import drops, foreign_content, lifecycle
 from taskspan._export.drops import DropReason, Drops
 from taskspan._export.provisional import Copier
@@ -118,10 +119,11 @@ class TaskSpanProcessor(SpanProcessor):
 
         Args:
             span: The span that has started.
-            parent_context: Not used.
+            parent_context: The context in which it started, which has the content mode of the agent around it.
         """
         lifecycle.notice_fork()
         self._open[span.context.span_id] = span
+        foreign_content.note_choice(span, choice_in(get_current() if parent_context is None else parent_context))
         if self._copier and not self._worker.running:
             # A forked worker has no thread yet, and may hang before any of its spans has ended.
             self._worker.start()
@@ -136,7 +138,9 @@ class TaskSpanProcessor(SpanProcessor):
         if not (span.context and span.context.trace_flags.sampled):
             return
         lifecycle.notice_fork()
-        self._open.pop(span.context.span_id, None)
+        # The SDK gives a copy of the span that it started.
+        started = self._open.pop(span.context.span_id, None)
+        foreign_content.note_choice(span, foreign_content.choice_of(started))
         if len(self._waiting) >= _MAX_WAITING or (self._closed and not self._is_local):
             self._drops.count(DropReason.EXIT if self._closed else DropReason.MEMORY_FULL, 1)
             return

@@ -9,7 +9,7 @@ from taskspan import semconv
 from taskspan._base import clock, processes
 from taskspan._base.guard import ignoring_errors
 from taskspan._base.time_limits import time_limits
-from taskspan._export import encoding
+from taskspan._export import encoding, foreign_content
 from taskspan._records import open_steps
 
 _LONGEST_INTERVAL_SECONDS = 300
@@ -84,7 +84,7 @@ def _copy(span: Span, progress: open_steps.Progress) -> ReadableSpan:
     marks: dict[str, Any] = {semconv.TASKSPAN_PROVISIONAL: processes.own_name()}
     if progress.ended_at is None:
         marks[semconv.TASKSPAN_UNFINISHED] = True
-    return ReadableSpan(
+    copy = ReadableSpan(
         name=span.name,
         context=span.context,
         parent=span.parent,
@@ -98,6 +98,8 @@ def _copy(span: Span, progress: open_steps.Progress) -> ReadableSpan:
         end_time=progress.ended_at or clock.time_ns(),
         instrumentation_scope=span.instrumentation_scope,
     )
+    foreign_content.note_choice(copy, foreign_content.choice_of(span))
+    return copy
 
 
 def spans_in(request: encoding.Request) -> Iterator[Any]:
