@@ -1,13 +1,11 @@
 """The dashboard's PromQL and the alerts, on the metrics that two one-shot processes sent through the Collector."""
 
 import json
-import re
 
 import pytest
-from support import ROOT
 from support.jaeger import tags_of
 from support.servers import get_json, wait_until
-from support.stack import config, dashboard, filled_in, panel_queries
+from support.stack import config, dashboard, filled_in, panel_queries, promql_example
 from support.stack.prometheus import running_prometheus
 
 pytestmark = pytest.mark.any_version
@@ -158,6 +156,6 @@ def test_symptom_alerts_fire_for_the_troubled_process_and_none_for_the_demo(prom
 
 
 def test_query_in_the_docs_counts_a_process_that_reported_once_and_increase_does_not(prometheus, spans):
-    (query,) = re.findall(r"```promql\n(.*?)```", (ROOT / "docs/stack.md").read_text(), re.DOTALL)
+    query = promql_example("[15m]")
     assert prometheus.query(query) == [({}, pytest.approx(total(spans, "taskspan.cost.usd") + 15 * CALL))]
     assert prometheus.wait_for("sum(increase(taskspan_cost_total[15m]))") == [({}, 0)]

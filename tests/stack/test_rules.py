@@ -11,7 +11,7 @@ import pytest
 import yaml
 from support.runs import chat, otlp, write
 from support.servers import program
-from support.stack import CONFIG, filled_in, panel_queries, rules
+from support.stack import CONFIG, filled_in, panel_queries, promql_example, rules
 
 pytestmark = pytest.mark.any_version
 
@@ -155,3 +155,19 @@ def test_mean_score_counts_only_the_window_although_the_sum_falls(check):
     labels = '{job="bot",gen_ai_evaluation_name="mood"}'
     series = {f"taskspan_score_sum{labels}": "9x59 5x9", f"taskspan_scores_total{labels}": "3x59 5x9"}
     check(series, f"sum({filled_in(panel_queries()['Mean score'], '15m')})", {50: None, 65: -2})
+
+
+def test_the_months_cost_in_the_docs_counts_each_dollar_of_the_month_once(tmp_path):
+    """Here a series has one sample an hour. The month is from the end of day 9 to the end of day 40."""
+    cost = 'taskspan_cost_total{job="bot",taskspan_label_tenant="acme"}'
+    processes = {
+        "always running": "0+1x1200",
+        "ended before the month": "500x100",
+        "restarted in the month": "0+2x300",
+        "reported once": "_x500 50",
+        "began after the month": "_x1000 900",
+    }
+    inputs = [{"series": of_process(cost, name), "values": values} for name, values in processes.items()]
+    expected = {"labels": '{job="bot",taskspan_label_tenant="acme"}', "value": 31 * 24 + 2 * (300 - 9 * 24) + 50}
+    query = {"expr": promql_example("taskspan_label_tenant"), "eval_time": "40d", "exp_samples": [expected]}
+    run_promtool(tmp_path, {"interval": "1h", "input_series": inputs, "promql_expr_test": [query]}, [])

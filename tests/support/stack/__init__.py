@@ -71,6 +71,13 @@ def panel_queries():
     return {each["title"]: each["targets"][0]["expr"] for each in panels if each["datasource"]["type"] == "prometheus"}
 
 
+def promql_example(containing):
+    """The one query in the stack's docs that contains this text."""
+    blocks = re.findall(r"```promql\n(.*?)```", (ROOT / "docs/stack.md").read_text(), re.DOTALL)
+    (query,) = [block for block in blocks if containing in block]
+    return query
+
+
 def filled_in(query, window="1h", service=".+", label="tenant"):
     """A query as Grafana would send it."""
     variables = {"$__range": window, "$__interval": window, "$service": service, "${label}": label}
