@@ -94,6 +94,12 @@ def counts(title, description, unit, counter, by):
     return graph(title, description, unit, growth(counter, STEP, by), by, bars=True)
 
 
+def cost_by_model():
+    by = "gen_ai_response_model"
+    query = growth("taskspan_cost_total", STEP, by, 'taskspan_charge_name=""')
+    return graph("Cost by model", "Priced calls only, without your own charges.", "currencyUSD", query, by, bars=True)
+
+
 def tasks_with_symptoms():
     names = [value for name, value in vars(semconv).items() if name.startswith("TASKSPAN_SYMPTOM_NAME_")]
     any_symptom = " || ".join(f"span.{semconv.TASKSPAN_SYMPTOM}.{name} = true" for name in names)
@@ -148,7 +154,7 @@ def rows():
         8,
         graph("Cache hit rate", cache, "percentunit", cache_hit_rate(STEP, MODEL), MODEL),
         counts("Cache tokens", "Reads and writes.", "short", "taskspan_cache_tokens_total", "taskspan_cache_type"),
-        counts("Cost by model", "Priced calls only.", "currencyUSD", "taskspan_cost_total", "gen_ai_response_model"),
+        cost_by_model(),
     )
     yield (
         8,

@@ -285,6 +285,8 @@ def model_call(step: CapturedStep, record: ModelRecord) -> ModelCall:
         cost_usd=0.0 if record.played_back else record.cost_usd,
         input_tokens=tokens.input if tokens else None,
         output_tokens=tokens.output if tokens and not is_input_only else None,
+        cache_read_tokens=tokens.cache_read if tokens else None,
+        cache_write_tokens=tokens.cache_write if tokens else None,
     )
 
 

@@ -218,6 +218,8 @@ def _model_call(step: Node) -> ModelCall:
         cost_usd=spend.usd if spend else None,
         input_tokens=spend.input if spend and spend.has_input else None,
         output_tokens=spend.output if spend and spend.has_output else None,
+        cache_read_tokens=spend.cache_read if spend and spend.has_input else None,
+        cache_write_tokens=spend.cache_write if spend and spend.has_input else None,
     )
 
 

@@ -48,6 +48,8 @@ class ModelCall:
             tokens are known, this is their cost alone.
         input_tokens: The input tokens, including cache reads and writes, or `None` if they were not reported.
         output_tokens: The output tokens, or `None` if they were not reported.
+        cache_read_tokens: The input tokens that were read from the prompt cache, or `None` if the input is not known.
+        cache_write_tokens: The input tokens that were written to the prompt cache, or `None` likewise.
 
     Example:
         ```python
@@ -63,6 +65,8 @@ class ModelCall:
     cost_usd: float | None
     input_tokens: int | None
     output_tokens: int | None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -79,6 +79,7 @@ def describe_step(step: Node) -> dict[str, Any]:
         "paused": span.paused,
         "error": span.error_type,
         "symptoms": [{"name": name, "detail": detail} for name, detail in span.symptom_events()],
+        "charges": [{"name": charge.name, "cost_usd": charge.usd} for charge in span.charges],
         "totals": totals_as_json(step.totals),
     }
 

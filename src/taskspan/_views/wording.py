@@ -173,15 +173,22 @@ def _cost_cautions(task: TaskTree) -> Iterator[str]:
     if unattributed.input_tokens or unattributed.output_tokens:
         tokens = f"{unattributed.input_tokens:,} tokens in and {unattributed.output_tokens:,} out"
         yield f"{tokens} are on no model call: their source reports only sums."
-    if unattributed.partial_calls:
+    partial_sums = unattributed.partial_calls
+    partial_sums += sum(span.spend.partial for span in task.spans if span.spend and span.kind == "agent")
+    if partial_sums:
         yield "The cost is a lower bound: its source did not report all of the usage, or not enough to price it."
     open_calls = sum(span.unfinished and span.kind == "model" for span in task.spans)
     if open_calls:
         yield f"The cost leaves out {units.counted(open_calls, 'model call')} that had not ended."
     # The totals count the two cases above as partial calls too.
-    ended_early = totals.partial_calls - unattributed.partial_calls - open_calls
+    ended_early = totals.partial_calls - partial_sums - open_calls
     if ended_early > 0:
         yield f"{units.counted(ended_early, 'response')} ended early: the cost covers the usage seen until then."
+
+
+def charge_lines(span: Span) -> list[str]:
+    """Return a line for each of the application's own charges on a step."""
+    return [f"charged {units.dollars(charge.usd)} for {charge.name}" for charge in span.charges]
 
 
 def has_content(task: TaskTree) -> bool:

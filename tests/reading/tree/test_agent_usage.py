@@ -64,3 +64,10 @@ VERCEL = {
 def test_tool_spans_are_tool_calls(folder, attributes):
     (call,) = task_of(folder, span(2, 1, "a tool", **attributes)).tool_calls
     assert (call.name, call.arguments, call.result) == ("refund", {"order": "A-7"}, {"done": True})
+
+
+def test_show_says_why_such_a_cost_is_a_lower_bound(cli, folder):
+    task_of(folder, agent(2, 1, "a", 1000), agent(3, 2, "b"))
+    text = cli("show").text
+    assert "did not report all of the usage" in text
+    assert "ended early" not in text

@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 from opentelemetry.sdk.trace import sampling
 from support.runs import otlp, span, write
+from support.servers import wait_until
 from support.telemetry import Telemetry
 
 import taskspan
@@ -96,3 +97,32 @@ def test_the_cost_is_read_whether_a_back_end_keeps_the_arrays_as_text_or_drops_t
     agent = {"gen_ai.operation.name": "invoke_agent", "taskspan.task.id": "t", "taskspan.charge.usd": "0.25"}
     write(folder / "a.json", otlp(span(1, None, "invoke_agent lead", **agent, **arrays)))
     assert [task.totals.cost_usd for task in taskspan.read(folder)] == [0.25]
+
+
+def test_the_tree_lists_each_charge_and_stats_gives_no_model_their_cost(cli, folder):
+    taskspan.configure("desk", directory=folder, content="off")
+    with taskspan.agent("lead"):
+        with taskspan.model_call("gpt-4o") as call:
+            call.usage(10, 5, cost_usd=0.5)
+        search()
+        taskspan.charge(1, "<b>licence</b>")
+    taskspan.flush()
+
+    tree = cli("show").text
+    assert all(words in tree for words in ("$1.52", "charged $0.0100 for web search", "for <b>licence</b>"))
+    cli("show", "--html", "task.html")
+    assert "for &lt;b&gt;licence" in (folder.parent / "task.html").read_text()
+    groups = cli.json("stats", "--by", "model")["groups"]
+    assert {group["key"]: group["totals"]["cost_usd"] for group in groups} == {"charges": 1.02, "gpt-4o": 0.5}
+
+
+def test_charges_are_read_from_jaeger(jaeger):
+    taskspan.configure("charging-desk", endpoint=jaeger.otlp_endpoint, content="off")
+    with taskspan.agent("lead"):
+        search()
+    taskspan.flush()
+
+    def costs():
+        return [task.totals.cost_usd for task in taskspan.read(jaeger.url, service="charging-desk") if task.tool_calls]
+
+    assert wait_until(costs, "the task in Jaeger") == [0.02]

@@ -114,6 +114,8 @@ def test_capture_and_read_agree(folder):
     (live,) = captured.tasks
     (stored,) = taskspan.read(folder)
     assert (stored.model_calls, stored.totals) == (live.model_calls, live.totals)
+    cached = [(call.cache_read_tokens, call.cache_write_tokens) for call in stored.model_calls]
+    assert cached == [(400, 0), (30, 20), (None, None), (None, None)]
     assert [call.is_error for call in stored.model_calls] == [False, False, False, True]
     assert (stored.totals.turns, stored.totals.unpriced_calls) == (4, 2)
 

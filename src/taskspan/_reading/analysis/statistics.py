@@ -262,9 +262,13 @@ class _Share:
     def __init__(self) -> None:
         self.spans: list[Span] = []
         self.agents: set[str] = set()
+        self.charged_usd = 0.0
+        """The application's own charges, which belong to no model or prompt and so have a share of their own."""
 
     def totals(self) -> Totals:
-        totals = totals_of(self.spans)
+        totals = totals_of(self.spans, with_charges=False)
+        if self.charged_usd:
+            totals += Totals(cost_usd=self.charged_usd)
         # The output of such calls is in the group of unattributed usage.
         input_only = sum(span.spend.is_input_only for span in self.spans if span.spend)
         if input_only:
@@ -275,6 +279,7 @@ class _Share:
 def _shares(task: TaskTree, by: str) -> dict[_Key, _Share]:
     """Divide a task among its models or prompts. Each gets its own calls, and the tool calls that followed them."""
     unattributed_key: _Key = ("unattributed",) if by == "model" else (None, None)
+    charges_key: _Key = ("charges",) if by == "model" else (None, None)
     agent_of: dict[str | None, Span | None] = {}
     latest_key: dict[Span | None, _Key] = {}
     shares: defaultdict[_Key, _Share] = defaultdict(_Share)
@@ -284,6 +289,10 @@ def _shares(task: TaskTree, by: str) -> dict[_Key, _Share]:
         if span.unattributed:
             shares[unattributed_key].spans.append(span)
             shares[unattributed_key].agents.add(span.subject)
+        if span.charges:
+            shares[charges_key].charged_usd += sum(charge.usd for charge in span.charges)
+            if span.agent:
+                shares[charges_key].agents.add(span.agent)
         if span.kind == "model":
             latest_key[agent] = (span.subject,) if by == "model" else (span.prompt_hash, span.prompt_version)
             share = shares[latest_key[agent]]

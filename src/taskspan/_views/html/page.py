@@ -45,6 +45,7 @@ class Row(NamedTuple):
     columns: wording.Columns
     extent: Extent
     error: str
+    charges: list[str]
     unanswered: list[str]
     values: list[tuple[str, list[Field]]]
     messages: list[Message]
@@ -135,6 +136,7 @@ def _rows_and_threads(
             columns=columns,
             extent=scale.extent(span),
             error=wording.error_line(step),
+            charges=wording.charge_lines(span),
             unanswered=wording.unanswered_lines(step),
             values=_values(step),
             messages=conversation.add(step),

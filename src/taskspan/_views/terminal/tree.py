@@ -128,10 +128,12 @@ def _print_line(out: Terminal, line: _Line, widths: _Widths, extent: Extent, mar
 
 
 def _print_remarks(out: Terminal, line: _Line, margin: str, *, full: bool) -> None:
-    """Print what goes below a step's line: a stop reason too long for its column, and what went amiss."""
+    """Print what goes below a step's line: a stop reason too long for its column, charges, and what went amiss."""
     span = line.step.span
     if len(line.columns.stop) > _MAX_STOP:
         out.say(f"stop: {line.columns.stop}", indent=margin)
+    for text in wording.charge_lines(span):
+        out.say((text, "dim"), indent=margin)
     if span.failed:
         error = wording.error_line(line.step)
         if not full and len(error) > _MAX_ERROR:
