@@ -12,12 +12,12 @@ from support.runs import chat, otlp, span, support, write
 pytestmark = pytest.mark.any_version
 
 
-def add_task(folder, when, tenant="acme", service="desk", release="1.0", **call):
+def add_task(folder, when, tenant="acme", service="desk", release="1.0", trace_state="", **call):
     """Write a task of one call, which costs $0.003 by default."""
     number = len(list(folder.iterdir())) + 1
     shared = {"trace": f"{number:032x}", "at": int(datetime.fromisoformat(when).timestamp())}
     agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "clerk", "taskspan.label.tenant": tenant}
-    document = otlp(span(1, **shared, **agent), chat(2, 1, **shared, **call))
+    document = otlp(span(1, **shared, **agent) | {"traceState": trace_state}, chat(2, 1, **shared, **call))
     names = {"service.name": service, "service.version": release}
     attributes = [{"key": key, "value": {"stringValue": value}} for key, value in names.items()]
     document["resourceSpans"][0]["resource"] = {"attributes": attributes}
@@ -46,6 +46,15 @@ def test_a_cost_is_a_plain_number_and_a_lower_bound_has_its_own_column(cli, fold
     assert costs("list") == [unknown, ("globex", "", "true"), ("globex", "0.003", "false"), exact]
     assert [(row["tasks"], row["cost_usd"]) for row in table(cli, "stats")] == [("4", "0.003003")]
     assert "unpriced call" in cli("stats", "--csv").err
+
+
+def test_the_cost_of_a_sampled_service_is_a_lower_bound(cli, folder):
+    add_task(folder, "2026-03-01T10:00Z", service="desk", trace_state="ot=th:c")
+    add_task(folder, "2026-03-01T11:00Z", service="shop")
+
+    by_service = {row["service"]: row["cost_is_lower_bound"] for row in table(cli, "stats", "--by", "service")}
+    assert by_service == {"desk": "true", "shop": "false"}
+    assert [row["cost_is_lower_bound"] for row in table(cli, "stats")] == ["true"]
 
 
 def test_a_users_text_never_becomes_a_formula(cli, folder):
@@ -91,7 +100,7 @@ def test_days_months_and_typed_times_are_in_the_zone(cli, folder):
     assert groups(cli, "month") == [("2026-02", 1), ("2026-03", 1)]
     march = table(cli, "list", "--since", "2026-03-01", "--until", "2026-04-01", *berlin)
     assert [row["start"] for row in march] == ["2026-03-01T00:30:00.000+01:00"]
-    assert "start (Europe/Berlin)" in cli("list", *berlin).out
+    assert "Times are in Europe/Berlin." in cli("list", *berlin).out
     assert "2026-04-01 00:30:00 Europe/Berlin" in cli("show", "last", *berlin).text
     assert "2026-04-01 00:30:00 Europe/Berlin" in cli("diff", "last", "last", *berlin).text
 

@@ -7,6 +7,7 @@ from datetime import datetime
 
 import pytest
 import requests
+from support import ROOT
 from support.runs import chat, otlp, span, write
 from support.servers import answering, wait_until
 
@@ -215,13 +216,18 @@ def odd_tasks():
     ]
 
 
-def test_a_real_jaeger_applies_the_filters_and_loses_no_task(cli, folder, jaeger):
-    document = otlp(*odd_tasks())
-    service = {"key": "service.name", "value": {"stringValue": "filtered"}}
-    document["resourceSpans"][0]["resource"] = {"attributes": [service]}
-    write(folder / "a.jsonl", document)
+def send(jaeger, service, spans):
+    """Store the spans in Jaeger, and return the OTLP document that held them."""
+    document = otlp(*spans)
+    name = {"key": "service.name", "value": {"stringValue": service}}
+    document["resourceSpans"][0]["resource"] = {"attributes": [name]}
     requests.post(f"{jaeger.otlp_endpoint}/v1/traces", json=document, timeout=30).raise_for_status()
-    wait_until(lambda: sum(len(trace["spans"]) for trace in jaeger.search("filtered")) == 38, "the spans")
+    wait_until(lambda: sum(len(trace["spans"]) for trace in jaeger.search(service)) == len(spans), "the spans")
+    return document
+
+
+def test_a_real_jaeger_applies_the_filters_and_loses_no_task(cli, folder, jaeger):
+    write(folder / "a.jsonl", send(jaeger, "filtered", odd_tasks()))
     source = ["--from", jaeger.url, "--service", "filtered"]
 
     assert cli.json("stats", *source)["tasks"] == 36
@@ -241,3 +247,35 @@ def test_a_real_jaeger_applies_the_filters_and_loses_no_task(cli, folder, jaeger
         assert found == sorted(task["trace_id"] for task in cli.json("list", *flags.split())), flags
         assert len(found) == count and "warning" not in done.err, flags
     assert "the symptoms here are: tool_loop" in cli("list", "--symptom", "tool-loop", *source).err
+
+
+def test_a_real_jaeger_finds_a_task_that_an_older_version_stored(cli, jaeger):
+    sample = ROOT / "tests/compat/samples/trace-1.jsonl"
+    cli("push", sample, "--endpoint", jaeger.otlp_endpoint)
+    task = cli.json("show", "last", "--from", sample)
+    jaeger.wait_for(task["trace_id"], len(task["steps"]))
+    filters = [("--agent", task["agent"]), ("--prompt", task["prompt_hashes"][0]), ("--error",)]
+
+    for flags in filters:
+        found = cli.json("list", *flags, "--since", task["start"][:10], "--from", jaeger.url)
+        assert task["trace_id"] in [each["trace_id"] for each in found], flags
+
+
+def test_a_score_after_the_end_of_the_range_goes_to_the_run_that_it_followed(cli, jaeger):
+    def step(task, age, **attributes):
+        trace = random.Random(f"{task} {age}").randbytes(16).hex()
+        return span(1, None, "score good", trace, NOW - age, **{"taskspan.task.id": task}, **attributes)
+
+    run = {"gen_ai.operation.name": "invoke_agent"}
+    score = {"gen_ai.evaluation.name": "good", "gen_ai.evaluation.score.value": 1}
+    ages = {"early": [3000], "late": [3000], "run-again": [3000, 600]}
+    runs = [step(task, age, **run) | {"name": "invoke_agent a"} for task in ages for age in ages[task]]
+    scores = [step("early", 2500, **score), step("late", 300, **score), step("run-again", 300, **score)]
+    send(jaeger, "ranged", [*runs, *scores])
+
+    tasks = cli.json("list", "--until", "30m", "--from", jaeger.url, "--service", "ranged")
+    assert {task["task_id"]: bool(task["scores"]) for task in tasks} == {
+        "early": True,
+        "late": True,
+        "run-again": False,
+    }

@@ -12,8 +12,8 @@ class AlreadyRead:
     def __init__(self) -> None:
         self.trace_ids: set[str] = set()
         self.scores: list[Span] = []
-        self.is_everything = False
-        """Whether a search without conditions has run to its end, up to the present."""
+        self.whole_until = 0
+        """The end of the range that a search without conditions has read in full, or 0 if there was none."""
 
     def add(self, spans: list[Span]) -> None:
         """Take note of one trace."""

@@ -1,5 +1,6 @@
 """Traces in a Jaeger or a Tempo. The paths that it answers tell which one it is."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -64,6 +65,7 @@ class BackEnd:
         self._starts: Starts = {}
         self._read = AlreadyRead()
         self._has_hit_limit = False
+        self._last_scored: dict[str | None, int] = {}
 
     @cached_property
     def _api(self) -> Jaeger | Tempo:
@@ -96,7 +98,8 @@ class BackEnd:
             self._read.add(spans)
             if not _was_only_scored_by(self._service, spans):
                 yield spans
-        self._read.is_everything = not (query.has_conditions or query.until or self._has_hit_limit)
+        if not (query.has_conditions or self._has_hit_limit):
+            _, self._read.whole_until = window
         if query.since is None:
             self._diagnostics.note(
                 f"searched {SEARCH_DAYS} days of {self.name}; in list and stats, --since sets another start"
@@ -139,7 +142,7 @@ class BackEnd:
             yield from traces
 
     def _of_task(self, window: Window, task_id: str) -> Iterator[list[Span]]:
-        return self._distinct(self._api.search(window, Query(terms=(Term((sc.TASKSPAN_TASK_ID,), task_id),))))
+        return self._distinct(self._api.search(window, _query_for_task(task_id)))
 
     def _everything(self, window: Window) -> Iterator[list[Span]]:
         return self._distinct(self._api.search(window, Query()))
@@ -171,6 +174,11 @@ class BackEnd:
                     return
 
     def scores(self, task_ids: Collection[str], since: int) -> Iterator[Span]:
+        for span in self._scores_by_id(task_ids, since):
+            self._last_scored[span.task_id] = max(span.start, self._last_scored.get(span.task_id, 0))
+            yield span
+
+    def _scores_by_id(self, task_ids: Collection[str], since: int) -> Iterator[Span]:
         yield from (span for span in self._read.scores if span.task_id in task_ids)
         try:
             traces = self._api.scores(_window(since, None), task_ids, self._read)
@@ -184,14 +192,15 @@ class BackEnd:
             self._diagnostics.warn(f"scores may be missing: {error}")
 
     def starts(self, task_ids: Collection[str], since: int) -> Starts:
-        """Search for the runs of each task, unless an earlier search without conditions has already seen them."""
-        if not self._read.is_everything:
-            try:
-                for task_id in task_ids:
-                    for spans in self._of_task(_window(since, None), task_id):
-                        add_starts(self._starts, spans)
-            except ReadError as error:
-                self._diagnostics.warn(f"a score may belong to a later run of its task: {error}")
+        """Search for the runs of each task, unless an earlier search has seen all those before its last score."""
+        unsure = [each for each in task_ids if self._last_scored.get(each, math.inf) >= self._read.whole_until]
+        try:
+            for done, task_id in enumerate(unsure):
+                self._diagnostics.progress(done, len(unsure))
+                for spans in self._api.search(_window(since, None), _query_for_task(task_id)):
+                    add_starts(self._starts, spans)
+        except ReadError as error:
+            self._diagnostics.warn(f"a score may belong to a later run of its task: {error}")
         return {key: start for key, start in self._starts.items() if key[0] in task_ids}
 
     def _linked(self, trace_id: str) -> list[Span]:
@@ -242,6 +251,10 @@ class BackEnd:
         if failure:
             raise self._client.failure(failure)
         return None
+
+
+def _query_for_task(task_id: str) -> Query:
+    return Query(terms=(Term((sc.TASKSPAN_TASK_ID,), task_id),))
 
 
 def _was_only_scored_by(service: str | None, spans: list[Span]) -> bool:

@@ -1,6 +1,7 @@
 """Searching a Jaeger, through the API of its version 1 or its version 2."""
 
 import json
+import time
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -95,7 +96,10 @@ class Jaeger:
         if not services and self._service:
             services = [self._service]
         for service in services:
-            if read.is_everything and self._service in (None, service):
+            start, end = window
+            if self._service in (None, service):
+                start = max(start, read.whole_until)
+            if start > time.time_ns():
                 continue
             if task_ids and len(task_ids) <= FEW_TASKS:
                 searches = [_Search({sc.TASKSPAN_TASK_ID: task_id}) for task_id in sorted(task_ids)]
@@ -104,7 +108,7 @@ class Jaeger:
                 names = [name for name in self._operations(service) if name.startswith(f"{sc.SPAN_SCORE} ")]
                 searches = [_Search({}, name) for name in names]
             for search in searches:
-                yield from self._find(service, search, window)
+                yield from self._find(service, search, (start, end))
 
     def _operations(self, service: str) -> list[str]:
         """Return the names of the service's spans, which Jaeger calls operations."""

@@ -46,6 +46,13 @@ def print_tasks(out: Terminal, tasks: Sequence[TaskTree], reasons: Mapping[TaskT
         headings.remove("user")
     cells = [[row[heading] for heading in headings] for row in rows]
     out.table(headings, cells, remarks=remarks)
+    if zone_name() != "UTC":
+        out.say((f"Times are in {zone_name()}.", "dim"))
+
+
+def _start_heading() -> str:
+    """The name of any other zone would make the column too wide, and stands below the table."""
+    return "=start (UTC)" if zone_name() == "UTC" else "=start"
 
 
 def _row(task: TaskTree, name: str) -> dict[str, Piece]:
@@ -53,7 +60,7 @@ def _row(task: TaskTree, name: str) -> dict[str, Piece]:
     totals = task.totals()
     start_without_year = units.minute(iso(task.start))[5:]
     return {
-        f"=start ({zone_name()})": start_without_year,
+        _start_heading(): start_without_year,
         "=run": name,
         "user": task.user_id or "",
         "agent": (task.agent or "-", "magenta"),
