@@ -86,6 +86,9 @@ class AgentRecord(Record):
     is_resumed: bool = False
     """Whether it carries on from a paused state."""
 
+    declared_tools: frozenset[str] = frozenset()
+    """The tools that its framework is sure to run through a wrapper of ours, or else to answer by itself."""
+
     sensitive: tuple[str, ...] = ()
     totals: Totals | None = None
     symptoms: tuple[str, ...] = ()

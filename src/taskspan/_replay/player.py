@@ -152,6 +152,8 @@ class Player(Observer):
             name = str(block.get("name"))
             if block.get("type") != "tool_use" or name in self.live_tools:
                 continue
+            if request.agent and name in request.agent.declared_tools:
+                continue
             candidates = self._match(request.agent).candidates
             why = self._interception.why_unsafe(candidates, name)
             if why:

@@ -134,6 +134,9 @@ class Recorder(Observer):
 
     def _add_inferred(self, tool: ToolRecord) -> None:
         """Note, once for each agent, that a tool ran without a wrapper and so cannot be replayed."""
+        if tool.agent and tool.name in tool.agent.declared_tools:
+            # The framework answered the call without running the tool, and will do so again in a replay.
+            return
         agent = self._id_of(tool.agent)
         is_new = (agent, tool.name) not in self._inferred
         if self.is_open and is_new and tool.source != semconv.TASKSPAN_TOOL_SOURCE_SERVER:

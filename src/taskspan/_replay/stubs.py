@@ -71,7 +71,7 @@ def stubbed(function: Any, stub: Callable[..., Any], arguments: Any, is_awaited:
         for item in items:
             yield item
 
-    return _of_same_kind(function, is_awaited, plain, coroutine, generator, async_generator)
+    return of_same_kind(function, is_awaited, plain, coroutine, generator, async_generator)
 
 
 def _run_in_thread(coroutine: Any) -> Any:
@@ -116,10 +116,10 @@ def stand_in(
             yield item
         plain()
 
-    return _of_same_kind(function, entry.deferred, plain, coroutine, generator, async_generator)
+    return of_same_kind(function, entry.deferred, plain, coroutine, generator, async_generator)
 
 
-def _of_same_kind(
+def of_same_kind(
     function: Any,
     is_awaited: bool,
     plain: Callable[..., Any],

@@ -8,8 +8,9 @@ _PAUSES = {
     ("langgraph", "GraphDrained"),
     ("pydantic_ai", "ApprovalRequired"),
     ("pydantic_ai", "CallDeferred"),
+    ("strands", "InterruptException"),
 }
-_HANDOFFS = {("langgraph", "ParentCommand")}
+_EARLY_ENDS = {("langgraph", "ParentCommand"), ("agno", "StopAgentRun"), ("agno", "RunCancelledException")}
 
 
 def is_pause(error: BaseException | None, also: tuple[type[BaseException], ...]) -> bool:
@@ -22,8 +23,8 @@ def is_pause(error: BaseException | None, also: tuple[type[BaseException], ...])
 
 
 def failure_of(error: BaseException | None, pauses: tuple[type[BaseException], ...]) -> Failure | None:
-    """The failure that `error` stands for, or `None` if it is a pause or a handoff to another agent."""
-    if error is None or is_pause(error, pauses) or _is_one_of(error, _HANDOFFS):
+    """The failure that `error` stands for, or `None` if it is a pause, a handoff or a request to stop."""
+    if error is None or is_pause(error, pauses) or _is_one_of(error, _EARLY_ENDS):
         return None
     return Failure.of(error)
 

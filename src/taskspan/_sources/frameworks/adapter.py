@@ -10,6 +10,9 @@ from taskspan._base.guard import guarded, warn_once
 from taskspan._base.imports import ImportWatcher
 from taskspan._base.patching import Patches, Wrap
 
+incomplete: set[str] = set()
+"""The frameworks in which a hooked name is missing."""
+
 
 class Patch(NamedTuple):
     """One hooked name, as in `Patch("agno.agent", "Agent.run", wrap)`."""
@@ -41,6 +44,7 @@ class Adapter:
     def undo(self) -> None:
         self._imports.stop()
         self._patches.undo()
+        incomplete.discard(self._framework)
 
     @guarded
     def _apply(self, patch: Patch) -> None:
@@ -58,6 +62,7 @@ class Adapter:
             self._warn(patch)
 
     def _warn(self, patch: Patch) -> None:
+        incomplete.add(self._framework)
         warn_once(
             (patch.module, patch.name),
             "This version of %s has no %s.%s. What passes through it is not traced, and a replay may not stop it.",

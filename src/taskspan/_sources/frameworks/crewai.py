@@ -1,0 +1,71 @@
+"""The adapter for CrewAI. A crew is the task, and each piece of work that an agent does for it is a subagent."""
+
+from typing import Any
+
+from taskspan._records.steps import TOOL_ERROR, Failure
+from taskspan._sources.frameworks import steps
+from taskspan._sources.frameworks.steps import AgentRun, Outcome, ToolCall
+
+
+def _describe_crew(crew: Any, inputs: Any = None, *_: Any, **__: Any) -> AgentRun | None:
+    if crew.stream:
+        # This call only makes the stream. When that is read, the crew is kicked off again with `stream` off.
+        return None
+    brief = inputs
+    if not inputs and crew.tasks:
+        brief = crew.tasks[0].description
+    return AgentRun(crew.name or "crew", brief, _read_output, owner=crew)
+
+
+def _describe_task(agent: Any, task: Any, context: str | None = None, *_: Any, **__: Any) -> AgentRun:
+    brief: Any = task.description
+    if context:
+        brief = {"task": task.description, "context": context}
+    return AgentRun(agent.role, brief, owner=agent)
+
+
+def _describe_kickoff(agent: Any, messages: Any, *_: Any, **__: Any) -> AgentRun:
+    return AgentRun(agent.role, messages, _read_output, owner=agent)
+
+
+def _read_output(output: Any) -> Outcome:
+    if output.pydantic is not None:
+        return Outcome(output.pydantic)
+    return Outcome(output.raw)
+
+
+def _describe_call(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall:
+    """No id reaches a tool, so its `tool_use` block is found by name and arguments."""
+    from crewai.utilities.string_utils import sanitize_tool_name
+
+    arguments = {"args": args, **kwargs} if args else kwargs
+    function = getattr(tool, "func", None) or tool._run
+    return ToolCall(sanitize_tool_name(tool.name), arguments, read=_read_call, function=function)
+
+
+def _describe_text_call(tool: Any, input: Any, *_: Any, **__: Any) -> ToolCall:
+    """Describe a call from the loop that reads tool calls in a model's text."""
+    arguments = input if isinstance(input, dict) else {"input": input}
+    return _describe_call(tool, **arguments)
+
+
+def _read_call(value: Any) -> Outcome:
+    if steps.comes_from(value, "crewai.tools.tool_failure"):
+        return Outcome(value, Failure(TOOL_ERROR, value.message))
+    return Outcome(value)
+
+
+PATCHES = (
+    steps.agent_patch("crewai", "Crew.kickoff", _describe_crew),
+    steps.agent_patch("crewai", "Crew.akickoff", _describe_crew),
+    steps.agent_patch("crewai", "Agent.execute_task", _describe_task),
+    steps.agent_patch("crewai", "Agent.aexecute_task", _describe_task),
+    steps.agent_patch("crewai", "Agent.kickoff", _describe_kickoff),
+    steps.agent_patch("crewai", "Agent.kickoff_async", _describe_kickoff),
+    steps.tool_patch("crewai.tools.base_tool", "BaseTool.run", _describe_call),
+    steps.tool_patch("crewai.tools.base_tool", "BaseTool.arun", _describe_call),
+    steps.tool_patch("crewai.tools.base_tool", "Tool.run", _describe_call),
+    steps.tool_patch("crewai.tools.base_tool", "Tool.arun", _describe_call),
+    steps.tool_patch("crewai.tools.structured_tool", "CrewStructuredTool.invoke", _describe_text_call),
+    steps.tool_patch("crewai.tools.structured_tool", "CrewStructuredTool.ainvoke", _describe_text_call),
+)
