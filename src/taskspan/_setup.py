@@ -204,6 +204,7 @@ def install_hooks(*, must_stop_calls: bool) -> None:
             _apply()
         if not hooks.installed:
             hooks.installed = session.Session()
+        session.when_players_change = _trace_frameworks
         _patches.apply(threading.Thread, "start", session.carry_into_thread)
         _patches.apply(ThreadPoolExecutor, "submit", session.carry_into_pool)
 
@@ -252,14 +253,27 @@ def _apply() -> None:
         text_masker_of(resolved.masker).load_rules()
     patch_table.apply(_patches)
     agent_sdk.instrument(_patches)
-    frameworks.instrument(resolved.frameworks)
     if resolved.propagate_threads:
         _patches.apply(ThreadPoolExecutor, "submit", context.carry_into_pool)
     metric_queue.watch_garbage_collection(True)
     _record_each_task(variable(_RECORD))
     settings.active = resolved
+    _trace_frameworks()
     foreign_content.policy = foreign_content.Policy(resolved.content or "off", resolved.masker)
     other_tracers.warn_of_new()
+
+
+def _trace_frameworks() -> None:
+    """Trace the frameworks of the setting, and those with which the tapes of the open replays were recorded."""
+    with _lock:
+        names = set(settings.active.frameworks if settings.active else ())
+        if hooks.installed:
+            from taskspan._replay import session
+
+            for player in list(session.open_players):
+                for agent in player.tape.agents:
+                    names.update(agent.entry.frameworks)
+        frameworks.instrument([name for name in settings.FRAMEWORKS if name in names])
 
 
 def _record_each_task(folder: str) -> None:

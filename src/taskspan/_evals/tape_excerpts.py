@@ -78,6 +78,9 @@ class _TraceConverter:
         span = step.span
         line = entries.AgentLine(self._agent_ids[step], span.subject, parent, self._within(step), span.task_id)
         line.span = _span_name(step)
+        framework = span.text(semconv.TASKSPAN_AGENT_FRAMEWORK)
+        if framework:
+            line.frameworks = [framework]
         brief = content.received(span)
         gap = _gap(brief)
         if gap:

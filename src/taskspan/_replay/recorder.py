@@ -31,6 +31,7 @@ from taskspan._replay.tape import entries, exceptions
 from taskspan._replay.tape.secrets import NO_ORGANIZATION, UUID, without_keys, without_tokens
 from taskspan._replay.tape.tape_folder import TAPES
 from taskspan._replay.tape.values import encode
+from taskspan._tracing import settings
 from taskspan._tracing.hooks import COUNT_TOKENS, MESSAGES, Invocation, RawRequest
 from taskspan._tracing.tools.results import ResultCollector
 from taskspan._tracing.wrapping import traced
@@ -249,6 +250,7 @@ class Recorder(Observer):
             entry = entries.AgentLine(number, agent.name, parent, within, agent.task_id, brief, _span_name(agent))
             inherited = agent.agent.sensitive if agent.agent else ()
             entry.sensitive = [value for value in agent.sensitive if value not in inherited]
+            entry.frameworks = _frameworks_of(agent)
             self.write(entry)
         return number
 
@@ -311,6 +313,14 @@ def _why_no_response(call: ModelRecord, is_last: bool) -> str | None:
     if call.failure and call.failure.type in BROKEN:
         return call.failure.type
     return None
+
+
+def _frameworks_of(agent: AgentRecord) -> list[str]:
+    """List the frameworks of the setting, and the agent's own, which a replay may have turned on."""
+    names = set(settings.active.frameworks if settings.active else ())
+    if semconv.TASKSPAN_AGENT_FRAMEWORK in agent.attributes:
+        names.add(agent.attributes[semconv.TASKSPAN_AGENT_FRAMEWORK])
+    return sorted(names)
 
 
 def _span_name(record: Record) -> str | None:

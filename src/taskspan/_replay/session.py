@@ -46,6 +46,9 @@ _context_tapes: ContextVar[Tapes | None] = ContextVar("taskspan_tapes", default=
 open_players: list[Player] = []
 """The last player also answers threads that carry no context, which would otherwise run their tools for real."""
 
+when_players_change: Callable[[], None] | None = None
+"""Called after a replay has opened or closed. The set-up uses it to trace the frameworks of the open tapes."""
+
 _everywhere: list[Observer] = []
 """The observers that see every thread and task of the process."""
 
@@ -86,6 +89,8 @@ def observing(observer: Observer, *, everywhere: bool = False) -> Iterator[None]
         _everywhere.append(observer)
     raised = None
     try:
+        if isinstance(observer, Player) and when_players_change:
+            when_players_change()
         yield
     except BaseException as error:
         raised = error
@@ -97,6 +102,8 @@ def observing(observer: Observer, *, everywhere: bool = False) -> Iterator[None]
             _everywhere.remove(observer)
         if isinstance(observer, Player):
             open_players.remove(observer)
+            if when_players_change:
+                when_players_change()
             # Whatever failed after a miss was swallowed, the first miss is its likely cause.
             if observer.missed and raised is not observer.missed[0] and isinstance(raised, Exception | None):
                 raise observer.missed[0]

@@ -122,6 +122,9 @@ TASKSPAN_AGENT_TIME_TO_FIRST_OUTPUT: Final = "taskspan.agent.time_to_first_outpu
 TASKSPAN_AGENT_OPEN_CALLS: Final = "taskspan.agent.open_calls"
 """Model calls that were still open when the agent ended. The totals hold only their usage until then."""
 
+TASKSPAN_AGENT_FRAMEWORK: Final = "taskspan.agent.framework"
+"""The framework whose adapter traced the agent, by its name in the `frameworks` setting."""
+
 TASKSPAN_AGENT_PAUSED: Final = "taskspan.agent.paused"
 """True when this part of the agent ended unfinished on purpose, to be resumed later."""
 

@@ -5,7 +5,6 @@ import contextlib
 import inspect
 
 import pytest
-from opentelemetry import trace
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 from support import framework_apps as shop
 from support import processes

@@ -49,6 +49,9 @@ class AgentLine(Line):
     sensitive: list[str] = []
     """The values that the application named for masking. A masked copy of the tape needs them."""
 
+    frameworks: list[str] = []
+    """The frameworks that were traced. A replay traces them too, or it could not stop their tools."""
+
 
 class ResultLine(Line):
     """The end of an agent."""

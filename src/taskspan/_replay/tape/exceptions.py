@@ -2,9 +2,13 @@
 
 from typing import Any
 
+import pydantic_core
+
 from taskspan._base.guard import ignoring_errors
 from taskspan._replay.tape.entries import Raised
 from taskspan._replay.tape.values import NotStored, decode, defined_class, encode, name_of, untagged
+
+_FAULT_FIELDS = ("type", "msg", "loc", "input")
 
 
 def describe(error: Exception) -> Raised:
@@ -12,6 +16,9 @@ def describe(error: Exception) -> Raised:
     classes = [name_of(kind) for kind in type(error).__mro__ if issubclass(kind, Exception)]
     # Unlike `args`, this has an OSError's file name.
     arguments = _builtin_base(type(error)).__reduce__(error)[1]
+    if isinstance(error, pydantic_core.ValidationError):
+        faults = [{name: dict(fault)[name] for name in _FAULT_FIELDS} for fault in error.errors()]
+        arguments = (error.title, faults)
     attributes = {name: encode(value) for name, value in vars(error).items()}
     return Raised(
         classes, _text_of(str, error), _text_of(repr, error), [encode(argument) for argument in arguments], attributes
@@ -45,10 +52,22 @@ def rebuild(raised: Raised) -> Exception:
 def _build(kind: Any, raised: Raised) -> Exception:
     """Make an instance of `kind` through its nearest built-in base, and restore its attributes."""
     arguments = [_decoded(argument) for argument in raised.arguments]
+    if issubclass(kind, pydantic_core.ValidationError):
+        return _validation_error(kind, *arguments)
     base = _builtin_base(kind)
     error: Exception = base.__new__(kind, *arguments)
     base.__init__(error, *arguments)
     vars(error).update({name: _decoded(value) for name, value in raised.attributes.items()})
+    return error
+
+
+def _validation_error(kind: Any, title: str, faults: list[dict[str, Any]]) -> Exception:
+    """Make pydantic's error, which has its own constructor. Frameworks catch it when a tool's arguments are wrong."""
+    details = []
+    for fault in faults:
+        fault_type = pydantic_core.PydanticCustomError(fault["type"], fault["msg"])
+        details.append({"type": fault_type, "loc": tuple(fault["loc"]), "input": fault["input"]})
+    error: Exception = kind.from_exception_data(title, details)
     return error
 
 

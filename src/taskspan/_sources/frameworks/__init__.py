@@ -4,13 +4,14 @@ In come the calls of a few methods of each framework. Out go the same steps that
 `taskspan.call_tool` would make. Model calls are left to the `anthropic` source.
 
 - `steps.py` is the one way to begin, fail and end an agent or a tool call. Read it first.
+- `descriptions.py` has the values that an adapter gives it. `agent_wrapper.py` and `tool_wrapper.py` act on those.
 - `adapter.py` applies an adapter's patches, once the application has imported the modules that they name.
 - Every other file is the adapter of the framework of that name. It has `PATCHES`, and only translates.
 """
 
 import importlib
 import importlib.util
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from taskspan._base.guard import guarded
 from taskspan._sources.frameworks.adapter import Adapter
@@ -18,7 +19,7 @@ from taskspan._sources.frameworks.adapter import Adapter
 _adapters: dict[str, Adapter] = {}
 
 
-def instrument(names: Iterable[str]) -> None:
+def instrument(names: Collection[str]) -> None:
     """Trace the frameworks with these names, and no others."""
     for name in set(_adapters) - set(names):
         _adapters.pop(name).undo()

@@ -97,6 +97,8 @@ def begin(run: AgentRun) -> AgentWrapper | None:
     if settings.active is None or _is_running(run.owner):
         return None
     record = AgentRecord(short_text(run.name), brief=run.brief)
+    if run.framework:
+        record.attributes[semconv.TASKSPAN_AGENT_FRAMEWORK] = run.framework
     return AgentWrapper(AgentSpan(record, Destination.of(settings.active), resumed=_take_state(run)), run)
 
 

@@ -17,10 +17,12 @@ _Method = Callable[..., Any]
 
 _RUN_ERROR = "run_error"
 
+_agent_run = functools.partial(AgentRun, framework="agno")
+
 
 def _describe_run(agent: Any, input: Any = None, *_: Any, **__: Any) -> AgentRun:
     name = agent.name or type(agent).__name__
-    return AgentRun(name, input, functools.partial(_read_run, agent), owner=agent)
+    return _agent_run(name, input, functools.partial(_read_run, agent), owner=agent)
 
 
 def _describe_continued(agent: Any, run_response: Any = None, *, run_id: str | None = None, **kwargs: Any) -> AgentRun:

@@ -1,10 +1,13 @@
 """The adapter for CrewAI. A crew is the task, and each piece of work that an agent does for it is a subagent."""
 
+import functools
 from typing import Any
 
 from taskspan._records.steps import TOOL_ERROR, Failure
 from taskspan._sources.frameworks import steps
 from taskspan._sources.frameworks.steps import AgentRun, Outcome, ToolCall
+
+_agent_run = functools.partial(AgentRun, framework="crewai")
 
 
 def _describe_crew(crew: Any, inputs: Any = None, *_: Any, **__: Any) -> AgentRun | None:
@@ -14,18 +17,18 @@ def _describe_crew(crew: Any, inputs: Any = None, *_: Any, **__: Any) -> AgentRu
     brief = inputs
     if not inputs and crew.tasks:
         brief = crew.tasks[0].description
-    return AgentRun(crew.name or "crew", brief, _read_output, owner=crew)
+    return _agent_run(crew.name or "crew", brief, _read_output, owner=crew)
 
 
 def _describe_task(agent: Any, task: Any, context: str | None = None, *_: Any, **__: Any) -> AgentRun:
     brief: Any = task.description
     if context:
         brief = {"task": task.description, "context": context}
-    return AgentRun(agent.role, brief, owner=agent)
+    return _agent_run(agent.role, brief, owner=agent)
 
 
 def _describe_kickoff(agent: Any, messages: Any, *_: Any, **__: Any) -> AgentRun:
-    return AgentRun(agent.role, messages, _read_output, owner=agent)
+    return _agent_run(agent.role, messages, _read_output, owner=agent)
 
 
 def _read_output(output: Any) -> Outcome:

@@ -34,6 +34,9 @@ class AgentRun(NamedTuple):
     owner: object = None
     """The framework's agent. If it starts again directly inside its own run, as in a retry, that is the same run."""
 
+    framework: str | None = None
+    """The adapter's name in the `frameworks` setting."""
+
     resumes: Collection[Hashable] = ()
     """The ids that this run answers, among the `pause_ids` of an earlier run."""
 

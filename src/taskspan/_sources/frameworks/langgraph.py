@@ -16,6 +16,8 @@ _Method = Callable[..., Any]
 
 _UNNAMED = "LangGraph"
 
+_agent_run = functools.partial(AgentRun, framework="langgraph")
+
 
 def _describe_run(graph: Any, input: Any, config: Any = None, **_: Any) -> AgentRun:
     from langchain_core.runnables import ensure_config
@@ -28,7 +30,7 @@ def _describe_run(graph: Any, input: Any, config: Any = None, **_: Any) -> Agent
     if input is None or steps.comes_from(input, "langgraph.types"):
         resumes = _thread_ids(graph, config) or _thread_ids(graph, graph.config or {})
     # The shape of a chunk depends on the stream's mode, so the outcome is taken from the loop, in `_report_end`.
-    return AgentRun(name, _brief_of(input), read=lambda _: Outcome(), owner=_Run(graph), resumes=resumes)
+    return _agent_run(name, _brief_of(input), read=lambda _: Outcome(), owner=_Run(graph), resumes=resumes)
 
 
 @dataclasses.dataclass

@@ -17,6 +17,8 @@ from taskspan._tracing.wrapping import CallWrapper
 
 _Method = Callable[..., Any]
 
+_agent_run = functools.partial(AgentRun, framework="pydantic_ai")
+
 
 def _wrap_iter(original: _Method) -> _Method:
     # pydantic-ai names an agent after its caller's variable, and looks past a frame whose first parameter is `self`.
@@ -46,7 +48,7 @@ def _describe_run(agent: Any, user_prompt: Any = None, *, deferred_tool_results:
     answered = []
     if deferred_tool_results is not None:
         answered = [*deferred_tool_results.approvals, *deferred_tool_results.calls]
-    return AgentRun(agent.name or "agent", user_prompt, _read_run, resumes=answered)
+    return _agent_run(agent.name or "agent", user_prompt, _read_run, resumes=answered)
 
 
 def _read_run(run: Any) -> Outcome:

@@ -22,14 +22,16 @@ _SPANS_LIKE_OURS = ("invoke_", "execute_tool", "execute_event_loop_cycle")
 
 _with_middleware: WeakSet[Any] = WeakSet()
 
+_agent_run = functools.partial(AgentRun, framework="strands")
+
 
 def _describe_agent(agent: Any, prompt: Any = None, **_: Any) -> AgentRun:
     _add_middleware(agent)
-    return AgentRun(agent.name, prompt, _read_agent, owner=agent, resumes=_answered_by(prompt))
+    return _agent_run(agent.name, prompt, _read_agent, owner=agent, resumes=_answered_by(prompt))
 
 
 def _describe_team(team: Any, task: Any = None, *_: Any, **__: Any) -> AgentRun:
-    return AgentRun(team.id, task, _read_team, owner=team, resumes=_answered_by(task))
+    return _agent_run(team.id, task, _read_team, owner=team, resumes=_answered_by(task))
 
 
 def _answered_by(prompt: Any) -> list[str]:

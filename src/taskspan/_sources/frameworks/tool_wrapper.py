@@ -25,8 +25,7 @@ class _Ending:
 
     def __init__(self, function: Any) -> None:
         if function is not None:
-            # `inspect` follows the first name, and `ToolWrapper.is_same_call` the second.
-            self.__wrapped__ = self.func = function
+            self.__wrapped__ = function
         self.result: Any = NOTHING
         self.error: BaseException | None = None
 

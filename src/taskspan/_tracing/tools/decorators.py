@@ -1,6 +1,7 @@
 """Measured tool calls: `tool`, `call_tool`, and the same steps for the SDK's own tools."""
 
 import functools
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeVar, overload
 
@@ -140,7 +141,10 @@ class ToolWrapper(ResultCollector):
         # The dispatcher may have been given the tool as a bound method, a partial or a `beta_tool`.
         inner = self._invocation.function
         wrapped = getattr(inner, "__func__", None) or getattr(inner, "func", inner)
-        return record.name == self.call.record.name or function is inner or function is wrapped
+        if record.name == self.call.record.name or function is wrapped:
+            return True
+        # Or it may have the tool beneath other decorators, as a framework does.
+        return inspect.unwrap(inner, stop=lambda layer: layer is function) is function
 
     def body(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return _substitute(self.call.record, self._invocation, function)

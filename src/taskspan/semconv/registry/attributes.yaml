@@ -160,6 +160,11 @@ groups:
         stability: development
         brief: "Model calls that were still open when the agent ended. The totals hold only their usage until then."
         examples: [1]
+      - id: taskspan.agent.framework
+        type: string
+        stability: development
+        brief: "The framework whose adapter traced the agent, by its name in the `frameworks` setting."
+        examples: [langgraph]
       - id: taskspan.agent.paused
         type: boolean
         stability: development

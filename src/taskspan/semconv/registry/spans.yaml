@@ -141,6 +141,7 @@ groups:
       - {ref: taskspan.unattributed.unpriced_calls, requirement_level: {conditionally_required: If not 0.}}
       - {ref: taskspan.unattributed.partial_calls, requirement_level: {conditionally_required: If not 0.}}
       - {ref: taskspan.agent.stopped, requirement_level: {conditionally_required: If it was stopped from outside.}}
+      - {ref: taskspan.agent.framework, requirement_level: {conditionally_required: If an adapter traced it.}}
       - {ref: taskspan.agent.paused, requirement_level: {conditionally_required: If it paused.}}
       - {ref: taskspan.batch.failed_results, requirement_level: {conditionally_required: If there are any.}}
       - {ref: taskspan.symptoms, requirement_level: {conditionally_required: If there are any.}}
