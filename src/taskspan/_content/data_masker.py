@@ -11,10 +11,14 @@ from taskspan._content.long_text import NO_CUTS, ReadLimits, masked_ends
 from taskspan._content.marks import WITHHELD
 from taskspan._content.masker import Masker, text_masker_of
 from taskspan._content.parts import is_opaque, size_of, unique
+from taskspan._content.rules import harmless
+from taskspan._content.rules.decoration import may_be_decorated, readings
 from taskspan._content.rules.key_names import NAMING_KEYS, VALUE_KEYS
 from taskspan._content.rules.learned import LearnedValues
 from taskspan._content.rules.people import name_keys_inside
-from taskspan._content.rules.tables import column_kinds, header_in, pair_kind
+from taskspan._content.rules.syntax.commands import in_arguments
+from taskspan._content.rules.tables.columns import column_kinds, pair_kind
+from taskspan._content.rules.tables.rows import LONGEST_HEADER, header_in
 from taskspan._content.snapshot import items_in
 
 _LONGEST_HASHED = 16_384
@@ -129,6 +133,8 @@ class DataFilter:
     def data(self, value: Any, key: str = "") -> Any:
         """Mask JSON data that stood under `key`."""
         kind = self._keys.kind_of(key) if key and self._keys else ""
+        if not kind and key.endswith(harmless.BARCODE_KEY_ENDINGS):
+            return self._barcodes(value, key)
         if type(value) is str and not kind:
             # A version such as 1.2.3.4 would be taken for an IP address.
             is_version = key.endswith(_VERSION_KEYS) and _VERSION.fullmatch(value)
@@ -140,6 +146,17 @@ class DataFilter:
             if name_keys:
                 return self._records(value, name_keys)
         return self._value(value, kind)
+
+    def _barcodes(self, value: Any, key: str) -> Any:
+        """Mask what stands under a key such as `ean`. The rules decide with the key, as they do in text."""
+        if type(value) is list:
+            return [self._barcodes(item, key) for item in value]
+        masked = self._value(value, "")
+        if masked != value and type(value) in (str, int) and str(value).isdigit():
+            labelled = f"{key}: {value}"
+            if self.text(labelled) == labelled:
+                return value
+        return masked
 
     def _records(self, value: Any, name_keys: frozenset[str]) -> Any:
         """Mask an object, or a list of objects, in which `name_keys` hold a person's name."""
@@ -176,9 +193,25 @@ class DataFilter:
             kinds = self._column_kinds(first)
             if kinds:
                 return [self._list(first), *self._rows(value[1:], kinds)]
-        if type(first) is str and len(value) > 1 and header_in(first, self.kind_of):
+        if type(first) is str and len(value) > 1 and self._is_header(first):
             return [self.text(first), *(self._line(first.strip(), item) for item in value[1:])]
+        if type(first) is str:
+            return self._arguments(value)
         return [self._value(item, "") for item in value]
+
+    def _is_header(self, line: str) -> bool:
+        if len(line) <= LONGEST_HEADER and may_be_decorated(line):
+            return any(header_in(reading.text, self.kind_of) for reading in readings(line))
+        return header_in(line, self.kind_of) is not None
+
+    def _arguments(self, value: list[Any], program: str = "") -> list[Any]:
+        """Mask a list that may be the arguments of a command. `program` is the command, if it is named apart."""
+        masked = [self._value(item, "") for item in value]
+        if self._keys:
+            for index, start in in_arguments(value, self._keys, program):
+                argument = str(value[index])
+                masked[index] = self.text(argument[:start]) + self.secret(argument[start:])
+        return masked
 
     def _line(self, header: str, line: Any) -> Any:
         """Mask one line of a table as if it stood right under `header`."""
@@ -218,18 +251,19 @@ class DataFilter:
         return masked
 
     def _row(self, row: list[Any], kinds: list[str]) -> list[Any]:
-        """Mask each cell of `row` as the kind of its column."""
+        """Mask each cell of `row` as the kind of its column, or all of a row that does not fit."""
         if len(row) == 2 and type(row[0]) is str and pair_kind(row[0], row[1], self.kind_of):
             # What looked like a header was the first of a list of pairs.
             return self._list(row)
+        if row and sum(items_in(cell) or 1 for cell in row) != len(kinds):
+            # It is not known which cell is missing or extra, so any of them may be the secret.
+            return [self.secret(row)]
         masked = []
         column = 0
         for cell in row:
             # A mark stands for several cells, and the columns after it must still line up.
             cut_cells = items_in(cell)
-            kind = ""
-            if column < len(kinds) and not cut_cells:
-                kind = kinds[column]
+            kind = "" if cut_cells else kinds[column]
             masked.append(self._value(cell, kind))
             column += cut_cells or 1
         return masked
@@ -262,9 +296,20 @@ class DataFilter:
                 masked[name] = self._value(item, *self._keys.kind_inside(outer, key))
             elif type(item) is list and (kinds := self._kinds_by_header(value, key)):
                 masked[name] = self._rows(item, kinds)
+            elif key == "args" and type(item) is list and type(value.get("command")) is str:
+                masked[name] = self._arguments(item, value["command"])
+            elif type(item) in (int, float) and self._is_test_count(value, key):
+                masked[name] = item
             else:
                 masked[name] = self.data(item, key)
         return masked
+
+    def _is_test_count(self, value: dict[str, Any], key: str) -> bool:
+        """Tell whether the number under `key` counts the tests that passed, as in `{"pass": 12}`."""
+        if not harmless.is_outcome_key(key) or (self._keys and self._keys.is_extra(key)):
+            return False
+        number = repr(value[key])
+        return harmless.is_count(number, value) and self.text(number) == number
 
     def _kind_by_name(self, value: dict[str, Any]) -> str:
         """Return the kind that the name in `{"name": ..., "value": ...}` gives to the value."""

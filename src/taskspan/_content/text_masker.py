@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from taskspan._base.guard import is_interruption, warn_once
 from taskspan._content.blobs import without_base64
 from taskspan._content.marks import PSEUDONYM, WITHHELD
+from taskspan._content.rules.decoration import has_codes, without_codes
 from taskspan._content.rules.learned import LearnedValues
 from taskspan._content.rules.text import Decoded, Hit, disjoint, has_escapes
 
@@ -100,10 +101,7 @@ class TextMasker:
             learned.add(values)
         # The next two steps are not cached: what they know may change from one call to the next.
         if learned.additions:
-            hits = learned.hits(masked)
-            if has_escapes(masked):
-                decoded = Decoded(masked)
-                hits += map(decoded.locate, learned.hits(decoded.text))
+            hits = _learned_hits(masked, learned)
             if hits:
                 masked = self.replace(masked, disjoint(masked, hits))
         if self.function is None or not masked or (kind and PSEUDONYM.fullmatch(masked)):
@@ -150,6 +148,22 @@ class TextMasker:
             self._cached_bytes = 0
         self._cached_bytes += size
         self.cache[entry] = result
+
+
+def _learned_hits(text: str, learned: LearnedValues) -> list[Hit]:
+    """Find the task's learned values in `text`, through its colour codes and escapes."""
+    if has_codes(text):
+        plain = without_codes(text)
+        return list(map(plain.locate, _hits_through_escapes(plain.text, learned)))
+    return _hits_through_escapes(text, learned)
+
+
+def _hits_through_escapes(text: str, learned: LearnedValues) -> list[Hit]:
+    hits = learned.hits(text)
+    if has_escapes(text):
+        decoded = Decoded(text)
+        hits += map(decoded.locate, learned.hits(decoded.text))
+    return hits
 
 
 def _apply_function(function: Callable[[str], str], text: str) -> str:

@@ -1,7 +1,9 @@
 """Values that only a key, a table's header or the words around them give away."""
 
 import json
+import random
 import re
+from collections import Counter
 
 import pydantic
 import pytest
@@ -65,6 +67,59 @@ KEYS = [
     "Write to <«EMAIL:a@example.com»>\nContact <«EMAIL:b@example.com»>",
     "Order(customer=Customer(id=1, name='«NAME:Ana»'), item=Item(name='Kettle'))",
 ]
+ASSIGNMENTS = [
+    'password: str = "«SECRET:hunter»"\nlast_name: Optional[str] = "«NAME:Ruiz»"',
+    "const apiKey: string | undefined = '«SECRET:k7»';",
+    'let token: &str = "«SECRET:abc»";',
+    'password := "«SECRET:hunter»"\nvar dbPassword string = "«SECRET:two»"',
+    'char password[32] = "«SECRET:hunter»";',
+    'api_key: SecretStr = SecretStr("«SECRET:abc»")',
+    "DB_PASS=«SECRET:12»\npass: «SECRET:test123»\nPASS: «SECRET:hunter2»\npass=«SECRET:4821»",
+]
+NESTED = [
+    "env:\n- name: DB_PASSWORD\n  value: |\n    «SECRET:hunter»\n- name: HOST\n  value: |\n    db",
+    "password: &shared «SECRET:hunter»\ntoken: !!str «SECRET:1234»",
+    "<tr><th>Password</th><td>«SECRET:hunter»</td></tr><tr><th>Host</th><td>db</td></tr>",
+    "<password>«SECRET:hunter»</pass",
+    "db:\n  password: |\n    «SECRET:one: two»\n\n    «SECRET:three»\n  host: db",
+    "api_key: >-\n  «SECRET:abc»\nport: 1",
+    "password:\n  «SECRET:hunter»\nport: 1",
+    "secrets:\n  db: «SECRET:hunter»\n  mail:\n    - '«SECRET:a b»'\n  env: ${KEY}\nport: 1",
+    "passwords:\n- «SECRET:one»\n- «SECRET:two»\nport: 1",
+    "customer:\n  name: «NAME:Ana Ruiz»\n  plan:\n    name: Gold\nproduct:\n  name: Kettle",
+    "users:\n  - id: 1\n    name:\n      first: «NAME:Ana»\n  - name: «NAME:Li»",
+    "address:\n  line1: «ADDRESS:12 Elm St»\n  zip: «ADDRESS:90210»\n  country: US",
+    "<password><![CDATA[«SECRET:a<b>c»]]></password>",
+    "<customer>\n  <name>«NAME:Ana»</name>\n  <plan><name>Gold</name></plan>\n</customer>",
+    "<credentials><db>«SECRET:hunter»</db></credentials><port>1</port>",
+    "<address><zip>«ADDRESS:90210»</zip><country>US</country></address>",
+    "<property><name>db.password</name><value>«SECRET:hunter»</value></property>",
+    '<entry key="password">«SECRET:hunter»</entry><entry key="host">db</entry>',
+]
+COMMANDS = [
+    "mysql -e 'select 1; select 2' -p«SECRET:hunter»; cp -pr a b",
+    "curl -su kim:«SECRET:hunter» shop.example",
+    "curl -s -u kim:«SECRET:hunter» https://shop.example/orders",
+    "docker exec db mysql -u root -p«SECRET:hunter» shop",
+    "sshpass -p '«SECRET:two words»' ssh -p 22 shop",
+    "docker login -u kim \\\n  -p «SECRET:hunter» registry.example",
+    "redis-cli -a «SECRET:hunter» ping && ls -a docs",
+    "tool --password «SECRET:hunter» --api-key «SECRET:abc» --token «SECRET:k7Hq» --port 1",
+    "https://a.blob.example/b?sv=2024-11-04&sig=«SECRET:aB3%2FxY9zQ%3D»&sp=r",
+    "https://storage.example/b?X-Goog-Expires=900&X-Goog-Signature=«SECRET:9f8e7d6c5b4a»",
+    "https://cdn.example/b?Expires=17&Signature=«SECRET:aB3~xY9-zQ__»&Key-Pair-Id=K2",
+]
+INTRODUCTIONS = [
+    "My name is «NAME:Ana». Tell «NAME:Ana» when it ships.",
+    "Hello! I'm «NAME:Ana Ruiz», and I'm a Gold member. Ms «NAME:Ruiz» to you.",
+    "I’m «NAME:Ana de la Vega» and I need help",
+    "I am Dr. «NAME:Ruiz»",
+    "Hi, this is «NAME:Ana». My last name is «NAME:O'Neil».",
+    "This is «NAME:John F. Ruiz» calling",
+    "hi my name is «NAME:ana ruiz» and my order is late",
+    "Hola, me llamo «NAME:José Núñez» y tengo un pedido",
+    "Mi nombre es «NAME:Ana». Soy «NAME:Bea Ruiz».",
+]
 ERRORS = [
     "DETAIL:  Key (shop, last_name, phone)=(7, «NAME:Ruiz», «PHONE:612345678») already exists.",
     'Key (lower(last_name::text))=(«NAME:ruiz») is not present in table "people".',
@@ -76,6 +131,8 @@ ERRORS = [
     "[parameters: «SECRET:[{'param_1': 'Ruiz'}, {'param_1': 'a\\nb'}]»] and more",
 ]
 TABLES = [
+    "┃ id ┃ last_name ┃\n┡━━━━╇━━━━━━━━━━━┩\n│ 1  │ «NAME:Ruiz» │\n└────┴───────────┘",
+    "INSERT INTO u (password) VALUES ('«SECRET:hunter»'), ('«SECRET:two»')",
     "last_name\n«NAME:Ruiz»\n«NAME:de la Vega»\n«NAME:O'Neil»\n\nThanks",
     "Found these:\nphone\r\n«PHONE:612345678»\r\n«PHONE:913456789»\r\n",
     " password \n----------\n «SECRET:hunter»\n(1 row)",
@@ -94,9 +151,27 @@ TABLES = [
     "| id | Last Name | dob |\n|---|---|---|\n| 1 | «NAME:Ruiz» | «BIRTH_DATE:1980-05-02» |\n\nDone | ok",
     " id | surname | total\n----+---------+------\n  1 | «NAME:Ruiz»    |    12\n(1 row)",
     "   id  last_name  password\n0   7       «NAME:Ruiz»   «SECRET:hunter»",
-    "password,id,note\n«SECRET:hunter»,1\n«SECRET:x»,2,fine",
+    "password,id,note\n«SECRET:hunter,1»\n«SECRET:x»,2,fine",
+    "| note | last_name |\n|---|---|\n«SECRET:| a \\| b | Ruiz |»\n| c | «NAME:Li» |",
+    "id,note,password\n«SECRET:1,two»\n«SECRET:lines»\n2,one,«SECRET:hunter»\nDone",
+    'id,"note, long",password\n1,a,«SECRET:hunter»',
+    "last_name,total\n«NAME:Ruiz»,12",
+    "INSERT INTO u (last_name, pin) VALUES («SECRET:'O''Neil', 'x)'»), ('«NAME:Li»', '«SECRET:y»');",
+    "COPY public.u (id, last_name, password) FROM stdin;\n1\t«NAME:Ruiz»\t«SECRET:hunter»\n\\.",
+    "| Field | Value |\n|---|---|\n| Id | 7 |\n| **Last name** | «NAME:Ruiz» |\n| Password | «SECRET:hunter» |",
+    "Key      Value\n---      -----\nlease    12h\nttl      1h\ntoken    «SECRET:k7Hq»",
+    "scope,setting,value\napp,host,db\napp,port,1\napp,db_password,«SECRET:hunter,two»",
+    "-[ RECORD 1 ]----\nid        | 7\nlast_name | «NAME:Ruiz»\ntotal     | 9\npassword  | «SECRET:hunter»",
+    "password\t«SECRET:hunter2»\nhost\tdb",
 ]
+IN_TEXT = PHONES + KEYS + ASSIGNMENTS + NESTED + COMMANDS + INTRODUCTIONS + ERRORS + TABLES
 DATA = [
+    ["mysql", "-u", "root", "-p«SECRET:hunter»", "shop"],
+    {"argv": ["curl", "-u", "kim:«SECRET:a b»", "--token", "«SECRET:abc»", "--password=«SECRET:x»"]},
+    {"command": "redis-cli", "args": ["-a", "«SECRET:hunter»", "ping"]},
+    {"pass": 12, "ean": "4006381000093", "gtins": [4006381000093], "card": "«CARD:4222222222222»"},
+    [{"pass": 1200, "fail": 3}],
+    {"user": "kim", "pass": "«SECRET:12»"},
     [{"field": "phone", "value": "«PHONE:612345678»"}, {"field": "order", "value": "712345678"}],
     [{"value": "«NAME:Ruiz»", "label": "Last name"}, {"path": "/password", "op": "add", "value": "«SECRET:x»"}],
     {"fieldName": "surname", "old_value": "«NAME:Ruiz»", "new_value": "«NAME:Li»"},
@@ -143,6 +218,23 @@ DATA = [
     },
 ]
 READABLE = [
+    "Collect the first name, last name, and date of birth.\nUse one voucher, one credit card, and no cash.",
+    "--- PASS: TestRefund (0.02s)\nPASS: test_login\nPASS: tests/cart.py::total",
+    "| suite | pass | fail |\n|---|---|---|\n| cart | 12 | 3 |",
+    "pass,fail\n12,3",
+    "pass=12 fail=3, tests_pass: 1400",
+    "EAN: 4006381000093",
+    "ean,price\n4006381000093,12",
+    "mysql -u root -p shop; mkdir -p logs; docker run -p 80:80 web; psql --no-password shop",
+    "Pass the --token option, or --password-stdin now. curl -u kim https://shop.example",
+    "if not password:\n    raise Missing\nclass Credentials:\n    pass",
+    "password:\n  type: string\n  minLength: 8",
+    "usage: login <user> <password> and <b>go</b>",
+    "| Field | Description |\n|---|---|\n| password | What you log in with |",
+    "INSERT INTO u (last_name, password) VALUES (?, ?), ($1, $2), (%s, :pw)",
+    "Please give me your first name, last name, and the date on which you were born.\nThanks, Support",
+    "I'm Sorry. I'm Spanish, I am NOT HAPPY, this is New York, and my name is misspelled.",
+    "Hi, I'm Claude. My name is on the ticket. Soy de Madrid.",
     "Password\nChoose a long one.\n\nLast name\nThe family name of the user\n\nAddress\nWhere it goes",
     "first_name\nlast_name\nemail\ncreated_at",
     "I forgot my password\nThanks\n\nToken\nExample",
@@ -166,7 +258,7 @@ READABLE = [
 ]
 
 
-@pytest.mark.parametrize("example", PHONES + KEYS + ERRORS + TABLES)
+@pytest.mark.parametrize("example", IN_TEXT)
 def test_in_text(example):
     masked = mask(clear(example))
 
@@ -174,7 +266,7 @@ def test_in_text(example):
     assert mask(masked) == masked
 
 
-@pytest.mark.parametrize("example", PHONES + KEYS + ERRORS + TABLES)
+@pytest.mark.parametrize("example", IN_TEXT)
 def test_in_text_inside_json(example):
     written = json.dumps({"n": 2, "body": clear(example), "next": "a, b"})
 
@@ -307,3 +399,102 @@ def test_a_whole_tape_is_masked_with_one_pseudonym_for_one_value(monkeypatch):
     assert masked[3] == image
     monkeypatch.setenv("TASKSPAN_MASK_KEY", "another process")
     assert mask_whole(masked, Masker()) == masked
+
+
+def each_line(margin):
+    return lambda text, rng: "\n".join(margin(number, rng) + line for number, line in enumerate(text.split("\n"), 8))
+
+
+def coloured(text, rng):
+    codes = ["\x1b[0m", "\x1b[01;31m\x1b[K", "\x1b[38;5;208m", "\x1b[m", "\x1b(B"]
+    return "".join(rng.choice(codes) + character if rng.random() < 0.2 else character for character in text)
+
+
+MARGINS = [
+    each_line(lambda number, rng: f"{number:6}\t"),
+    each_line(lambda number, rng: f"{number}\t"),
+    each_line(lambda number, rng: f"{number:6}→"),
+    each_line(lambda number, rng: f"{number}:"),
+    each_line(lambda number, rng: f"{number}: "),
+    each_line(lambda number, rng: f"{number:3} | "),
+    each_line(lambda number, rng: f"src/data.txt:{number}:"),
+    each_line(lambda number, rng: f"{number:7} "),
+    each_line(lambda number, rng: "+"),
+    each_line(lambda number, rng: "+" if number == 8 else rng.choice("+- ")),
+    each_line(lambda number, rng: "> "),
+]
+BY_FORM = [
+    "«API_KEY:sk-ant-api03-aB3daB3daB3daB3d»\n«CARD:4111 1111 1111 1111»\n«PHONE:+34 612 34 56 78»",
+    "«IP:203.0.113.7»\n«IP:2001:db8::1»\n«EMAIL:ana@example.com»\n«US_SSN:078-05-1123»\n«ES_DNI:12345678Z»",
+    "«PRIVATE_KEY:-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0B\nAQEFAASCBKcwggSjAgEAAoIB»",
+]
+
+
+def left_in_clear(text):
+    """The letters and digits of a masked text, without those of colour codes and pseudonyms."""
+    return Counter(filter(str.isalnum, re.sub(r"\x1b(\[[0-9;]*[mK]|\(B)", "", PSEUDONYM.sub("", text))))
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 20))])
+def test_decorating_a_text_reveals_nothing_that_the_plain_text_hides(seed):
+    rng = random.Random(seed)
+    for example in IN_TEXT + BY_FORM:
+        plain = decorated = clear(example)
+        for margin in rng.choices(MARGINS, k=rng.randint(0, 2)):
+            decorated = margin(decorated, rng)
+        in_margins = left_in_clear(decorated) - left_in_clear(plain)
+        if rng.random() < 0.5:
+            decorated = coloured(decorated, rng)
+        if rng.random() < 0.3:
+            masked = json.loads(MASKER(json.dumps({"stdout": decorated})))["stdout"]
+        else:
+            masked = MASKER(decorated)
+
+        revealed = left_in_clear(masked) - left_in_clear(MASKER(plain)) - in_margins
+        assert not revealed, repr(masked)
+
+
+def test_decoration_stays_and_changes_no_pseudonym():
+    key, address, name = (MASKER(text).split("=")[-1] for text in ("pin=12", "ana@example.com", "surname=Ruiz"))
+
+    assert MASKER("\x1b[1mpin\x1b[0m=\x1b[32m12\x1b[0m") == f"\x1b[1mpin\x1b[0m=\x1b[32m{key}\x1b[0m"
+    assert MASKER("+to,surname\n+ana@example.com,Ruiz") == f"+to,surname\n+{address},{name}"
+    assert MASKER("> | id | pin |\n> |---|---|\n> | 1 | 12 |") == f"> | id | pin |\n> |---|---|\n> | 1 | {key} |"
+    assert MASKER("surname=Ruiz\n\x1b[31mRuiz\x1b[0m") == f"surname={name}\n\x1b[31m{name}\x1b[0m"
+
+
+def test_the_tail_of_a_long_numbered_table_is_masked_by_its_header():
+    lines = ["password,total", *(f"hunter,{number}" for number in range(30_000))]
+    numbered = [f"\x1b[32m{number:6}\x1b[0m\t{line}" for number, line in enumerate(lines, 1)]
+
+    for table in ("\n".join(numbered), json.dumps({"stdout": "\n".join(numbered)}), numbered[:3] + numbered[-1:]):
+        recorded = ContentEncoder(MASKER, 4000).value(table)
+        assert "hunter" not in recorded and "29999" in recorded
+
+
+def test_a_row_of_data_that_does_not_fit_is_masked_whole():
+    rows = [["id", "note", "password"], [1, "hunter"], [2, "fine", "x"]]
+
+    for masked in (ContentEncoder(MASKER, 60_000).value(rows), MASKER(json.dumps(rows))):
+        assert json.loads(labels(masked))[1:] == [["<SECRET>"], [2, "fine", "<SECRET>"]]
+
+
+@pytest.mark.parametrize(
+    ("value", "example"),
+    [
+        ("José Núñez", "«SENSITIVE:JOSE_NUNEZ», «SENSITIVE:josénúñez» and «SENSITIVE:Jose\u0301  Nun\u0303ez»"),
+        ("Maria", "Omar, I am «SENSITIVE:maría»"),
+        ("Ann", "planning for «SENSITIVE:Ann»"),
+        ("AB1234", "«SENSITIVE:ab 12-34»"),
+        ("O'Neil", "«SENSITIVE:O’Neil» or «SENSITIVE:O\\'Neil»"),
+        ("Weiß", "«SENSITIVE:WEISS»"),
+        ("하", "한 «SENSITIVE:하»"),
+        ("+-+", "a «SENSITIVE:+-+» b"),
+    ],
+)
+def test_the_spellings_of_a_sensitive_value(value, example):
+    among_many = (*(f"Vera Quill{number}" for number in range(2100)), value)
+    masked = ContentEncoder(MASKER, 60_000, among_many).text(clear(example))
+
+    assert labels(masked) == expected(example)
+    assert len({match[0] for match in PSEUDONYM.finditer(masked)}) == 1

@@ -1,10 +1,10 @@
-"""Credentials that their own form gives away: API keys, JWTs, bearer tokens and private keys."""
+"""Credentials that their own form gives away: API keys, JWTs, bearer tokens, signed URLs and private keys."""
 
 import re
 import string
 from collections.abc import Iterator
 
-from taskspan._content.rules.text import Hit
+from taskspan._content.rules.text import Hit, before
 
 # `_TOKEN_SHAPE` turns each character that a token may hold into "a", so that `find` can look for a long word.
 _TOKEN_BYTES = (string.ascii_lowercase + "0_.-").encode()
@@ -35,6 +35,10 @@ _TOKEN = re.compile(
     re.ASCII | re.VERBOSE,
 )
 _BEARER_SHAPE = re.compile(rb"bearer[ \t]{1,4}([a-z0._~+/-]{6,})")
+# The end of a signed URL's parameter, such as X-Goog-Signature=, Azure's sig= or Akamai's hmac=.
+_SIGNATURE_SHAPE = re.compile(rb":(?:(?<=signature:)|(?<=[^a-z]sig:)|(?<=[^a-z]hmac:))(?=[a-z0%+/_~-]{8})")
+_SIGNATURE = re.compile(r"=([\w%+/=~-]+)", re.ASCII)
+_PARAMETER_BEFORE = re.compile(r"[?&;~][\w-]+\Z")
 _PADDING = re.compile(r"={0,2}")
 _WORD = re.compile(r"[A-Za-z][a-z]{0,15}(?:[-/][a-z]{1,15})?")
 _PRIVATE_KEY = re.compile(
@@ -44,7 +48,7 @@ _PRIVATE_KEY = re.compile(
         [^-\"]* (?:-(?!----) [^-\"]*){0,400}
         -----END[ ] [A-Z0-9 ]{0,30} PRIVATE[ ]KEY (?:[ ]BLOCK)? -----
         # A key that lost its last line is still a key, as far as its text looks like headers or base64.
-        | (?:[\s\\]+ (?:[\w-]+:[ ].* | [0-9A-Za-z+/=]{16,} | [0-9A-Za-z+/=]+(?![^\r\n\"])))*
+        | (?:[\s\\]+ (?:[\w-]+:[ ][^\r\n\"]* | [0-9A-Za-z+/=]{16,} | [0-9A-Za-z+/=]+(?![^\r\n\"])))*
     )
     """,
     re.VERBOSE,
@@ -72,6 +76,18 @@ def bearer_tokens(view: str, shape: bytes) -> Iterator[Hit]:
         if token and not _WORD.fullmatch(token):
             token += _PADDING.findall(view, match.end(), match.end() + 2)[0]
             yield Hit(start, start + len(token), "SECRET", token)
+
+
+def url_signatures(view: str, shape: bytes) -> Iterator[Hit]:
+    """Find the signature of a signed URL, with which anyone can use the URL."""
+    done = 0
+    for sign in _SIGNATURE_SHAPE.finditer(shape):
+        if sign.start() < done or not _PARAMETER_BEFORE.search(before(view, sign.start())):
+            continue
+        match = _SIGNATURE.match(view, sign.start())
+        if match:
+            done = match.end()
+            yield Hit(*match.span(1), "SECRET", match[1])
 
 
 def private_keys(view: str) -> Iterator[Hit]:

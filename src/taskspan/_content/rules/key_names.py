@@ -87,17 +87,20 @@ class KeyNames:
             return "", is_part
         return outer, is_part
 
+    def kind_below(self, outer: str, outer_key: str, key: str) -> tuple[str, bool]:
+        """As `kind_inside`, for an object under any `outer_key`, which may be a secret or a person's record."""
+        if outer == "SECRET":
+            return outer, False
+        if key.lower() in name_keys_inside(outer_key):
+            return "NAME", False
+        return self.kind_inside(outer, key)
+
     def kind_at(self, path: Iterable[str]) -> str:
         """The kind of the value that the keys in `path` lead to."""
         kind = ""
         outer_key = ""
         for key in path:
-            # Everything inside a secret is secret.
-            if kind != "SECRET":
-                if key.lower() in name_keys_inside(outer_key):
-                    kind = "NAME"
-                else:
-                    kind, _ = self.kind_inside(kind, key)
+            kind, _ = self.kind_below(kind, outer_key, key)
             # An index into a list leaves the list's own key in force.
             if not key.isdigit():
                 outer_key = key

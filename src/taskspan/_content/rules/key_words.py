@@ -27,6 +27,7 @@ _HARMLESS = re.compile(
     r"""
     (?:page|next|continuation|pagination|cursor|sync|stop|start|end|eos|bos|pad|unk|per|first|last|max) token
     | (?:boarding|first|second|day|season|render) pass      # the last two words of boarding_pass, joined
+    | (?:tests|checks|num|total) pass                       # tests_pass
     | (?:map|gpio) pin
     | priorauth (?:orization)?
     """,

@@ -105,16 +105,17 @@ class LearnedValues:
         """Find the learned values in `text`. The hits are in no order, and may overlap."""
         newer, older = self._labels, self._older
         view = view_of(text)
-        is_ascii = view.isascii()
-        if is_ascii:
+        if view.isascii():
             # Nearly every text has none of the words, and this finds that out without a loop in Python.
             written = view.encode()
             present = (written.translate(_LETTERS) + b" " + written.translate(_DIGITS)).decode().split()
             if newer.keys().isdisjoint(present) and older.keys().isdisjoint(present):
                 return []
-        word_pattern = _ASCII_WORD if is_ascii else _WORD
-        matches = list(word_pattern.finditer(view))
-        words = [_folded(match[0]) for match in matches]
+            matches = list(_ASCII_WORD.finditer(view))
+            words = _ASCII_WORD.findall(view.lower())
+        else:
+            matches = list(_WORD.finditer(view))
+            words = [_folded(match[0]) for match in matches]
         hits: list[Hit] = []
         for labels in (newer, older):
             if labels:

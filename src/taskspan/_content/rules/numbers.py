@@ -11,6 +11,7 @@ from stdnum.iso7064 import mod_97_10
 from stdnum.util import get_cc_module
 
 from taskspan._content.marks import CARD, ES_DNI, ES_NIE, IBAN, US_SSN
+from taskspan._content.rules.harmless import is_barcode
 from taskspan._content.rules.text import Hit, before, in_uuid, view_of
 
 _GAP = r"(?:[ -]{1,3}|\.)"
@@ -170,7 +171,7 @@ def _card(view: str, start: int, end: int) -> Hit | None:
     # Neither a decimal number nor its fraction is a card.
     if written.count(".") == 1 or re.fullmatch(r"[0-9]\.", before(view, start, 2)):
         return None
-    if luhn.checksum(digits) or in_uuid(view, start, end):
+    if luhn.checksum(digits) or in_uuid(view, start, end) or is_barcode(view, start, digits):
         return None
     # A word may touch a card, but a hash or an encoded id is not a word.
     word_before = _WORD_BEFORE.findall(before(view, start))[0]

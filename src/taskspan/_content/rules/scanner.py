@@ -4,11 +4,22 @@ import re
 from collections.abc import Iterable
 
 from taskspan._content.marks import EMAIL
-from taskspan._content.rules import credentials, error_messages, network, numbers, people, phones, tables
+from taskspan._content.rules import (
+    credentials,
+    decoration,
+    introductions,
+    network,
+    numbers,
+    people,
+    phones,
+    tables,
+)
 from taskspan._content.rules.key_names import KeyNames
-from taskspan._content.rules.key_values import KeyRules, passwords_in_words, value_hits
+from taskspan._content.rules.key_values import KeyRules, passwords_in_words
 from taskspan._content.rules.sensitive import known_values
+from taskspan._content.rules.syntax import commands, error_messages, nesting
 from taskspan._content.rules.text import Decoded, Hit, disjoint, has_escapes, shape_of, view_of
+from taskspan._content.rules.values import value_hits
 
 # Most numbers and many values of a tool's data. The shortest that a rule finds without `@`, `:` or `=` is 1.2.3.4.
 _TOO_SHORT = re.compile(r"[\w .-]{0,6}")
@@ -27,6 +38,7 @@ _SIGN_OF_A_NUMBER = re.compile(
     """,
     re.VERBOSE,
 )
+_SIGN_OF_AN_OPTION = re.compile(rb"-(?<![^\s\"']-)-?[a-z]")
 _DIGIT = ord("0")
 _DATE_SHAPES = frozenset({b"0000-00-00", b"0000/00/00", b"00/00/0000", b"00.00.0000", b"0000-00-00 00"})
 
@@ -49,6 +61,20 @@ class Rules:
         """What to mask in `text`, in order and without overlaps. `kind` is that of the key that it stands under."""
         if not sensitive and not kind and self._only_built_in and _TOO_SHORT.fullmatch(text):
             return []
+        if not decoration.may_be_decorated(text):
+            hits = self._read(text, sensitive, kind, is_part)
+            return disjoint(text, hits) if hits else hits
+        whole, *blocks = decoration.readings(text)
+        hits = list(map(whole.locate, self._read(whole.text, sensitive, kind, is_part)))
+        for block in blocks:
+            hits += map(block.locate, self._read(block.text, sensitive))
+        # The plus of a diff is no part of the address after it.
+        addresses = {(hit.start, hit.end) for hit in hits if hit.label == EMAIL}
+        hits = [hit for hit in hits if hit.label != EMAIL or (hit.start + 1, hit.end) not in addresses]
+        return disjoint(text, hits)
+
+    def _read(self, text: str, sensitive: tuple[str, ...], kind: str = "", is_part: bool = False) -> list[Hit]:
+        """Find the values in a text without decoration, both as it is written and with its escapes decoded."""
         hits = self._scan(text, sensitive)
         if has_escapes(text):
             # Both readings count, since `%40` may be an escape or the start of a card in `LIKE '%4012...'`.
@@ -58,12 +84,17 @@ class Rules:
             hits[:0] = map(decoded.locate, self._scan(decoded.text, sensitive))
         if kind:
             hits += value_hits(kind, text, view_of(text), 0, len(text), is_part=is_part)
-        return disjoint(text, hits) if hits else hits
+        return hits
 
     def table_start(self, text: str) -> str:
         """The header and first row of the last table in `text` that has something to mask."""
-        cells = tables.cells(text, view_of(text), self.keys.kind_of)
-        start, end = max((cell.header for cell in cells), default=(0, 0))
+        headers = [(0, 0)]
+        for reading in decoration.readings(text):
+            cells = tables.cells(reading.text, view_of(reading.text), self.keys.kind_of)
+            start, end = max((cell.header for cell in cells), default=(0, 0))
+            if end:
+                headers.append((reading.before_decoration(start), reading.before_decoration(end)))
+        start, end = max(headers)
         if text.endswith(("]", ")"), start, end):
             # After a list, a comma says that more rows follow.
             return text[start:end] + ","
@@ -89,6 +120,12 @@ class Rules:
             # Each of those messages has a bracket or a quote, which are the quickest to look for.
             if "(" in view or "[" in view or "'" in view:
                 hits += error_messages.hits(text, view, self.keys)
+        if "=" in view:
+            hits += credentials.url_signatures(view, shape)
+        if "-" in view and _SIGN_OF_AN_OPTION.search(shape):
+            hits += commands.hits(text, view, self.keys)
+        if " " in view:
+            hits += introductions.hits(view, shape)
         if shape.find(b"bearer") >= 0:
             hits += credentials.bearer_tokens(view, shape)
         # The dict gives the text and then its view, or the text alone if they are equal.
@@ -104,6 +141,10 @@ class Rules:
         may_have_keys = has_colon or "=" in view or "<" in view or tables.may_hold_one(view)
         if may_have_keys and self.keys.may_occur_in(shape):
             hits += self._key_rules.hits(text, view, shape)
+        if has_colon and "\n" in view:
+            hits += nesting.in_yaml(text, view, self.keys)
+        if "<" in view and "</" in view:
+            hits += nesting.in_xml(text, view, self.keys)
         may_have_records = "{" in view or ("=" in view and "(" in view)
         if may_have_records and (b"name" in shape or b"nombre" in shape):
             hits += people.in_records(view, shape)

@@ -39,7 +39,9 @@ _LONG_DASHES = "\u2013\u2014\u2015"
 _DIGITS = "\u0660-\u0669\u06f0-\u06f9\u0966-\u096f\u09e6-\u09ef\u0e50-\u0e59"
 # Without the comma, the semicolon and the question and exclamation marks: no rule reads them, and Chinese has many.
 _FULL_WIDTH = "\uff02-\uff0b\uff0d-\uff1a\uff1c-\uff1e\uff20-\uff5e"
-_TYPOGRAPHIC = re.compile(f"[{_SPACES}{_HYPHENS}{_LONG_DASHES}{_DIGITS}{_FULL_WIDTH}]")
+# The borders of a table that is drawn in a terminal.
+_BARS = "\u2502\u2503\u2551"
+_TYPOGRAPHIC = re.compile(f"[{_SPACES}{_HYPHENS}{_LONG_DASHES}{_DIGITS}{_FULL_WIDTH}{_BARS}]")
 _SHAPE = bytes.maketrans(
     (string.ascii_uppercase + string.digits + "=").encode(), (string.ascii_lowercase + "0" * 10 + ":").encode()
 )
@@ -59,6 +61,10 @@ _ESCAPE = re.compile("|".join([*_ESCAPES.values(), _HIDDEN.pattern]))
 _ESCAPE_SIGNS = [(sign, re.compile(pattern.removeprefix(" ?"))) for sign, pattern in _ESCAPES.items()]
 QUOTED = r"(?P<quote>(?P<escaped>\\{1,7})?[\"'`])(?P<quoted>.*?)(?:(?<!\\)(?P=quote)|\Z|(?(escaped)(?<!\\)(?=\")|(?!)))"
 """A string, however often it was escaped. If it was cut, it ends with the text or with the string that it is in."""
+
+LINE = re.compile(r"[^\r\n]+")
+LINE_IN_STRING = re.compile(r"(?:\\+\"|'(?![,)\]}]|\Z)|[^\"'\r\n])+")
+"""A line that ends at the closing quote of the string around it, but not at an apostrophe or an escaped quote."""
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
@@ -89,6 +95,8 @@ def _plain_character(match: re.Match[str]) -> str:
         return "-"
     if character in _HYPHENS:
         return "-"
+    if character in _BARS:
+        return "|"
     if character.isdecimal():
         return str(int(character))
     return unicodedata.normalize("NFKC", character)

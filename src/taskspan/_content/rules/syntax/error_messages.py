@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from taskspan._content.rules.key_names import KeyNames
-from taskspan._content.rules.key_values import value_hits
 from taskspan._content.rules.text import QUOTED, Hit
+from taskspan._content.rules.values import value_hits
 
 _INPUT_VALUE = re.compile(
     r"""
