@@ -111,6 +111,10 @@ def in_uuid(view: str, start: int, end: int) -> bool:
     return any(uuid.start() < end and start < uuid.end() for uuid in uuids)
 
 
+def has_pseudonym(view: str, start: int, end: int) -> bool:
+    return PSEUDONYM.search(view, start, end) is not None
+
+
 def disjoint(text: str, hits: list[Hit]) -> list[Hit]:
     """Overlapping hits become one, so that no end of either shows. A pseudonym that is already there stays."""
     if len(hits) == 1 and "<" not in text:

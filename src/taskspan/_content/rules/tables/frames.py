@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from itertools import islice, pairwise, zip_longest
 
-from taskspan._content.marks import PSEUDONYM
 from taskspan._content.rules.tables.columns import (
     COLUMN_NAME,
     COMMON_COLUMNS,
@@ -18,7 +17,7 @@ from taskspan._content.rules.tables.rows import (
     EMPTY_LINE,
     RULE,
 )
-from taskspan._content.rules.text import LINE, LINE_IN_STRING
+from taskspan._content.rules.text import LINE, LINE_IN_STRING, has_pseudonym
 
 # A header without delimiters: "first_name last_name", or one name between bars or quotes.
 _ONLY_NAMES = re.compile(r"[\w .\ufeff-]+| ?[|\"][\w .-]+[|\"]")
@@ -83,7 +82,7 @@ def _in_frame(
     is_aligned = width == len(header) or (has_index and width > len(header))
     if not is_aligned or "  " not in header + view[start:end]:
         return []
-    if PSEUDONYM.search(view, start, end):
+    if has_pseudonym(view, start, end):
         # The frame was masked before, and is no longer aligned.
         return []
 

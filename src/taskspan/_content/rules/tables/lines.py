@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from taskspan._content.marks import PSEUDONYM
 from taskspan._content.rules.key_words import word_set
 from taskspan._content.rules.tables.columns import (
     COLUMN_NAME,
@@ -28,7 +27,7 @@ from taskspan._content.rules.tables.rows import (
     names_in,
     row_at,
 )
-from taskspan._content.rules.text import LINE
+from taskspan._content.rules.text import LINE, has_pseudonym
 
 # pg_dump names the columns in a statement, and parts the cells by tabs.
 _COPY = re.compile(r"COPY \S+ \(([^()]+)\) FROM stdin;")
@@ -135,7 +134,7 @@ class _Table:
         if not self._may_be_prose:
             return True
         # A table that was masked before is no longer aligned.
-        return all(map(COLUMN_NAME.fullmatch, self._names)) and not PSEUDONYM.search(self._view, *first_row)
+        return all(map(COLUMN_NAME.fullmatch, self._names)) and not has_pseudonym(self._view, *first_row)
 
     def values_of_fields(self, kind_of: KindOf) -> tuple[list[TableField], int]:
         """Return the values in a table in which each row names a field, and where the table ends."""
