@@ -3,6 +3,7 @@
 import json
 import logging
 import random
+import re
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
@@ -146,6 +147,17 @@ def test_a_sensitive_value_is_masked_in_its_task_and_no_other():
 
     first, second = (content(span, "taskspan.agent.brief") for span in otel.agents)
     assert (first.startswith("For <SENSITIVE:"), second) == (True, "For ANA  RUIZ, and Ana Ruizman")
+
+
+def test_sensitive_takes_the_values_of_a_record():
+    otel = Telemetry().instrument(content="masked")
+    record = {"caller": "Wilma Quaglio", "pets": [{"dog": "Bruto"}], "vip": True}
+    record["self"] = record
+    with taskspan.agent("a", brief="True: the caller Wilma Quaglio has Bruto", sensitive=record):
+        pass
+
+    brief = content(otel.agents[0], "taskspan.agent.brief")
+    assert re.sub("<SENSITIVE:.{6}>", "X", brief) == "True: the caller X has X"
 
 
 def test_a_name_from_a_tools_result_is_masked_in_the_rest_of_its_task_and_no_other():

@@ -15,6 +15,7 @@ from opentelemetry.context import Context
 
 from taskspan._base.guard import guarded, warn_once
 from taskspan._content.choices import MODES, ContentMode, mode_from_text
+from taskspan._content.rules.sensitive import listed_values
 from taskspan._records.steps import AgentRecord
 from taskspan._tracing import settings
 from taskspan._tracing.agents.agent_span import AgentSpan
@@ -57,7 +58,7 @@ def agent(
         prompt_version: The version of the agent's prompt, which also goes on its model calls.
         max_turns: The turn at which a request for more tools is a `turn_limit` symptom. It never stops the agent.
         max_cost_usd: The cost above which there is a `cost_limit` symptom. It never stops the agent.
-        sensitive: Values to mask wherever they occur in the task.
+        sensitive: Values to mask wherever they occur in the task. Of a mapping, its values are taken, at any depth.
         parent: A `carrier()` from another process, whose task this agent joins.
         user_id: The user for whom the agent works, on every span beneath.
         labels: Text, numbers or booleans by name, on every span beneath.
@@ -80,10 +81,7 @@ def agent(
     """
     if callable(name):
         raise TypeError('agent needs a name: write @taskspan.agent("name")')
-    if isinstance(sensitive, Iterable) and not isinstance(sensitive, str):
-        sensitive_values = tuple(sensitive)
-    else:
-        sensitive_values = (sensitive,)
+    sensitive_values = listed_values(sensitive)
 
     @guarded
     def begin(arguments: Keywords | None) -> AgentSpan | None:
