@@ -3,7 +3,7 @@
 Tracing reads these for taskspan's own spans, and the exporters read them for the spans of other libraries.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple, cast
 
 from taskspan._base.locks import state_lock
@@ -72,13 +72,13 @@ withheld_tools: set[str] = set()
 """The names of the tools with `content="off"`. A message names its tool and no more, so they hold process-wide."""
 
 
-def is_withheld_tool(name: object) -> bool:
-    if not withheld_tools or not isinstance(name, str):
+def is_withheld_tool(name: object, tools: Collection[str] = withheld_tools) -> bool:
+    if not tools or not isinstance(name, str):
         return False
     # The Claude Agent SDK calls a tool of an MCP server `mcp__server__tool`.
-    if name.startswith("mcp__") and name.split("__", 2)[-1] in withheld_tools:
+    if name.startswith("mcp__") and name.split("__", 2)[-1] in tools:
         return True
-    return name in withheld_tools
+    return name in tools
 
 
 class TraceLimits:

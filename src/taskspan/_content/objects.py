@@ -12,7 +12,7 @@ import gc
 import math
 import sys
 from collections import UserDict, UserList, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import lru_cache, partial
 from types import GetSetDescriptorType, MappingProxyType, MemberDescriptorType, SimpleNamespace
@@ -90,6 +90,23 @@ def read(value: Any) -> Any:
     return _as_text(value)
 
 
+def field_keys(value: object, names: Iterable[str]) -> dict[str, str | None]:
+    """Of the fields that `names` lists, those that `read` gives under another key, or leaves out (`None`)."""
+    fields = _fields(value)
+    if fields is None:
+        return {}
+    declared = _class_attribute(type(value), "__pydantic_fields__")
+    keys: dict[str, str | None] = {}
+    for name in names:
+        if name in fields:
+            continue
+        keys[name] = None
+        if type(declared) is dict and name in declared:
+            aliases = (alias for alias in _aliases(declared[name]) if alias in fields and alias not in declared)
+            keys[name] = next(aliases, None)
+    return keys
+
+
 def _unwrapped(value: Any) -> Any:
     """What one of the standard library's wrappers holds."""
     kind = type(value)
@@ -157,10 +174,14 @@ def _model_fields(model: Any, declared: dict[str, Any]) -> dict[Any, Any]:
 
 def _telling_name(name: str, field: Any, taken: dict[str, Any]) -> str:
     """A field's name, or its alias if only that says that the value is to be masked."""
-    for alias in (field.alias, field.validation_alias, field.serialization_alias):
-        if type(alias) is str and alias not in taken and _kind_of(alias) and not _kind_of(name):
+    for alias in _aliases(field):
+        if alias not in taken and _kind_of(alias) and not _kind_of(name):
             return alias
     return name
+
+
+def _aliases(field: Any) -> list[str]:
+    return [alias for alias in (field.alias, field.validation_alias, field.serialization_alias) if type(alias) is str]
 
 
 def _class_attribute(kind: type, name: str) -> Any:

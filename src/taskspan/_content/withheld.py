@@ -6,7 +6,7 @@ model or the application may also repeat one anywhere, and it is then replaced w
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 from taskspan._base.guard import ignoring_errors
 from taskspan._base.locks import state_lock
 from taskspan._base.recent import Recent
-from taskspan._content.choices import is_withheld_tool
+from taskspan._content.choices import is_withheld_tool, withheld_tools
 from taskspan._content.marks import CUT, PSEUDONYM, WITHHELD_VALUE
 
 _MOST_PHRASES = 4096
@@ -33,9 +33,17 @@ class WithheldValues:
     """What one task has seen of its withheld tools: the ids of their calls, their values and their exceptions.
 
     The task's threads share it. When it is full, the older half of the values goes.
+
+    Args:
+        tools: The names of the withheld tools.
+        placeholder: Gives what stands in a block for the arguments or the result that it is given.
     """
 
-    def __init__(self) -> None:
+    def __init__(
+        self, tools: Collection[str] = withheld_tools, placeholder: Callable[[Any], Any] = lambda _: WITHHELD_VALUE
+    ) -> None:
+        self._tools = tools
+        self._placeholder = placeholder
         self._is_call_withheld = Recent[bool](_MOST_PHRASES, 24 * 3600)
         self._error_hashes: set[int] = set()
         self._newer = _Phrases()
@@ -92,14 +100,14 @@ class WithheldValues:
             return {key: self.empty_blocks(item, removed) for key, item in data.items()}
         keys = [key for key in _VALUE_KEYS if key in data]
         removed += [data[key] for key in keys]
-        return data | dict.fromkeys(keys, WITHHELD_VALUE)
+        return data | {key: self._placeholder(data[key]) for key in keys}
 
     def _is_withheld_block(self, block: dict[str, Any]) -> bool:
         """Whether `block` is a call or a result of a withheld tool. The id of a call is noted for its result."""
         if "tool_use_id" in block:
             # A result whose call was never seen, as when it was cut from a long history, may be any tool's.
             return self._is_call_withheld.get(str(block["tool_use_id"])) is not False
-        is_withheld = is_withheld_tool(block.get("name")) or is_withheld_tool(block.get("tool_name"))
+        is_withheld = any(is_withheld_tool(block.get(key), self._tools) for key in ("name", "tool_name"))
         if "id" in block and "input" in block:
             self.add_call(block["id"], is_withheld=is_withheld)
         return is_withheld

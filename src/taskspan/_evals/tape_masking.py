@@ -7,23 +7,26 @@ pass, so that a name which a key gives away on one line is masked in the prose o
 import base64
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from taskspan._content.data_masker import mask_whole
-from taskspan._content.marks import PSEUDONYM
+from taskspan._content.marks import PSEUDONYM, WITHHELD_VALUE
 from taskspan._content.masker import Masker
+from taskspan._content.parts import unique
+from taskspan._content.withheld import WithheldValues
+from taskspan._evals import tape_withholding
 from taskspan._messages.reply import RawResponse, event_stream
 from taskspan._replay.tape import entries
-from taskspan._replay.tape.values import TAG
+from taskspan._replay.tape.values import IN_TRACE, TAG, without_digests
 
 Response = TypeVar("Response", entries.ResponseLine, entries.RecordedAttempt)
 
 _SHORTEST_REPEATED = 6
-_CONTAINERS = ("object", "json", "tuple", "set", "frozenset", "dict")
+_CONTAINERS = ("object", "json", "tuple", "set", "frozenset")
 # A cut stream may end in half a card number or address, which no rule would recognize.
 _LAST_WORD = re.compile(
     r"""
@@ -46,7 +49,9 @@ class _Opened(NamedTuple):
     """Gives the masked value, from the masked `data`."""
 
 
-def masked_lines(lines: list[entries.Entry], masker: Masker, sensitive: Iterable[str]) -> list[entries.Entry]:
+def masked_lines(
+    lines: list[entries.Entry], masker: Masker, sensitive: Iterable[str], withheld_tools: Collection[str] = ()
+) -> list[entries.Entry]:
     """Return masked copies of the lines. The `sensitive` values are masked wherever they appear."""
     opened = [_open_line(line) for line in lines]
     # Under one key each, so that neighbouring lines are never read as the rows of a table.
@@ -55,12 +60,26 @@ def masked_lines(lines: list[entries.Entry], masker: Masker, sensitive: Iterable
     names = [{"full_name": name} for name in dict.fromkeys(_names_of_people(data))]
     masked = mask_whole([*data, *names], masker, tuple(dict.fromkeys(sensitive)))[: len(data)]
     masked = _mask_repeats(masked, dict(_replacements(data, masked)))
+    if withheld_tools:
+        masked = _withhold(masked, lines, withheld_tools)
     copies = []
     for line, item in zip(opened, masked, strict=True):
         # Not by its key, which may have been masked too.
         [masked_data] = item.values()
         copies.append(line.rebuild(masked_data))
+    if withheld_tools:
+        return tape_withholding.without_withheld_calls(copies, withheld_tools)
     return copies
+
+
+def _withhold(data: list[Any], lines: list[entries.Entry], tools: Collection[str]) -> Any:
+    """Take the withheld tools' values out of the messages and the prose in `data`, which has an item for each line."""
+    withheld = WithheldValues(tools, tape_withholding.placeholder)
+    values = [item for item, line in zip(data, lines, strict=True) if tape_withholding.is_withheld_call(line, tools)]
+    data = withheld.empty_blocks(data, values)
+    for value in values:
+        withheld.add_value(value)
+    return _change_texts(data, withheld.hide_values)
 
 
 def _names_of_people(data: Any, key: str = "") -> Iterator[str]:
@@ -97,7 +116,8 @@ def _open_line(line: entries.Entry) -> _Opened:
         case entries.RequestLine():
             # No request is matched by its metadata, which holds the user's id.
             fields = {name: value for name, value in line.fields.items() if name != "metadata"}
-            return _fields(line, fields=_plain(fields))
+            # With the masked prompt beside it, a hash of the real one would confirm a guess at what was masked.
+            return _fields(replace(line, prompt_hash=None, tools_hash=None), fields=_plain(fields))
         case entries.ResponseLine():
             return _attempts(line)
     return _unchanged(line)
@@ -241,7 +261,11 @@ def _tagged(encoded: dict[str, Any]) -> _Opened:
     """Open a value that has a type tag. The tag stays wherever the masked value can still be of that type."""
     tag = encoded[TAG]
     if tag == "opaque":
-        return _unchanged(encoded)
+        return _unchanged(without_digests(encoded))
+    if tag == "dict":
+        return _pairs(encoded)
+    if IN_TRACE in encoded:
+        return _object(encoded)
     if tag in ("bytes", "bytearray"):
         text = base64.b64decode(encoded["value"]).decode(errors="surrogateescape")
         if re.search("[\udc80-\udcff]", text):
@@ -258,6 +282,54 @@ def _tagged(encoded: dict[str, Any]) -> _Opened:
         return data
 
     return _Opened(inner.data, rebuild)
+
+
+def _pairs(encoded: dict[str, Any]) -> _Opened:
+    """Open a dict that is stored as pairs, because its keys are not all text. Each value stands under its key."""
+    keys: dict[str, _Opened] = {}
+    items: dict[str, Any] = {}
+    for encoded_key, item in encoded["value"]:
+        key = _value(encoded_key)
+        name = unique(str(key.data), keys)
+        keys[name] = key
+        items[name] = item
+    fields = _dict(items)
+
+    def rebuild(data: Any) -> Any:
+        if type(data) is not dict:
+            return data
+        pairs = []
+        for name, item in fields.rebuild(data).items():
+            # A key that was masked is text from now on.
+            key = keys[name].rebuild(keys[name].data) if name in keys else name
+            pairs.append([key, item])
+        return encoded | {"value": pairs}
+
+    return _Opened(fields.data, rebuild)
+
+
+def _object(encoded: dict[str, Any]) -> _Opened:
+    """Open an object whose fields a trace renames or leaves out. One that is left out becomes a mark.
+
+    Such a field still passes through the masking, so that a secret or a name in it is found in the prose too.
+    """
+    keys_in_trace = encoded[IN_TRACE]
+    fields = _dict({keys_in_trace.get(name) or name: item for name, item in encoded["value"].items()})
+
+    def rebuild(data: Any) -> Any:
+        if type(data) is not dict:
+            return data
+        masked = {}
+        for name, (key, item) in zip(encoded["value"], fields.rebuild(data).items(), strict=True):
+            if name not in keys_in_trace:
+                masked[key] = item
+            elif keys_in_trace[name] or item is None or PSEUDONYM.fullmatch(str(item)):
+                masked[name] = item
+            else:
+                masked[name] = WITHHELD_VALUE
+        return encoded | {"value": masked}
+
+    return _Opened(fields.data, rebuild)
 
 
 def _replacements(clear: Any, masked: Any) -> Iterator[tuple[str, str]]:
@@ -286,17 +358,19 @@ def _mask_repeats(data: Any, replacements: dict[str, str]) -> Any:
     values = "|".join(map(re.escape, sorted(replacements, key=len, reverse=True)))
     # A pseudonym matches first, so that nothing inside it is replaced. A value must touch no letter or digit.
     pattern = re.compile(rf"{PSEUDONYM.pattern}|(?<![^\W_])(?:{values})(?![^\W_])")
+    return _change_texts(data, lambda text: pattern.sub(lambda match: replacements.get(match[0], match[0]), text))
 
-    def walk(value: Any, key: object = None) -> Any:
-        if key in ("type", "role") and type(value) is str:
-            # These are the API's own words, which a short password might equal.
-            return value
-        if isinstance(value, dict):
-            return {name: walk(item, name) for name, item in value.items()}
-        if isinstance(value, list):
-            return [walk(item) for item in value]
-        if type(value) is str:
-            return pattern.sub(lambda match: replacements.get(match[0], match[0]), value)
-        return value
 
-    return walk(data)
+def _change_texts(data: Any, change: Callable[[str], str]) -> Any:
+    """Apply `change` to each text in `data` but the API's own words, which a short password might equal."""
+    if type(data) is str:
+        return change(data)
+    if isinstance(data, list):
+        return [_change_texts(item, change) for item in data]
+    if not isinstance(data, dict):
+        return data
+    changed = {}
+    for key, item in data.items():
+        is_structure = key in ("type", "role") and type(item) is str
+        changed[key] = item if is_structure else _change_texts(item, change)
+    return changed

@@ -22,7 +22,7 @@ from taskspan._replay.stubs import stand_in, stubbed, why_unfit
 from taskspan._replay.tape import entries
 from taskspan._replay.tape.keys import compared_request, fits_masked, request_key
 from taskspan._replay.tape.reader import Call, RecordedExchange, Tape, listed, responses_of, tool_key
-from taskspan._replay.tape.values import NotStored, encode, states_in, untagged
+from taskspan._replay.tape.values import NotStored, encode, states_in, untagged, without_digests
 from taskspan._tracing.hooks import MESSAGES, Invocation, Overrides, RawRequest
 
 
@@ -269,11 +269,15 @@ class Player(Observer):
         key = tool_key(tool.name, arguments, tool.within)
         # A tape that was made from a trace also has the arguments that repeat a default.
         with_defaults = tool_key(tool.name, encode(invocation.arguments), tool.within)
+        # A masked tape keeps no digest of an opaque argument, since it may be that of a secret.
+        masked_arguments = without_digests(arguments)
+        as_masked = tool_key(tool.name, masked_arguments, tool.within) if self.tape.is_masked else key
 
         def fits(call: Call) -> bool:
             if not isinstance(call, entries.ToolLine) or (call.name, call.within) != (tool.name, tool.within):
                 return False
-            return self._fits(untagged(call.arguments), untagged(arguments))
+            recorded = untagged(call.arguments)
+            return self._fits(recorded, untagged(arguments)) or self._fits(recorded, untagged(masked_arguments))
 
         with self._lock:
             conflicting = self._matcher.conflicting(match, key)
@@ -282,6 +286,7 @@ class Player(Observer):
             recording = (
                 self._matcher.next_call(match, key, tool.call_id, states_in(arguments))
                 or self._matcher.next_call(match, with_defaults)
+                or self._matcher.next_call(match, as_masked, tool.call_id)
                 or self._next_fitting(match, fits)
             )
             times = self._matcher.times_recorded(match, key)

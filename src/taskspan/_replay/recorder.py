@@ -20,6 +20,7 @@ from opentelemetry import context
 
 from taskspan import semconv
 from taskspan._base.guard import guarded, warn_once
+from taskspan._content.choices import withheld_tools
 from taskspan._content.plain import plain
 from taskspan._files.folder import Folder, append, make_private_folder
 from taskspan._messages.history import shared_length
@@ -32,7 +33,9 @@ from taskspan._replay.tape.secrets import NO_ORGANIZATION, UUID, without_keys, w
 from taskspan._replay.tape.tape_folder import TAPES
 from taskspan._replay.tape.values import encode
 from taskspan._tracing import settings
+from taskspan._tracing.context import current_scope
 from taskspan._tracing.hooks import COUNT_TOKENS, MESSAGES, Invocation, RawRequest
+from taskspan._tracing.tools.decorators import ToolWrapper
 from taskspan._tracing.tools.results import ResultCollector
 from taskspan._tracing.wrapping import traced
 
@@ -66,9 +69,12 @@ class Recorder(Observer):
 
         self._inferred: set[tuple[int | None, str]] = set()
         self._organizations: set[str] = set()
+        self._users: set[str] = set()
+        self._withheld_tools: set[str] = set()
 
     @guarded
     def started(self, record: Record) -> None:
+        self._update_header(record)
         if isinstance(record, AgentRecord):
             self._add_agent(record, encode(record.brief), record.within)
         elif isinstance(record, ModelRecord) and record.is_reported:
@@ -86,6 +92,7 @@ class Recorder(Observer):
 
     @guarded
     def ended(self, record: Record) -> None:
+        self._update_header(record)
         if isinstance(record, AgentRecord):
             agent = self._id_of(record)
             assert agent is not None
@@ -133,6 +140,16 @@ class Recorder(Observer):
         entry.dispatched = function is invocation.function
         return traced(function, lambda *_: _ToolRecording(self, entry))
 
+    def _update_header(self, record: Record) -> None:
+        """Name the step's user and the withheld tools, if they are new. Both can become known while a task runs."""
+        agent = record if isinstance(record, AgentRecord) else record.agent
+        if agent and agent.user_id and agent.user_id not in self._users:
+            self._users.add(agent.user_id)
+            self._put(header(user_id=agent.user_id))
+        if withheld_tools != self._withheld_tools:
+            self._withheld_tools = set(withheld_tools)
+            self._put(header(withheld_tools=sorted(self._withheld_tools)))
+
     def _add_inferred(self, tool: ToolRecord) -> None:
         """Note, once for each agent, that a tool ran without a wrapper and so cannot be replayed."""
         if tool.agent and tool.name in tool.agent.declared_tools:
@@ -154,6 +171,8 @@ class Recorder(Observer):
         """Write a request and return its id. Messages that it shares with the agent's last request are not repeated."""
         fields = dict(without_tokens(body))
         messages = list(fields.pop("messages", None) or ())
+        tool = current_scope().tool
+        in_withheld_tool = isinstance(tool, ToolWrapper) and tool.call.is_withheld
         with self._lock:
             agent = self._id_of(record)
             last_id, last_messages = self._last_request.get(agent, (None, []))
@@ -165,8 +184,10 @@ class Recorder(Observer):
             new_messages = [self._part(message) for message in messages[shared:]]
             after = last_id if shared else None
             entry = entries.RequestLine(self._next_id(), path, fields, new_messages, parts, agent, after, shared)
-            self.write(msgspec.structs.replace(entry, **hashes))
-            self._last_request[agent] = (entry.id, messages)
+            self.write(msgspec.structs.replace(entry, in_withheld_tool=in_withheld_tool, **hashes))
+            # No later request may refer to one that a masked copy leaves out.
+            if not in_withheld_tool:
+                self._last_request[agent] = (entry.id, messages)
         return entry.id
 
     def _add_response(self, request: int, call: ModelRecord) -> None:

@@ -7,6 +7,7 @@ import keyword
 import os
 import re
 import shlex
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -16,7 +17,7 @@ from taskspan._base.environment import variable
 from taskspan._cli import options, tapes
 from taskspan._cli.errors import CommandError, writing
 from taskspan._cli.user_code import CODE, load_function
-from taskspan._content.marks import PSEUDONYM
+from taskspan._content.marks import PSEUDONYM, WITHHELD_VALUE
 from taskspan._content.masker import Masker
 from taskspan._evals import case_file
 from taskspan._evals.case_options import tools_with_subagents
@@ -47,6 +48,7 @@ class _TapeExcerpt(NamedTuple):
     """The values that the application declared sensitive."""
     missing: list[str]
     """Sentences that tell the user what the lines lack."""
+    withheld_tools: Collection[str] = ()
 
 
 def command(
@@ -121,7 +123,7 @@ def command(
 
 def _masked(excerpt: _TapeExcerpt, masker: Masker, also_sensitive: list[str]) -> list[entries.Entry]:
     try:
-        return masked_lines(excerpt.lines, masker, excerpt.sensitive + also_sensitive)
+        return masked_lines(excerpt.lines, masker, excerpt.sensitive + also_sensitive, excerpt.withheld_tools)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise CommandError(f"the tape has a damaged value that cannot be masked ({type(error).__name__})") from None
 
@@ -223,7 +225,7 @@ def _from_tape(tape: Tape, task_id: str | None, agent: str | None) -> _TapeExcer
     lines = lines_from_tape(tape, tops)
     inferred = sorted({line.name for line in lines if isinstance(line, entries.InferredLine)})
     missing = [f"Tool {name} had no @taskspan.tool or call_tool: add one, and give it a stub." for name in inferred]
-    return _TapeExcerpt(lines, sensitive, missing)
+    return _TapeExcerpt(lines, sensitive, missing, tape.withheld_tools)
 
 
 def _pick(tape: Tape, nodes: list[RecordedAgent], name: str) -> RecordedAgent:
@@ -265,6 +267,11 @@ def _privacy_notes(tape: str, raw: bool) -> list[str]:
         f"Masked {counted(count, 'value')}. A name or an address that stands only in prose is not found: read both "
         "files before you commit them, and name what is left with --sensitive."
     ]
+    if WITHHELD_VALUE in tape:
+        notes.append(
+            f'{WITHHELD_VALUE} stands for what traces leave out: the values of a tool with content="off", or a field '
+            "that its class hides. If the test needs such a value, give the tool a stub."
+        )
     if any(mark in tape for mark in _BINARY_MARKS):
         notes.append("The tape holds images, documents or bytes. Those that are not text are not masked.")
     return notes

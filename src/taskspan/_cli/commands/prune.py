@@ -20,11 +20,11 @@ from taskspan._reading.query.score_join import scores_of_traces
 from taskspan._reading.stores.files import Files
 from taskspan._reading.stores.store import Query, Term
 from taskspan._reading.times import moment, use_zone
-from taskspan._replay.tape.tape_folder import SHORTEST_PREFIX, TAPES, tapes_named, task_ids_on
+from taskspan._replay.tape.tape_folder import SHORTEST_PREFIX, TAPES, tapes_named, task_ids_on, users_on
 from taskspan._views import units
 from taskspan._views.terminal.console import Terminal, TerminalReport
 
-"""The fewest digits of a trace id that may choose what to delete."""
+_OUT_OF_REACH = "This command cannot reach a back end, the spool, a case or a tape that you named yourself."
 
 
 def command(
@@ -65,6 +65,9 @@ def command(
     before_ns = moment(older_than, "--older-than")
     if tapes is None and user is not None:
         tapes = _recording_folder()
+    if user is not None and tapes and where == options.DEFAULT_FOLDER and not Path(where).exists():
+        # A service that sends its traces to a back end has only the folder of tapes.
+        where = str(tapes)
     candidates = _candidates(Path(where), tapes)
 
     to_delete = candidates
@@ -77,6 +80,10 @@ def command(
             own_paths = [file.path for file in candidates]
             if task is None:
                 matching = _files_of_user(name.strip(), where, own_paths, diagnostics)
+                reach = _describe_reach(where, tapes, own_paths, matching)
+                if not matching:
+                    raise CommandError(f"found no task of user {name.strip()!r}. {reach}")
+                diagnostics.note(reach)
             else:
                 matching = _files_of_task(name.strip(), where, own_paths, diagnostics)
             to_delete = [file for file in to_delete if file.path in matching]
@@ -158,11 +165,17 @@ def _traces_of(task: str, where: str, diagnostics: Diagnostics) -> dict[str, lis
 
 
 def _files_of_user(user: str, where: str, own_paths: list[Path], diagnostics: Diagnostics) -> set[Path]:
-    """Find every trace with a span of the user, the scores that were given to those tasks by id, and their tapes."""
-    files = Files(where, diagnostics)
-    trace_ids: set[str] = set()
+    """Find the user's traces and tapes, and the scores that were given to those tasks by id."""
+    users_by_tape = {path: users_on(path) for path in own_paths if path.name.endswith(TAPES.suffix)}
+    matching = {tape for tape, users in users_by_tape.items() if user in users}
+    trace_ids = {tape.name.removesuffix(TAPES.suffix) for tape in matching}
     task_ids: set[str] = set()
     other_users: set[str] = set()
+    for tape in matching:
+        other_users |= users_by_tape[tape] - {user}
+        if users_by_tape[tape] == {user}:
+            task_ids |= task_ids_on(tape)
+    files = Files(where, diagnostics)
     for spans in files.search(Query(terms=(Term((sc.USER_ID,), user),))):
         user_spans = [span for span in spans if span.user_id == user]
         if user_spans:
@@ -170,31 +183,48 @@ def _files_of_user(user: str, where: str, own_paths: list[Path], diagnostics: Di
             task_ids |= {span.task_id for span in user_spans if span.task_id}
             other_users |= {span.user_id for span in spans if span.user_id} - {user}
     if not trace_ids:
-        raise CommandError(f"{files.name} has no task of user {user!r}")
+        return set()
     if other_users:
         diagnostics.note(f"a file goes whole, and these also hold spans of: {', '.join(sorted(other_users))}")
     scores = scores_of_traces(files, task_ids, trace_ids)
     score_trace_ids = {span.trace_id for span in scores if span.user_id in (None, user)}
-    matching = _tapes_of(trace_ids, task_ids, own_paths)
+    matching |= _tapes_of(trace_ids, task_ids, own_paths, users_by_tape)
     for trace_id in trace_ids | score_trace_ids:
         matching.update(map(Path, files.paths_of(trace_id)))
     return matching
 
 
-def _tapes_of(trace_ids: set[str], task_ids: set[str], own_paths: list[Path]) -> set[Path]:
+def _tapes_of(
+    trace_ids: set[str], task_ids: set[str], own_paths: list[Path], users_by_tape: dict[Path, set[str]]
+) -> set[Path]:
     """Find the tapes of one user's traces and tasks.
 
-    Another user's task may have the same id, so the task ids on a tape decide only if the tape's own trace is gone.
+    Another user's task may have the same id, so task ids decide only for a tape with no user whose own trace is gone.
     """
-    tapes = {path for path in own_paths if path.name.endswith(TAPES.suffix)}
-    stored_trace_ids = {path.stem for path in own_paths if path not in tapes}
+    stored_trace_ids = {path.stem for path in own_paths if path not in users_by_tape}
     matching = set()
-    for tape in tapes:
+    for tape, users in users_by_tape.items():
         trace_id = tape.name.removesuffix(TAPES.suffix)
         trace_is_gone = trace_id not in stored_trace_ids
-        if trace_id in trace_ids or (trace_is_gone and task_ids & task_ids_on(tape)):
+        if trace_id in trace_ids or (trace_is_gone and not users and task_ids & task_ids_on(tape)):
             matching.add(tape)
     return matching
+
+
+def _describe_reach(where: str, tape_folder: Path | None, own_paths: list[Path], matching: set[Path]) -> str:
+    """Say where an erasure looked and what it cannot reach, so that nobody takes the rest for erased."""
+    tapes = {path for path in own_paths if path.name.endswith(TAPES.suffix)}
+    trace_ids = {path.stem for path in own_paths if path not in tapes}
+    folders = " and ".join(dict.fromkeys(str(Path(folder)) for folder in (where, tape_folder) if folder))
+    counts = f"{units.counted(len(own_paths) - len(tapes), 'trace file')} and {units.counted(len(tapes), 'tape')}"
+    sentences = [f"Looked at {counts} in {folders}.", _OUT_OF_REACH]
+    if not tapes:
+        sentences.append("If you record tapes, name their folder with --tapes.")
+    without_trace = (tape for tape in tapes - matching if tape.name.removesuffix(TAPES.suffix) not in trace_ids)
+    unknown = sum(1 for tape in without_trace if not users_on(tape))
+    if unknown:
+        sentences.append(f"It cannot tell the user of {units.counted(unknown, 'tape')} with no user id and no trace.")
+    return " ".join(sentences)
 
 
 def _print(deleted: list[OwnFile], total: int, dry_run: bool, as_json: bool) -> None:

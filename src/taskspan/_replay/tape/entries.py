@@ -20,6 +20,17 @@ def _type_of(class_name: str) -> str:
     return class_name.removesuffix("Line").lower()
 
 
+class Header(msgspec.Struct):
+    """The first line of a tape. It comes again when another task joins the tape, or when there is more to say."""
+
+    version: int = msgspec.field(name=VERSION_KEY)
+    user_id: str | None = None
+    """A user for whom a task on the tape worked, by which the tape is found for erasure."""
+
+    withheld_tools: list[str] = []
+    """The tools with `content="off"`. A masked copy of the tape leaves their values out."""
+
+
 class Line(msgspec.Struct, tag_field="type", tag=_type_of, omit_defaults=True, kw_only=True):
     """The base of every line after the header. The names of the fields are stored, so they never change."""
 
@@ -113,6 +124,8 @@ class RequestLine(Line):
     shared: int = msgspec.field(default=0, name="kept")
     prompt_hash: str | None = None
     tools_hash: str | None = None
+    in_withheld_tool: bool = False
+    """Whether a tool with `content="off"` made the request. A masked copy of the tape leaves it out."""
 
 
 class RecordedAttempt(msgspec.Struct, omit_defaults=True):

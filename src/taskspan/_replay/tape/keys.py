@@ -4,7 +4,7 @@ import hashlib
 import re
 from typing import Any, NamedTuple
 
-from taskspan._content.marks import PSEUDONYM
+from taskspan._content.marks import PSEUDONYM, WITHHELD_VALUE
 from taskspan._messages.hashes import canonical, message_essence, normalized
 from taskspan._replay.tape.secrets import without_keys, without_tokens
 from taskspan._replay.tape.values import untagged
@@ -12,6 +12,8 @@ from taskspan._replay.tape.values import untagged
 # None of these changes what the model sees.
 _IGNORED = ("stream", "metadata", "cache_control")
 _LONGEST_MASKED = 4000
+# In JSON, a withheld value has quotes that the number or the list in its place has not.
+_MARK = re.compile(rf'{PSEUDONYM.pattern}|"?{re.escape(WITHHELD_VALUE)}"?')
 
 
 class RequestKey(NamedTuple):
@@ -58,11 +60,15 @@ def compared_request(body: dict[str, Any]) -> dict[str, Any]:
 def fits_masked(recorded: Any, now: Any) -> bool:
     """Whether `now` equals masked data, if each pseudonym may also stand for some text that is no pseudonym.
 
-    What the application's own code holds, such as the address in a system prompt, is masked only on the tape.
+    What the application's own code holds, such as the address in a system prompt, is masked only on the tape. The mark
+    of a withheld value stands for anything, on either side, since a played result may bring it into a request.
     """
-    if isinstance(recorded, str) and recorded != now and PSEUDONYM.search(recorded):
-        text = now if isinstance(now, str) else canonical(now)
-        return _pattern(recorded).fullmatch(text) is not None
+    if recorded == now:
+        return True
+    if isinstance(recorded, str) and _MARK.search(recorded) and _fits_text(recorded, now):
+        return True
+    if isinstance(now, str) and WITHHELD_VALUE in now:
+        return _fits_text(now, recorded)
     if isinstance(recorded, dict) and isinstance(now, dict) and len(recorded) == len(now):
         if recorded.keys() == now.keys():
             now = {key: now[key] for key in recorded}
@@ -70,21 +76,28 @@ def fits_masked(recorded: Any, now: Any) -> bool:
         return fits_masked([list(item) for item in recorded.items()], [list(item) for item in now.items()])
     if isinstance(recorded, list) and isinstance(now, list):
         return len(recorded) == len(now) and all(map(fits_masked, recorded, now))
-    return bool(recorded == now)
+    return False
+
+
+def _fits_text(masked: str, other: Any) -> bool:
+    text = other if isinstance(other, str) else canonical(other)
+    return _pattern(masked).fullmatch(text) is not None
 
 
 def _pattern(masked: str) -> re.Pattern[str]:
     """Make a pattern of a masked text, in which each pseudonym matches itself or any text without a `<`."""
     # Every second piece of the split is the pseudonym's own group.
-    first, *following = map(re.escape, PSEUDONYM.split(masked)[::2])
+    first, *following = map(re.escape, _MARK.split(masked)[::2])
     following[-1] += r"\Z"
     any_value = f"[^<]{{1,{_LONGEST_MASKED}}}?"
     groups = []
-    for pseudonym, text in zip(PSEUDONYM.finditer(masked), following, strict=True):
+    for mark, text in zip(_MARK.finditer(masked), following, strict=True):
         # The application may change a value's case.
-        itself = f"(?i:{pseudonym[0]})"
+        value = f"(?:(?i:{mark[0]})|{any_value})"
+        if WITHHELD_VALUE in mark[0]:
+            value = "(?s:.*?)"
         # Atomic groups make a text with many pseudonyms fail in linear time.
-        groups.append(f"(?>(?:{itself}|{any_value}){text})")
+        groups.append(f"(?>{value}{text})")
     return re.compile(first + "".join(groups))
 
 

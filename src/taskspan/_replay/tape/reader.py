@@ -138,6 +138,7 @@ class Tape:
         """Whether the SDK started any call over after a response that was billed."""
 
         self.is_masked = False
+        self.withheld_tools: set[str] = set()
         self.lines: list[entries.Entry] = []
         self._by_id: dict[int | None, RecordedAgent] = {None: self.outside}
         self._parts: dict[int, tuple[Any, str]] = {}
@@ -178,6 +179,8 @@ class Tape:
                 if isinstance(data, dict) and entries.VERSION_KEY in data:
                     is_tape = self._check_version(data[entries.VERSION_KEY])
                     self.is_masked = self.is_masked or data.get("masked") is True
+                    if is_tape:
+                        self._add_header(data, number)
                 elif not is_tape:
                     break
                 elif data is None and not line.endswith(b"\n"):
@@ -197,6 +200,12 @@ class Tape:
                 "upgrade taskspan"
             )
         return version == entries.VERSION
+
+    def _add_header(self, data: Any, number: int) -> None:
+        try:
+            self.withheld_tools.update(msgspec.convert(data, entries.Header).withheld_tools)
+        except msgspec.ValidationError as error:
+            raise TapeError(f"{self.path} is damaged at line {number}: {error}") from None
 
     def _add_line(self, data: Any, number: int) -> None:
         try:

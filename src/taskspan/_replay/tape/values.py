@@ -12,6 +12,7 @@ import hashlib
 import math
 import re
 import typing
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
@@ -23,8 +24,11 @@ import pydantic
 import pydantic_core
 
 from taskspan._base.guard import ignoring_errors
+from taskspan._content.objects import field_keys
 
 TAG = "$"
+IN_TRACE = "in_trace"
+"""Under this key, an object lists the fields that a trace renames or leaves out. A masked copy does the same."""
 
 
 class _TextForm(NamedTuple):
@@ -89,7 +93,11 @@ def _encode(value: Any, inner: Callable[[Any], Any]) -> Any:
     fields = _fields(value)
     if fields is not None:
         encoded_fields = {name: inner(item) for name, item in fields.items()}
-        return {TAG: "object", "class": name_of(type(value)), "value": encoded_fields}
+        encoded: dict[str, Any] = {TAG: "object", "class": name_of(type(value)), "value": encoded_fields}
+        keys = field_keys(value, fields)
+        if keys:
+            encoded[IN_TRACE] = keys
+        return encoded
     if isinstance(value, Mapping):
         if TAG not in value and all(type(key) is str for key in value):
             return {key: inner(item) for key, item in value.items()}
@@ -104,6 +112,8 @@ def _encode(value: Any, inner: Callable[[Any], Any]) -> Any:
             return {TAG: tag, "value": write(value)}
     if isinstance(value, str):
         return str.__str__(value)
+    if isinstance(value, deque):
+        return {TAG: "json", "value": [inner(item) for item in value]}
     # Reading an iterator would use it up, and a secret must stay off the tape.
     if isinstance(value, Iterator) or hasattr(value, "get_secret_value"):
         raise NotStored
@@ -135,6 +145,9 @@ def _digest(value: object) -> str:
 def _state(value: object) -> str:
     """Hash an object's plain attributes. This is only a hint, since those of a client or a connection vary by run."""
     with ignoring_errors():
+        if hasattr(value, "get_secret_value"):
+            # Anyone could test guesses against its hash.
+            return ""
         state: Any = object.__getstate__(value)
         # With `__slots__` there are two mappings.
         mappings = state if isinstance(state, tuple) else [state]
@@ -156,6 +169,17 @@ def states_in(data: Any) -> list[str]:
     if data.get(TAG) == "opaque":
         return [data.get("state", "")]
     return [state for key in sorted(data) for state in states_in(data[key])]
+
+
+def without_digests(data: Any) -> Any:
+    """Encoded data in which opaque values are known by their class alone, as they are on a masked tape."""
+    if isinstance(data, list):
+        return [without_digests(item) for item in data]
+    if not isinstance(data, dict):
+        return data
+    if data.get(TAG) == "opaque":
+        return data | {"digest": "", "state": ""}
+    return {key: without_digests(item) for key, item in data.items()}
 
 
 def untagged(data: Any) -> Any:

@@ -1,0 +1,156 @@
+"""A case shows nothing that the trace of the same values hides, and it still plays."""
+
+import dataclasses
+import hashlib
+import json
+import re
+from collections import deque
+from pathlib import Path
+from typing import NamedTuple
+
+import pydantic
+import pytest
+from support.api import Api, ask, message, tool_result, tool_use, turn
+
+import taskspan
+
+VALUE = "Quillfeather"
+TAPE = Path("cases/t.tape.jsonl")
+
+
+class Aliased(pydantic.BaseModel):
+    ln: str = pydantic.Field(alias="lastName")
+
+
+class Unprinted(pydantic.BaseModel):
+    plan: str = "gold"
+    recovery: object = pydantic.Field(repr=False)
+
+
+class Excluded(pydantic.BaseModel):
+    tax_ref: str = pydantic.Field(exclude=True)
+
+
+@dataclasses.dataclass
+class Login:
+    host: str
+    key: object = dataclasses.field(repr=False)
+
+
+class Row(NamedTuple):
+    surname: str
+
+
+class Connection:
+    def __init__(self, password):
+        self.password = password
+
+    def __repr__(self):
+        return f"Connection({self.password})"
+
+
+HIDDEN_VALUES = [
+    Aliased(lastName=VALUE),
+    Unprinted(recovery=VALUE),
+    Unprinted(recovery={VALUE: [1]}),
+    Excluded(tax_ref=VALUE),
+    {"logins": [Login("db", VALUE)]},
+    deque([Login("db", VALUE)]),
+    Row(VALUE),
+    {1: "one", "password": VALUE},
+    {1: "one", "customer": {"name": VALUE}},
+    {"customer": {"name": VALUE}},
+    [("surname",), (VALUE,)],
+    pydantic.SecretStr(VALUE),
+    Connection(VALUE),
+]
+
+
+@pytest.fixture
+def trace_and_case(otel, cli, workdir):
+    """Runs a function as a task, and gives the text of its spans and that of its case."""
+
+    def run(work):
+        otel.instrument(content="masked")
+        with taskspan.record("raw.tape.jsonl"), taskspan.agent("clerk", task_id="t"):
+            work()
+        cli("case", "raw.tape.jsonl")
+        trace = "".join(span.to_json() for span in otel.spans())
+        return trace, "".join(path.read_text() for path in Path("cases").iterdir())
+
+    return run
+
+
+@pytest.mark.parametrize("value", HIDDEN_VALUES, ids=lambda value: type(value).__name__)
+def test_what_the_trace_hides_the_case_hides(trace_and_case, value):
+    echo = taskspan.tool(name="echo")(lambda given: [given, "in clear"])
+    trace, case = trace_and_case(lambda: echo(value))
+    assert VALUE not in trace and VALUE not in case
+    assert "in clear" in trace and "in clear" in case
+
+
+def converse(api, tool, as_text):
+    client = api.client()
+    messages = [{"role": "user", "content": "Hello"}]
+    reply = ask(client, messages=messages, system="The password: hunter2")
+    (block,) = reply.content
+    result = taskspan.call_tool(block, tool)
+    messages += turn(reply, tool_result(block, as_text(result)))
+    return result, ask(client, messages=messages, system="The password: hunter2").content[0].text
+
+
+def played(tool, as_text):
+    with taskspan.replay(TAPE, model="recorded"), taskspan.agent("clerk"):
+        return converse(Api(lambda _: pytest.fail("a request was sent")), tool, as_text)
+
+
+def test_an_object_with_a_hidden_field_plays_as_its_class(trace_and_case):
+    api = Api(message(tool_use("account")), message("Done"))
+    trace_and_case(lambda: converse(api, lambda: Unprinted(recovery=4821), Unprinted.model_dump_json))
+    result, answer = played(pytest.fail, Unprinted.model_dump_json)
+    assert (result.plan, result.recovery, answer) == ("gold", "[taskspan withheld]", "Done")
+
+
+def test_a_case_has_no_hash_that_would_confirm_a_guess_and_opaque_arguments_still_match(trace_and_case):
+    query = taskspan.tool(name="query")(lambda connection, pin: "rows")
+
+    def work():
+        query(Connection("4821"), pydantic.SecretStr("4821"))
+        ask(Api().client(), system="The password: hunter2")
+
+    _, case = trace_and_case(work)
+    raw = Path("raw.tape.jsonl").read_text()
+    hashes = re.findall(r'"(?:digest|state|prompt_hash)":"(\w+)"', raw)
+    assert len(hashes) == 4 and not [each for each in hashes if each in case]
+    assert hashlib.sha256(ascii([("_secret_value", "4821")]).encode()).hexdigest()[:12] not in raw
+    with taskspan.replay(TAPE), taskspan.agent("clerk"):
+        assert query(Connection("another"), pydantic.SecretStr("0000")) == "rows"
+
+
+def test_a_withheld_tool_leaves_nothing_in_a_case_that_plays(trace_and_case):
+    @taskspan.tool(content="off")
+    def read_chart(patient):
+        ask(Api(message("An inner answer")).client(), messages=[{"role": "user", "content": "An inner question"}])
+        with taskspan.agent("nurse", brief="An inner brief"):
+            return {"diagnosis": "chronic migraine", "age": 61}
+
+    api = Api(message(tool_use("read_chart", patient="P-90417")), message("You have chronic migraine."))
+    trace, case = trace_and_case(lambda: converse(api, read_chart, json.dumps))
+    for value in ("migraine", "P-90417", "An inner", '"age"'):
+        assert value not in trace and value not in case
+    assert played(read_chart, json.dumps) == ("[taskspan withheld]", "You have [taskspan withheld].")
+
+
+def test_the_error_of_a_withheld_tool_keeps_only_its_class(trace_and_case):
+    @taskspan.tool(content="off")
+    def read_chart():
+        raise KeyError("Zoe")
+
+    def work():
+        with pytest.raises(KeyError), taskspan.agent("helper"):
+            read_chart()
+
+    trace, case = trace_and_case(work)
+    assert "Zoe" not in trace and "Zoe" not in case
+    with taskspan.replay(TAPE), taskspan.agent("clerk"):
+        work()
