@@ -1,4 +1,4 @@
-"""The real time, also in a test that freezes the clock.
+"""The real time, also in a test that freezes the clock, and conversions of Unix nanoseconds.
 
 Tools such as freezegun replace `time.time` and `time.monotonic`. With those, a timeout would never pass, and a date
 in the future would make every stored file look old enough to delete.
@@ -7,6 +7,9 @@ in the future would make every stored file look old enough to delete.
 import sys
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 if sys.platform == "win32":
     monotonic, time_ns = time.monotonic, time.time_ns
@@ -22,6 +25,17 @@ else:
 def now() -> float:
     """Return the Unix time in seconds."""
     return time_ns() / 1e9
+
+
+def as_datetime(nanoseconds: int) -> datetime:
+    """Convert Unix time to a `datetime` in UTC, without a float, which would round."""
+    return _EPOCH + timedelta(microseconds=nanoseconds // 1000)
+
+
+def as_nanoseconds(moment: datetime) -> int:
+    """Convert a `datetime` to Unix time, without a float. One with no offset is in UTC."""
+    since_epoch = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+    return since_epoch // timedelta(microseconds=1) * 1000
 
 
 def seconds_until(deadline: float) -> float:

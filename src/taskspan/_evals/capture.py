@@ -16,7 +16,7 @@ from taskspan._messages.usage import Tokens
 from taskspan._pricing.billing import Bill, bill
 from taskspan._records.service import Service
 from taskspan._records.steps import NOTHING, AgentRecord, Failure, ModelRecord, Record, ScoreRecord, ToolRecord
-from taskspan._records.task import ModelCall, NotRecorded, Task, ToolCall, Value
+from taskspan._records.task import ModelCall, NotRecorded, Task, ToolCall, Value, span_of
 from taskspan._records.task_builder import AgentNode, CallNode, build_task
 from taskspan._records.totals import Totals
 from taskspan._records.unanswered import SeenCall, ToolUse, find_unanswered
@@ -149,11 +149,13 @@ class Capture(Observer):
         tasks.append(task)
 
     def _add_score(self, score: ScoreRecord) -> None:
-        """Give a score to the latest task with its id, since the trials of one case may share an id."""
+        """Give a score to the run that it names, or else to the latest with its id, which trials may share."""
         with state_lock:
             tasks = self.public.tasks
-            indexes = [index for index, task in enumerate(tasks) if task.task_id == score.task_id]
-            if indexes and not self._is_running(score.task_id):
+            indexes = [index for index, task in enumerate(tasks) if span_of(task) == score.task_span]
+            if not indexes and not self._is_running(score.task_id):
+                indexes = [index for index, task in enumerate(tasks) if score.task_id in (task.task_id, task.trace_id)]
+            if indexes:
                 latest = indexes[-1]
                 scores = {**tasks[latest].scores, score.name: score.value}
                 tasks[latest] = dataclasses.replace(tasks[latest], scores=scores)

@@ -182,9 +182,13 @@ class ScoreRecord(Record):
 
     name: str
     value: bool | int | float | str
-    task_id: str
+    task_id: str | None
+    """The id by which the task was named, which may be that of its trace."""
+
     comment: str | None = None
     scorer: str | None = None
+    task_span: SpanIds | None = None
+    """The span of the very run that is scored, where that is known."""
 
     @property
     def number(self) -> float | None:

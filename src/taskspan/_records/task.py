@@ -167,7 +167,7 @@ class Task:
     """The names of `tool_calls` and `unanswered` together, in order."""
 
     _span_id: str = field(repr=False)
-    """The id of the agent's span, in hexadecimal. It tells this run from others in the same trace."""
+    """The id of the outermost agent's span, in hexadecimal. It tells this run from others in the same trace."""
 
     _brief: Any = field(repr=False)
     _result: Any = field(repr=False)
@@ -236,6 +236,11 @@ def _has_in_order(tools: Iterable[str], names: tuple[str, ...], method: str) -> 
     remaining = iter(tools)
     # Each `in` consumes the iterator up to its match, so the next name is sought only in later calls.
     return all(name in remaining for name in names)
+
+
+def span_of(task: Task) -> tuple[int, int]:
+    """The trace id and the span id of the task's outermost agent. Both are 0 if there was no tracer provider."""
+    return int(task.trace_id, 16), int(task._span_id, 16)
 
 
 def _require_recorded(value: Any, what: str) -> Any:

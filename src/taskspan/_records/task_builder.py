@@ -5,10 +5,10 @@ Status, order and what a subagent inherits are decided here alone, so that the t
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from taskspan._base.clock import as_datetime
 from taskspan._records.service import Service
 from taskspan._records.task import ModelCall, NotRecorded, Status, Task, ToolCall, Value
 from taskspan._records.totals import Totals, rounded
@@ -16,7 +16,6 @@ from taskspan._records.unanswered import ToolUse
 
 _BY_START = attrgetter("started_at")
 _NO_RESULT = NotRecorded("was not seen: the model asked for the tool, and got no answer")
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class CallNode(NamedTuple):
@@ -99,7 +98,7 @@ def build_task(parts: Sequence[AgentNode], *, task_id: str | None, trace_id: str
             agent=agent.name,
             status=status_of(has_ended=agent.has_ended, failed=agent.failed, paused=agent.paused),
             totals=rounded(agent.totals),
-            started_at=_EPOCH + timedelta(microseconds=agent.started_at // 1000),
+            started_at=as_datetime(agent.started_at),
             duration_s=agent.seconds,
             prompt_version=agent.prompt_version,
             service=agent.service.name,
@@ -114,7 +113,7 @@ def build_task(parts: Sequence[AgentNode], *, task_id: str | None, trace_id: str
             unanswered=tuple(call for call in unanswered if isinstance(call, ToolCall)),
             subagents=tuple(tasks[subagent] for subagent in agent.subagents),
             _asked_for=tuple(node.call.name for node in agent.calls if isinstance(node.call, ToolCall)),
-            _span_id=agent.span_id,
+            _span_id=root.span_id,
             _brief=agent.brief,
             _result=agent.result,
         )

@@ -12,6 +12,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from taskspan import semconv
+from taskspan._base.clock import as_datetime
 from taskspan._records.task import Value
 
 MAX_LENGTH = 200
@@ -85,13 +86,18 @@ def score_attributes(
     task_id: str | None,
     user_id: str | None,
     labels: Mapping[str, Value],
+    given_at: int | None,
 ) -> dict[str, Value]:
-    """The attributes of a score's span, apart from its comment, which is content."""
+    """The attributes of a score's span, apart from its comment, which is content.
+
+    `given_at` is the real time of a score whose span is dated with its task.
+    """
     attributes = {
         semconv.GEN_AI_EVALUATION_NAME: name,
         semconv.GEN_AI_EVALUATION_SCORE_VALUE: score_number(value),
         semconv.GEN_AI_EVALUATION_SCORE_LABEL: score_word(value),
         semconv.TASKSPAN_SCORE_SCORER: scorer,
+        semconv.TASKSPAN_SCORE_GIVEN_AT: as_datetime(given_at).isoformat() if given_at else None,
         semconv.TASKSPAN_TASK_ID: task_id,
         semconv.USER_ID: user_id,
         **label_attributes(labels),

@@ -26,6 +26,7 @@ _CONVERSATION_ID = "taskspan-conversation-id"
 _USER_ID = "taskspan-user-id"
 _LABELS = "taskspan-labels"
 _CONTENT = "taskspan-content"
+_STARTED_AT = "taskspan-started-at"
 
 _W3C = TraceContextTextMapPropagator()
 
@@ -39,6 +40,8 @@ class Remote(NamedTuple):
     conversation_id: str | None
     user_id: str | None
     labels: Labels
+    started_at: int | None = None
+    """When that agent started, in Unix nanoseconds."""
 
 
 def carrier() -> dict[str, str]:
@@ -78,6 +81,7 @@ def _write() -> dict[str, str]:
         return fields
     fields[_TASK_ID] = quote(run.task.id)
     fields[_DEPTH] = str(run.depth)
+    fields[_STARTED_AT] = str(run.record.started_at)
     if run.record.conversation_id:
         fields[_CONVERSATION_ID] = quote(run.record.conversation_id)
     if run.record.user_id:
@@ -105,16 +109,22 @@ def read_carrier(given: Carrier | None, parent_context: Context) -> Remote | Non
     if not task_id and trace.get_current_span(remote_context) is trace.get_current_span(parent_context):
         return None
     limit = mode_from_text(fields.get(_CONTENT, "raw"))
-    digits = fields.get(_DEPTH, "")
-    depth = int(digits) if digits.isdecimal() and len(digits) < 9 else 0
     return Remote(
         context=with_choice(choice_in(parent_context).limited_to(limit), remote_context),
         task_id=task_id,
-        depth=depth,
+        depth=_number(fields, _DEPTH, below=10**8) or 0,
         conversation_id=_id(fields, _CONVERSATION_ID),
         user_id=_id(fields, _USER_ID),
         labels=_labels(fields.get(_LABELS)),
+        started_at=_number(fields, _STARTED_AT, below=2**63),
     )
+
+
+def _number(fields: Mapping[str, str], key: str, below: int) -> int | None:
+    digits = fields.get(key, "")
+    if digits.isdecimal() and len(digits) < 20 and int(digits) < below:
+        return int(digits)
+    return None
 
 
 def _id(fields: Mapping[str, str], key: str) -> str | None:

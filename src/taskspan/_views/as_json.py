@@ -177,6 +177,7 @@ def describe_statistics(statistics: Statistics) -> dict[str, Any]:
         **_describe_figures(statistics.overall),
         "played_back_tasks": statistics.played_back_tasks,
         "sampled_share": statistics.sampled_share,
+        "sampled_services": statistics.sampled_services,
         "tools": [asdict(tool) for tool in statistics.tools],
     }
     if statistics.by:

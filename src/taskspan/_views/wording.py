@@ -266,9 +266,14 @@ def statistics_cautions(statistics: Statistics) -> Iterator[str]:
             f"{units.counted(partial, 'response')} ended early or did not report all usage: the sum is a lower bound, "
             "and such tasks are left out of the cost per task."
         )
-    share = statistics.sampled_share
-    if share:
-        yield (
-            f"These traces were sampled: about {units.percent(share)} were kept. Counts and sums cover only those, "
-            "so take the whole from the metrics."
-        )
+    for service, share in statistics.sampled_services.items():
+        yield _sampling_note(f"The traces of {service}", share)
+    if statistics.sampled_share and not statistics.sampled_services:
+        yield _sampling_note("These traces", statistics.sampled_share)
+
+
+def _sampling_note(traces: str, share: float) -> str:
+    return (
+        f"{traces} were sampled: about {units.percent(share)} were kept. Counts and sums cover only those, "
+        "so take the whole from the metrics, or keep every task with taskspan.TaskSampler."
+    )

@@ -1,5 +1,6 @@
 """`taskspan score`: record a person's judgement as a span in the task's trace."""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -78,9 +79,18 @@ def command(
 
 
 def _score_span(task: TaskTree, name: str, value: Value, comment: str | None, scorer: str | None) -> ReadableSpan:
-    """Make the score a child of the task's span, which names this run even if the task has several runs or no id."""
+    """Make the score a child of the task's span, which names this run even if the task has several runs or no id.
+
+    The span is dated with the task, since a back end would otherwise show a trace that lasts until now.
+    """
     attributes = values.score_attributes(
-        name, value, scorer=scorer, task_id=task.task_id, user_id=task.user_id, labels=task.labels
+        name,
+        value,
+        scorer=scorer,
+        task_id=task.task_id,
+        user_id=task.user_id,
+        labels=task.labels,
+        given_at=time.time_ns(),
     )
     if comment is not None:
         attributes[sc.GEN_AI_EVALUATION_EXPLANATION] = mask(comment)
@@ -91,8 +101,9 @@ def _score_span(task: TaskTree, name: str, value: Value, comment: str | None, sc
         f"{sc.SPAN_SCORE} {name}",
         trace.set_span_in_context(trace.NonRecordingSpan(parent)),
         attributes=attributes,
+        start_time=task.start,
     )
-    span.end()
+    span.end(task.start)
     if not isinstance(span, ReadableSpan):
         raise CommandError("OTEL_SDK_DISABLED is set, so no score can be recorded")
     return span

@@ -136,7 +136,8 @@ class BackEnd:
                 yield spans
         for task_id in task_ids:
             traces = list(self._of_task(window, task_id))
-            if not traces and len(task_id) == 32 and _WHOLE_ID.fullmatch(task_id):
+            has_run = any(span.kind != "score" for span in chain.from_iterable(traces))
+            if not has_run and len(task_id) == 32 and _WHOLE_ID.fullmatch(task_id):
                 # The score was given to a trace id.
                 traces = list(self.trace(task_id))
             yield from traces

@@ -8,13 +8,14 @@ import io
 import json
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType, convert
 
+from taskspan._base.clock import as_nanoseconds
 from taskspan._files.json_documents import DocumentTooLargeError, read_documents
 from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.tree.span import Event, Span
@@ -295,8 +296,8 @@ def console_span(value: object) -> Span:
         id=_hex_id(span.context.span_id.removeprefix("0x"), 16),
         parent_id=_parent_id((span.parent_id or "").removeprefix("0x")),
         name=span.name,
-        start=_nanoseconds(span.start_time),
-        end=_nanoseconds(span.end_time),
+        start=as_nanoseconds(span.start_time),
+        end=as_nanoseconds(span.end_time),
         failed=span.status.get("status_code") == "ERROR",
         attributes=span.attributes or {},
         events=[Event(event.name, event.attributes or {}) for event in span.events or ()],
@@ -310,12 +311,6 @@ def console_span(value: object) -> Span:
 def _console_service(resource: object) -> Service:
     attributes = resource.get("attributes") if isinstance(resource, dict) else None
     return Service.of(attributes) if isinstance(attributes, dict) else Service()
-
-
-def _nanoseconds(time: datetime) -> int:
-    """Convert to Unix time without a float, which would round. A time with no offset is in UTC."""
-    since_epoch = time.replace(tzinfo=time.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
-    return since_epoch // timedelta(microseconds=1) * 1000
 
 
 def _event(name: str, attributes: dict[str, Any]) -> Event:

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
 
 from taskspan import semconv as sc
+from taskspan._base.clock import as_nanoseconds
 from taskspan._reading.diagnostics import ReadError
 from taskspan._records.task import Value
 from taskspan._records.values import TYPED_BOOLEANS, as_number, score_from_text, stored_score, value_text
@@ -33,12 +35,20 @@ def read_score(span_id: str, time: int, attributes: Mapping[str, Any]) -> Score 
         return None
     return Score(
         span_id=span_id,
-        time=time,
+        time=_given_at(attributes) or time,
         name=str(attributes[sc.GEN_AI_EVALUATION_NAME]),
         value=value,
         scorer=_text(attributes, sc.TASKSPAN_SCORE_SCORER),
         comment=_text(attributes, sc.GEN_AI_EVALUATION_EXPLANATION),
     )
+
+
+def _given_at(attributes: Mapping[str, Any]) -> int | None:
+    """Return the real time of a score whose span is dated with its task."""
+    try:
+        return as_nanoseconds(datetime.fromisoformat(attributes[sc.TASKSPAN_SCORE_GIVEN_AT]))
+    except (KeyError, TypeError, ValueError):
+        return None
 
 
 def _text(attributes: Mapping[str, Any], key: str) -> str | None:
