@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 from support import framework_apps as shop
 from support import processes
 from support.api import tool_use
-from support.framework_apps import ANSWER, ERRAND, FINDING, QUESTION
+from support.framework_apps import ANSWER, ERRAND, FINDING, QUESTION, tree
 from support.telemetry import Telemetry, content
 
 import taskspan
@@ -45,19 +45,6 @@ def true_tree(framework):
     ]
     if framework == "crewai":
         return ["invoke_agent crew", *(f" {row}" for row in rows)]
-    return rows
-
-
-def tree(otel):
-    """Every span in order of start, indented by its depth."""
-    depths = {}
-    rows = []
-    for span in otel.spans():
-        if span.name.endswith("count_tokens"):
-            continue
-        depth = depths[span.context.span_id] = depths[span.parent.span_id] + 1 if span.parent else 0
-        name = "chat" if span.name.startswith("chat") else span.name
-        rows.append(" " * depth + name + ("" if span.status.is_ok else ", failed"))
     return rows
 
 

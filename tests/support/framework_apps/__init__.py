@@ -63,6 +63,19 @@ def without_ids(body):
     return re.sub(r"toolu_\d+", "toolu", json.dumps(body, sort_keys=True))
 
 
+def tree(otel):
+    """Every span in order of start, indented by its depth."""
+    depths = {}
+    rows = []
+    for span in otel.spans():
+        if span.name.endswith("count_tokens"):
+            continue
+        depth = depths[span.context.span_id] = depths[span.parent.span_id] + 1 if span.parent else 0
+        name = "chat" if span.name.startswith("chat") else span.name
+        rows.append(" " * depth + name + ("" if span.status.is_ok else ", failed"))
+    return rows
+
+
 def load(framework):
     require(importlib.util.find_spec(framework), f"{framework}, from the frameworks extra")
     return importlib.import_module(f"support.framework_apps.on_{framework}")
