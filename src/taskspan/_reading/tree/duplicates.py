@@ -136,6 +136,7 @@ def _keep_better(outer: Span, inner: Span) -> Span:
         # One of them may have recorded content that the other did not.
         better.attributes = {**other.attributes, **better.attributes}
     _stop_counting(other)
+    other.same_as = better.id
     return better
 
 

@@ -89,6 +89,8 @@ class Span(Struct, eq=False, gc=False):
     is_batch_result: bool = False
     is_repeat: bool = False
     """A batch result that counts on an earlier span."""
+    same_as: str | None = None
+    """The id of the span on which this call counts, if two libraries traced it."""
 
     def read_labels(self) -> None:
         """Set `labels`, before the details are dropped. A call's labels matter only if its agent's span is missing."""

@@ -30,11 +30,19 @@ def _finality(span: Span) -> tuple[bool, bool, int]:
     return not span.unfinished, not span.provisional, span.end
 
 
+def _is_beneath(span: Span, other: Span, parents: dict[str, Span]) -> bool:
+    while span.id in parents:
+        span = parents[span.id]
+        if span is other:
+            return True
+    return False
+
+
 class Trace:
     """The spans of one trace, linked into a tree. A span whose parent is missing becomes a root.
 
     A span that was delivered twice counts once. Scores are no part of the tree, so they change no time or total.
-    Building the tree changes the spans: a call that two libraries traced keeps its kind and cost on only one of them.
+    Building the tree changes the spans: a call that two libraries traced is left with one span.
     """
 
     def __init__(self, trace_id: str, spans: Iterable[Span]) -> None:
@@ -50,17 +58,46 @@ class Trace:
                 raise TraceTooLargeError(trace_id)
         self.roots: list[Span] = []
         self.children: dict[str, list[Span]] = {}
-        parents = self._link()
-        ordered = list(self.walk(self.roots))
-        if len(ordered) < len(self.spans):
-            self._break_cycles({span.id for span in ordered}, parents)
-            ordered = list(self.walk(self.roots))
+        ordered, parents = self._build()
         count_once(ordered, parents)
+        if self._remove_second_spans(ordered, parents):
+            ordered, _ = self._build()
         self.running: dict[str, bool | None] = {}
         """For each process that left spans open, whether it still runs, if that can be told."""
         unfinished = [span for span in ordered if span.unfinished]
         if unfinished:
             self._extend(unfinished)
+
+    def _build(self) -> tuple[list[Span], dict[str, Span]]:
+        """Link the spans anew. Returns them with each parent before its children, and the parent of each span id."""
+        self.roots = []
+        self.children = {}
+        parents = self._link()
+        ordered = list(self.walk(self.roots))
+        if len(ordered) < len(self.spans):
+            self._break_cycles({span.id for span in ordered}, parents)
+            ordered = list(self.walk(self.roots))
+        return ordered, parents
+
+    def _remove_second_spans(self, ordered: list[Span], parents: dict[str, Span]) -> bool:
+        """Take out the second span of each call, unless it alone tells of a failure. Returns whether any went.
+
+        What was beneath it, such as a subagent, moves beneath the span on which the call counts.
+        """
+        new_parents: dict[str, str | None] = {}
+        for span in ordered:
+            if span.parent_id in new_parents:
+                span.parent_id = new_parents[span.parent_id]
+            kept = self.spans.get(span.same_as or "")
+            if kept is None or (span.failed and not kept.failed):
+                continue
+            if kept.same_as or _is_beneath(kept, span, parents):
+                new_parents[span.id] = span.parent_id
+            else:
+                new_parents[span.id] = kept.id
+        for span_id in new_parents:
+            del self.spans[span_id]
+        return bool(new_parents)
 
     def _link(self) -> dict[str, Span]:
         """Fill in `roots` and `children`, and return the parent of each span id that has one."""

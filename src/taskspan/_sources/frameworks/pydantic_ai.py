@@ -115,6 +115,7 @@ PATCHES = (
     Patch("pydantic_ai", "Agent.iter", _wrap_iter),
     steps.tool_patch("pydantic_ai", "CombinedToolset.call_tool", _describe_call),
     Patch("pydantic_ai", "CombinedToolset.get_tools", _wrap_get_tools),
+    Patch("pydantic_ai._output", "OutputToolset.get_tools", _wrap_get_tools),
     Patch("pydantic_ai.capabilities", "Instrumentation.wrap_run", _without_span),
     Patch("pydantic_ai.capabilities", "Instrumentation.wrap_model_request", _without_span),
     Patch("pydantic_ai.capabilities", "Instrumentation.wrap_tool_execute", _without_span),
