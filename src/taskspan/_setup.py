@@ -13,7 +13,7 @@ from taskspan._base.patching import Patches
 from taskspan._content.masker import text_masker_of
 from taskspan._export import foreign_content
 from taskspan._pricing import catalogue
-from taskspan._sources import agent_sdk, frameworks
+from taskspan._sources import agent_sdk, frameworks, listed_agents
 from taskspan._sources.anthropic import other_tracers, patch_table, sessions
 from taskspan._tracing import context, hooks, metric_queue, setting_checks, settings
 from taskspan._tracing.settings import ConversationCaches, Settings, SettingsArguments
@@ -52,6 +52,7 @@ def instrument(**chosen: Unpack[SettingsArguments]) -> None:
             - `metric_labels`: The names of the labels that also go on the cost, task and score metrics.
             - `control_flow`: Exception classes that mean a pause, and no failure.
             - `frameworks`: `True` to trace the agents and tools of every known framework, or the names of some.
+            - `agents`: functions to trace as agents, as `module:name` or `module:Class.method`.
 
     Raises:
         TypeError: If there is no setting of a given name.
@@ -144,6 +145,7 @@ def uninstrument() -> None:
         _patches.undo()
         agent_sdk.stop_waiting()
         frameworks.instrument(())
+        listed_agents.instrument(())
         sessions.forget()
         metric_queue.watch_garbage_collection(False)
         _given_settings.clear()
@@ -218,6 +220,7 @@ def describe() -> dict[str, str]:
         **{name: str(getattr(in_force, name)) for name in shown},
         "metric_labels": ", ".join(in_force.metric_labels) or "none",
         "frameworks": ", ".join(in_force.frameworks) or "off",
+        "agents": ", ".join(in_force.agents) or "none",
         "prices": ", ".join(in_force.prices.own) or "list prices only",
         "record": variable(_RECORD) or "off",
     }
@@ -253,6 +256,7 @@ def _apply() -> None:
         text_masker_of(resolved.masker).load_rules()
     patch_table.apply(_patches)
     agent_sdk.instrument(_patches)
+    listed_agents.instrument(resolved.agents)
     if resolved.propagate_threads:
         _patches.apply(ThreadPoolExecutor, "submit", context.carry_into_pool)
     metric_queue.watch_garbage_collection(True)

@@ -15,11 +15,14 @@ class ImportWatcher:
         self._waiting: dict[str, list[Callable[[], object]]] = {}
         self._finding: set[str] = set()
 
-    def when_imported(self, name: str, callback: Callable[[], object]) -> None:
-        """Call `callback` now if the module has been imported, and otherwise when it is. It must not raise."""
+    def when_imported(self, name: str, callback: Callable[[], object], *, is_installed: bool = False) -> None:
+        """Call `callback` now if the module has been imported, and otherwise when it is. It must not raise.
+
+        A package that cannot be found now is not waited for, unless the caller says that it `is_installed`.
+        """
         if sys.modules.get(name):
             callback()
-        elif _is_installed(name.partition(".")[0]):
+        elif is_installed or _is_installed(name.partition(".")[0]):
             self._waiting.setdefault(name, []).append(callback)
             if self not in sys.meta_path:
                 sys.meta_path.insert(0, self)

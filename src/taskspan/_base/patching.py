@@ -6,6 +6,7 @@ Other libraries patch the same methods, before or after us, and undo their patch
 import functools
 import inspect
 from collections.abc import Callable
+from types import CellType, FunctionType
 from typing import Any
 
 Wrap = Callable[[Any], Any]
@@ -48,6 +49,46 @@ class Patches:
                 self._undone.remove(patch)
 
 
+class Closure:
+    """One variable of a function's closure, as an attribute that `Patches` can replace.
+
+    Replacing the function that a decorator wraps also reaches the callers who imported the decorated function by name.
+    """
+
+    __slots__ = ("__dict__", "_cell")
+    _cell: CellType
+
+    def __init__(self, function: Any, name: str) -> None:
+        cell = function.__closure__[function.__code__.co_freevars.index(name)]
+        object.__setattr__(self, "_cell", cell)
+        vars(self)[name] = cell.cell_contents
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        vars(self)[name] = value
+        self._cell.cell_contents = value
+
+
+def closure_of(function: Any, name: str) -> Closure:
+    """Find the variable `name` in the closure of `function` or of a function that it wraps, or raise `KeyError`."""
+
+    def has_variable(candidate: Any) -> bool:
+        return type(candidate) is FunctionType and name in candidate.__code__.co_freevars
+
+    # Other libraries' wrappers above may use the same name, so the innermost function that has it is taken.
+    found = None
+    while function is not None:
+        if has_variable(function):
+            found = function
+        function = getattr(function, "__wrapped__", None)
+    if found is None:
+        raise KeyError(name)
+    return _closure(found, name)
+
+
+_closure = functools.cache(Closure)
+"""Gives the same object for a variable each time, by which `Patches` knows a patch that is in place already."""
+
+
 class _Replacement:
     """One replacement. Once it is off it only passes calls on, since another library may go on calling it.
 
@@ -60,7 +101,9 @@ class _Replacement:
         self.is_on = True
         holder, attribute, self._original = _beneath_wrapt(owner, name)
         original = self._original
-        if hasattr(type(original), "__get__"):
+        if isinstance(original, classmethod):
+            original = original.__func__
+        elif hasattr(type(original), "__get__") and isinstance(owner, type):
             original = original.__get__(None, owner)
         wrapper = wrap(_keeping_async(original))
         replacement: Any
@@ -70,6 +113,9 @@ class _Replacement:
         elif isinstance(wrapper, staticmethod):
             self._function = self._switch(wrapper.__func__, original)
             replacement = staticmethod(self._function)
+        elif isinstance(self._original, staticmethod | classmethod):
+            self._function = self._switch(wrapper, original)
+            replacement = type(self._original)(self._function)
         else:
             self._function = self._switch(wrapper, original)
             replacement = self._function
@@ -133,6 +179,6 @@ def _beneath_wrapt(owner: type, name: str) -> tuple[Any, str, Any]:
 def _function_of(attribute: Any) -> Any:
     if isinstance(attribute, property):
         return attribute.fget
-    if isinstance(attribute, staticmethod):
+    if isinstance(attribute, staticmethod | classmethod):
         return attribute.__func__
     return attribute

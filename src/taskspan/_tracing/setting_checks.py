@@ -62,6 +62,17 @@ def _are_frameworks(value: Any) -> bool:
     return isinstance(value, bool) or all(name in FRAMEWORKS for name in _as_tuple(value))
 
 
+def _is_callable_name(entry: Any) -> bool:
+    if not isinstance(entry, str):
+        return False
+    module, _, name = entry.partition(":")
+    return all(part.isidentifier() for part in (*module.split("."), *name.split(".")))
+
+
+def _are_callable_names(value: Any) -> bool:
+    return all(_is_callable_name(entry) for entry in _as_tuple(value))
+
+
 def _are_exception_classes(value: Any) -> bool:
     return all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in _as_tuple(value))
 
@@ -85,6 +96,7 @@ _RULES = {
     "metric_labels": _Rule("a list of label names", _are_names, _read_names),
     "control_flow": _Rule("a list of exception classes", _are_exception_classes),
     "frameworks": _Rule(f"True, False or some of {', '.join(FRAMEWORKS)}", _are_frameworks, _read_frameworks),
+    "agents": _Rule("a list of names such as 'module:name' or 'module:Class.method'", _are_callable_names, _read_names),
 }
 _OTHER_VARIABLES = (
     "MASK_KEY",
@@ -142,7 +154,7 @@ def _checked(name: str, value: Any) -> Any:
     """The value in the form that `Settings` holds. Raises `ValueError` if the value is not allowed."""
     if not _RULES[name].accepts(value):
         raise ValueError(f"{name} must be {_RULES[name].allowed}, not {value!r}")
-    if name in ("metric_labels", "control_flow"):
+    if name in ("metric_labels", "control_flow", "agents"):
         return _as_tuple(value)
     if name == "frameworks":
         return tuple(framework for framework in FRAMEWORKS if value is True or framework in _as_tuple(value))

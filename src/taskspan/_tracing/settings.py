@@ -57,6 +57,7 @@ class Settings:
     metric_labels: tuple[str, ...] = ()
     control_flow: tuple[type[BaseException], ...] = ()
     frameworks: tuple[str, ...] = ()
+    agents: tuple[str, ...] = ()
     conversation_caches: ConversationCaches = field(default_factory=ConversationCaches)
     inputs: RecordedInputs = field(default_factory=RecordedInputs)
     """Not kept over a change of settings: a span never points at one that was recorded under other rules."""
@@ -90,3 +91,4 @@ class SettingsArguments(TypedDict, total=False):
     metric_labels: Sequence[str]
     control_flow: type[BaseException] | Sequence[type[BaseException]]
     frameworks: bool | Sequence[str]
+    agents: Sequence[str]

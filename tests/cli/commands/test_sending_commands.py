@@ -66,6 +66,7 @@ def test_push_to_a_dead_endpoint_says_so_and_keeps_the_spool(cli, start, receive
 
 
 def test_doctor_on_a_sound_set_up(doctor, either, monkeypatch):
+    monkeypatch.setenv("TASKSPAN_FRAMEWORKS", "true")
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-key=hunter2")
     monkeypatch.setenv("TASKSPAN_CONTENT", "masked")
     with either.up():
@@ -85,9 +86,21 @@ def test_doctor_gives_each_fault_its_cure(doctor, start, receiver, monkeypatch):
     report = doctor(status=1)
 
     found = {check["topic"]: check for check in report["checks"] if check["status"] != "ok"}
-    assert set(found) - {"prices"} == {"settings", "libraries", "spool", "endpoint"}
+    assert set(found) - {"prices", "framework"} == {"settings", "libraries", "spool", "endpoint"}
     assert all(check["cure"] for check in found.values())
     assert found["spool"]["finding"].startswith("2 spans")
+
+
+def test_doctor_suggests_the_frameworks_setting_without_importing_a_framework(doctor, workdir, monkeypatch):
+    def check():
+        return next(check for check in doctor()["checks"] if check["topic"] == "framework")
+
+    (workdir / "crewai.py").write_text("raise SystemExit('imported')")
+    suggestion = check()
+    assert "crewai" in suggestion["finding"]
+    assert "frameworks=True" in suggestion["cure"]
+    monkeypatch.setenv("TASKSPAN_FRAMEWORKS", "true")
+    assert check()["status"] == "ok"
 
 
 def test_doctor_lists_the_sdks_models_that_have_no_price(doctor, monkeypatch, tmp_path):

@@ -1,5 +1,6 @@
 """`taskspan doctor`: check the set-up. Each `_check_*` function looks at one topic, and gives its findings."""
 
+import importlib.util
 import logging
 import os
 import platform
@@ -31,6 +32,7 @@ from taskspan._pricing.prices import price_file, read_prices
 from taskspan._records.values import as_number
 from taskspan._setup import describe
 from taskspan._sources.anthropic import clients, other_tracers, patch_table
+from taskspan._tracing.settings import FRAMEWORKS
 from taskspan._views import units
 from taskspan._views.terminal.console import Terminal
 
@@ -77,6 +79,7 @@ def command(
     checks += _check_variables(exporters)
     checks += _check_sampler()
     checks += _check_sdk()
+    checks += _check_frameworks(settings["frameworks"].split(", "))
     checks += _check_prices()
     checks += _check_spools(endpoint)
     if endpoint:
@@ -197,6 +200,18 @@ def _check_sdk() -> Iterator[Check]:
         yield Check("libraries", "note", finding, "Turn its anthropic tracing off, or uninstall it.")
     if not others:
         yield Check("libraries", "ok", "No other library that is known to trace anthropic is installed.")
+
+
+def _check_frameworks(traced: list[str]) -> Iterator[Check]:
+    """Suggest the `frameworks` setting for the installed frameworks that it leaves out. None of them is imported."""
+    installed = [name for name in FRAMEWORKS if importlib.util.find_spec(name)]
+    untraced = [name for name in installed if name not in traced]
+    if untraced:
+        finding = f"These are installed, and the frameworks setting does not name them: {', '.join(untraced)}."
+        remedy = "To trace their agents, tools and model calls, pass frameworks=True or set TASKSPAN_FRAMEWORKS=true."
+        yield Check("framework", "note", finding, remedy)
+    elif installed:
+        yield Check("framework", "ok", f"The frameworks setting covers what is installed: {', '.join(installed)}.")
 
 
 def _check_prices() -> Iterator[Check]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from taskspan._base.guard import guarded, warn_once
 from taskspan._base.imports import ImportWatcher
-from taskspan._base.patching import Patches, Wrap
+from taskspan._base.patching import Patches, Wrap, closure_of
 
 incomplete: set[str] = set()
 """The frameworks in which a hooked name is missing."""
@@ -22,6 +22,11 @@ class Patch(NamedTuple):
     """A function of the module, or a method that its class itself defines."""
 
     wrap: Wrap
+    is_optional: bool = False
+    """Whether only some versions have the name, so that there is no warning without it."""
+
+    closure: str | None = None
+    """For a decorated function, the variable of its closure that holds the function to patch."""
 
 
 class Adapter:
@@ -51,6 +56,9 @@ class Adapter:
         *path, name = patch.name.split(".")
         try:
             owner: Any = functools.reduce(getattr, path, sys.modules[patch.module])
+            if patch.closure:
+                owner = closure_of(getattr(owner, name), patch.closure)
+                name = patch.closure
             self._patches.apply(owner, name, patch.wrap)
         except (ImportError, AttributeError, KeyError):
             self._warn(patch)
@@ -62,6 +70,8 @@ class Adapter:
             self._warn(patch)
 
     def _warn(self, patch: Patch) -> None:
+        if patch.is_optional:
+            return
         incomplete.add(self._framework)
         warn_once(
             (patch.module, patch.name),

@@ -5,6 +5,7 @@ from typing import Any, Self
 from opentelemetry import context, trace
 from opentelemetry.context import Context
 
+from taskspan import semconv
 from taskspan._base.guard import guarded, warn_once
 from taskspan._messages.reply import Reply
 from taskspan._messages.request import Request
@@ -19,6 +20,8 @@ from taskspan._tracing.spans import Destination, short_text
 from taskspan._tracing.wrapping import enter, leave
 
 UNKNOWN_PROVIDER = "unknown"
+
+_CURRENT = context.create_key("taskspan.reported_call")
 
 
 def model_call(model: str, *, provider: str | None = None) -> "OpenModelCall":
@@ -118,8 +121,13 @@ class ReportedCall:
         self._parent_context = context.get_current()
         self._span: ModelSpan | None = None
         self._has_inner_call = False
-        self.context: Context = context.set_value(ON_INNER_CALL, self._saw_inner_call, self._parent_context)
+        inner_context = context.set_value(ON_INNER_CALL, self._saw_inner_call, self._parent_context)
+        self.context: Context = context.set_value(_CURRENT, self, inner_context)
         """The context in which to make the request."""
+
+    @property
+    def has_span(self) -> bool:
+        return self._span is not None
 
     @guarded
     def start(self) -> None:
@@ -148,8 +156,20 @@ class ReportedCall:
         self.reply.message["usage"] = usage
         self.record.given_cost_usd = cost
 
+    def set_provider(self, provider: str, model: str) -> None:
+        """Name who answered and with which model, if that is not the provider that the call began with."""
+        if provider != self.record.provider:
+            self.record.provider = provider
+            self.record.attributes[semconv.GEN_AI_PROVIDER_NAME] = provider
+            self.record.attempts[0].model = model
+
+    def set_no_response(self, *, may_be_billed: bool) -> None:
+        """Say that no response came. A request that was refused costs nothing, and one that timed out may."""
+        self.record.reply = None
+        self.record.attempts = [Attempt(self.record.request.model, is_lost=may_be_billed)]
+
     @guarded
-    def end(self, error: BaseException | None) -> None:
+    def end(self, error: BaseException | None, at: int | None = None) -> None:
         """End the call, as failed if `error` is a failure. Calling this again does nothing."""
         if self.record.ended_at is not None:
             return
@@ -157,7 +177,7 @@ class ReportedCall:
             self.start()
         if self._span:
             self.record.failure = control_flow.failure_of(error, self._destination.settings.control_flow)
-            self._span.end()
+            self._span.end(at)
 
     def _saw_inner_call(self) -> None:
         self._has_inner_call = True
@@ -179,6 +199,12 @@ def new_call(model: str, provider: str | None) -> ReportedCall | None:
     if not provider:
         provider, model = catalogue.provider_and_id(model)
     return ReportedCall(model, short_text(provider or UNKNOWN_PROVIDER).lower(), settings.active)
+
+
+def is_inside_call() -> bool:
+    """Whether the current code is making a request that a `ReportedCall` already counts."""
+    call = context.get_value(_CURRENT)
+    return isinstance(call, ReportedCall) and call.has_span and call.record.ended_at is None
 
 
 def refuse_in_recorded_replay(model: object) -> None:
