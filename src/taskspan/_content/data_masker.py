@@ -25,6 +25,7 @@ _LONGEST_HASHED = 16_384
 _MOST_PASSES = 8
 # The keys under which a query's result lists its columns.
 _HEADER_KEYS = ("columns", "column_names", "cols", "header", "headers", "fields")
+_SMALLEST_BARCODE = 10**11
 _VERSION_KEYS = ("version", "Version", "VERSION")
 _VERSION = re.compile(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3,4}")
 
@@ -133,15 +134,19 @@ class DataFilter:
     def data(self, value: Any, key: str = "") -> Any:
         """Mask JSON data that stood under `key`."""
         kind = self._keys.kind_of(key) if key and self._keys else ""
-        if not kind and key.endswith(harmless.BARCODE_KEY_ENDINGS):
-            return self._barcodes(value, key)
         if type(value) is str and not kind:
             # A version such as 1.2.3.4 would be taken for an IP address.
             is_version = key.endswith(_VERSION_KEYS) and _VERSION.fullmatch(value)
             if is_version and value not in self._sensitive and not key.lower().endswith("conversion"):
                 return value
-            return self.text(value)
+            masked = self.text(value)
+            if masked != value and key.endswith(harmless.BARCODE_KEY_ENDINGS):
+                return self._barcodes(value, key)
+            return masked
         if not kind and self._keys:
+            may_be_barcodes = type(value) is list or (type(value) is int and value >= _SMALLEST_BARCODE)
+            if may_be_barcodes and key.endswith(harmless.BARCODE_KEY_ENDINGS):
+                return self._barcodes(value, key)
             name_keys = name_keys_inside(key)
             if name_keys:
                 return self._records(value, name_keys)
@@ -298,7 +303,7 @@ class DataFilter:
                 masked[name] = self._rows(item, kinds)
             elif key == "args" and type(item) is list and type(value.get("command")) is str:
                 masked[name] = self._arguments(item, value["command"])
-            elif type(item) in (int, float) and self._is_test_count(value, key):
+            elif key in harmless.OUTCOME_KEYS and self._is_test_count(value, key):
                 masked[name] = item
             else:
                 masked[name] = self.data(item, key)
@@ -306,7 +311,7 @@ class DataFilter:
 
     def _is_test_count(self, value: dict[str, Any], key: str) -> bool:
         """Tell whether the number under `key` counts the tests that passed, as in `{"pass": 12}`."""
-        if not harmless.is_outcome_key(key) or (self._keys and self._keys.is_extra(key)):
+        if type(value[key]) not in (int, float) or (self._keys and self._keys.is_extra(key)):
             return False
         number = repr(value[key])
         return harmless.is_count(number, value) and self.text(number) == number

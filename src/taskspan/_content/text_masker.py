@@ -116,7 +116,8 @@ class TextMasker:
             pieces += text[done : hit.start], self._pseudonym(hit.label, hit.value)
             done = hit.end
         masked = "".join(pieces) + text[done:]
-        if _is_json(text):
+        # JSON that is still valid has every pseudonym inside a string.
+        if not _is_json(masked) and _is_json(text):
             return _STRING_OR_BARE_PSEUDONYM.sub(_as_json_string, masked)
         return masked
 
@@ -152,6 +153,9 @@ class TextMasker:
 
 def _learned_hits(text: str, learned: LearnedValues) -> list[Hit]:
     """Find the task's learned values in `text`, through its colour codes and escapes."""
+    if text.isidentifier():
+        # Most texts are keys, which can have neither.
+        return learned.hits(text)
     if has_codes(text):
         plain = without_codes(text)
         return list(map(plain.locate, _hits_through_escapes(plain.text, learned)))

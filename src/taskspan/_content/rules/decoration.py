@@ -122,11 +122,13 @@ def has_codes(text: str) -> bool:
 
 def may_be_decorated(text: str) -> bool:
     """Tell quickly whether `readings` may give more than `text` itself."""
-    if _SURE_AT_START.match(text):
+    if "\x1b" in text or _SURE_AT_START.match(text):
         return True
     if "\n" in text and _SURE_AFTER_LINE.search(text):
         return True
-    return _has_margins_in_strings(text) or has_codes(text)
+    if "\\" in text or "^" in text:
+        return _has_margins_in_strings(text) or has_codes(text)
+    return '"' in text and _SURE_IN_VALUE.search(text) is not None
 
 
 def _has_margins_in_strings(text: str) -> bool:

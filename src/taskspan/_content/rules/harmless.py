@@ -7,6 +7,9 @@ from stdnum import ean
 
 from taskspan._content.rules.text import before
 
+OUTCOME_KEYS = frozenset({"pass", "Pass", "PASS"})
+"""These may name a test's outcome as well as a password."""
+
 _OTHER_OUTCOME = re.compile(r"(?<![a-z])(?:fail(?:s|ed|ures?)?|skip(?:ped)?)\\*[\"']?(?:[:=]|\Z)", re.IGNORECASE)
 _COUNT = re.compile(r"[0-9]+(?:\.[0-9]+|/[0-9]+)?%?")
 # A longer number may be a PIN, so it is a count only beside a count of failures.
@@ -26,11 +29,6 @@ _BARCODE_MENTION = re.compile(_BARCODE_WORD)
 _START_OF_A_TEXT = 400
 
 
-def is_outcome_key(key: str) -> bool:
-    """Tell whether `key` is `pass` alone, which may be a test's outcome as well as a password."""
-    return len(key) == 4 and key.lower() == "pass"
-
-
 def has_other_outcome(keys: Iterable[str]) -> bool:
     """Tell whether one of `keys` is another outcome of a test, such as `failed`."""
     return any(map(_OTHER_OUTCOME.search, keys))
@@ -45,7 +43,7 @@ def is_count(value: str, neighbours: Iterable[str]) -> bool:
 
 def is_test_result(view: str, key: str, start: int, end: int) -> bool:
     """Tell whether `key` and the value from `start` to `end` are as in `PASS: test_login` or `"pass": 12`."""
-    if not is_outcome_key(key):
+    if key not in OUTCOME_KEYS:
         return False
     value = view[start : min(end, start + 200)]
     if view.endswith("PASS: ", 0, start) and (_TEST_NAME.match(value) or view.endswith("--- PASS: ", 0, start)):

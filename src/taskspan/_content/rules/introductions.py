@@ -7,28 +7,23 @@ from taskspan._content.rules import personal
 from taskspan._content.rules.key_words import word_set
 from taskspan._content.rules.text import Hit, before
 
-# These read a text's shape. Each starts with a literal, which `re` skips to, and looks back for the rest. After the
-# group `says_name` a name is sure to follow, while other phrases may go on with anything.
-_PHRASES = [
-    re.compile(pattern, re.VERBOSE)
-    for pattern in (
-        rb"""
-        y[ ]
-        (?:
-            (?<=\bmy[ ]) (?P<says_name> (?:(?:full|first|last|family)[ ]|sur)? name (?:[ ]is|['?]s) :?[ ])  # my name is
-            | (?<=\bsoy[ ])                                                                                 # soy
-        )
-        """,
-        rb"""
-        m
-        (?:
-            [ ] (?: (?<=\bi['?]m[ ]) | (?<=\bi[ ]am[ ]) | (?<=\bi\\'m[ ]) )                                 # I'm
-            | (?P<says_name> (?<![a-z]m) (?: e[ ]llamo | i[ ](?:nombre(?:[ ]completo)?|apellido)[ ]es ) :?[ ])
-        )
-        """,
-        rb"his[ ]is[ ] (?P<says_name>(?!))?",
+# This reads a text's shape. Each phrase has an "m", which `re` skips quickly to. After the group `says_name` a name is
+# sure to follow, while the other phrases may go on with anything.
+_PHRASE = re.compile(
+    rb"""
+    m (?=[ yei])
+    (?:
+        [ ] (?: (?<=\bi['?]m[ ]) | (?<=\bi[ ]am[ ]) | (?<=\bi\\'m[ ]) )         # I'm
+        | (?<![a-z]m) (?P<says_name>
+            y[ ] (?:(?:full|first|last|family)[ ]|sur)? name (?:[ ]is|['?]s)    # my name is
+            | e[ ]llamo
+            | i[ ] (?:nombre(?:[ ]completo)?|apellido) [ ]es                    # mi nombre es
+        ) :?[ ]
     )
-]
+    """,
+    re.VERBOSE,
+)
+_OTHER_PHRASE = re.compile(rb"\b(?:this is|soy) ")
 _GREETING = re.compile(
     r"\b(?:hi|hello|hey|morning|afternoon|evening|hola|buenas|días|tardes)(?: there)?[ ,.!-]{1,4}[\w'’ ]{3,8}\Z",
     re.IGNORECASE,
@@ -53,19 +48,27 @@ _NO_NAMES = word_set("""
 """)
 
 
+def may_occur_in(view: str, shape: bytes) -> bool:
+    """Tell quickly whether a text has one of the phrases."""
+    return "his is " in view or "oy " in view or _PHRASE.search(shape) is not None
+
+
 def hits(view: str, shape: bytes) -> Iterator[Hit]:
     """Find the name in "My name is Ana", "I'm Ana Ruiz", "Hello, this is Ana" and "me llamo Ana"."""
-    for pattern in _PHRASES:
-        for phrase in pattern.finditer(shape):
-            title = _TITLE.match(view, phrase.end())
-            start = title.end() if title else phrase.end()
-            words = _capitalised_words(view, start)
-            if words and (phrase["says_name"] or _is_introduction(view, phrase, words)):
-                yield from personal.hits("NAME", view, start, words[-1].end())
-            elif phrase["says_name"]:
-                name = _IN_LOWER_CASE.match(view, start, start + 80)
-                if name and _NO_NAMES.isdisjoint(name[1].lower().split()):
-                    yield from personal.hits("NAME", view, *name.span())
+    phrases = list(_PHRASE.finditer(shape))
+    if "his is " in view or "oy " in view:
+        phrases += _OTHER_PHRASE.finditer(shape)
+    for phrase in phrases:
+        says_name = phrase.lastgroup == "says_name"
+        title = _TITLE.match(view, phrase.end())
+        start = title.end() if title else phrase.end()
+        words = _capitalised_words(view, start)
+        if words and (says_name or _is_introduction(view, phrase, words)):
+            yield from personal.hits("NAME", view, start, words[-1].end())
+        elif says_name:
+            name = _IN_LOWER_CASE.match(view, start, start + 80)
+            if name and _NO_NAMES.isdisjoint(name[1].lower().split()):
+                yield from personal.hits("NAME", view, *name.span())
 
 
 def _capitalised_words(view: str, start: int) -> list[re.Match[str]]:
@@ -87,4 +90,4 @@ def _is_introduction(view: str, phrase: re.Match[bytes], words: list[re.Match[st
     if _GREETING.search(before(view, phrase.end())) or _AFTER_A_CALLER.match(view, words[-1].end()):
         return True
     has_title = words[0].start() > phrase.end() and view[words[0].start() - 1] == " "
-    return (len(words) > 1 or has_title) and not phrase[0].startswith(b"his")
+    return (len(words) > 1 or has_title) and not phrase[0].startswith(b"this")

@@ -21,8 +21,15 @@ from taskspan._content.rules.syntax import commands, error_messages, nesting
 from taskspan._content.rules.text import Decoded, Hit, disjoint, has_escapes, shape_of, view_of
 from taskspan._content.rules.values import value_hits
 
-# Most numbers and many values of a tool's data. The shortest that a rule finds without `@`, `:` or `=` is 1.2.3.4.
-_TOO_SHORT = re.compile(r"[\w .-]{0,6}")
+# Most keys, and many values of a tool's data.
+_NOTHING_TO_FIND = re.compile(
+    r"""
+    [\w .-]{0,6}                        # the shortest value without @, : or = is 1.2.3.4
+    | [A-Za-z_.-]{7,15}                 # a word that is shorter than any API key
+    | [0-9]{4}-[0-9]{2}-[0-9]{2}        # a date
+    """,
+    re.VERBOSE,
+)
 _SHORTEST_IBAN_OR_CARD_IN_GROUPS = 15
 # A *run* is a stretch of digits and separators, such as "(415) 555-0123" from its first digit to its last.
 _RUN_SHAPE = re.compile(rb"0[0 ./()-]{5,}0")
@@ -59,7 +66,7 @@ class Rules:
 
     def hits(self, text: str, sensitive: tuple[str, ...], kind: str = "", is_part: bool = False) -> list[Hit]:
         """What to mask in `text`, in order and without overlaps. `kind` is that of the key that it stands under."""
-        if not sensitive and not kind and self._only_built_in and _TOO_SHORT.fullmatch(text):
+        if not sensitive and not kind and self._only_built_in and _NOTHING_TO_FIND.fullmatch(text):
             return []
         if not decoration.may_be_decorated(text):
             hits = self._read(text, sensitive, kind, is_part)
@@ -115,7 +122,7 @@ class Rules:
             hits += numbers.of_kinds(view, shape, self._kinds)
         if len(shape) >= 16:
             hits += credentials.tokens(view, shape)
-            if "PRIVATE KEY" in view:
+            if "K" in view and "PRIVATE KEY" in view:
                 hits += credentials.private_keys(view)
             # Each of those messages has a bracket or a quote, which are the quickest to look for.
             if "(" in view or "[" in view or "'" in view:
@@ -124,9 +131,10 @@ class Rules:
             hits += credentials.url_signatures(view, shape)
         if "-" in view and _SIGN_OF_AN_OPTION.search(shape):
             hits += commands.hits(text, view, self.keys)
-        if " " in view:
+        has_words = " " in view or "\t" in view
+        if has_words and introductions.may_occur_in(view, shape):
             hits += introductions.hits(view, shape)
-        if shape.find(b"bearer") >= 0:
+        if has_words and shape.find(b"bearer") >= 0:
             hits += credentials.bearer_tokens(view, shape)
         # The dict gives the text and then its view, or the text alone if they are equal.
         for label, pattern in self._patterns.items():
@@ -148,7 +156,7 @@ class Rules:
         may_have_records = "{" in view or ("=" in view and "(" in view)
         if may_have_records and (b"name" in shape or b"nombre" in shape):
             hits += people.in_records(view, shape)
-        if shape.find(b"password") >= 0 or shape.find(b"contrase") >= 0:
+        if (has_words or "<" in view) and (shape.find(b"password") >= 0 or shape.find(b"contrase") >= 0):
             hits += passwords_in_words(text, view, shape)
         return hits
 

@@ -133,9 +133,10 @@ def disjoint(text: str, hits: list[Hit]) -> list[Hit]:
 
 
 def has_escapes(text: str) -> bool:
-    for sign, pattern in _ESCAPE_SIGNS:
-        if sign in text and pattern.search(text):
-            return True
+    if "\\" in text or "%" in text or "&" in text or "[" in text or "(" in text:
+        for sign, pattern in _ESCAPE_SIGNS:
+            if sign in text and pattern.search(text):
+                return True
     return not text.isascii() and _HIDDEN.search(text) is not None
 
 

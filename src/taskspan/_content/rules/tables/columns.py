@@ -41,14 +41,14 @@ def kinds_of_names(names: list[str], kind_of: KindOf) -> list[str]:
     """As `column_kinds`, even if the names may be a pair."""
     kinds = [kind_of(name) if COLUMN_NAME.fullmatch(name) else "" for name in names]
     if any(kinds) and harmless.has_other_outcome(names):
-        kinds = ["" if harmless.is_outcome_key(name) else kind for name, kind in zip(names, kinds, strict=True)]
+        kinds = ["" if name in harmless.OUTCOME_KEYS else kind for name, kind in zip(names, kinds, strict=True)]
     return kinds if any(kinds) else []
 
 
 def pair_kind(name: str, value: object, kind_of: KindOf) -> str:
     """Return the kind of `value` in the list `[name, value]`. There is none if `value` names another column."""
     kind = kind_of(name) if COLUMN_NAME.fullmatch(name) else ""
-    if harmless.is_outcome_key(name) and type(value) in (str, int):
+    if name in harmless.OUTCOME_KEYS and type(value) in (str, int):
         written = str(value)
         if harmless.is_count(written, ()) or harmless.has_other_outcome([written]):
             return ""
