@@ -215,7 +215,9 @@ def _describe_reach(where: str, tape_folder: Path | None, own_paths: list[Path],
     """Say where an erasure looked and what it cannot reach, so that nobody takes the rest for erased."""
     tapes = {path for path in own_paths if path.name.endswith(TAPES.suffix)}
     trace_ids = {path.stem for path in own_paths if path not in tapes}
-    folders = " and ".join(dict.fromkeys(str(Path(folder)) for folder in (where, tape_folder) if folder))
+    folders = where
+    if tape_folder and tape_folder.resolve() != Path(where).resolve():
+        folders += f" and {tape_folder}"
     counts = f"{units.counted(len(own_paths) - len(tapes), 'trace file')} and {units.counted(len(tapes), 'tape')}"
     sentences = [f"Looked at {counts} in {folders}.", _OUT_OF_REACH]
     if not tapes:
