@@ -117,7 +117,8 @@ def test_instructor_asks_again_and_both_calls_count(otel, caplog, tmp_path):
 def test_the_recipes_in_the_docs(otel, user_shell, package, turns):
     load(package)
     # In a thread, since pydantic-ai's `run_sync` leaves an event loop set.
-    with ThreadPoolExecutor(1) as pool:
-        run = pool.submit(run_example, "frameworks.md", package).result()["run"]
+    with taskspan.capture() as captured, ThreadPoolExecutor(1) as pool:
+        pool.submit(run_example, "frameworks.md", package).result()
 
-    assert run.result and (run.totals.turns, run.totals.tool_calls) == (turns, turns - 1)
+    (task,) = captured.tasks
+    assert task.result and (task.totals.turns, task.totals.tool_calls) == (turns, turns - 1)

@@ -4,12 +4,27 @@ import importlib
 import sys
 
 import pytest
-from support import framework_apps, processes
+from support import framework_apps, processes, run_example
 
 import taskspan
 from taskspan._sources.frameworks import steps
 from taskspan._sources.frameworks.adapter import Adapter
 from taskspan._tracing import settings
+
+TOY = """
+class Tool:
+    name = "scan"
+
+    def call(self, arguments):
+        return {"ok": False, "text": "It is down."}
+
+
+class Agent:
+    name = "clerk"
+
+    def run(self, text):
+        return {"text": Tool().call({"parcel": text})["text"]}
+"""
 
 
 @pytest.mark.parametrize(
@@ -34,9 +49,9 @@ def test_an_unknown_name_is_refused_with_the_known_ones(monkeypatch, caplog):
 
 @pytest.fixture
 def toy(tmp_path, monkeypatch):
-    """Applies patches to a framework of one class, and then imports it."""
+    """Applies patches to a small framework, and then imports it."""
     (tmp_path / "toy").mkdir()
-    (tmp_path / "toy/__init__.py").write_text("class Agent:\n    def run(self, text):\n        return text.upper()\n")
+    (tmp_path / "toy/__init__.py").write_text(TOY)
     monkeypatch.syspath_prepend(tmp_path)
     adapters = []
 
@@ -51,6 +66,19 @@ def toy(tmp_path, monkeypatch):
     del sys.modules["toy"]
 
 
+def test_the_adapter_in_the_docs(toy, otel, tape):
+    package, _ = toy(*run_example("frameworks.md", "PATCHES")["PATCHES"])
+    with taskspan.record(tape):
+        package.Agent().run("P-7")
+    with taskspan.capture() as captured, taskspan.replay(tape):
+        package.Agent().run("P-7")
+
+    (task,) = captured.tasks
+    assert (task.agent, task.brief, task.result) == ("clerk", "P-7", "It is down.")
+    assert [(call.name, call.is_error) for call in task.tool_calls] == [("scan", True)]
+    assert otel.tools[-1].attributes["taskspan.replay.played_back"]
+
+
 def describe(agent, text):
     return steps.AgentRun("toy", text)
 
@@ -60,7 +88,7 @@ def test_a_missing_name_warns_once_and_the_rest_is_traced(toy, otel, caplog):
     package, adapter = toy(*(steps.agent_patch(module, name, describe) for module, name in names))
     adapter.apply()
 
-    assert package.Agent().run("hi") == "HI"
+    assert package.Agent().run("hi") == {"text": "It is down."}
     assert [span.name for span in otel.spans()] == ["invoke_agent toy"]
     missing = [message.partition("has no ")[2].partition(". ")[0] for message in caplog.messages]
     assert missing == ["toy.Agent.stream", "toy.Team.run", "toy.moved.Agent.run"]
@@ -78,7 +106,7 @@ def test_a_missing_name_warns_once_and_the_rest_is_traced(toy, otel, caplog):
 def test_a_fault_in_an_adapter_does_not_reach_the_application(toy, otel, faults, patch):
     package, _ = toy(patch)
 
-    assert package.Agent().run("hi") == "HI"
+    assert package.Agent().run("hi") == {"text": "It is down."}
     assert faults
     faults.clear()
 
