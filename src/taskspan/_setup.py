@@ -48,6 +48,8 @@ def instrument(**chosen: Unpack[SettingsArguments]) -> None:
             - `prices`: Your own rates, as a mapping or a TOML file.
             - `span_names`: `"semconv"` for the conventions' span names, or `"sdk"` for those of the SDK.
             - `loop_threshold`: How many equal tool calls in a row make a `tool_loop` symptom, by default 5.
+            - `tool_failed`: A function of a tool's name and result that says whether the call failed. It gives `None`
+              to leave that to the default rule, which knows an error by its text or its `error` field.
             - `propagate_threads`: Whether the current agent is carried into thread pools, as it is by default.
             - `metric_labels`: The names of the labels that also go on the cost, task and score metrics.
             - `control_flow`: Exception classes that mean a pause, and no failure.

@@ -19,6 +19,8 @@ NOTHING: Any = object()
 """No value was seen, as opposed to `None`."""
 
 TOOL_ERROR = "tool_error"
+ERROR_IN_RESULT = "error_in_result"
+"""The `error.type` of a tool call whose failure was read from its result, since nothing reported one."""
 
 
 class SpanIds(NamedTuple):
@@ -171,6 +173,9 @@ class ToolRecord(Record):
     description: str | None = None
     within: str | None = None
     """The name of the tool that made this call, if any."""
+
+    arguments_hash: int | None = None
+    """Equal for calls with the same arguments. It is `None` where the arguments cannot be compared."""
 
     is_intercepted: bool = False
     """Whether the tool was called through a layer of ours, where a hook can answer in its place."""

@@ -21,6 +21,7 @@ from taskspan._content.withheld import WithheldValues
 from taskspan._messages.history import Digests
 from taskspan._records.steps import AgentRecord, Attributes
 from taskspan._records.totals import Totals, rounded
+from taskspan._tracing.conversations import Conversations
 
 _serials = itertools.count(1)
 _NO_COUNTS: dict[str, Any] = {field.name: 0 for field in fields(Totals)}
@@ -182,9 +183,7 @@ class RunState:
         self.open_calls: dict[Hashable, Callable[[], object]] = {}
         """For each open model call of this run or a subagent, a function that counts its usage so far."""
 
-        self.streak: tuple[object, int] = (None, 0)
-        """The last tool call, and how many times in a row it was made."""
-
+        self.conversations = Conversations()
         self._at_end: dict[Callable[[], object], None] = {}
         self._above: tuple[RunState, ...] = parent.and_above() if parent else ()
         self.is_over_budget = False

@@ -1,6 +1,7 @@
 """Reads and checks the settings that a user gives, as arguments or as environment variables."""
 
 import difflib
+import inspect
 import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -77,6 +78,10 @@ def _are_exception_classes(value: Any) -> bool:
     return all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in _as_tuple(value))
 
 
+def _is_sync_function_or_none(value: Any) -> bool:
+    return value is None or (callable(value) and not inspect.iscoroutinefunction(value))
+
+
 def _as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, list | tuple | set) else (value,)
 
@@ -92,6 +97,7 @@ _RULES = {
     "prices": _Rule("a mapping or a TOML file", lambda _: True, str),
     "span_names": _one_of("semconv", "sdk"),
     "loop_threshold": _at_least(2),
+    "tool_failed": _Rule("a sync function of a tool's name and result, or None", _is_sync_function_or_none),
     "propagate_threads": _SWITCH,
     "metric_labels": _Rule("a list of label names", _are_names, _read_names),
     "control_flow": _Rule("a list of exception classes", _are_exception_classes),

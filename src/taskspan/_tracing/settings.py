@@ -1,9 +1,9 @@
 """The settings in force, and what is made from them once. `setting_checks.py` checks what a user gives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from opentelemetry import trace
 from opentelemetry.metrics import MeterProvider, get_meter
@@ -19,6 +19,8 @@ from taskspan._pricing.prices import Prices, PriceSource
 from taskspan._tracing.metrics import Metrics
 
 SpanNames = Literal["semconv", "sdk"]
+ToolFailed = Callable[[str, Any], bool | None]
+"""Takes a tool's name and result, and says whether the call failed. `None` leaves that to the default rule."""
 
 SCOPE = "taskspan"
 FRAMEWORKS = ("pydantic_ai", "langgraph", "strands", "agno", "crewai", "mcp", "litellm")
@@ -53,6 +55,7 @@ class Settings:
     prices: Prices = field(default_factory=Prices)
     span_names: SpanNames = "semconv"
     loop_threshold: int = 5
+    tool_failed: ToolFailed | None = None
     propagate_threads: bool = True
     metric_labels: tuple[str, ...] = ()
     control_flow: tuple[type[BaseException], ...] = ()
@@ -87,6 +90,7 @@ class SettingsArguments(TypedDict, total=False):
     prices: PriceSource | None
     span_names: SpanNames
     loop_threshold: int
+    tool_failed: ToolFailed | None
     propagate_threads: bool
     metric_labels: Sequence[str]
     control_flow: type[BaseException] | Sequence[type[BaseException]]

@@ -19,6 +19,7 @@ from taskspan._content.withheld import WithheldValues
 from taskspan._records import open_steps
 from taskspan._records.steps import Attributes, Failure, ModelRecord, Record, SpanIds
 from taskspan._tracing import hooks
+from taskspan._tracing.conversations import Conversation
 from taskspan._tracing.run import RunState, TaskState
 from taskspan._tracing.settings import SCOPE, Settings
 
@@ -68,6 +69,8 @@ class LiveSpan(Generic[R]):
         if run:
             self.content_choice = self.content_choice.combined_with(run.content_choice)
         self.content_mode = self.content_choice.resolve(destination.content)
+        self.conversation: Conversation | None = None
+        """The conversation of a model call or a tool call, once that is known."""
         self.span: Span = INVALID_SPAN
         self._run_attributes: Attributes = {}
         """The run's attributes as they were when the span started."""

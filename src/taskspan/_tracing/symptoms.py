@@ -7,7 +7,6 @@ from opentelemetry import trace
 
 from taskspan import semconv
 from taskspan._base.guard import warn_once
-from taskspan._base.locks import state_lock
 from taskspan._messages.reply import Reply
 from taskspan._records.steps import ModelRecord, ToolRecord
 from taskspan._tracing.run import RunState
@@ -20,6 +19,7 @@ BY_STOP_REASON = {
     "schema_enforcement_failed": semconv.TASKSPAN_SYMPTOM_NAME_SCHEMA_ENFORCEMENT_FAILED,
     "server_timeout": semconv.TASKSPAN_SYMPTOM_NAME_SERVER_TIMEOUT,
 }
+_REPEATED_FAILURES = 3
 
 
 def check_response(call: LiveSpan[ModelRecord]) -> None:
@@ -83,24 +83,31 @@ def check_cost(call: LiveSpan[Any]) -> None:
 
 
 def check_for_loop(call: LiveSpan[ToolRecord], fingerprint: int | None) -> None:
-    """Report a tool that has been called with the same arguments `loop_threshold` times in a row.
+    """Report a tool that has been called with the same arguments `loop_threshold` times in a row in a conversation.
 
     `fingerprint` is the hash of the arguments. A call without one ends a streak, and starts none.
     """
-    run = call.run
-    if run is None:
+    if call.run is None:
         return
+    call.record.arguments_hash = fingerprint
     this_call = None if fingerprint is None else (call.record.name, fingerprint)
-    with state_lock:
-        last_call, times = run.streak
-        if this_call and last_call == this_call:
-            times += 1
-        else:
-            times = 1
-        run.streak = (this_call, times)
+    conversation = call.conversation or call.run.conversations.unseen
+    times = conversation.count_call(this_call)
     if times == call.settings.loop_threshold:
         detail = f"{short_text(call.record.name)} was called with the same arguments {times} times in a row"
         report(call, semconv.TASKSPAN_SYMPTOM_NAME_TOOL_LOOP, detail, at=call.record.started_at)
+
+
+def check_for_repeated_failure(call: LiveSpan[ToolRecord]) -> None:
+    """Count a call that has failed, and report its tool's third failure with these arguments in the conversation."""
+    record = call.record
+    if call.run is None or record.arguments_hash is None:
+        return
+    conversation = call.conversation or call.run.conversations.unseen
+    times = conversation.count_failure((record.name, record.arguments_hash))
+    if times == _REPEATED_FAILURES:
+        detail = f"{short_text(record.name)} failed {times} times with the same arguments"
+        report(call, semconv.TASKSPAN_SYMPTOM_NAME_REPEATED_FAILURE, detail)
 
 
 def report(

@@ -87,7 +87,7 @@ TASKSPAN_TOOL_PAUSED: Final = "taskspan.tool.paused"
 """True when the tool raised an exception that means a pause, such as LangGraph's interrupt."""
 
 TASKSPAN_TOOL_IS_ERROR: Final = "taskspan.tool.is_error"
-"""Whether the tool raised, or its result was sent to the model as an error."""
+"""Whether the tool raised, its result was sent to the model as an error, or its result reads as an error."""
 
 TASKSPAN_TOOL_SOURCE: Final = "taskspan.tool.source"
 """How the tool call was observed."""
@@ -225,7 +225,10 @@ TASKSPAN_SYMPTOM_NAME: Final = "taskspan.symptom.name"
 """Which symptom was seen."""
 
 TASKSPAN_SYMPTOM_NAME_TOOL_LOOP: Final = "tool_loop"
-"""An agent made the same tool call several times in a row."""
+"""In one conversation, the same tool call was made several times in a row."""
+
+TASKSPAN_SYMPTOM_NAME_REPEATED_FAILURE: Final = "repeated_failure"
+"""In one conversation, a tool failed three times with the same arguments."""
 
 TASKSPAN_SYMPTOM_NAME_TURN_LIMIT: Final = "turn_limit"
 """The last allowed turn still asked for tools."""
@@ -450,7 +453,7 @@ HTTP_RESPONSE_STATUS_CODE: Final = "http.response.status_code"
 """The status of the last attempt."""
 
 ERROR_TYPE: Final = "error.type"
-"""The API's error type, an exception's class, or `tool_error`."""
+"""The API's error type, an exception's class, `tool_error` for a result sent with `is_error`, or `error_in_result` for a failure that only the result shows."""
 
 EXCEPTION_TYPE: Final = "exception.type"
 """The exception's class."""

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, TypeVar, overload
 
 from opentelemetry import context, trace
@@ -127,6 +127,7 @@ class ToolWrapper(ResultCollector):
         self._invocation = invocation
         self._is_owner = is_owner
         self._is_dispatcher = is_dispatcher
+        self._has_yielded = False
         outer_context = call.parent_context if is_owner else context.get_current()
         if call.is_withheld:
             outer_context = with_choice(call.content_choice, outer_context)
@@ -151,6 +152,7 @@ class ToolWrapper(ResultCollector):
 
     @guarded
     def yielded(self, item: object) -> None:
+        self._has_yielded = True
         if self.call.records_content:
             super().yielded(item)
 
@@ -168,8 +170,12 @@ class ToolWrapper(ResultCollector):
                 call.fail(failure)
             elif control_flow.is_pause(error, call.settings.control_flow):
                 call.pause()
-            elif error is None and record.result is NOTHING and call.records_content:
-                record.result = self.result_of(result)
+            elif error is None:
+                if record.result is NOTHING and call.records_content:
+                    record.result = self.result_of(result)
+                # A stream of items is judged later, by what the model is sent.
+                if not self._has_yielded and not issubclass(type(result), Iterator):
+                    call.check_result(result)
         finally:
             if self._is_owner:
                 call.end_or_hold()

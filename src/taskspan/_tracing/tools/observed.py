@@ -41,6 +41,8 @@ def close_answered(model_span: _ModelCall) -> None:
         tool_use = _pop(reachable, block)
         if tool_use is None:
             continue
+        # A result shows which conversation this is, even if the application has trimmed the history.
+        model_span.conversation = model_span.conversation or tool_use.conversation
         if tool_use.state == "waiting":
             _infer(model_span, tool_use, position=inferred)
             inferred += 1
@@ -128,6 +130,8 @@ def _record_server_tools(model_span: _ModelCall, reply: Reply, ended_at: int) ->
 
 def _pending_call(model_span: _ModelCall, block: Block, parent: trace.SpanContext, at: int) -> PendingCall:
     name = str(block.get("name"))
+    if model_span.conversation is None and model_span.run:
+        model_span.conversation = model_span.run.conversations.of(model_span.record.request)
     return PendingCall(
         id=str(block.get("id")),
         name=name,
@@ -140,6 +144,7 @@ def _pending_call(model_span: _ModelCall, block: Block, parent: trace.SpanContex
         at=at,
         # Weak, since the block may be pending for an hour and the record holds the whole conversation.
         response=weakref.ref(model_span.record),
+        conversation=model_span.conversation,
         task_id=model_span.task.id if model_span.task else None,
     )
 

@@ -26,6 +26,7 @@ from taskspan._base.index import Index
 from taskspan._base.locks import state_lock
 from taskspan._base.recent import Recent
 from taskspan._records.steps import NOTHING, Failure, ToolRecord
+from taskspan._tracing.conversations import Conversation
 from taskspan._tracing.run import RunState
 from taskspan._tracing.spans import Destination
 from taskspan._tracing.tools.arguments import fingerprint_if_small, is_same, passes_on, value_hashes
@@ -73,6 +74,7 @@ class PendingCall:
     response: object
     """Equal for all blocks of one response."""
 
+    conversation: Conversation | None = None
     task_id: str | None = None
     sensitive: tuple[str, ...] = ()
     """The sensitive values of its task, which are copied here when its agent ends."""

@@ -11,11 +11,11 @@ from taskspan._base.guard import ignoring_errors
 from taskspan._base.locks import state_lock
 from taskspan._content import choices
 from taskspan._records.open_steps import Progress
-from taskspan._records.steps import NOTHING, Attributes, Failure, ToolRecord
-from taskspan._tracing import hooks
+from taskspan._records.steps import ERROR_IN_RESULT, NOTHING, Attributes, Failure, ToolRecord
+from taskspan._tracing import hooks, symptoms
 from taskspan._tracing.run import RunState
 from taskspan._tracing.spans import Destination, LiveSpan, short_text
-from taskspan._tracing.tools import pending
+from taskspan._tracing.tools import error_results, pending
 from taskspan._tracing.tools.pending import PendingCall
 
 if TYPE_CHECKING:
@@ -50,9 +50,14 @@ class ToolSpan(LiveSpan[ToolRecord]):
 
         self._sensitive = tool_use.sensitive if tool_use else ()
         self._has_ended = False
+        self._tool_failed = self.settings.tool_failed
+        """The application's own rule, until it has been asked about this call."""
+        self._verdict: bool | None = None
+        """What that rule said."""
         self.is_withheld = False
         record.agent = run.record if run else None
         if tool_use:
+            self.conversation = tool_use.conversation
             record.call_id = tool_use.id
             record.arguments = tool_use.arguments
         is_server = record.source == semconv.TASKSPAN_TOOL_SOURCE_SERVER
@@ -105,12 +110,40 @@ class ToolSpan(LiveSpan[ToolRecord]):
                 content.withhold(value)
 
     def fail(self, failure: Failure) -> None:
-        """Mark the call as failed. The first failure stands, and is counted here if `stop()` has already run."""
+        """Mark the call as failed. It is counted here if `stop()` has already run.
+
+        The first failure stands, except that a reported failure replaces one that was read from the result.
+        """
         with state_lock:
-            if self.record.failure is None and not self._has_ended:
-                self.record.failure = failure
-                if self.run and self.record.ended_at:
-                    self.run.count({"tool_errors": 1})
+            if self._has_ended or self._has_reported_failure:
+                return
+            is_first = self.record.failure is None
+            self.record.failure = failure
+            if is_first and self.run and self.record.ended_at:
+                self.run.count({"tool_errors": 1})
+        if is_first:
+            symptoms.check_for_repeated_failure(self)
+
+    @property
+    def _has_reported_failure(self) -> bool:
+        failure = self.record.failure
+        return failure is not None and failure.type != ERROR_IN_RESULT
+
+    def check_result(self, result: object) -> None:
+        """Mark the call as failed if its result shows that.
+
+        A call has a result in each layer around it, and in the next request. `tool_failed` is asked about the first.
+        """
+        if result is NOTHING or self.record.failure or self._has_ended:
+            return
+        tool_failed, self._tool_failed = self._tool_failed, None
+        if tool_failed:
+            self._verdict = error_results.ask_application(tool_failed, self.record.name, result)
+        has_failed = self._verdict
+        if has_failed is None:
+            has_failed = error_results.looks_like_error(result)
+        if has_failed:
+            self.fail(Failure(ERROR_IN_RESULT))
 
     def pause(self) -> None:
         """The tool waits for a person. Its block is free again, to be run or denied later."""
@@ -133,7 +166,7 @@ class ToolSpan(LiveSpan[ToolRecord]):
         """
         self.stop()
         tool_use = self.tool_use
-        if self.record.failure or not tool_use or not pending.is_pending(self.run, tool_use):
+        if self._has_reported_failure or not tool_use or not pending.is_pending(self.run, tool_use):
             self.end()
             return
         self.note_withheld_values()
@@ -146,6 +179,7 @@ class ToolSpan(LiveSpan[ToolRecord]):
         """End the span, now that the `tool_result` is known. A result that the tool itself gave is not replaced."""
         if failure:
             self.fail(failure)
+        self.check_result(error_results.as_text_if_text(result))
         if self.record.result is NOTHING:
             self.record.result = result
         self.end()

@@ -121,7 +121,7 @@ groups:
       - id: taskspan.tool.is_error
         type: boolean
         stability: development
-        brief: "Whether the tool raised, or its result was sent to the model as an error."
+        brief: "Whether the tool raised, its result was sent to the model as an error, or its result reads as an error."
         examples: [false]
       - id: taskspan.tool.source
         type:
@@ -321,7 +321,8 @@ groups:
       - id: taskspan.symptom.name
         type:
           members:
-            - {id: tool_loop, value: tool_loop, stability: development, brief: "An agent made the same tool call several times in a row."}
+            - {id: tool_loop, value: tool_loop, stability: development, brief: "In one conversation, the same tool call was made several times in a row."}
+            - {id: repeated_failure, value: repeated_failure, stability: development, brief: "In one conversation, a tool failed three times with the same arguments."}
             - {id: turn_limit, value: turn_limit, stability: development, brief: "The last allowed turn still asked for tools."}
             - {id: max_tokens, value: max_tokens, stability: development, brief: "A response was cut by `max_tokens`."}
             - {id: refusal, value: refusal, stability: development, brief: "The model refused."}

@@ -252,7 +252,7 @@ groups:
       - id: error.type
         type: string
         stability: development
-        brief: "The API's error type, an exception's class, or `tool_error`."
+        brief: "The API's error type, an exception's class, `tool_error` for a result sent with `is_error`, or `error_in_result` for a failure that only the result shows."
         examples: ["rate_limit_error"]
       - id: exception.type
         type: string
