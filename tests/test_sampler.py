@@ -1,6 +1,7 @@
 """`TaskSampler` keeps every task and score, whatever its delegate would do."""
 
 import sys
+from pathlib import Path
 
 import pytest
 from opentelemetry import trace
@@ -94,6 +95,17 @@ def test_the_variables_choose_the_sampler_for_configure(workdir, ratio, keeps_re
 
     assert done.stdout.strip() == str(keeps_request)
     assert ("must be from 0 to 1" in done.stderr) == bool(done.stderr) == warns
+    assert [task.agent for task in taskspan.read("traces")] == ["support"]
+
+
+@pytest.mark.slow
+def test_the_variables_choose_the_sampler_under_opentelemetry_instrument(workdir):
+    variables = {"OTEL_TRACES_SAMPLER": "taskspan", "OTEL_TRACES_SAMPLER_ARG": "0"}
+    variables |= {f"OTEL_{signal}_EXPORTER": "none" for signal in ("TRACES", "METRICS", "LOGS")}
+    launcher = Path(sys.executable).with_name("opentelemetry-instrument")
+    done = processes.run(launcher, sys.executable, "-c", PROGRAM, env=clean_environment() | variables)
+
+    assert done.stdout.strip() == "False"
     assert [task.agent for task in taskspan.read("traces")] == ["support"]
 
 
