@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from taskspan._base.guard import ignoring_errors
@@ -46,6 +46,9 @@ class WithheldValues:
         self._placeholder = placeholder
         self._is_call_withheld = Recent[bool](_MOST_PHRASES, 24 * 3600)
         self._error_hashes: set[int] = set()
+        self._objects = Recent[bool](_MOST_PHRASES, 24 * 3600)
+        """Has the keys of each object that was a whole value, and those keys together with a hash of the object."""
+
         self._newer = _Phrases()
         self._older = _Phrases()
 
@@ -77,8 +80,12 @@ class WithheldValues:
         return False
 
     def add_value(self, data: Any) -> None:
-        """Remember the texts and numbers in JSON data. Its keys are no values."""
-        phrases = (phrase for text in _texts_in(data) for phrase in _phrases_of(text))
+        """Remember the texts and numbers in JSON data, and the data as a whole, which may have only short ones."""
+        if type(data) is dict and data:
+            self._objects.put(tuple(data), True)
+            self._objects.put((tuple(data), hash(repr(data))), True)
+        texts = chain(_texts_in(data), _spellings_of(data))
+        phrases = (phrase for text in texts for phrase in _phrases_of(text))
         for phrase in islice(phrases, _MOST_PHRASES_OF_A_VALUE):
             with state_lock:
                 if len(self._newer.texts) >= _MOST_PHRASES:
@@ -96,6 +103,8 @@ class WithheldValues:
             return [self.empty_blocks(item, removed) for item in data]
         if type(data) is not dict:
             return data
+        if self._objects.get(tuple(data)) and self._objects.get((tuple(data), hash(repr(data)))):
+            return self._placeholder(data)
         if not self._is_withheld_block(data):
             return {key: self.empty_blocks(item, removed) for key, item in data.items()}
         keys = [key for key in _VALUE_KEYS if key in data]
@@ -172,6 +181,15 @@ def _texts_in(data: Any) -> Iterator[str]:
             yield escaped
     elif type(data) in (int, float):
         yield repr(data)
+
+
+def _spellings_of(data: Any) -> list[str]:
+    """The ways in which an application pastes a whole value into a prompt."""
+    if type(data) is str:
+        return [data[:_MOST_CHARACTERS]]
+    if type(data) in (dict, list):
+        return [json.dumps(data)[:_MOST_CHARACTERS], repr(data)[:_MOST_CHARACTERS]]
+    return []
 
 
 def _phrases_of(text: str) -> Iterator[str]:

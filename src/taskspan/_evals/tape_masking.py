@@ -75,7 +75,11 @@ def masked_lines(
 def _withhold(data: list[Any], lines: list[entries.Entry], tools: Collection[str]) -> Any:
     """Take the withheld tools' values out of the messages and the prose in `data`, which has an item for each line."""
     withheld = WithheldValues(tools, tape_withholding.placeholder)
-    values = [item for item, line in zip(data, lines, strict=True) if tape_withholding.is_withheld_call(line, tools)]
+    values: list[Any] = []
+    for item, line in zip(data, lines, strict=True):
+        if tape_withholding.is_withheld_call(line, tools):
+            [fields] = item.values()
+            values += fields.values()
     data = withheld.empty_blocks(data, values)
     for value in values:
         withheld.add_value(value)

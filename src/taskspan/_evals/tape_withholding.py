@@ -27,7 +27,9 @@ def is_withheld_call(line: entries.Entry, tools: Collection[str]) -> bool:
 
 def without_withheld_calls(lines: list[entries.Entry], tools: Collection[str]) -> list[entries.Entry]:
     """Empty the lines of withheld tools, and their exceptions wherever they went. Drop the steps inside such tools."""
-    errors = [line.raised for line in lines if isinstance(line, entries.ToolLine) and is_withheld_call(line, tools)]
+    calls = [line for line in lines if isinstance(line, entries.ToolLine) and is_withheld_call(line, tools)]
+    errors = [call.raised for call in calls]
+    results = [call.result for call in calls if call.result and isinstance(call.result, dict)]
     emptied = []
     for line in _without_inner_steps(lines, tools):
         if isinstance(line, entries.ToolLine | entries.ResultLine) and line.raised and line.raised in errors:
@@ -36,8 +38,25 @@ def without_withheld_calls(lines: list[entries.Entry], tools: Collection[str]) -
             result = None if line.result is None else WITHHELD_VALUE
             items = line.items and [WITHHELD_VALUE] * len(line.items)
             line = replace(line, arguments=placeholder(line.arguments), result=result, items=items)
+        elif isinstance(line, entries.ToolLine):
+            line = replace(line, arguments=_without(results, line.arguments), result=_without(results, line.result))
+        elif isinstance(line, entries.ResultLine):
+            line = replace(line, result=_without(results, line.result))
+        elif isinstance(line, entries.AgentLine):
+            line = replace(line, brief=_without(results, line.brief))
         emptied.append(line)
     return emptied
+
+
+def _without(results: list[Any], encoded: Any) -> Any:
+    """`encoded` with the mark in place of each withheld result that was handed on whole."""
+    if isinstance(encoded, list):
+        return [_without(results, item) for item in encoded]
+    if not isinstance(encoded, dict):
+        return encoded
+    if encoded in results:
+        return WITHHELD_VALUE
+    return {key: _without(results, item) for key, item in encoded.items()}
 
 
 def _emptied_error(raised: entries.Raised) -> entries.Raised:

@@ -141,6 +141,19 @@ def test_a_withheld_tool_leaves_nothing_in_a_case_that_plays(trace_and_case):
     assert played(read_chart, json.dumps) == ("[taskspan withheld]", "You have [taskspan withheld].")
 
 
+def test_a_withheld_result_that_is_handed_on_whole_is_in_neither_the_trace_nor_the_case(trace_and_case):
+    read_chart = taskspan.tool(name="read_chart", content="off")(lambda: {"hiv": "yes"})
+
+    @taskspan.agent("helper")
+    def helper(chart):
+        ask(Api().client(), messages=[{"role": "user", "content": f"Explain {chart} and {json.dumps(chart)}"}])
+        return [chart]
+
+    trace, case = trace_and_case(lambda: helper(read_chart()))
+    assert "Explain" in trace and "Explain" in case
+    assert "yes" not in trace and "yes" not in case
+
+
 def test_the_error_of_a_withheld_tool_keeps_only_its_class(trace_and_case):
     @taskspan.tool(content="off")
     def read_chart():
