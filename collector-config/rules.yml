@@ -93,6 +93,16 @@ groups:
             List the tasks with:
             taskspan list --from http://localhost:16686 --since 1h --symptom tool_loop
             --service '{{ reReplaceAll "^[^/]*/|'" "" $labels.job }}'
+      - alert: TaskspanRepeatedFailure
+        expr: agent:taskspan_symptoms:increase15m{taskspan_symptom_name="repeated_failure"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: an agent retries a tool call that keeps failing ({{ $value }} in 15 minutes)"
+          action: >-
+            Read the tool's error: mend the tool, or have the error tell the model what to try instead.
+            List the tasks with:
+            taskspan list --from http://localhost:16686 --since 1h --symptom repeated_failure
+            --service '{{ reReplaceAll "^[^/]*/|'" "" $labels.job }}'
       - alert: TaskspanToolErrorRate
         expr: |
           sum by (job, gen_ai_tool_name) (tool:taskspan_tool_calls:increase15m{taskspan_tool_outcome="error"})

@@ -27,6 +27,7 @@ CACHE_READS = 'taskspan_cache_tokens_total{job="bot",taskspan_cache_type="read"}
 MINUTES = {
     "TaskspanTurnLimit": {LOOPS.replace("tool_loop", "turn_limit"): (0, 1), LOOPS: (1, 1)},
     "TaskspanMaxTokens": {LOOPS.replace("tool_loop", "max_tokens"): (0, 1), LOOPS: (1, 1)},
+    "TaskspanRepeatedFailure": {LOOPS.replace("tool_loop", "repeated_failure"): (0, 1), LOOPS: (1, 1)},
     "TaskspanToolLoop": {LOOPS: (0, 1), LOOPS.replace("tool_loop", "refusal"): (1, 1)},
     "TaskspanToolErrorRate": {TOOL_OK: (17, 0), TOOL_FAILED: (3, 20)},
     "TaskspanCostPerTask": {COST: (9, 3), TASKS: (10, 1)},

@@ -102,8 +102,10 @@ def test_metric_labels_give_cost_by_tenant_under_any_sampler_and_are_bounded():
     (cost,) = otel.points("taskspan.cost")
     assert (cost.attributes["taskspan.label.tenant"], cost.value) == ("acme", pytest.approx(2 * 0.000105))
     assert "taskspan.label.plan" not in cost.attributes
-    tasks = {point.attributes["taskspan.label.tenant"]: point.count for point in otel.points("taskspan.task.cost")}
+    tasks = {point.attributes["taskspan.label.tenant"]: point.count for point in otel.points("taskspan.task.turns")}
     assert (len(tasks), tasks["acme"], tasks["_OTHER"]) == (201, 2, 51)
+    (task_cost,) = otel.points("taskspan.task.cost")
+    assert (task_cost.attributes["taskspan.label.tenant"], task_cost.count) == ("acme", 2)
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,11 @@ UNATTRIBUTED_NAMES = {name: f"taskspan.unattributed.{name.replace('_usd', '.usd'
 """For field field of `Totals`, the attribute in which an agent's span holds usage that no span below it has."""
 
 
+def lacks_model_calls(totals: Totals) -> bool:
+    """Whether no model call and no other cost was seen. The model may have been reached in a way that is not traced."""
+    return not (totals.turns or totals.cost_usd or totals.input_tokens or totals.output_tokens or totals.is_lower_bound)
+
+
 def by_field(totals: Totals) -> dict[str, Any]:
     """What `dataclasses.asdict` gives, but quick enough to run on every model call."""
     return dict(zip(_FIELDS, _values(totals), strict=True))

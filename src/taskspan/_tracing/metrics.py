@@ -23,7 +23,7 @@ from taskspan._records.steps import (
     ScoreRecord,
     ToolRecord,
 )
-from taskspan._records.totals import Totals
+from taskspan._records.totals import Totals, lacks_model_calls
 from taskspan._tracing import metric_queue
 from taskspan._tracing.metric_queue import Instrument
 from taskspan.semconv._instruments import INSTRUMENTS
@@ -138,12 +138,12 @@ class Metrics:
         self._record(semconv.METRIC_GEN_AI_INVOKE_AGENT_DURATION, _seconds(agent, agent.ended_at), labels, span)
 
     def task(self, task: AgentRecord, totals: Totals, span: SpanContext) -> None:
-        """Measure a whole task, and empty the queue. A cost that is only a lower bound is left out."""
+        """Measure a whole task, and empty the queue. A cost that is only a lower bound, or unseen, is left out."""
         labels = self._with_labels(self._agent_labels(task), task)
         outcome = self._with_error(labels, task.failure)
         self._record(semconv.METRIC_TASKSPAN_TASK_DURATION, _seconds(task, task.ended_at), outcome, span)
         self._record(semconv.METRIC_TASKSPAN_TASK_TURNS, totals.turns, labels, span)
-        if not totals.is_lower_bound:
+        if not totals.is_lower_bound and not lacks_model_calls(totals):
             self._record(semconv.METRIC_TASKSPAN_TASK_COST, totals.cost_usd, labels, span)
         metric_queue.record_queued()
 

@@ -13,7 +13,7 @@ from taskspan._reading.tree.nodes import Node
 from taskspan._reading.tree.score import Score
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
-from taskspan._reading.tree.totals import totals_as_json
+from taskspan._reading.tree.totals import task_totals_as_json, totals_as_json
 
 
 def describe_task(task: TaskTree) -> dict[str, Any]:
@@ -40,7 +40,7 @@ def describe_task(task: TaskTree) -> dict[str, Any]:
         "running": task.is_running,
         "stopped": task.stopped,
         "waiting_on": [{"span_id": span.id, "name": span.name, "duration_s": span.seconds} for span in task.waiting_on],
-        **totals_as_json(task.totals()),
+        **task_totals_as_json(task.totals()),
         "errors": task.errors,
         "failed": task.failed,
         "finished": task.complete,
@@ -194,4 +194,5 @@ def _describe_group(group: Group, by: str) -> dict[str, Any]:
 
 
 def _describe_figures(figures: Figures) -> dict[str, Any]:
-    return asdict(figures) | {"totals": totals_as_json(figures.totals)}
+    totals = task_totals_as_json(figures.totals) if figures.tasks else totals_as_json(figures.totals)
+    return asdict(figures) | {"totals": totals}

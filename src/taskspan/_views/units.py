@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from taskspan._reading.tree.totals import known_cost
-from taskspan._records.totals import Totals
+from taskspan._records.totals import Totals, lacks_model_calls
 
 
 def dollars(usd: float | None) -> str:
@@ -33,13 +33,18 @@ class Cost:
     is_lower_bound: bool = False
     has_unpriced_call: bool = False
     """Whether a `usd` of `None` is shown as "unpriced" and not as "unknown"."""
+    has_no_model_call: bool = False
 
     @classmethod
     def of(cls, totals: Totals, *, is_incomplete: bool = False) -> "Cost":
         """Return the cost of `totals`. `is_incomplete` says that more was spent, as when spans are missing."""
+        if lacks_model_calls(totals):
+            return cls(None, is_incomplete, has_no_model_call=not is_incomplete)
         return cls(known_cost(totals), totals.is_lower_bound or is_incomplete, bool(totals.unpriced_calls))
 
     def __str__(self) -> str:
+        if self.has_no_model_call:
+            return "no model call"
         if self.usd is None:
             return "unpriced" if self.has_unpriced_call else "unknown"
         return at_least(dollars(self.usd), self.is_lower_bound)

@@ -12,6 +12,7 @@ from taskspan._reading.tree.score import Score
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._reading.tree.totals import totals_of
+from taskspan._records.totals import lacks_model_calls
 from taskspan._records.values import value_text
 from taskspan._views import units
 from taskspan._views.reasons import failure_reason
@@ -167,6 +168,8 @@ def cautions(task: TaskTree) -> Iterator[str]:
 def _cost_cautions(task: TaskTree) -> Iterator[str]:
     """Yield a sentence for each reason why the steps' costs may not add up to what was spent."""
     totals = task.totals()
+    if lacks_model_calls(totals) and task.is_whole:
+        yield "No model call was seen. For calls that bypass the anthropic SDK, see frameworks= and model_call()."
     if totals.unpriced_calls:
         yield f"The cost leaves out {units.counted(totals.unpriced_calls, 'unpriced call')}."
     unattributed = totals_of(span for span in task.spans if span.unattributed)
@@ -247,12 +250,22 @@ def period(figures: Figures) -> str:
     return f"{units.minute(figures.first_seen)} to {units.minute(figures.last_seen)}"
 
 
+def tool_errors(figures: Figures) -> str:
+    """Count the failed tool calls, and those among them whose failure was read from the result."""
+    totals = figures.totals
+    text = f"{totals.tool_errors:,} of {units.counted(totals.tool_calls, 'call')}"
+    if figures.tool_errors_from_results:
+        text += f", {figures.tool_errors_from_results:,} read from results"
+    return text
+
+
 def statistics_cautions(statistics: Statistics) -> Iterator[str]:
     """Yield a sentence for each thing that the figures leave out or count only in part."""
     figures = statistics.overall
     task_counts = (
         (figures.paused_tasks, "paused: counted as far as they got"),
         (figures.unpriced_tasks, "with an unpriced call: left out of the cost per task, and the sum is a lower bound"),
+        (figures.tasks_without_model_calls, "with no model call that was seen: left out of the cost per task"),
         (figures.unfinished_tasks, "unfinished, crashed or still going: counted as far as they got"),
         (figures.partial_tasks, "with usage that is not all known, or with spans missing: counted as far as recorded"),
         (statistics.played_back_tasks, "answered from a tape: left out"),

@@ -504,7 +504,7 @@ METRIC_TASKSPAN_CACHE_TOKENS: Final = "taskspan.cache.tokens"
 """Tokens read from and written to the prompt cache."""
 
 METRIC_TASKSPAN_TASK_COST: Final = "taskspan.task.cost"
-"""Cost of a task. A task with an unpriced or partial call is left out."""
+"""Cost of a task. A task with an unpriced or partial call, or with no model call, is left out."""
 
 METRIC_TASKSPAN_TASK_TURNS: Final = "taskspan.task.turns"
 """Model calls of a task, subagents included."""

@@ -14,7 +14,7 @@ INSTRUMENTS: dict[str, tuple[str, str, list[float]]] = {
     "gen_ai.invoke_agent.duration": ("s", "Duration of an agent or subagent.", [0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 12.8, 25.6, 51.2, 102.4, 204.8, 409.6]),
     "taskspan.cost": ("{USD}", "Cost of the priced model calls, and of the application's own charges.", []),
     "taskspan.cache.tokens": ("{token}", "Tokens read from and written to the prompt cache.", []),
-    "taskspan.task.cost": ("{USD}", "Cost of a task. A task with an unpriced or partial call is left out.", [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100]),
+    "taskspan.task.cost": ("{USD}", "Cost of a task. A task with an unpriced or partial call, or with no model call, is left out.", [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100]),
     "taskspan.task.turns": ("{turn}", "Model calls of a task, subagents included.", [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512]),
     "taskspan.task.duration": ("s", "Duration of a task.", [0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 12.8, 25.6, 51.2, 102.4, 204.8, 409.6, 819.2, 1638.4, 3276.8]),
     "taskspan.tool.calls": ("{call}", "Tool calls.", []),

@@ -48,7 +48,7 @@ def test_a_task_resumed_twice_is_one_task(otel):
     ):
         state = run.pause()
         ask(client)
-    assert [point.attributes["gen_ai.agent.name"] for point in otel.points("taskspan.task.cost")] == ["other"]
+    assert [point.attributes["gen_ai.agent.name"] for point in otel.points("taskspan.task.duration")] == ["other"]
     with taskspan.agent("support", resume=json.dumps(state)) as run:
         ask(client)
 

@@ -17,6 +17,7 @@ from taskspan._reading.analysis.compare import (
 from taskspan._reading.times import use_zone
 from taskspan._reading.tree.nodes import steps_of
 from taskspan._reading.tree.task_tree import TaskTree
+from taskspan._records.totals import lacks_model_calls
 from taskspan._views import units, wording
 from taskspan._views.as_json import describe_task
 from taskspan._views.terminal.console import Terminal, TerminalReport
@@ -175,7 +176,7 @@ def _print_totals(out: Terminal, a: TaskTree, b: TaskTree) -> None:
     totals_a = a.totals()
     totals_b = b.totals()
     cost_change = ""
-    if not totals_a.is_lower_bound and not totals_b.is_lower_bound:
+    if not any(totals.is_lower_bound or lacks_model_calls(totals) for totals in (totals_a, totals_b)):
         cost_change = _percent_change(totals_a.cost_usd, totals_b.cost_usd)
     rows = [
         ("cost", units.cost(totals_a), units.cost(totals_b), cost_change),

@@ -83,6 +83,14 @@ def worst(tasks: Sequence[TaskTree], count: int) -> list[Ranked]:
     return ranked
 
 
+def _swallowed_error(task: TaskTree) -> Iterator[_RankingReason]:
+    """Yield a reason if the last model call failed, though the task did not, as when a loop catches the error."""
+    calls = (span for span in task.spans if span.kind == "model")
+    last = max(calls, key=lambda span: span.start, default=None)
+    if last and last.failed:
+        yield _RankingReason("failure", str(last.error_type), f"last model call failed: {last.error_type}")
+
+
 class _Baseline:
     """What is normal among these tasks: cost and turns for each agent, and the range of each numeric score."""
 
@@ -109,6 +117,8 @@ class _Baseline:
             yield _RankingReason("failure", str(task.error_type), f"failed: {task.error_type}")
         elif task.status == "unfinished":
             yield _RankingReason("failure", "unfinished", "unfinished")
+        else:
+            yield from _swallowed_error(task)
         for score in task.scores:
             badness = self._badness(score)
             if badness:

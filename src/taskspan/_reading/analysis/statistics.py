@@ -12,7 +12,8 @@ from taskspan._reading.tree.score import Score
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._reading.tree.totals import totals_of
-from taskspan._records.totals import Totals
+from taskspan._records.steps import ERROR_IN_RESULT
+from taskspan._records.totals import Totals, lacks_model_calls
 from taskspan._records.values import value_text
 
 _Key = tuple[str | None, ...]
@@ -72,6 +73,8 @@ class Figures:
     """Leaves out the `inexact_cost_tasks`."""
     turns: Spread
     tool_error_rate: float | None
+    tool_errors_from_results: int
+    """The failed tool calls that neither raised nor were sent with `is_error`."""
     duration_s: Spread
     cache_hit_rate: float | None
     symptoms: dict[str, int]
@@ -84,7 +87,8 @@ class Figures:
     unpriced_tasks: int
     cost_is_lower_bound: bool
     inexact_cost_tasks: int
-    """Tasks with an unpriced or a partial call."""
+    """Tasks with an unpriced or a partial call, and the `tasks_without_model_calls`."""
+    tasks_without_model_calls: int
     incomplete_tasks: int
     """Tasks that have not ended, or that lack spans."""
     partial_tasks: int
@@ -132,13 +136,18 @@ class _Tally:
         self.agents: set[str] = set()
         self.scores: defaultdict[str, list[Score]] = defaultdict(list)
 
-    def add(self, task: TaskTree, totals: Totals) -> None:
+    def add(self, task: TaskTree, totals: Totals, spans: Sequence[Span]) -> None:
+        """Add a task, or a share of one. `totals` are those of `spans`."""
         self.totals += totals
         self.turns.append(totals.turns)
         self.seconds.append(task.seconds)
-        # A lower bound among the costs would pull their mean down unseen.
-        if not totals.is_lower_bound:
+        # A lower bound among the costs, or a 0 for calls that were not seen, would pull their mean down unnoticed.
+        if lacks_model_calls(totals):
+            self.counts["no model call"] += 1
+        elif not totals.is_lower_bound:
             self.costs.append(totals.cost_usd)
+        if totals.tool_errors:
+            self.counts["errors from results"] += sum(span.error_type == ERROR_IN_RESULT for span in spans)
         self.first = min(self.first, task.start)
         self.last = max(self.last, task.start)
         self.counts[task.status] += 1
@@ -159,6 +168,7 @@ class _Tally:
             cost_usd=_spread(self.costs),
             turns=_spread(self.turns),
             tool_error_rate=totals.tool_errors / totals.tool_calls if totals.tool_calls else None,
+            tool_errors_from_results=self.counts["errors from results"],
             duration_s=_spread(self.seconds),
             cache_hit_rate=totals.cache_read_tokens / totals.input_tokens if totals.input_tokens else None,
             symptoms=dict(self.symptoms.most_common()),
@@ -170,6 +180,7 @@ class _Tally:
             unpriced_tasks=self.counts["unpriced"],
             cost_is_lower_bound=totals.is_lower_bound or is_partial,
             inexact_cost_tasks=len(self.turns) - len(self.costs),
+            tasks_without_model_calls=self.counts["no model call"],
             incomplete_tasks=self.counts["incomplete"],
             partial_tasks=self.counts["partial"],
             first_seen=iso(self.first) if self.turns else None,
@@ -212,7 +223,7 @@ def measure(tasks: Iterable[TaskTree], by: str | None, *, is_partial: bool = Fal
         if not totals.input_tokens and task.played_back:
             played_back += 1
             continue
-        overall.add(task, totals)
+        overall.add(task, totals, ran)
         for span in ran:
             if span.kind == "tool":
                 tool_seconds[span.subject].append((span.end - span.start) / 1e9)
@@ -220,12 +231,12 @@ def measure(tasks: Iterable[TaskTree], by: str | None, *, is_partial: bool = Fal
                     tool_errors[span.subject] += 1
         if key_of:
             group = groups[(key_of(task),)]
-            group.add(task, totals)
+            group.add(task, totals, ran)
             if task.agent:
                 group.agents.add(task.agent)
         elif by:
             for key, share in _shares(task, by).items():
-                groups[key].add(task, share.totals())
+                groups[key].add(task, share.totals(), share.spans)
                 groups[key].agents |= share.agents
     tools = [
         ToolFigures(name, calls=len(seconds), errors=tool_errors[name], duration_s=_spread(seconds))

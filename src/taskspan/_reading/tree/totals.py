@@ -5,7 +5,7 @@ from typing import Any
 
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.spend import price
-from taskspan._records.totals import Totals, by_field
+from taskspan._records.totals import Totals, by_field, lacks_model_calls
 
 
 def totals_of(spans: Iterable[Span], *, with_charges: bool = True) -> Totals:
@@ -54,3 +54,11 @@ def known_cost(totals: Totals) -> float | None:
 
 def totals_as_json(totals: Totals) -> dict[str, Any]:
     return by_field(totals) | {"cost_usd": known_cost(totals)}
+
+
+def task_totals_as_json(totals: Totals) -> dict[str, Any]:
+    """Describe the totals of whole tasks. Unlike a step's, their cost is not known if no model call was seen."""
+    described = totals_as_json(totals)
+    if lacks_model_calls(totals):
+        described["cost_usd"] = None
+    return described

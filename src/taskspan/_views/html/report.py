@@ -73,7 +73,6 @@ def write_report(
 
 
 def _tiles(figures: Figures) -> list[Tile]:
-    totals = figures.totals
     failed = figures.failed_tasks
     is_lower_bound = bool(figures.incomplete_tasks)
     cost = cost_per_task(figures)
@@ -87,7 +86,7 @@ def _tiles(figures: Figures) -> list[Tile]:
         Tile(
             "Tool error rate",
             units.percent(figures.tool_error_rate),
-            f"{totals.tool_errors:,} of {units.counted(totals.tool_calls, 'call')}",
+            wording.tool_errors(figures),
         ),
         Tile("Median time", units.duration(figures.duration_s.p50), f"p95 {units.duration(figures.duration_s.p95)}"),
     ]

@@ -69,6 +69,8 @@ def _print_overall(out: Terminal, figures: Figures) -> None:
     totals = figures.totals
     out.say((units.counted(figures.tasks, "task"), "bold"), f", {wording.period(figures)} {zone_name()}")
     out.row()
+    cost = tables.total_cost(figures)
+    in_all = str(cost) if cost.has_no_model_call else f"{cost} in all"
 
     def spread(name: str, values: Spread, unit: Callable[[Any], str], remark: str = "") -> list[Piece]:
         return [(name, "bold"), unit(values.mean), unit(values.p50), unit(values.p95), (remark, "dim")]
@@ -79,9 +81,9 @@ def _print_overall(out: Terminal, figures: Figures) -> None:
     out.table(
         ("=", ">mean", ">p50", ">p95", ""),
         [
-            spread("cost per task", figures.cost_usd, units.dollars, f"{tables.total_cost(figures)} in all"),
+            spread("cost per task", figures.cost_usd, units.dollars, in_all),
             spread("turns per task", figures.turns, lambda turns: f"{turns:.1f}"),
-            rate("tool error rate", figures.tool_error_rate, f"{totals.tool_errors:,} of {totals.tool_calls:,} calls"),
+            rate("tool error rate", figures.tool_error_rate, wording.tool_errors(figures)),
             spread("duration", figures.duration_s, units.duration),
             rate("cache hit rate", figures.cache_hit_rate, f"of {totals.input_tokens:,} input tokens"),
         ],

@@ -106,7 +106,7 @@ groups:
     instrument: histogram
     unit: "{USD}"
     stability: development
-    brief: Cost of a task. A task with an unpriced or partial call is left out.
+    brief: Cost of a task. A task with an unpriced or partial call, or with no model call, is left out.
     annotations:
       taskspan:
         buckets: [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100]
