@@ -30,7 +30,7 @@ OFFLINE = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA
 
 
 class Model(http.server.BaseHTTPRequestHandler):
-    """The models `broken` and `slow` fail. A stream of OpenAI's has usage only if the request asks for it."""
+    """Some models fail, by their names. A stream of OpenAI's has usage only if the request asks for it."""
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -47,6 +47,8 @@ class Model(http.server.BaseHTTPRequestHandler):
         reply = message(
             "It is sunny in Oslo today.", input=1000, output=100, read=500, write=200, cache_creation=writes
         )
+        if body["model"].endswith("-cut"):
+            return [*events(reply)[:3], {"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}}]
         return events(reply) if body.get("stream") else reply
 
     def gpt(self, body):
@@ -218,6 +220,13 @@ def test_a_custom_provider_that_calls_the_sdk_as_it_streams_counts_once(litellm,
     with taskspan.agent("support") as run:
         complete(litellm, f"own/{MODEL}", messages=HELLO, stream=True)
     assert (run.totals.turns, run.totals.cost_usd, len(otel.chats)) == (1, 0.0045, 1)
+
+
+def test_a_stream_that_breaks_is_a_failed_call_and_a_lower_bound(litellm, options, otel):
+    with taskspan.agent("support") as run, pytest.raises(Exception, match="Busy"):
+        complete(litellm, f"{CLAUDE}-cut", stream=True, **options)
+    assert (run.totals.input_tokens, run.totals.partial_calls) == (1700, 1)
+    assert "error.type" in otel.chat.attributes
 
 
 def test_an_async_stream_that_is_closed_early_ends_its_span(litellm, options, otel):

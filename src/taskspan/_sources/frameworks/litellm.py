@@ -194,6 +194,7 @@ def _begin(model: str, kwargs: Keywords) -> _Completion | None:
 
 
 def _wrap_next(next_chunk: Callable[..., Any]) -> Callable[..., Any]:
+    @guarded
     def begin(args: Arguments, _: Keywords) -> _NextChunk | None:
         completion = _by_stream.get(args[0])
         return _NextChunk(completion, args[0]) if completion else None
@@ -202,6 +203,7 @@ def _wrap_next(next_chunk: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _wrap_close(close: Callable[..., Any]) -> Callable[..., Any]:
+    @guarded
     def begin(args: Arguments, _: Keywords) -> None:
         completion = _by_stream.get(args[0])
         # The stream also closes itself, just before it ends or raises.

@@ -10,7 +10,7 @@ from taskspan._base.guard import guarded, warn_once
 from taskspan._messages.reply import Reply
 from taskspan._messages.request import Request
 from taskspan._pricing import catalogue
-from taskspan._records.steps import Attempt, ModelRecord
+from taskspan._records.steps import Attempt, Failure, ModelRecord
 from taskspan._records.values import amount
 from taskspan._tracing import control_flow, hooks, settings
 from taskspan._tracing.context import current_agent
@@ -178,6 +178,9 @@ class ReportedCall:
         if self._span:
             self.record.failure = control_flow.failure_of(error, self._destination.settings.control_flow)
             self._span.end(at)
+        if self.record.failure:
+            # An adapter keeps the call as long as its stream lives, and the exception's stack holds that stream.
+            self.record.failure = Failure(self.record.failure.type)
 
     def _saw_inner_call(self) -> None:
         self._has_inner_call = True
