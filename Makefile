@@ -38,6 +38,7 @@ bench: $(VENV)/.test
 
 bench-stack: $(VENV)/.test programs
 	PATH="$(TOOLS):$$PATH" $(BIN)/python benchmarks/to_jaeger.py
+	PATH="$(TOOLS):$$PATH" $(BIN)/python benchmarks/from_jaeger.py
 
 generate: $(VENV)/.test
 	$(BIN)/python scripts/generate_semconv.py
