@@ -169,6 +169,19 @@ def test_a_call_with_invalid_arguments_fails_and_replays(app, otel, model, tape)
     assert shop.ran == ["locate"]
 
 
+@pytest.mark.parametrize("result", ["Error: no such parcel", {"error": "no such parcel"}])
+def test_an_error_that_only_the_result_shows_is_counted_with_content_off(app, otel, model, result):
+    def locate(parcel: str) -> str | dict:
+        """Find a parcel."""
+        return result
+
+    otel.instrument(content="off")
+    model.script = [tool_use("locate", parcel="P-7"), "Done."]
+    app.alone(locate)
+
+    assert [span.attributes.get("error.type") for span in otel.tools] == ["error_in_result"]
+
+
 def test_a_decorated_tool_counts_once_and_the_applications_agent_is_one_more_level(app, otel, model):
     model.script = [tool_use("locate", parcel="P-7"), "Done."]
     with taskspan.agent("desk"):
