@@ -10,7 +10,6 @@ In come the calls of a few methods of each framework. Out go the same steps that
 """
 
 import importlib
-import importlib.util
 from collections.abc import Collection
 
 from taskspan._base.guard import guarded
@@ -30,7 +29,5 @@ def instrument(names: Collection[str]) -> None:
 @guarded
 def _apply(name: str) -> None:
     if name not in _adapters:
-        if not importlib.util.find_spec(f"{__name__}.{name}"):
-            return
         _adapters[name] = Adapter(name, importlib.import_module(f"{__name__}.{name}").PATCHES)
     _adapters[name].apply()

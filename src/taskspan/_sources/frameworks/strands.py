@@ -137,8 +137,7 @@ def _restore(call_id: str, result: Any) -> Any:
     if not (isinstance(result, dict) and {"status", "content"} <= result.keys()):
         text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, default=str)
         result = {"status": "success", "content": [{"text": text}]}
-    answer: Any = {"toolUseId": call_id, **result}
-    return ToolResultEvent(answer)
+    return ToolResultEvent({**result, "toolUseId": call_id})
 
 
 def _wrap_list_tools(original: _Method) -> _Method:
