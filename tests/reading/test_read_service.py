@@ -52,6 +52,15 @@ def test_a_resumed_task_keeps_its_first_release_and_does_not_count_the_pause(fol
     assert task.duration_s == pytest.approx(sum(part.end_time - part.start_time for part in parts) / 1e9)
 
 
+def test_one_service_is_read_from_files(folder):
+    for service in ("desk", "shop"):
+        otel = telemetry(service, "1")
+        support()
+        taskspan.JSONLExporter(folder).export(otel.spans())
+
+    assert [task.service for task in taskspan.read(folder, service="shop")] == ["shop"]
+
+
 def test_one_service_is_read_from_jaeger(jaeger):
     for service in ("read-desk", "read-shop"):
         otel = telemetry(service, "3.1")

@@ -31,7 +31,9 @@ _WRITTEN_BY_TASKSPAN = re.compile(
 )
 _OTHER_NAMES = (
     # OpenTelemetry's conventions, current and earlier, as OpenLLMetry, LangSmith and Sentry also write them.
-    r"gen_ai\.(prompt|completion|request\.messages|response\.(text|tool_calls)|tool\.(input|output))",
+    # A prompt's name and version are no content.
+    r"gen_ai\.prompt(?!\.(name|version)$)",
+    r"gen_ai\.(completion|request\.messages|response\.(text|tool_calls)|tool\.(input|output))",
     r"gen_ai\.retrieval\.(documents|query\.text)|traceloop\.entity\.(input|output)",
     # OpenInference.
     r"(input|output)\.value|llm\.((in|out)put_messages|prompts|choices|prompt_template|function_call)",

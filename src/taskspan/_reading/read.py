@@ -9,7 +9,7 @@ from typing import Any
 from taskspan import semconv as sc
 from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.query.filters import Filter, with_labels
-from taskspan._reading.query.lookup import open_store
+from taskspan._reading.query.lookup import is_url, open_store
 from taskspan._reading.query.search import find_whole_tasks
 from taskspan._reading.stores.store import MAX_TRACES
 from taskspan._reading.times import time_range
@@ -46,7 +46,7 @@ def read(
             it carries an offset. Without `since`, a back end is searched seven days back.
         until: Leave out the tasks that started then or later. The forms are those of `since`.
         where: Maps the names of labels, or `user_id` or `conversation_id`, to the values that a task must have.
-        service: Search only this service of a back end.
+        service: Search only this service of a back end. Of files, give only the tasks that started in it.
         headers: HTTP headers for a back end, as a mapping or as a list of `"Name: value"`.
         max_traces: The most traces to read from a back end. If it has more, the result is partial.
 
@@ -101,8 +101,11 @@ def _tasks(source: str, wanted: Filter, service: str | None, headers: list[str],
         raise OSError(str(error)) from None
     for message in diagnostics.warnings:
         warnings.warn(message, stacklevel=2)
+    # A back end has searched only that service, but files are all read.
+    takes_any_service = not service or is_url(source)
     while tree:
-        yield as_task(tree)
+        if takes_any_service or tree.service == service:
+            yield as_task(tree)
         tree = next(trees, None)
 
 
