@@ -8,7 +8,7 @@ import math
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import accumulate, groupby
+from itertools import groupby
 
 from taskspan._content.rules.text import Hit
 
@@ -89,13 +89,17 @@ class Reading:
         self.text = text
         self._source = source
         self._pieces = pieces
-        self._starts = list(accumulate((end - start for start, end in pieces[:-1]), initial=0))
+        self._starts = [0]
+        for start, end in pieces[:-1]:
+            self._starts.append(self._starts[-1] + end - start)
 
     def keeping(self, pieces: list[Span]) -> "Reading":
         return Reading("".join(self.text[start:end] for start, end in pieces), self, tuple(pieces))
 
     def locate(self, hit: Hit) -> Hit:
         """Move a hit to its offsets in the whole text. Decoration at either end stays outside it."""
+        if self._source is None:
+            return hit
         return hit._replace(start=self.after_decoration(hit.start), end=self.before_decoration(hit.end))
 
     def after_decoration(self, position: int) -> int:
@@ -155,14 +159,13 @@ def without_codes(text: str) -> Reading:
     return Reading(text).keeping(pieces)
 
 
-def readings(text: str) -> list[Reading]:
-    """Return `text` without a terminal's codes, and then its blocks without their margins, one margin at a time."""
+def readings(text: str) -> Iterator[Reading]:
+    """Yield `text` without a terminal's codes, and then its blocks without their margins, one margin at a time."""
     layer = [without_codes(text) if has_codes(text) else Reading(text)]
-    found = list(layer)
+    yield from layer
     for _ in range(_MOST_MARGINS):
         layer = [reading.keeping(pieces) for reading in layer for pieces in _blocks(reading.text)]
-        found += layer
-    return found
+        yield from layer
 
 
 def _blocks(text: str) -> Iterator[list[Span]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from taskspan._content.marks import EMAIL
+from taskspan._content.marks import EMAIL, PHONE
 from taskspan._content.rules import (
     credentials,
     decoration,
@@ -71,9 +71,13 @@ class Rules:
         if not decoration.may_be_decorated(text):
             hits = self._read(text, sensitive, kind, is_part)
             return disjoint(text, hits) if hits else hits
-        whole, *blocks = decoration.readings(text)
+        readings = decoration.readings(text)
+        whole = next(readings)
         hits = list(map(whole.locate, self._read(whole.text, sensitive, kind, is_part)))
-        for block in blocks:
+        if any(hit.label == PHONE and hit.end - hit.start == len(text) for hit in hits):
+            # The plus of a phone number looked like that of a diff, and nothing is left to find.
+            return disjoint(text, hits)
+        for block in readings:
             hits += map(block.locate, self._read(block.text, sensitive))
         # The plus of a diff is no part of the address after it.
         addresses = {(hit.start, hit.end) for hit in hits if hit.label == EMAIL}
