@@ -44,6 +44,7 @@ def test_every_imported_package_is_declared():
     imported = {name.partition(".")[0] for path in MODULES.values() for name in imports_of(path)}
     # These are imported only in a process that already uses them.
     of_the_host = {"pytest", "_pytest", "pluggy", "claude_agent_sdk"}
+    of_the_host |= {"crewai", "langchain_core", "pydantic_ai", "strands"}
     providers = metadata.packages_distributions()
 
     standard = sys.stdlib_module_names | {"annotationlib"}  # That one came with Python 3.14.
