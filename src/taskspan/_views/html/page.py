@@ -15,6 +15,7 @@ from taskspan._records.values import value_text
 from taskspan._views import units, wording
 from taskspan._views.html.charts import Tick, time_ticks
 from taskspan._views.html.conversation import Conversation, Field, Message, Thread, fields_of
+from taskspan._views.html.excerpt import omitted_steps
 from taskspan._views.html.rendering import write_html
 from taskspan._views.time_scale import Extent, TimeScale
 from taskspan._views.units import Cost
@@ -81,11 +82,9 @@ def write_page(path: Path, task: TaskTree, steps: list[Node], warnings: list[str
 def task_view(task: TaskTree, steps: list[Node], max_steps: int | None = None) -> TaskView:
     """Arrange a task for the page.
 
-    Past `max_steps`, the steps in the middle are left out, because a task's start and its end explain the most.
+    Past `max_steps`, it keeps the steps that went wrong, and the task's start and its end.
     """
-    omitted = range(0)
-    if max_steps:
-        omitted = range(max_steps // 2, len(steps) - max_steps // 2)
+    omitted = omitted_steps(steps, max_steps)
     cautions = list(wording.cautions(task))
     if not wording.has_content(task):
         cautions.append(wording.CONTENT_OFF)
@@ -108,7 +107,7 @@ def task_view(task: TaskTree, steps: list[Node], max_steps: int | None = None) -
 
 
 def _rows_and_threads(
-    task: TaskTree, steps: list[Node], omitted: range, scale: TimeScale
+    task: TaskTree, steps: list[Node], omitted: set[int], scale: TimeScale
 ) -> tuple[list[Row], list[Thread]]:
     """Build the time line and the conversation in one pass, without the steps whose indexes are `omitted`."""
     pause_before = {later: later.start - earlier.end for earlier, later in pairwise(task.parts)}
@@ -116,9 +115,11 @@ def _rows_and_threads(
     conversation = Conversation(inputs)
     shown: dict[Span, Node] = {}
     rows = []
+    skipped = 0
     for index, step in enumerate(steps):
         if index in omitted:
             conversation.skip(step)
+            skipped += 1
             continue
         span = step.span
         shown[span] = step
@@ -127,8 +128,9 @@ def _rows_and_threads(
         if span.unfinished:
             columns = columns._replace(stop="unfinished")
         gaps = []
-        if index - 1 in omitted:
-            gaps.append(f"{units.counted(len(omitted), 'step')} left out")
+        if skipped:
+            gaps.append(f"{units.counted(skipped, 'step')} left out")
+            skipped = 0
         if pause_before.get(span, 0) > 0:
             gaps.append(f"paused for {units.duration(pause_before[span] / 1e9)}")
         row = Row(

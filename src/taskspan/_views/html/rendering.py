@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from taskspan._views import units
 from taskspan._views.units import escaped
 
 
-def write_html(path: Path, template: str, **values: object) -> None:
+def write_html(path: Path, template: str, *, scripts: Sequence[str] = ("page.js",), **values: object) -> None:
     """Fill `template` with `values` and write the page. A new file can be read only by its owner."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("taskspan._views.html"),
@@ -24,7 +25,8 @@ def write_html(path: Path, template: str, **values: object) -> None:
     )
     environment.globals["units"] = units
     environment.filters["css_percent"] = lambda share: f"{100 * share:.2f}%"
-    script = files("taskspan._views.html").joinpath("templates", "page.js").read_text(encoding="utf-8")
+    folder = files("taskspan._views.html").joinpath("templates")
+    script = "\n".join(folder.joinpath(name).read_text(encoding="utf-8") for name in scripts)
     # The page's policy lets this one script run, so text that somehow became markup would still do nothing.
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = environment.get_template(template).render(script=script, script_digest=digest, **values)

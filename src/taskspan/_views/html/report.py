@@ -68,7 +68,8 @@ def write_report(
         }
     cautions = list(wording.statistics_cautions(statistics))
     cautions += [f"Data is missing: {warning}" for warning in report.warnings]
-    write_html(path, "report.html", selection=selection, cautions=cautions, max_characters=_MAX_CHARACTERS, **contents)
+    contents |= {"selection": selection, "cautions": cautions, "max_characters": _MAX_CHARACTERS}
+    write_html(path, "report.html", scripts=("page.js", "report.js"), **contents)
     return statistics
 
 

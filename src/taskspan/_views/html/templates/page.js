@@ -1,4 +1,4 @@
-// Both pages can be read without this script. It adds the find box, and the values of the charts' bars.
+// Both pages can be read without this script. It adds the find box.
 "use strict";
 
 function all(root, selector) {
@@ -137,46 +137,6 @@ function setUpTask(task) {
   });
 }
 
-// Pointing at a bar, or moving with the arrow keys, shows that period's value in every chart.
-function setUpCharts(charts) {
-  let current = -1; // The index of the selected period, or -1 for none.
-
-  function select(index) {
-    current = index;
-    for (const chart of charts) {
-      const columns = all(chart, ".column");
-      columns.forEach((column, position) => column.classList.toggle("selected", position === index));
-      chart.querySelector("output").value = columns[index]?.dataset.text ?? "";
-    }
-  }
-
-  for (const chart of charts) {
-    const plot = chart.querySelector(".plot");
-    const output = chart.querySelector("output");
-    const columns = all(chart, ".column");
-    const last = columns.length - 1;
-    plot.tabIndex = 0;
-    plot.addEventListener("pointerover", (event) => select(columns.indexOf(event.target.closest(".column"))));
-    plot.addEventListener("pointerleave", (event) => {
-      // A finger leaves as soon as it is lifted, and its selection should stay.
-      if (event.pointerType === "mouse") select(-1);
-    });
-    // A screen reader announces the value of the focused chart only.
-    plot.addEventListener("focus", () => {
-      output.setAttribute("aria-live", "polite");
-      select(current < 0 ? last : current);
-    });
-    plot.addEventListener("blur", () => output.setAttribute("aria-live", "off"));
-    plot.addEventListener("keydown", (event) => {
-      const indexByKey = { ArrowLeft: current - 1, ArrowRight: current + 1, Home: 0, End: last };
-      const index = indexByKey[event.key];
-      if (index === undefined) return;
-      event.preventDefault();
-      select(Math.max(0, Math.min(last, index)));
-    });
-  }
-}
-
 // A link to a step opens the step, and moves the keyboard focus there.
 function follow(hash) {
   const step = document.getElementById(hash.slice(1));
@@ -186,7 +146,6 @@ function follow(hash) {
 }
 
 all(document, ".task").forEach(setUpTask);
-setUpCharts(all(document, ".chart"));
 document.addEventListener("click", (event) => {
   const hash = event.target.hash;
   // The timeout lets the browser make its own jump first.
