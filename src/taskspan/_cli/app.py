@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from taskspan._cli.errors import describe
+from taskspan._views.terminal.ascii_fallback import fall_back_to_ascii
 from taskspan._views.units import escaped
 
 
@@ -76,8 +77,7 @@ def main(args: Sequence[str] | None = None) -> None:
     if args is None:
         args = sys.argv[1:]
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # A terminal that cannot show a character of a trace should still show the rest.
-        sys.stdout.reconfigure(errors="replace")
+        fall_back_to_ascii(sys.stdout)
     try:
         # What a command sets in its context, such as the time zone, ends with it.
         copy_context().run(_run, args)

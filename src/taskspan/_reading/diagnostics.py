@@ -17,13 +17,21 @@ class Diagnostics:
     def __init__(self) -> None:
         self._warnings: dict[str, None] = {}
         self.notes: list[str] = []
+        self._routine_notes: set[str] = set()
 
     def warn(self, message: str) -> None:
         self._warnings[message] = None
 
-    def note(self, message: str) -> None:
+    def note(self, message: str, *, is_routine: bool = False) -> None:
+        """Add a note. A routine note is true of every search, such as how far back it goes."""
         if message not in self.notes:
             self.notes.append(message)
+        if is_routine:
+            self._routine_notes.add(message)
+
+    def drop_routine_notes(self) -> None:
+        """Call this once what the user looked for is found. A sum or an empty result still needs those notes."""
+        self.notes = [note for note in self.notes if note not in self._routine_notes]
 
     def progress(self, done: int, total: int | None, unit: str = "") -> None:
         """Called often during a read. The total is `None` where it is not known.

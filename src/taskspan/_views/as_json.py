@@ -93,12 +93,14 @@ def describe_content(step: Node, inputs: Inputs, *, whole: bool) -> dict[str, An
     """Describe what a step received and returned. `gaps` lists what the trace lacks of that.
 
     With `whole`, a model call has all that the model saw. Otherwise it has what was new on its turn.
+    `whole` also gives the attributes of a span that is no agent and no call, such as the application's own.
     """
     span = step.span
     if span.kind in ("agent", "tool"):
         return _describe_input_and_result(span)
     if span.kind != "model":
-        return _describe_error(span)
+        attributes = {"attributes": plain(span.attributes)} if whole else {}
+        return attributes | _describe_error(span)
     if whole:
         return _describe_whole_call(span, inputs)
     return _describe_turn(span, inputs)

@@ -7,7 +7,7 @@ from typing import Any
 from taskspan._reading.tree import content
 from taskspan._reading.tree.span import Span
 
-_LONGEST_FROM_RESULT = 300
+_LONGEST = 300
 _TRACEBACK = "Traceback (most recent call last)"
 
 
@@ -21,9 +21,18 @@ def failure_reason(span: Span) -> str:
     text = content.as_text(_telling_part(result.value)).strip()
     if text.startswith(_TRACEBACK):
         text = text.splitlines()[-1]
-    line = " ".join(text.split())
-    if len(line) > _LONGEST_FROM_RESULT:
-        return line[:_LONGEST_FROM_RESULT] + "…"
+    return _shortened(" ".join(text.split()))
+
+
+def headline(error: str) -> str:
+    """Return the line that says most about an error: the last of a traceback, and otherwise the first."""
+    lines = error.strip().splitlines() or [""]
+    return _shortened(lines[-1] if _TRACEBACK in error else lines[0])
+
+
+def _shortened(line: str) -> str:
+    if len(line) > _LONGEST:
+        return line[:_LONGEST] + "…"
     return line
 
 

@@ -23,6 +23,9 @@ def sections(content: dict[str, Any], *, whole: bool) -> Iterator[Section]:
     for name in ("brief", "arguments", "result"):
         if name in content:
             yield Section(name, _value_text(content[name]))
+    if "attributes" in content:
+        lines = [f"{key}: {_value_text(value)}" for key, value in content["attributes"].items()]
+        yield Section("attributes", "\n".join(lines) or "none")
     if content.get("system") is not None:
         yield Section("system", _parts_text(as_parts(content["system"])))
     if content.get("tools"):

@@ -159,3 +159,10 @@ def test_a_named_service_is_searched_where_the_list_of_services_is_refused(cli):
         done = cli("list", "--from", url, "--service", "svc")
 
     assert "$0.0030" in done.out and "scores may be missing" in done.err
+
+
+def test_how_far_a_search_reaches_is_said_only_of_a_sum_or_an_empty_result(cli):
+    with answering(tempo([chat(1, at=int(time.time()) - 60)])) as (url, _):
+        assert cli("list", "--from", url).err == cli("show", "last", "--from", url).err == ""
+        assert "searched 7 days" in cli("stats", "--from", url).err
+        assert "30 seconds" in cli("list", "--user", "nobody", "--from", url).err

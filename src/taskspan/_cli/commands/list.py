@@ -78,6 +78,8 @@ def command(
         tasks = tasks[:limit]
         if 0 < len(tasks) < len(matching):
             diagnostics.note(f"these are {len(tasks):,} of {len(matching):,} tasks")
+        if tasks:
+            diagnostics.drop_routine_notes()
     out = Terminal()
     if as_csv:
         out.verbatim(tasks_csv(tasks, reasons if worst else None))

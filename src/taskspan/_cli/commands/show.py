@@ -17,7 +17,7 @@ from taskspan._reading.query.filters import Filter
 from taskspan._reading.times import use_zone
 from taskspan._reading.tree import dialogue
 from taskspan._reading.tree.inputs import Inputs
-from taskspan._reading.tree.nodes import Node, find_step, steps_of
+from taskspan._reading.tree.nodes import Node, find_step, steps_of, without_asgi_events
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._views import wording
 from taskspan._views.as_json import describe_content, describe_score, describe_step, describe_task, unanswered_tools
@@ -70,13 +70,18 @@ def command(
     out = Terminal()
     steps = steps_of(task)
     if html:
-        _write_html(out, html, task, steps, diagnostics.warnings, as_json)
+        _write_html(out, html, task, _drawn(steps, full), diagnostics.warnings, as_json)
     elif step is not None:
         _show_step(out, task, find_step(steps, step), as_json)
     elif as_json:
         _print_json(out, task, steps, diagnostics.warnings, full)
     else:
-        _print_task(out, task, steps, full)
+        _print_task(out, task, _drawn(steps, full), full)
+
+
+def _drawn(steps: list[Node], full: bool) -> list[Node]:
+    """Return the steps that get a row in the tree or on the page."""
+    return steps if full else without_asgi_events(steps)
 
 
 def _write_html(
@@ -133,7 +138,7 @@ def _follow(run: str, where: str | None, headers: list[str] | None, service: str
         # `is_running` is `None` where the trace cannot tell.
         is_over = task.is_running is False
         if out.is_terminal or state != shown_state:
-            steps = steps_of(task)
+            steps = _drawn(steps_of(task), full)
             # Inside `with`, the output is written in one piece.
             with out:
                 if out.is_terminal:
@@ -170,6 +175,7 @@ def _show_conversation(
         store = options.store_of(where, headers, service, diagnostics)
         tasks = find_whole_tasks(store, Filter(conversation=conversation_id), diagnostics)
         exchanges = [QuestionAndAnswer(task, dialogue.question(task), dialogue.answer(task)) for task in tasks]
+        diagnostics.drop_routine_notes()
     if not exchanges:
         raise CommandError(f"{store.name} has no conversation {conversation_id!r}{store.reach}")
     if as_json:

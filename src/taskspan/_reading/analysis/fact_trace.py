@@ -3,6 +3,8 @@
 A model call that had the fact has not dropped it while a later call of the same agent still has it. A tool has not
 dropped its arguments by not repeating them. An agent or a tool drops what it was told, or what a step inside it gave
 back, if its result lacks it.
+
+The page's search box applies the same rules, in `_views/html/templates/find.js`. A browser test compares the two.
 """
 
 from collections import defaultdict
@@ -13,14 +15,15 @@ from msgspec import Struct
 from taskspan import semconv as sc
 from taskspan._reading.query.text_search import Excerpt, TextSearch
 from taskspan._reading.tree import content
-from taskspan._reading.tree.content import NOT_RECORDED, Content, Message, gap_in, part_text
+from taskspan._reading.tree.content import NOT_RECORDED, Content, Message, Part, gap_in, part_text
 from taskspan._reading.tree.inputs import Input, Inputs
 from taskspan._reading.tree.nodes import Node
+from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
 
 Verdict = Literal["dropped", "answered", "never_returned", "unknown"]
 
-_SIDES = {"agent": ("brief", "agent result"), "tool": ("tool arguments", "tool result")}
+SIDES = {"agent": ("brief", "agent result"), "tool": ("tool arguments", "tool result")}
 _NOT_PASSED_ON = {"reasoning": "thinking", "server_tool_call_response": "server tool result"}
 
 
@@ -97,7 +100,7 @@ class _FactTracer:
         inputs = Inputs(self._task.trace)
         for step in self._steps:
             if step.span.kind == "model":
-                inputs.of(step.span)
+                self._search_prompts(step, inputs.of(step.span))
         for model_input in inputs.known.values():
             self._search_history(model_input)
         # Children first, since an agent with no recorded result is judged by its last step.
@@ -153,12 +156,15 @@ class _FactTracer:
                 self._first_hit[seen] = position, excerpt
                 return
 
-    def _model_flow(self, step: Node, seen: Input) -> _Flow:
-        """Search a model call's input and output. A system prompt that several turns share is searched once."""
-        span = step.span
+    def _search_prompts(self, step: Node, seen: Input) -> None:
+        """Search a model call's system prompt and tools. What several turns share counts on the first of them."""
         for where, prompt in (("system prompt", seen.system), ("tool definitions", seen.tools)):
             if prompt and id(prompt) not in self._prompts:
-                self._prompts[id(prompt)] = self._search_content(step, where, span.start, prompt)
+                self._prompts[id(prompt)] = self._search_content(step, where, step.span.start, prompt)
+
+    def _model_flow(self, step: Node, seen: Input) -> _Flow:
+        """Search a model call's messages and output."""
+        span = step.span
         in_prompt = self._prompts.get(id(seen.system)) is not None
         in_messages = seen in self._first_hit
         if in_messages:
@@ -169,11 +175,7 @@ class _FactTracer:
             self._gaps.append(ContentGap(step, "model input", input_gap))
 
         output = content.messages(span, sc.GEN_AI_OUTPUT_MESSAGES)
-        output_gap = None
-        if output is not None:
-            output_gap = gap_in(output)
-        elif not span.failed:
-            output_gap = NOT_RECORDED
+        output_gap = gap_in_output(span, output)
         if output_gap:
             self._gaps.append(ContentGap(step, "model output", output_gap))
         places = self._search_output(step, output or [])
@@ -193,8 +195,7 @@ class _FactTracer:
         parts_by_place = defaultdict(list)
         for message in output:
             for part in message["parts"]:
-                where = _NOT_PASSED_ON.get(str(part.get("type")), "model output")
-                parts_by_place[where].append(part)
+                parts_by_place[place_in_output(part)].append(part)
         places = set()
         for where, parts in parts_by_place.items():
             excerpt = self._wanted.search(content.joined_text(parts))
@@ -208,7 +209,7 @@ class _FactTracer:
         span = step.span
         given = content.received(span)
         result = content.returned(span)
-        into, out_of = _SIDES[span.kind]
+        into, out_of = SIDES[span.kind]
         told = bool(given and self._search_content(step, into, span.start, given))
         if given and not told and not given.gap and span.kind == "agent" and step.owner:
             self._uninformed.append(step)
@@ -256,16 +257,11 @@ class _FactTracer:
             # Nor is the fact lost with a turn if the agent then puts it in a subagent's brief.
             briefed = max((step.span.start for step in receivers if self._flows[step].in_brief), default=-1)
             suspects += [step for step in receivers if step.span.kind != "model"]
-            if turns and briefed < turns[-1].span.end and not self._is_waiting(turns[-1]):
+            if turns and briefed < turns[-1].span.end and not is_waiting(self._task, turns[-1]):
                 suspects.append(turns[-1])
         suspects = [step for step in suspects if self._flows[step].passed is False]
         suspects.sort(key=lambda step: (self._flows[step].only_in_prompt, step.span.end, -step.depth))
         return self._innermost(suspects)
-
-    def _is_waiting(self, turn: Node) -> bool:
-        """Whether the turn asked for tools in an agent that has not ended, and so has yet to answer."""
-        unfinished = turn.owner is None and not self._task.complete
-        return unfinished and turn.span.stop_reason in ("tool_use", "tool_call", "tool_calls")
 
     def _innermost(self, drops: list[Node]) -> list[Node]:
         """Keep the innermost drops. Leave out a step if a step inside it dropped the fact or cannot be judged."""
@@ -276,6 +272,24 @@ class _FactTracer:
             if step in explained or step in above:
                 above.add(step.owner)
         return [step for step in drops if step not in above]
+
+
+def place_in_output(part: Part) -> str:
+    """Name the place of a part of a model's output. Only what is in `model output` is passed on."""
+    return _NOT_PASSED_ON.get(str(part.get("type")), "model output")
+
+
+def gap_in_output(span: Span, output: list[Message] | None) -> str | None:
+    """Return why a model call's output cannot be searched in full, or `None` if it can."""
+    if output is not None:
+        return gap_in(output)
+    return None if span.failed else NOT_RECORDED
+
+
+def is_waiting(task: TaskTree, turn: Node) -> bool:
+    """Whether the turn asked for tools in an agent that has not ended, and so has yet to answer."""
+    unfinished = turn.owner is None and not task.complete
+    return unfinished and turn.span.stop_reason in ("tool_use", "tool_call", "tool_calls")
 
 
 def _input_gap(seen: Input) -> str | None:

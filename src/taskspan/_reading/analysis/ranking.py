@@ -1,5 +1,6 @@
 """Which tasks are the most worth reading, and why."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
@@ -10,7 +11,19 @@ from taskspan._reading.tree.task_tree import TaskTree
 
 # Each weight is more than half of every other, so that every category gets a place before any gets a second.
 _WEIGHTS = {"failure": 1.5, "score": 1.4, "symptom": 1.3, "cost": 1.1, "turns": 1.0}
-_BAD_WORDS = frozenset(("bad", "down", "fail", "failed", "false", "incorrect", "negative", "no", "poor", "wrong"))
+# These are spelled as `_bare_word` gives them.
+_BAD_VERDICTS = {"bad", "fail", "failed", "false", "incorrect", "negative", "no", "poor", "wrong"}
+_BAD_FEEDBACK = {"down", "thumbdown", "thumbsdown", "downvote", "downvoted", "dislike", "disliked", "👎"}
+_BAD_RATINGS = {"unhelpful", "nothelpful", "unsatisfied", "dissatisfied"}
+_BAD_WORDS = _BAD_VERDICTS | _BAD_FEEDBACK | _BAD_RATINGS
+_DECORATION = re.compile(
+    r"""
+      [\s_:-]                  # what joins or wraps words, as in thumbs_down and :thumbsdown:
+    | [\U0001f3fb-\U0001f3ff]  # an emoji's skin tone
+    | \ufe0f                   # the mark that asks for an emoji's coloured form
+    """,
+    re.VERBOSE,
+)
 _FEWEST_FOR_A_MEDIAN = 4
 # A task stands out at this multiple of its agent's median. For turns, it must also exceed the median by a margin.
 _COST_TIMES = 3
@@ -91,6 +104,11 @@ def _swallowed_error(task: TaskTree) -> Iterator[_RankingReason]:
         yield _RankingReason("failure", str(last.error_type), f"last model call failed: {last.error_type}")
 
 
+def _bare_word(value: str) -> str:
+    """Give `thumbs_down`, `thumbsDown` and `Thumbs down` one spelling."""
+    return _DECORATION.sub("", value).casefold()
+
+
 class _Baseline:
     """What is normal among these tasks: cost and turns for each agent, and the range of each numeric score."""
 
@@ -137,7 +155,7 @@ class _Baseline:
         if isinstance(score.value, bool):
             return float(not score.value)
         if isinstance(score.value, str):
-            return float(score.value.casefold() in _BAD_WORDS)
+            return float(_bare_word(score.value) in _BAD_WORDS)
         lowest, highest = self._ranges[score.name]
         share = (score.value - lowest) / (highest - lowest) if highest > lowest else 1
         # Only the lowest quarter of the range counts as bad.

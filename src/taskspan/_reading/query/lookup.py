@@ -67,6 +67,7 @@ def read_run(store: Store, name: str, diagnostics: Diagnostics) -> TaskTree:
     drop_repeated_results(task.spans)
     join_scores([task], store)
     task.question = short_question(task)
+    diagnostics.drop_routine_notes()
     return task
 
 

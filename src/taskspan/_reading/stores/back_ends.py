@@ -102,7 +102,8 @@ class BackEnd:
             _, self._read.whole_until = window
         if query.since is None:
             self._diagnostics.note(
-                f"searched {SEARCH_DAYS} days of {self.name}; in list and stats, --since sets another start"
+                f"searched {SEARCH_DAYS} days of {self.name}; in list and stats, --since sets another start",
+                is_routine=True,
             )
 
     def _distinct(self, traces: Iterable[list[Span]]) -> Iterator[list[Span]]:

@@ -53,7 +53,7 @@ class Tempo:
             selectors.insert(0, _selector(conditions))
         yield from self._traces(window, " && ".join(selectors), skip=())
         if not any(sc.TASKSPAN_TASK_ID in term.names for term in query.terms):
-            self._diagnostics.note(_CUTOFF)
+            self._diagnostics.note(_CUTOFF, is_routine=True)
 
     def scores(self, window: Window, task_ids: Collection[str] | None, read: AlreadyRead) -> Iterator[list[Span]]:
         """Yield the unread traces that hold a score. `task_ids` narrows the search only if they are few."""

@@ -10,4 +10,5 @@ Read `span.py` first, and then follow the data:
 - `trace.py` links the spans into a tree, and `duplicates.py` finds the calls that were traced twice.
 - `task_tree.py` divides the tree into tasks, `totals.py` sums them, and `nodes.py` lays one out for display.
 - `content.py`, `dialogue.py` and `inputs.py` read the recorded messages, arguments and results.
+  `json_text.py` reads the JSON inside a text without changing its numbers.
 """

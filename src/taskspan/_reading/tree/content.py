@@ -11,6 +11,7 @@ from msgspec import Struct
 from taskspan import semconv as sc
 from taskspan._content import marks
 from taskspan._content.plain import plain
+from taskspan._reading.tree import json_text
 from taskspan._reading.tree.span import Span
 
 Message = dict[str, Any]
@@ -176,10 +177,11 @@ def as_text(value: Any) -> str:
 def _lines(value: Any, key: str, unwrapped: int) -> Iterator[str]:
     """Yield the lines of `value`, the first starting with `key`. `unwrapped` counts the JSON strings around it."""
     if isinstance(value, str) and unwrapped < 3 and _STARTS_AS_JSON.match(value):
-        # A tool's result usually reaches the model as JSON inside a string.
+        # A tool's result usually reaches the model as JSON inside a string. If that is broken or too deep, the list
+        # fails before any line is yielded, and the string stays as it is.
         with suppress(ValueError, RecursionError):
-            value = plain(json.loads(value))
-            unwrapped += 1
+            yield from list(_lines(json_text.parse(value), key, unwrapped + 1))
+            return
     if isinstance(value, dict) and value.keys() == {"type", "content"} and value["type"] == "text":
         yield from _lines(value["content"], key, unwrapped)
     elif isinstance(value, dict | list) and value:

@@ -11,6 +11,7 @@ from taskspan._reading.tree.totals import totals_of
 from taskspan._records.totals import Totals
 
 _SHORT = 6
+_ASGI_EVENTS = (" http send", " http receive", " websocket send", " websocket receive")
 
 
 class Node(Struct, eq=False):
@@ -90,6 +91,23 @@ def steps_of(task: TaskTree) -> list[Node]:
             step.parent.totals += step.totals
             step.parent.lacks_output |= step.lacks_output
     return list(steps.values())
+
+
+def without_asgi_events(steps: list[Node]) -> list[Node]:
+    """Leave out the spans that an ASGI server's instrumentation makes for each piece of a request or a response.
+
+    A streamed answer has hundreds. One that failed or has children stays. `is_last` is set anew on the steps that stay.
+    """
+    parents = {step.parent for step in steps}
+    kept = []
+    for step in steps:
+        is_event = step.span.kind == "other" and step.span.name.endswith(_ASGI_EVENTS)
+        if not is_event or step.span.failed or step in parents or not step.parent:
+            kept.append(step)
+    last_children = {step.parent: step for step in kept}
+    for step in last_children.values():
+        step.is_last = True
+    return kept
 
 
 def find_step(steps: list[Node], name: str) -> Node:

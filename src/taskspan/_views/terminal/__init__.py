@@ -7,6 +7,7 @@ A command passes in a `Terminal` and what it has read, and the functions here pr
 - `listing.py` prints several tasks, for `taskspan list`, and a conversation.
 - `figures.py` prints the statistics of `taskspan stats`.
 - `replay.py` prints a tape and its trials, for `taskspan replay`.
+- `ascii_fallback.py` keeps trees and bars readable where the output is not UTF-8.
 
 `Terminal` escapes control characters and reads no markup, so text from a trace cannot act on the terminal.
 """
