@@ -32,7 +32,7 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.test
-	status=0; for each in overhead process growth masking reading task_bytes; do \
+	status=0; for each in overhead process growth masking conversations reading task_bytes; do \
 		$(BIN)/python benchmarks/$$each.py || status=1; \
 	done; exit $$status
 

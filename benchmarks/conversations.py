@@ -7,12 +7,12 @@ default is `conversations/airline.jsonl` in the folder that TASKSPAN_TEST_DATA n
 """
 
 import json
-import os
 import re
 import sys
 import time
 from collections import Counter
-from pathlib import Path
+
+from recorded import is_available, read
 
 from taskspan import Masker
 from taskspan._content.encoder import ContentEncoder
@@ -91,13 +91,10 @@ def least_seconds(conversations):
     return min(times)
 
 
-def read(path):
-    return [json.loads(line) for line in Path(path).read_text(encoding="utf-8").splitlines()]
-
-
 if __name__ == "__main__":
-    default = Path(os.environ.get("TASKSPAN_TEST_DATA", "."), "conversations", "airline.jsonl")
-    conversations = read(sys.argv[1] if len(sys.argv) > 1 else default)
+    if len(sys.argv) == 1 and not is_available():
+        sys.exit()
+    conversations = read(*sys.argv[1:])
     for figure, count in measure(conversations).items():
         print(f"{figure:36}{count:6}")
     print(f"{'CPU time, ms':36}{least_seconds(conversations) * 1000:6.0f}")

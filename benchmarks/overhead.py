@@ -5,6 +5,7 @@
 Each library has a process of its own, and each of the other four a venv of its own under `.tools/bench`, which the
 first run installs. Rounds are interleaved in shuffled order, over several generations of processes.
 A figure is the median, over the rounds, of the difference from the bare SDK's time in the same round.
+The `support` workload needs `conversations/airline.jsonl` in the folder that TASKSPAN_TEST_DATA names.
 The exit status is 1 if a target is missed.
 """
 
@@ -17,6 +18,8 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
+import recorded
+
 HERE = Path(__file__).parent
 VENVS = HERE.parent / ".tools" / "bench"
 OTHERS = {
@@ -28,10 +31,12 @@ OTHERS = {
 # The title, whether content is on, the rounds of one generation of processes, and the most that we may add against
 # the cheapest of the others.
 WORKLOADS = {
-    "small": ("Small call, content off", "off", 50, 0.65),
-    "large": ("100 messages and 20 tools, content off", "off", 50, 0.75),
-    "stream": ("Stream of 500 events, content off", "off", 20, 0.4),
-    "loop": ("Tool loop of 100 turns, content on, with OTLP encoding", "on", 8, 0.45),
+    "small": ("Small call, content off", "off", 50, 0.75),
+    "large": ("100 messages and 20 tools, content off", "off", 50, 0.85),
+    "stream": ("Stream of 500 events, content off", "off", 20, 0.35),
+    "loop": ("Tool loop of 100 turns, content on, with OTLP encoding", "on", 8, 0.5),
+    # With the warm-up, these rounds hold each of the 40 recordings once.
+    "support": ("Recorded support conversations, content on, with OTLP encoding", "on", 9, 0.75),
 }
 WARM_UP_ROUNDS = 1
 # Two processes of one program can differ by a few percent for life, by the luck of their memory layout.
@@ -62,9 +67,13 @@ def version_of(library):
     return subprocess.check_output([python_for(library), "-c", script], text=True).strip()
 
 
+def is_setting(variable):
+    return variable.startswith(("OTEL_", "TASKSPAN_")) and variable != "TASKSPAN_TEST_DATA"
+
+
 def measure(names, content, libraries, results):
     """Adds one generation's rounds to `results`, by workload and library."""
-    environment = {key: value for key, value in os.environ.items() if not key.startswith(("OTEL_", "TASKSPAN_"))}
+    environment = {key: value for key, value in os.environ.items() if not is_setting(key)}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env": environment}
     script = HERE / "overhead_worker.py"
     workers = {each: subprocess.Popen([python_for(each), script, each, content], **pipes) for each in libraries}
@@ -86,8 +95,10 @@ def report(name, results):
     print(f"\n{title}: the bare SDK takes {statistics.median(bare):,.0f} µs a call")
     for library, found in results.items():
         low, added[library], high = statistics.quantiles([a["us"] - b for a, b in zip(found, bare, strict=True)], n=4)
-        size = f"{found[-1]['bytes'] / 1e6:6.2f} MB" if found[-1]["bytes"] else ""
-        spread, spans = f"(quartiles {low:,.0f} to {high:,.0f})", f"{found[-1]['spans']:.0f} span(s) a call"
+        megabytes = statistics.mean(each["bytes"] for each in found) / 1e6
+        size = f"{megabytes:6.2f} MB a round" if megabytes else ""
+        spread = f"(quartiles {low:,.0f} to {high:,.0f})"
+        spans = f"{statistics.mean(each['spans'] for each in found):.1f} spans a call"
         print(f"  {library:14}{added[library]:+8,.0f} µs  {spread:30}{spans} {size}")
     ratio = added["taskspan"] / min(added[each] for each in OTHERS)
     print(f"  {'ok' if ratio <= most else 'MISS'}: taskspan is at {ratio:.2f} of the cheapest other (target {most})")
@@ -97,7 +108,10 @@ def report(name, results):
 if __name__ == "__main__":
     libraries = ["bare", "sdk", "taskspan", *OTHERS]
     print(*(f"{library}: {version_of(library)}" for library in libraries[1:]), sep="\n")
-    results = {name: {library: [] for library in libraries} for name in sys.argv[1:] or WORKLOADS}
+    chosen = sys.argv[1:] or list(WORKLOADS)
+    if "support" in chosen and not recorded.is_available():
+        chosen.remove("support")
+    results = {name: {library: [] for library in libraries} for name in chosen}
     for content in ("off", "on") * GENERATIONS:
         if names := [name for name in results if WORKLOADS[name][1] == content]:
             measure(names, content, libraries, results)

@@ -8,12 +8,15 @@ import os
 import sys
 import time
 
+import recorded
 import traffic
 from opentelemetry import metrics, trace
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+
+CONVERSATIONS_IN_A_ROUND = 4
 
 
 class Keep(SpanProcessor):
@@ -62,7 +65,7 @@ def set_up(library, content, keep):
 
 
 def workloads(options):
-    """By name: how many model calls a round makes, and what prepares a round."""
+    """By name, what prepares a round. It gives the number of model calls, and the tasks that make them."""
     body, events = [json.dumps(traffic.reply(traffic.said("Hello"))).encode()], traffic.events(500)
     whole = traffic.client(lambda: body, **options).messages
     streamed = traffic.client(lambda: events, "text/event-stream", **options).messages
@@ -72,14 +75,35 @@ def workloads(options):
     seeds = itertools.count(1000, 1000)
 
     def repeated(calls, call):
-        return calls, lambda: lambda: [call() for _ in range(calls)]
+        return lambda: (calls, [lambda: [call() for _ in range(calls)]])
+
+    support = support_rounds(options)
 
     return {
         "small": repeated(30, lambda: whole.create(**small)),
         "large": repeated(30, lambda: whole.create(**large)),
         "stream": repeated(10, lambda: sum(1 for _ in streamed.create(**small, stream=True))),
-        "loop": (100, lambda: traffic.ToolLoop(100, next(seeds), **options).run),
+        "loop": lambda: (100, [traffic.ToolLoop(100, next(seeds), **options).run]),
+        "support": lambda: next(support),
     }
+
+
+def support_rounds(options):
+    """No conversation is held twice, since the masker would remember its texts and flatter taskspan."""
+    recordings = recorded.read()
+    tools = recorded.tools_of(recordings)
+    for first in range(0, len(recordings), CONVERSATIONS_IN_A_ROUND):
+        chosen = recordings[first : first + CONVERSATIONS_IN_A_ROUND]
+        conversations = [recorded.Conversation(recording, tools, **options) for recording in chosen]
+        yield sum(each.calls for each in conversations), [each.run for each in conversations]
+
+
+def run_round(tasks, parent, keep, content):
+    """Runs each task under a parent span. With content on, encodes the spans too, and gives their size in bytes."""
+    for task in tasks:
+        with parent():
+            task()
+    return len(encode_spans(keep.spans).SerializeToString()) if content else 0
 
 
 def main(library, content):
@@ -93,17 +117,14 @@ def main(library, content):
     gc.freeze()
     print("ready", flush=True)
     for name in sys.stdin:
-        calls, prepare = rounds[name.strip()]
-        run, keep.spans = prepare(), []
+        calls, tasks = rounds[name.strip()]()
+        keep.spans.clear()
         gc.collect()
         start = time.process_time()
-        with parent():
-            run()
-        size = len(encode_spans(keep.spans).SerializeToString()) if content == "on" else 0
+        size = run_round(tasks, parent, keep, content == "on")
         seconds = time.process_time() - start
-        print(
-            json.dumps({"us": seconds / calls * 1e6, "spans": (len(keep.spans) - 1) / calls, "bytes": size}), flush=True
-        )
+        spans = len(keep.spans) - len(tasks)
+        print(json.dumps({"us": seconds / calls * 1e6, "spans": spans / calls, "bytes": size}), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Where taskspan's time goes in one workload of `overhead.py`.
 
-    python benchmarks/profile_call.py [small|large|stream|loop] [rounds]
+    python benchmarks/profile_call.py [small|large|stream|loop|support] [rounds]
 
 The stack is sampled by CPU time. A sample counts if it is in tracing code: ours, OpenTelemetry's or the SDK's. It goes
 to the innermost function of ours that is at work, or to the SDK's tracing where that runs by itself.
@@ -13,9 +13,10 @@ from collections import Counter
 from pathlib import Path
 
 import overhead_worker
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 
 SHOWN = 30
+# The recordings last for nine rounds after the warm-up.
+ROUNDS = {"small": 100, "large": 100, "stream": 100, "loop": 20, "support": 9}
 parts, outside = Counter(), Counter()
 
 
@@ -37,20 +38,18 @@ def sample(_, frame):
         frame = frame.f_back
 
 
-def main(name="small", rounds="100"):
-    keep, content = overhead_worker.Keep(), name == "loop"
+def main(name="small", rounds=None):
+    keep, content = overhead_worker.Keep(), name in ("loop", "support")
     options, parent = overhead_worker.set_up("taskspan", content, keep)
-    _, prepare = overhead_worker.workloads(options)[name]
-    prepare()()
+    prepare = overhead_worker.workloads(options)[name]
+    overhead_worker.run_round(prepare()[1], parent, keep, content)
     gc.freeze()
     signal.signal(signal.SIGPROF, sample)
-    for _ in range(int(rounds)):
-        run, keep.spans = prepare(), []
+    for _ in range(int(rounds or ROUNDS[name])):
+        _, tasks = prepare()
+        keep.spans.clear()
         signal.setitimer(signal.ITIMER_PROF, 0.0005, 0.0005)
-        with parent():
-            run()
-        if content:
-            encode_spans(keep.spans).SerializeToString()
+        overhead_worker.run_round(tasks, parent, keep, content)
         signal.setitimer(signal.ITIMER_PROF, 0)
     print(f"Tracing is {parts.total() / outside.total():.0%} on top of the SDK's own work, in {parts.total()} samples.")
     for part, count in parts.most_common(SHOWN):

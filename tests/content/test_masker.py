@@ -135,7 +135,8 @@ def test_recall_on_the_labelled_set_is_what_the_docs_say():
 
 
 @pytest.mark.slow
-def test_the_figures_for_support_conversations_are_what_the_docs_say():
+def test_the_figures_for_support_conversations_are_what_the_docs_say(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
     benchmark = runpy.run_path(ROOT / "benchmarks" / "conversations.py")
     counts = benchmark["measure"](benchmark["read"](data_path("conversations/airline.jsonl")))
 
