@@ -114,8 +114,8 @@ def whole_spans(otel):
 
     def steady(attributes):
         found = {name: "varies" if name.endswith(VARYING) else value for name, value in attributes.items()}
-        if previous := found.get("taskspan.input.previous_span_id"):
-            found["taskspan.input.previous_span_id"] = number[int(previous, 16)]
+        for name in found.keys() & {"taskspan.input.previous_span_id", "taskspan.input.continues"}:
+            found[name] = number[int(found[name], 16)]
         return found
 
     return [

@@ -19,6 +19,7 @@ _PARAMETERS = {
 }
 """Where a request has the other settings that are part of what is cached."""
 
+_LATEST_MESSAGES = 3
 _FEWEST_REWRITTEN = 1024
 """When most of the prompt is still read from the cache, so many tokens must be written again to make a break."""
 
@@ -28,6 +29,8 @@ class CacheBreak(NamedTuple):
 
     cause: str
     detail: str
+    lost_tokens: int = 0
+    """How many tokens had been cached and were not read."""
 
 
 _MODEL_CHANGED = CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_MODEL_CHANGED, "model changed")
@@ -80,7 +83,7 @@ class CacheWatch:
         cached = usage.reported.cache_read + usage.reported.cache_write
         if not (cached or self._turns or reply.message.get("diagnostics")):
             return None
-        parameters = tuple(field(request.body, *path) for path in _PARAMETERS.values())
+        parameters = cached_parameters(request)
         turn = _CachedTurn(request.model, request.prompt_hash, request.tools_hash, parameters, digests(), cached, at)
         previous = self._previous(request, turn, owner)
         compacted = request.body.get("compaction") or _has_compaction(reply.outline)
@@ -92,19 +95,13 @@ class CacheWatch:
             self._turns.put(reply.message.get("id"), remembered)
         if compacted:
             return None
-        inferred = None
-        if previous:
-            inferred = _infer_break(request, previous, turn, usage.billed)
-        reported = _reported_break(reply)
-        if reported is None:
-            return inferred
-        if inferred and inferred.cause == reported.cause:
-            # The inferred break can have more detail, such as which message was edited.
-            return inferred
-        # The API calls a change of speed a change of model.
-        if reported is _MODEL_CHANGED and previous and previous.model == turn.model:
-            return _changed_parameters(previous, turn) or reported
-        return reported
+        cache_break = _find_break(request, reply, previous, turn, usage.billed)
+        if cache_break is None:
+            return None
+        lost_tokens = field(reply.message, "diagnostics", "cache_miss_reason", "cache_missed_input_tokens")
+        if type(lost_tokens) is not int:
+            lost_tokens = previous.cached_tokens - usage.reported.cache_read if previous else 0
+        return cache_break._replace(lost_tokens=max(0, lost_tokens))
 
     def _previous(self, request: Request, turn: _CachedTurn, owner: Hashable) -> _CachedTurn | None:
         """Find the turn that `request` continues."""
@@ -127,10 +124,39 @@ class CacheWatch:
                 continue
             is_unchanged = candidate.prompt_hash == turn.prompt_hash and _edited_at(candidate, turn) is None
             # A loose match may be another conversation, unless this request asks for the cache too.
-            if is_unchanged or any(_cache_markers(request)):
+            if is_unchanged or any(_cache_markers(request, messages)):
                 return candidate
             return None
         return None
+
+
+def cached_parameters(request: Request) -> tuple[object, ...]:
+    """The request's other settings that are part of what is cached."""
+    return tuple([field(request.body, *path) for path in _PARAMETERS.values()])
+
+
+def has_cache_marker(request: Request) -> bool:
+    """Whether the request asks for the cache. Of a long history, only the first and the latest messages are read."""
+    return any(_cache_markers(request, request.messages[:1] + request.messages[1:][-_LATEST_MESSAGES:]))
+
+
+def _find_break(
+    request: Request, reply: Reply, previous: _CachedTurn | None, turn: _CachedTurn, tokens: Tokens
+) -> CacheBreak | None:
+    """Weigh the break that the token counts show against the one that the API reports."""
+    inferred = None
+    if previous:
+        inferred = _infer_break(request, previous, turn, tokens)
+    reported = _reported_break(reply)
+    if reported is None:
+        return inferred
+    if inferred and inferred.cause == reported.cause:
+        # The inferred break can have more detail, such as which message was edited.
+        return inferred
+    # The API calls a change of speed a change of model.
+    if reported is _MODEL_CHANGED and previous and previous.model == turn.model:
+        return _changed_parameters(previous, turn) or reported
+    return reported
 
 
 def _keys(owner: Hashable, digests: list[int], answer: Any) -> list[Hashable]:
@@ -185,7 +211,8 @@ def _infer_break(request: Request, previous: _CachedTurn, turn: _CachedTurn, tok
         if any(_has_compaction(blocks(message)) for message in request.messages[edited : edited + 1]):
             return None
         return CacheBreak(semconv.TASKSPAN_SYMPTOM_CAUSE_HISTORY_EDITED, f"history edited at message {edited}")
-    lifetimes = [3600 if field(marker, "ttl") == "1h" else 300 for marker in _cache_markers(request)]
+    markers = _cache_markers(request, request.messages)
+    lifetimes = [3600 if field(marker, "ttl") == "1h" else 300 for marker in markers]
     # A partial miss needs only the shortest lifetime to have passed. A total miss needs the longest.
     lifetime = min(lifetimes, default=300) if read else max(lifetimes, default=300)
     has_expired = turn.at - previous.at > lifetime
@@ -209,14 +236,13 @@ def _edited_at(previous: _CachedTurn, turn: _CachedTurn) -> int | None:
     return shared if shared < len(previous.digests) else None
 
 
-def _cache_markers(request: Request) -> Iterator[Any]:
-    """Yield every `cache_control` value in the request."""
+def _cache_markers(request: Request, messages: list[Any]) -> Iterator[Any]:
+    """Yield every `cache_control` value in `messages`, and in the request apart from its messages."""
     system = request.system if isinstance(request.system, list) else []
-    content = [block for message in request.messages for block in blocks(message)]
+    content = [block for message in messages for block in blocks(message)]
     for holder in (request.body, *request.tools, *system, *content):
-        marker = field(holder, "cache_control")
-        if marker:
-            yield marker
+        if isinstance(holder, dict) and holder.get("cache_control"):
+            yield holder["cache_control"]
 
 
 def _has_compaction(content: list[Block]) -> bool:

@@ -70,6 +70,9 @@ class Reply:
 
         self.complete = message is not None
         self.first_chunk_at: int | None = None
+        self.usage_at_start: object = None
+        """The `usage` with which a stream began."""
+
         self.started_at: dict[int, int] = {}
         """When each block of a stream began, by the block's `id()`."""
 
@@ -124,6 +127,7 @@ class Reply:
             return self.feed(kind, data)
         if kind == "message_start":
             self.message = event.get("message") or {}
+            self.usage_at_start = self.message.get("usage")
             self.outline = blocks(self.message)
             self._by_index = dict(enumerate(self.outline))
         elif kind == "content_block_start":

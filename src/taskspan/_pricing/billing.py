@@ -104,6 +104,10 @@ class Bill(NamedTuple):
     """A value of `taskspan.cost.status`, or `None` if nothing can have been billed."""
 
     models_without_price: list[str]
+    rates: tuple[float, ...] = ()
+    """The rates of the model that answered last, as `CallPrice` has them."""
+
+    fees_usd: float = 0.0
 
 
 def bill(record: ModelRecord, prices: Prices) -> Bill:
@@ -111,6 +115,8 @@ def bill(record: ModelRecord, prices: Prices) -> Bill:
     passes: list[tuple[str, Tokens]] = []
     by_model: dict[str, float] = {}
     without_price: list[str] = []
+    rates: tuple[float, ...] = ()
+    fees_usd = 0.0
     may_be_billed = False
     has_usage = False
     lacks_usage = False
@@ -153,6 +159,8 @@ def bill(record: ModelRecord, prices: Prices) -> Bill:
             )
             passes += [(pass_model or model, tokens) for pass_model, tokens in usage.iterations]
             without_price += cost.unpriced
+            rates = cost.rates
+            fees_usd += cost.fees_usd
             for name, usd in cost.by_model.items():
                 by_model[name] = by_model.get(name, 0.0) + usd
 
@@ -162,6 +170,8 @@ def bill(record: ModelRecord, prices: Prices) -> Bill:
     tokens = add([tokens for _, tokens in passes]) if has_usage else None
     if record.given_cost_usd is not None:
         by_model = {record.request.model: record.given_cost_usd}
+        rates = ()
+        fees_usd = 0.0
     elif without_price or lacks_usage:
         return Bill(passes, tokens, {}, None, semconv.TASKSPAN_COST_STATUS_UNPRICED, without_price)
     if not may_be_billed:
@@ -172,4 +182,4 @@ def bill(record: ModelRecord, prices: Prices) -> Bill:
         status = semconv.TASKSPAN_COST_STATUS_COMPLETE
     # To twelve places, by arithmetic: `round(x, 12)` goes through decimal text.
     total = round(sum(by_model.values()) * 1e12) / 1e12 if has_usage else None
-    return Bill(passes, tokens, by_model, total, status, [])
+    return Bill(passes, tokens, by_model, total, status, [], rates, fees_usd)

@@ -32,6 +32,11 @@ class CallPrice(NamedTuple):
     by_model: dict[str, float]
     unpriced: tuple[str, ...]
     usd: float | None
+    rates: tuple[float, ...] = ()
+    """The rates of the pass that answered, in the order of `RATE_NAMES`, up to the first that is not known."""
+
+    fees_usd: float = 0.0
+    """The part of `usd` that paid for web searches."""
 
 
 class Prices:
@@ -55,6 +60,8 @@ class Prices:
         by_model: dict[str, float] = {}
         unpriced = []
         searches = usage.web_searches
+        main_rates: tuple[float, ...] = ()
+        fees_usd = 0.0
         # Rates change by the day or by the hour of the day, never faster.
         hour = int(at // 3600)
         for pass_model, tokens in usage.iterations:
@@ -67,12 +74,15 @@ class Prices:
                 unpriced.append(name)
                 continue
             by_model[name] = by_model.get(name, 0.0) + usd + searches * tariff.per_search + tariff.per_request
+            if is_main and not main_rates:
+                main_rates = _known(_rates_for(tariff, tokens))
+            fees_usd += searches * tariff.per_search
             searches = 0  # The call's searches are charged once.
         if unpriced:
             return CallPrice(by_model, tuple(unpriced), None)
         # To twelve places, by arithmetic: `round(x, 12)` goes through decimal text.
         total = round(sum(by_model.values()) * 1e12) / 1e12
-        return CallPrice(by_model, (), total)
+        return CallPrice(by_model, (), total, main_rates, fees_usd)
 
     def lacking(self, models: Iterable[str]) -> list[str]:
         """Return the models whose calls to Anthropic's API would have no price."""
@@ -161,12 +171,28 @@ def _scaled(rates: Rates, factor: float) -> Rates:
     return tuple(None if rate is None else rate * factor for rate in rates)
 
 
+def _rates_for(tariff: Tariff, tokens: Tokens) -> Rates:
+    """Return the rates of the highest tier that the prompt reaches, or else those of the last tier."""
+    for start, rates in tariff.tiers:
+        if tokens.input > start:
+            return rates
+    return rates
+
+
+@lru_cache(maxsize=64)
+def _known(rates: Rates) -> tuple[float, ...]:
+    """Return the rates before the first that is unknown, without the noise that a discount leaves in their digits."""
+    known = []
+    for rate in rates:
+        if rate is None:
+            break
+        known.append(round(float(rate), 12))
+    return tuple(known)
+
+
 def _charge(tariff: Tariff, tokens: Tokens) -> float | None:
     """Return the cost of `tokens` in dollars, or `None` if some kind of token was used that has no rate."""
-    # The loop leaves `rates` at the highest tier that the prompt reaches, or else at the last tier.
-    for start, rates in tariff.tiers:  # noqa: B007
-        if tokens.input > start:
-            break
+    rates = _rates_for(tariff, tokens)
     uncached = tokens.input - tokens.cache_read - tokens.cache_write
     counts = (
         uncached,

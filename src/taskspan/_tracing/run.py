@@ -18,6 +18,7 @@ from taskspan._base.locks import state_lock
 from taskspan._content.choices import NO_CHOICE
 from taskspan._content.rules.learned import LearnedValues
 from taskspan._content.withheld import WithheldValues
+from taskspan._messages.continuations import LatestCalls
 from taskspan._messages.history import Digests
 from taskspan._records.steps import AgentRecord, Attributes
 from taskspan._records.totals import Totals, rounded
@@ -177,6 +178,7 @@ class RunState:
         """The messages on the spans of a task's own first and last model call. The task's span takes text from them."""
 
         self.digests = Digests()
+        self.latest_calls = LatestCalls()
         self.pending: Any = None
         """The tool calls that await a result, for `pending.py`."""
 
@@ -211,8 +213,9 @@ class RunState:
             self._at_end.clear()
         for callback in callbacks:
             callback()
-        # The digests hold whole conversations, and the application may keep this run's context for long.
+        # These hold whole conversations, and the application may keep this run's context for long.
         self.digests = Digests()
+        self.latest_calls = LatestCalls()
 
     def on_pause(self, save: Callable[[], dict[str, Any] | None] | None) -> None:
         """Have `Run.pause()` get its state from `save`. With `None` it is too late to pause."""

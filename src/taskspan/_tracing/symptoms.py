@@ -62,6 +62,7 @@ def check_cache(call: LiveSpan[ModelRecord], digests: Callable[[], list[int]]) -
     sent_at = record.started_at / 1e9
     cache_break = watch.see(record.request, record.reply, usage, owner=owner, digests=digests, at=sent_at)
     if cache_break:
+        record.attributes[semconv.TASKSPAN_CACHE_LOST_TOKENS] = cache_break.lost_tokens
         report(call, semconv.TASKSPAN_SYMPTOM_NAME_CACHE_BREAK, cache_break.detail, cause=cache_break.cause)
 
 

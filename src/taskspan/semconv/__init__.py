@@ -83,6 +83,51 @@ TASKSPAN_INPUT_SKIPPED_MESSAGES: Final = "taskspan.input.skipped_messages"
 TASKSPAN_INPUT_PREVIOUS_MESSAGE_ID: Final = "taskspan.input.previous_message_id"
 """Set when the call continues a thread on the server whose start this process did not see: the model saw more than is recorded."""
 
+TASKSPAN_COST_RATES: Final = "taskspan.cost.rates"
+"""The US dollars a million tokens that the answering model cost: input, output, cache read, 5-minute and 1-hour cache write. It ends before the first unknown rate."""
+
+TASKSPAN_COST_FEES_USD: Final = "taskspan.cost.fees.usd"
+"""The part of `taskspan.cost.usd` that paid for web searches."""
+
+TASKSPAN_INPUT_CONTINUES: Final = "taskspan.input.continues"
+"""The chat span of the same agent run whose conversation this call carries on, as 16 hex digits."""
+
+TASKSPAN_INPUT_CHANGES: Final = "taskspan.input.changes"
+"""What did not come back as it was in the continued call: `history`, `answer` or `settings`."""
+
+TASKSPAN_INPUT_USER_BYTES: Final = "taskspan.input.user_bytes"
+"""The UTF-8 bytes of user text since the continued call, or else since the last assistant message."""
+
+TASKSPAN_INPUT_USER_MEDIA: Final = "taskspan.input.user_media"
+"""The images and documents beside that text."""
+
+TASKSPAN_INPUT_ANSWER_BYTES: Final = "taskspan.input.answer_bytes"
+"""The bytes of the assistant messages among those new messages, without thinking."""
+
+TASKSPAN_INPUT_RESULT_TOOLS: Final = "taskspan.input.result_tools"
+"""The tool of each tool result among those new messages, or `_OTHER` if it is not known."""
+
+TASKSPAN_INPUT_RESULT_BYTES: Final = "taskspan.input.result_bytes"
+"""The bytes of each of those results, in the same order."""
+
+TASKSPAN_INPUT_RESULT_MEDIA: Final = "taskspan.input.result_media"
+"""The images and documents in each of those results, in the same order."""
+
+TASKSPAN_INPUT_FIRST_PASS_TOKENS: Final = "taskspan.input.first_pass_tokens"
+"""The input tokens before any server tool ran. The reported input is a sum over all passes."""
+
+TASKSPAN_INPUT_REQUEST_BYTES: Final = "taskspan.input.request_bytes"
+"""The bytes of the system prompt, tools and messages, from which the first pass can be estimated."""
+
+TASKSPAN_OUTPUT_HAS_THINKING: Final = "taskspan.output.has_thinking"
+"""True when the response has thinking, which a later request may drop."""
+
+TASKSPAN_CACHE_LOST_TOKENS: Final = "taskspan.cache.lost_tokens"
+"""The tokens that had been cached and that this call did not read."""
+
+TASKSPAN_CACHE_MARKER_UNUSED: Final = "taskspan.cache.marker_unused"
+"""True when the request had a cache marker and nothing was cached, as with a prompt under the model's minimum."""
+
 TASKSPAN_TOOL_PAUSED: Final = "taskspan.tool.paused"
 """True when the tool raised an exception that means a pause, such as LangGraph's interrupt."""
 

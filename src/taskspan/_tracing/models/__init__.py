@@ -9,6 +9,6 @@ Read `model_span.py` first. A call goes through these methods of `ModelSpan`:
 2. `start` starts the span.
 3. `end` prices the call, counts it, notes the tools that the reply asks for, and ends the span.
 
-`attributes.py` turns the record into the span's attributes.
+`attributes.py` turns the record into the span's attributes, and `cost_attributes.py` adds those that explain its cost.
 `unattributed.py` counts usage that a source reports only as a sum, and that therefore has no span.
 """

@@ -10,6 +10,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 from taskspan import semconv
 from taskspan._base.guard import warn_once
 from taskspan._base.locks import state_lock
+from taskspan._messages.continuations import LatestCalls
 from taskspan._messages.history import Digests
 from taskspan._messages.request import Block
 from taskspan._pricing.billing import Bill, bill
@@ -17,6 +18,7 @@ from taskspan._records.steps import Attributes, ModelRecord
 from taskspan._records.totals import Totals, by_field
 from taskspan._tracing import hooks, symptoms
 from taskspan._tracing.context import scope_of
+from taskspan._tracing.models import cost_attributes
 from taskspan._tracing.models.attributes import of_content, of_outcome
 from taskspan._tracing.spans import Destination, LiveSpan, short_text
 from taskspan._tracing.tools import observed
@@ -30,6 +32,8 @@ ON_INNER_CALL = context.create_key("taskspan.on_inner_call")
 
 _digests_outside = Digests()
 """Caches the hashes of messages for the calls that are made outside any agent."""
+
+_calls_outside = LatestCalls()
 
 
 class ModelSpan(LiveSpan[ModelRecord]):
@@ -117,13 +121,31 @@ class ModelSpan(LiveSpan[ModelRecord]):
             self.end_span()
 
     def describe(self, content: "ContentEncoder | None") -> Attributes:
-        attributes = of_outcome(self.record, self._bill) if self._bill else {}
+        attributes: Attributes = {}
+        if self._bill:
+            attributes = of_outcome(self.record, self._bill) | self._describe_cost(self._bill)
         if content:
             span = self.span.get_span_context()
             run_serial = self.run.serial if self.run else None
             attributes |= of_content(self.record, content, span, run_serial, self._digests, self.settings)
             if self.run:
                 self.run.saw_messages(attributes)
+        return attributes
+
+    def _describe_cost(self, billed: Bill) -> Attributes:
+        """What a reader needs to split the call's cost by cause."""
+        request = self.record.request
+        reply = self.record.reply
+        attributes = cost_attributes.of_bill(billed)
+        usage = reply.usage() if reply else None
+        if reply is None or usage is None:
+            return attributes
+        attributes |= cost_attributes.of_passes(request, reply, usage)
+        if request.messages:
+            latest_calls = self.run.latest_calls if self.run else _calls_outside
+            ids = self.span.get_span_context()
+            continuation = latest_calls.follow(request, reply, ids.trace_id, ids.span_id)
+            attributes |= cost_attributes.of_continuation(continuation)
         return attributes
 
     def _follow_conversation(self) -> None:

@@ -113,6 +113,81 @@ groups:
         stability: development
         brief: "Set when the call continues a thread on the server whose start this process did not see: the model saw more than is recorded."
         examples: ["msg_01Xq"]
+      - id: taskspan.cost.rates
+        type: double[]
+        stability: development
+        brief: "The US dollars a million tokens that the answering model cost: input, output, cache read, 5-minute and 1-hour cache write. It ends before the first unknown rate."
+        examples: [[3.0, 15.0, 0.3, 3.75, 6.0]]
+      - id: taskspan.cost.fees.usd
+        type: double
+        stability: development
+        brief: "The part of `taskspan.cost.usd` that paid for web searches."
+        examples: [0.01]
+      - id: taskspan.input.continues
+        type: string
+        stability: development
+        brief: "The chat span of the same agent run whose conversation this call carries on, as 16 hex digits."
+        examples: ["00f067aa0ba902b7"]
+      - id: taskspan.input.changes
+        type: string[]
+        stability: development
+        brief: "What did not come back as it was in the continued call: `history`, `answer` or `settings`."
+        examples: [["history"]]
+      - id: taskspan.input.user_bytes
+        type: int
+        stability: development
+        brief: "The UTF-8 bytes of user text since the continued call, or else since the last assistant message."
+        examples: [64]
+      - id: taskspan.input.user_media
+        type: int
+        stability: development
+        brief: "The images and documents beside that text."
+        examples: [1]
+      - id: taskspan.input.answer_bytes
+        type: int
+        stability: development
+        brief: "The bytes of the assistant messages among those new messages, without thinking."
+        examples: [210]
+      - id: taskspan.input.result_tools
+        type: string[]
+        stability: development
+        brief: "The tool of each tool result among those new messages, or `_OTHER` if it is not known."
+        examples: [["search", "find_order"]]
+      - id: taskspan.input.result_bytes
+        type: int[]
+        stability: development
+        brief: "The bytes of each of those results, in the same order."
+        examples: [[12400, 96]]
+      - id: taskspan.input.result_media
+        type: int[]
+        stability: development
+        brief: "The images and documents in each of those results, in the same order."
+        examples: [[1, 0]]
+      - id: taskspan.input.first_pass_tokens
+        type: int
+        stability: development
+        brief: "The input tokens before any server tool ran. The reported input is a sum over all passes."
+        examples: [2479]
+      - id: taskspan.input.request_bytes
+        type: int
+        stability: development
+        brief: "The bytes of the system prompt, tools and messages, from which the first pass can be estimated."
+        examples: [5200]
+      - id: taskspan.output.has_thinking
+        type: boolean
+        stability: development
+        brief: "True when the response has thinking, which a later request may drop."
+        examples: [true]
+      - id: taskspan.cache.lost_tokens
+        type: int
+        stability: development
+        brief: "The tokens that had been cached and that this call did not read."
+        examples: [14200]
+      - id: taskspan.cache.marker_unused
+        type: boolean
+        stability: development
+        brief: "True when the request had a cache marker and nothing was cached, as with a prompt under the model's minimum."
+        examples: [true]
       - id: taskspan.tool.paused
         type: boolean
         stability: development

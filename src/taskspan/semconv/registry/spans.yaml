@@ -38,6 +38,21 @@ groups:
       - {ref: taskspan.replay.played_back, requirement_level: {conditionally_required: If answered from a tape.}}
       - {ref: anthropic.message.batch.id, requirement_level: {conditionally_required: For a result of a batch.}}
       - {ref: taskspan.batch.custom_id, requirement_level: {conditionally_required: For a result of a batch.}}
+      - {ref: taskspan.cost.rates, requirement_level: {conditionally_required: If priced by its tokens.}}
+      - {ref: taskspan.cost.fees.usd, requirement_level: {conditionally_required: If any were charged.}}
+      - {ref: taskspan.input.continues, requirement_level: {conditionally_required: If it continues a call.}}
+      - {ref: taskspan.input.changes, requirement_level: {conditionally_required: If anything changed.}}
+      - {ref: taskspan.input.user_bytes, requirement_level: {conditionally_required: If the request was seen.}}
+      - {ref: taskspan.input.user_media, requirement_level: {conditionally_required: If there are any.}}
+      - {ref: taskspan.input.answer_bytes, requirement_level: {conditionally_required: If there are any.}}
+      - {ref: taskspan.input.result_tools, requirement_level: {conditionally_required: With tool results.}}
+      - {ref: taskspan.input.result_bytes, requirement_level: {conditionally_required: With tool results.}}
+      - {ref: taskspan.input.result_media, requirement_level: {conditionally_required: If there are any.}}
+      - {ref: taskspan.input.first_pass_tokens, requirement_level: {conditionally_required: If a server tool ran and the response tells.}}
+      - {ref: taskspan.input.request_bytes, requirement_level: {conditionally_required: If a server tool ran and the first pass is unknown.}}
+      - {ref: taskspan.output.has_thinking, requirement_level: {conditionally_required: If it has.}}
+      - {ref: taskspan.cache.lost_tokens, requirement_level: {conditionally_required: With a cache break.}}
+      - {ref: taskspan.cache.marker_unused, requirement_level: {conditionally_required: If so.}}
       - {ref: gen_ai.request.max_tokens, requirement_level: recommended}
       - {ref: gen_ai.request.stream, requirement_level: recommended}
       - {ref: gen_ai.request.reasoning.level, requirement_level: recommended}
