@@ -56,7 +56,7 @@ class TextMasker:
         self.rules: Rules | None = None
         """`None` until `load_rules` is called."""
         self.cache: dict[object, _Masked] = {}
-        """What the rules made of recent texts. A text that was masked with no further argument is its own key."""
+        """What masking made of recent texts. A text that was masked with no further argument is its own key."""
         self._cached_bytes = 0
 
     def load_rules(self) -> "Rules":
@@ -99,14 +99,25 @@ class TextMasker:
         masked, values = result
         if values:
             learned.add(values)
-        # The next two steps are not cached: what they know may change from one call to the next.
-        if learned.additions:
-            hits = _learned_hits(masked, learned)
-            if hits:
-                masked = self.replace(masked, disjoint(masked, hits))
+        if learned.revision:
+            masked = self._without_learned(masked, learned)
+        # The user's function is not cached: what it knows may change from one call to the next.
         if self.function is None or not masked or (kind and PSEUDONYM.fullmatch(masked)):
             return masked
         return _apply_function(self.function, masked)
+
+    def _without_learned(self, text: str, learned: LearnedValues) -> str:
+        """Mask the task's learned values. The result holds until the task learns another, and for no other task."""
+        entry = (text, learned.revision)
+        result = self.cache.get(entry)
+        if result is None:
+            result = text, ()
+            hits = _learned_hits(text, learned)
+            if hits:
+                result = self.replace(text, disjoint(text, hits)), ()
+            self._remember(entry, text, result)
+        masked, _ = result
+        return masked
 
     def replace(self, text: str, hits: list[Hit]) -> str:
         """`text` with a pseudonym for each of `hits`, which are in order and do not overlap."""

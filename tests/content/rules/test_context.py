@@ -363,6 +363,29 @@ def test_what_a_key_gave_away_is_masked_in_the_rest_of_the_task():
     assert ContentEncoder(MASKER, 60_000, (), LearnedValues()).text(prose) == prose
 
 
+def test_a_text_that_was_masked_before_is_masked_for_what_its_own_task_knows_now():
+    prose = "It’s Mia \N{WAVING HAND SIGN} Mia and Noah, not Miami or Mia\u0301s."
+    first_task = ContentEncoder(MASKER, 60_000)
+    second_task = ContentEncoder(MASKER, 60_000)
+    first_task.value({"first_name": "Mia"})
+    second_task.value({"first_name": "Noah"})
+
+    assert labels(first_task.text(prose)) == prose.replace("Mia ", "<NAME> ")
+    assert labels(second_task.text(prose)) == prose.replace("Noah", "<NAME>")
+    first_task.value({"first_name": "Noah"})
+    assert labels(first_task.text(prose)) == prose.replace("Mia ", "<NAME> ").replace("Noah", "<NAME>")
+
+
+@pytest.mark.parametrize("between", [" ", "’", "\N{WAVING HAND SIGN}", " é ", "7"])
+def test_a_learned_name_is_found_each_time_that_it_stands_in_a_text(between):
+    content = ContentEncoder(MASKER, 60_000)
+    content.value({"first_name": "Mia"})
+
+    assert labels(content.text(between.join(["Mia", "Mia", "Miami", "Mia"]))) == between.join(
+        ["<NAME>", "<NAME>", "Miami", "<NAME>"]
+    )
+
+
 def test_a_name_in_a_script_without_spaces_is_found_again():
     assert labels(mask('{"full_name": "王小明"} 请联系王小明先生')) == '{"full_name": "<NAME>"} 请联系<NAME>先生'
 

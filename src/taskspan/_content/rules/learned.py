@@ -16,7 +16,8 @@ _PART_OF_NAME = "name"
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # A script that is written without spaces is read one character at a time.
 _WORD = re.compile(rf"[0-9]+|[{UNSPACED}]|(?:[^\W\d_{UNSPACED}][\u0300-\u036f\u0900-\u0dff]*)+")
-_ASCII_WORD = re.compile(r"[0-9]+|[A-Za-z]+")
+# A curly quote or an emoji is outside ASCII too, but no part of a word.
+_WORD_OUTSIDE_ASCII = re.compile(rf"[^\x00-\x7f](?<=[\w{UNSPACED}\u0300-\u036f\u0900-\u0dff])")
 # These translation tables keep only the letters, in lower case, or only the digits, and make all else a space.
 _LETTERS = bytes(ord(chr(byte).lower()) if chr(byte).isalpha() else 32 for byte in range(128)).ljust(256)
 _DIGITS = bytes(byte if chr(byte).isdigit() else 32 for byte in range(128)).ljust(256)
@@ -53,7 +54,7 @@ class LearnedValues:
     tell whether anything was learned.
     """
 
-    __slots__ = ("_bounded", "_labels", "_older", "additions")
+    __slots__ = ("_bounded", "_labels", "_older", "additions", "revision")
 
     def __init__(self, *, bounded: bool = True) -> None:
         self._bounded = bounded
@@ -62,6 +63,8 @@ class LearnedValues:
 
         self._older: dict[str, str] = {}
         self.additions = 0
+        self.revision: object | None = None
+        """Stands for exactly what this store knows now, as a cache's key. It is `None` while the store is empty."""
 
     def add(self, values: Iterable[tuple[str, str]]) -> None:
         """Learn pairs of a label and a value as it was written. A very long value is left out."""
@@ -89,55 +92,64 @@ class LearnedValues:
         whole = "".join(words)
         if len(whole) < 2 or whole in _NO_NAMES:
             return
-        # A value keeps its first label, except that a part of a name gives way to any other.
-        known_label = self._labels.get(whole)
-        if known_label and (known_label != _PART_OF_NAME or label == known_label):
-            return
         with state_lock:
+            # A value keeps its first label, except that a part of a name gives way to any other.
+            known_label = self._labels.get(whole)
+            if known_label and (known_label != _PART_OF_NAME or label == known_label):
+                return
             if self._bounded and len(self._labels) >= _MOST_ENTRIES:
                 self._older, self._labels = self._labels, {}
             self._labels[whole] = label
             for start in accumulate(words[:-1]):
                 self._labels.setdefault(start, "")
             self.additions += 1
+            self.revision = object()
 
     def hits(self, text: str) -> list[Hit]:
         """Find the learned values in `text`. The hits are in no order, and may overlap."""
-        newer, older = self._labels, self._older
         view = view_of(text)
-        if view.isascii():
-            # Nearly every text has none of the words, and this finds that out without a loop in Python.
-            written = view.encode()
-            present = (written.translate(_LETTERS) + b" " + written.translate(_DIGITS)).decode().split()
-            if newer.keys().isdisjoint(present) and older.keys().isdisjoint(present):
-                return []
-            matches = list(_ASCII_WORD.finditer(view))
-            words = _ASCII_WORD.findall(view.lower())
-        else:
-            matches = list(_WORD.finditer(view))
-            words = [_folded(match[0]) for match in matches]
         hits: list[Hit] = []
-        for labels in (newer, older):
+        for labels in (self._labels, self._older):
             if labels:
-                hits += _hits(labels, view, matches, words)
+                for start in _starts(labels, view):
+                    hits += _hits_from(start, labels, view)
         return hits
 
 
-def _hits(labels: dict[str, str], view: str, matches: list[re.Match[str]], words: list[str]) -> Iterator[Hit]:
-    """From each word that starts a value, join the words after it for as long as they still spell the start of one."""
-    starts = [index for index, word in enumerate(words) if word in labels]
-    for first in starts:
-        value = words[first]
-        last = first
-        while (label := labels.get(value)) is not None:
-            is_part = label == _PART_OF_NAME and not _REST_OF_FILE_NAME.match(view, matches[last].end())
-            needs_capital = last == first and (is_part or len(value) < 3 or value in _EVERYDAY)
-            if label and not (needs_capital and matches[first][0].islower()):
-                yield Hit(matches[first].start(), matches[last].end(), label.upper(), value)
-            last += 1
-            if last == len(words) or not _BETWEEN_WORDS.fullmatch(view, matches[last - 1].end(), matches[last].start()):
-                break
-            value += words[last]
+def _starts(labels: dict[str, str], view: str) -> list[int]:
+    """Return the offset of each word in `view` that is a learned value, or the start of one."""
+    if not view.isascii() and _WORD_OUTSIDE_ASCII.search(view):
+        return [word.start() for word in _WORD.finditer(view) if _folded(word[0]) in labels]
+    # Few of a text's words are learned, and this finds them without a loop over the others in Python.
+    written = view.encode("ascii", "replace")
+    starts = []
+    for table in (_LETTERS, _DIGITS):
+        spaced = f" {written.translate(table).decode()} "
+        start = -1
+        for word in filter(labels.__contains__, spaced.split()):
+            # With a space put in front, the space before a word has the offset that the word has in `view`.
+            start = spaced.find(f" {word} ", start + 1)
+            starts.append(start)
+    return starts
+
+
+def _hits_from(start: int, labels: dict[str, str], view: str) -> Iterator[Hit]:
+    """Join the words from `start` onwards, for as long as they still spell the start of a value."""
+    value = ""
+    end = start
+    for word in _WORD.finditer(view, start):
+        if not _BETWEEN_WORDS.fullmatch(view, end, word.start()):
+            return
+        is_first = not value
+        value += _folded(word[0])
+        end = word.end()
+        label = labels.get(value)
+        if label is None:
+            return
+        is_part = label == _PART_OF_NAME and not _REST_OF_FILE_NAME.match(view, end)
+        needs_capital = is_first and (is_part or len(value) < 3 or value in _EVERYDAY)
+        if label and not (needs_capital and word[0].islower()):
+            yield Hit(start, end, label.upper(), value)
 
 
 def _words(value: str) -> list[str]:
