@@ -36,10 +36,10 @@ def test_output_that_is_not_utf_8_falls_back_to_ascii_of_the_same_width(trace, m
             main([*command, "--tz", "UTC"])
         return stream.buffer.getvalue().decode(encoding).splitlines()
 
-    trace(lambda: support(found="The carrier is down"))
+    trace(lambda: support(found="The carrier is down", reported="Late", answer="Late"))
     original, fallback = printed("utf-8"), printed(encoding)
 
-    assert "?" not in "".join(fallback) and "#" in "".join(fallback)
+    assert "".join(fallback).count("?") == "".join(original).count("?") and "#" in "".join(fallback)
     assert list(map(len, fallback)) == list(map(len, original))
 
 
