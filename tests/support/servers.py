@@ -121,8 +121,8 @@ def serving(handler):
 
 
 @contextlib.contextmanager
-def answering(answer):
-    """`answer` gets the path and the query, and gives a document or a status."""
+def answering(answer, headers=None):
+    """`answer` gets the path and the query, and gives a document or a status. Each response has `headers`."""
     seen = []
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -133,6 +133,8 @@ def answering(answer):
             self.send_response(found if isinstance(found, int) else 200)
             self.send_header("Content-Type", "application/json")
             self.send_header("Location", "/login")
+            for name, value in (headers or {}).items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(json.dumps({} if isinstance(found, int) else found).encode())
 

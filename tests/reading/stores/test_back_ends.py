@@ -1,8 +1,10 @@
 """Real Jaegers, and stand-ins that answer as the sources of Tempo and of the newest Jaeger say they do."""
 
 import base64
+import itertools
 import json
 import time
+from types import SimpleNamespace
 
 import pytest
 from support.jaeger import running_jaeger
@@ -97,10 +99,40 @@ def test_a_partial_trace_and_a_capped_search_say_so(cli, monkeypatch):
         assert "only part of the data" in str(cli.json("stats", "--from", url)["warnings"])
 
 
-@pytest.mark.parametrize(("status", "words"), [(401, "--header"), (503, "503"), (404, "not the query API")])
-def test_a_refusal_gets_one_line(cli, status, words):
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds of each wait before a retry, which then takes no time."""
+    seconds = []
+    monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=seconds.append, time=time.time))
+    return seconds
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "waited"), [(401, "--header", 0), (503, "503", 7), (404, "not the query API", 0)]
+)
+def test_a_refusal_gets_one_line(cli, waits, status, words, waited):
     with answering(lambda *_: status) as (url, _):
         assert words in cli.fails("list", "--from", url)
+
+    assert sum(waits) == waited
+
+
+@pytest.mark.parametrize("status", [429, 502, 503])
+def test_a_busy_back_end_is_asked_again(cli, status):
+    answer = jaeger_2([chat(1, at=int(time.time()))])
+    statuses = itertools.cycle([status, None])
+    with answering(lambda *request: next(statuses) or answer(*request)) as (url, _):
+        stats = cli.json("stats", "--from", url)
+
+    assert (stats["tasks"], stats["cost_is_lower_bound"]) == (1, False)
+
+
+@pytest.mark.parametrize(("retry_after", "waited"), [("2", [2] * 4), ("86400", [30] * 4), ("soon", [1, 2, 4])])
+def test_the_wait_that_a_back_end_asks_for_is_kept_up_to_a_limit(cli, waits, retry_after, waited):
+    with answering(lambda *_: 429, {"Retry-After": retry_after}) as (url, _):
+        assert "answered 429" in cli.fails("list", "--from", url)
+
+    assert waits == waited
 
 
 def test_a_dead_url_gets_one_line_without_its_password(cli):

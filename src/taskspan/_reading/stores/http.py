@@ -11,6 +11,9 @@ from urllib.parse import quote, unquote, urlsplit
 
 import requests
 from msgspec import Struct
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 
 from taskspan._files.json_documents import MAX_DOCUMENT_CHARACTERS
 from taskspan._reading.diagnostics import Diagnostics, ReadError
@@ -18,6 +21,7 @@ from taskspan._reading.stores.formats import NoTraceError, read_spans
 from taskspan._reading.tree.span import Span
 
 _TIMEOUT_SECONDS = 30
+_LONGEST_WAIT_SECONDS = 30
 # Matches "X-Scope-OrgID: acme" or "X-Scope-OrgID=acme".
 _HEADER = re.compile(
     r"""
@@ -61,6 +65,27 @@ class HttpResponse(Struct):
             return {}
 
 
+class _Retry(Retry):
+    def parse_retry_after(self, retry_after: str) -> float:
+        """Limit the wait that a back end asks for. A header that cannot be read leaves the usual wait."""
+        try:
+            return min(super().parse_retry_after(retry_after), _LONGEST_WAIT_SECONDS)
+        except InvalidHeader:
+            return 0
+
+
+# Only a busy back end is asked again, so that a wrong address or a search that times out fails at once.
+_RETRY = _Retry(
+    total=4,
+    connect=0,
+    read=False,
+    other=0,
+    status_forcelist=(429, 502, 503),
+    backoff_factor=0.5,
+    raise_on_status=False,
+)
+
+
 class _HttpSession(requests.Session):
     def __init__(self) -> None:
         super().__init__()
@@ -69,6 +94,8 @@ class _HttpSession(requests.Session):
         # A company's own certificate authority is usually in the system's store, and not in the bundled one.
         system = ssl.get_default_verify_paths()
         self.verify = system.cafile or True
+        for scheme in ("http://", "https://"):
+            self.mount(scheme, HTTPAdapter(max_retries=_RETRY))
 
     def get_redirect_target(self, resp: requests.Response) -> None:
         """Follow no redirect. It would hand the gateway's headers to another host, and usually leads to a login."""
