@@ -1,6 +1,7 @@
 """Base64 inside text, such as a screenshot in a tool's result, as its type and size."""
 
 import re
+from collections.abc import Callable
 
 from taskspan._content.parts import decoded_size
 
@@ -26,6 +27,12 @@ def without_base64(text: str) -> str:
         if _STRETCH_OF_BASE64.match(text, position):
             return _BASE64.sub(_described, text)
     return text
+
+
+def replace_base64(text: str, replacement: Callable[[str], str]) -> str:
+    """Apply `replacement` to the base64 that `without_base64` takes out, and keep the start of a data URI."""
+    text = _DATA_URI.sub(lambda match: match[0].removesuffix(match[2]) + replacement(match[2]), text)
+    return _BASE64.sub(lambda match: match[0] if _described(match) == match[0] else replacement(match[0]), text)
 
 
 def _described(match: re.Match[str]) -> str:

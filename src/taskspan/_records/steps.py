@@ -62,6 +62,9 @@ class Record:
     played_back: bool = False
     """Whether a hook answered the call, so that nothing ran and nothing was spent."""
 
+    content_off: bool = False
+    """Whether `content="off"` was chosen for the agent, or for an agent or a tool around the step."""
+
     hook_state: Any = None
 
 

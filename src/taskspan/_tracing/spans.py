@@ -68,6 +68,8 @@ class LiveSpan(Generic[R]):
         self.content_choice = choices.choice_in(parent_context)
         if run:
             self.content_choice = self.content_choice.combined_with(run.content_choice)
+        if self.content_choice is not NO_CHOICE:
+            record.content_off = self.content_choice.ceiling == "off"
         self.content_mode = self.content_choice.resolve(destination.content)
         self.conversation: Conversation | None = None
         """The conversation of a model call or a tool call, once that is known."""
