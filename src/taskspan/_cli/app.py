@@ -39,6 +39,11 @@ COMMANDS = {
         "Show cost, turns, failures and scores, and compare groups.",
         ("stats --where tenant=acme --since 7d", "stats --by release --csv", "stats --since 1d --html report.html"),
     ),
+    "cost": Command(
+        _FIND,
+        "Split cost by cause, and say what would save money.",
+        ("cost --since 7d --by release", "cost ticket-4711", "cost --by month --csv"),
+    ),
     "show": Command(
         _EXPLAIN,
         "Show a run as a tree, one step in full, or a conversation.",

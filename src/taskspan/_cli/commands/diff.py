@@ -9,13 +9,16 @@ from taskspan._reading.analysis.compare import (
     Change,
     Divergence,
     Side,
+    TokenDivergence,
     changes,
     first_divergence,
+    first_token_divergence,
     narrowed,
     pseudonyms_of,
 )
+from taskspan._reading.analysis.cost.calls import results_of
 from taskspan._reading.times import use_zone
-from taskspan._reading.tree.nodes import steps_of
+from taskspan._reading.tree.nodes import Node, steps_of
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._records.totals import lacks_model_calls
 from taskspan._views import units, wording
@@ -55,6 +58,7 @@ def command(
     side_b = Side(b, steps_of(b), same_key)
     changed = list(changes(side_a, side_b))
     divergence = first_divergence(side_a, side_b)
+    tokens = first_token_divergence(side_a, side_b)
     has_content = wording.has_content(a) and wording.has_content(b)
     out = Terminal()
     if as_json:
@@ -62,6 +66,7 @@ def command(
             {
                 "changes": [_change_as_json(change) for change in changed],
                 "parting": _divergence_as_json(divergence) if divergence else None,
+                "token_parting": _token_divergence_as_json(tokens) if tokens else None,
                 "content_compared": has_content,
                 "masked_values_compared": same_key,
                 "a": describe_task(a),
@@ -75,9 +80,16 @@ def command(
     out.row()
     _print_changes(out, changed)
     out.row()
-    _print_divergence(out, divergence)
+    if divergence or not tokens:
+        _print_divergence(out, divergence)
+    else:
+        out.say("The runs take the same steps.")
+    if tokens:
+        _print_token_divergence(out, tokens)
     if not has_content:
-        out.say(("Content was off, so only the order of steps, stop reasons and errors were compared.", "yellow"))
+        out.say(
+            ("Content was off, so only the order of steps, tokens, stop reasons and errors were compared.", "yellow")
+        )
     if not same_key:
         out.say((_OTHER_KEY, "yellow"))
     out.row()
@@ -111,6 +123,14 @@ def _divergence_as_json(divergence: Divergence) -> dict[str, Any]:
         described["a"] = divergence.step_a.reference() | {"value": divergence.a}
     if divergence.step_b:
         described["b"] = divergence.step_b.reference() | {"value": divergence.b}
+    return described
+
+
+def _token_divergence_as_json(divergence: TokenDivergence) -> dict[str, Any]:
+    described: dict[str, Any] = {"what": divergence.what}
+    for name, step, count in (("a", divergence.step_a, divergence.a), ("b", divergence.step_b, divergence.b)):
+        results = [{"tool": tool, "bytes": size and size.bytes} for tool, size in results_of(step.span)]
+        described[name] = step.reference() | {"value": count, "new_results": results}
     return described
 
 
@@ -151,6 +171,24 @@ def _print_divergence(out: Terminal, divergence: Divergence | None) -> None:
         step_id = side_step.id if side_step else ""
         out.say((name, f"bold {style}"), (f" {step_id}", "dim"), indent="  ")
         out.block(_excerpt(value, start), style, indent="    ")
+
+
+def _print_token_divergence(out: Terminal, divergence: TokenDivergence) -> None:
+    out.say((f"The tokens part at {divergence.step_a.label}", "bold"), f", in its {divergence.what}:")
+    for name, step, count, style in (
+        ("A", divergence.step_a, divergence.a, "red"),
+        ("B", divergence.step_b, divergence.b, "green"),
+    ):
+        after = _new_results(step) if divergence.what == "input tokens" else ""
+        out.say((name, f"bold {style}"), (f" {step.id}", "dim"), (f" {count:,}", style), after, indent="  ")
+
+
+def _new_results(step: Node) -> str:
+    """Name the tool results that a turn was the first to send, with their sizes."""
+    results = []
+    for tool, size in results_of(step.span)[:_MAX_DETAILS]:
+        results.append(f"{tool} ({units.counted(size.bytes, 'byte')})" if size else tool)
+    return f", with the result of {' and of '.join(results)}" if results else ""
 
 
 def _common_prefix_length(a: str, b: str) -> int:

@@ -16,6 +16,9 @@ from taskspan._reading.tree.inputs import Inputs
 from taskspan._reading.tree.nodes import Node
 from taskspan._reading.tree.task_tree import TaskTree
 
+_LARGE_TOKENS = 50
+_LARGE_SHARE = 0.1
+
 
 class Change(Struct):
     """One setting in which an agent differs between the runs. `a` and `b` are its values in each run."""
@@ -36,6 +39,21 @@ class Divergence(Struct):
     step_b: Node | None
     a: str | None = None
     b: str | None = None
+
+
+class TokenDivergence(Struct):
+    """A turn whose tokens differ between two runs. `what` is `input tokens` or `output tokens`."""
+
+    what: str
+    step_a: Node
+    step_b: Node
+    a: int
+    b: int
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the difference is more than other words for the same thing would make."""
+        return abs(self.a - self.b) >= max(_LARGE_TOKENS, _LARGE_SHARE * min(self.a, self.b))
 
 
 def narrowed(task: TaskTree, other: TaskTree) -> TaskTree:
@@ -227,6 +245,32 @@ def first_divergence(a: Side, b: Side) -> Divergence | None:
         return None
     _, earliest = min(candidates, key=lambda candidate: candidate[0])
     return earliest
+
+
+def first_token_divergence(a: Side, b: Side) -> TokenDivergence | None:
+    """Return the first turn whose tokens differ by much or, if there is none, the first whose tokens differ at all."""
+    divergences = []
+    for left, right in sorted(_paired_turns(a, b), key=lambda pair: pair[0].span.start):
+        first = left.span.spend
+        second = right.span.spend
+        if not (first and second) or left.span.played_back or right.span.played_back:
+            continue
+        if first.has_input and second.has_input and first.input != second.input:
+            divergences.append(TokenDivergence("input tokens", left, right, first.input, second.input))
+        if first.has_output and second.has_output and first.output != second.output:
+            divergences.append(TokenDivergence("output tokens", left, right, first.output, second.output))
+    large = [divergence for divergence in divergences if divergence.is_large]
+    return next(iter(large or divergences), None)
+
+
+def _paired_turns(a: Side, b: Side) -> Iterator[tuple[Node, Node]]:
+    pending: list[tuple[Node | None, Node | None]] = [(None, None)]
+    while pending:
+        owner_a, owner_b = pending.pop()
+        for right, left in _paired(a, a.inside[owner_a], b, b.inside[owner_b]).items():
+            pending.append((left, right))
+            if left.span.kind == "model":
+                yield left, right
 
 
 def _first_difference(left: Node, a: dict[str, str | None], right: Node, b: dict[str, str | None]) -> Divergence | None:

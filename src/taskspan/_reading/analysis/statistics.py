@@ -16,7 +16,7 @@ from taskspan._records.steps import ERROR_IN_RESULT
 from taskspan._records.totals import Totals, lacks_model_calls
 from taskspan._records.values import value_text
 
-_Key = tuple[str | None, ...]
+Key = tuple[str | None, ...]
 """A group's name and, for a prompt, its version."""
 
 IN_ORDER_OF_TIME = ("day", "month", "prompt", "version", "release")
@@ -141,10 +141,8 @@ class _Tally:
         self.totals += totals
         self.turns.append(totals.turns)
         self.seconds.append(task.seconds)
-        # A lower bound among the costs, or a 0 for calls that were not seen, would pull their mean down unnoticed.
-        if lacks_model_calls(totals):
-            self.counts["no model call"] += 1
-        elif not totals.is_lower_bound:
+        self.counts["no model call"] += lacks_model_calls(totals)
+        if has_exact_cost(totals):
             self.costs.append(totals.cost_usd)
         if totals.tool_errors:
             self.counts["errors from results"] += sum(span.error_type == ERROR_IN_RESULT for span in spans)
@@ -189,6 +187,11 @@ class _Tally:
         )
 
 
+def has_exact_cost(totals: Totals) -> bool:
+    """Whether a cost counts in a mean. A lower bound, or a 0 for calls that were not seen, would pull that down."""
+    return not (totals.is_lower_bound or lacks_model_calls(totals))
+
+
 def group_key(by: str) -> Callable[[TaskTree], str | None] | None:
     """What puts a whole task in a group. `None` for `model` and `prompt`, which divide a task among groups."""
     name = by.removeprefix("label:").strip()
@@ -212,7 +215,7 @@ def measure(tasks: Iterable[TaskTree], by: str | None, *, is_partial: bool = Fal
     tasks = list(tasks)
     key_of = group_key(by) if by else None
     overall = _Tally()
-    groups: defaultdict[_Key, _Tally] = defaultdict(_Tally)
+    groups: defaultdict[Key, _Tally] = defaultdict(_Tally)
     tool_seconds: defaultdict[str, list[float]] = defaultdict(list)
     tool_errors: Counter[str] = Counter()
     played_back = 0
@@ -235,7 +238,7 @@ def measure(tasks: Iterable[TaskTree], by: str | None, *, is_partial: bool = Fal
             if task.agent:
                 group.agents.add(task.agent)
         elif by:
-            for key, share in _shares(task, by).items():
+            for key, share in shares(task, by).items():
                 groups[key].add(task, share.totals(), share.spans)
                 groups[key].agents |= share.agents
     tools = [
@@ -254,7 +257,7 @@ def measure(tasks: Iterable[TaskTree], by: str | None, *, is_partial: bool = Fal
     )
 
 
-def _in_order(tallies: dict[_Key, _Tally], by: str | None, is_partial: bool) -> list[Group]:
+def _in_order(tallies: dict[Key, _Tally], by: str | None, is_partial: bool) -> list[Group]:
     """Turn the tallies into groups, the oldest first or the dearest first, as `IN_ORDER_OF_TIME` says."""
     if by in IN_ORDER_OF_TIME:
         keys = sorted(tallies, key=lambda key: tallies[key].first)
@@ -287,33 +290,42 @@ class _Share:
         return totals
 
 
-def _shares(task: TaskTree, by: str) -> dict[_Key, _Share]:
+def share_key(span: Span, by: str, *, is_charge: bool = False) -> Key:
+    """The group, by model or by prompt, of what a span cost or else of the charges on it."""
+    if span.kind == "model" and not is_charge:
+        return (span.subject,) if by == "model" else (span.prompt_hash, span.prompt_version)
+    if by == "prompt":
+        return (None, None)
+    return ("charges",) if is_charge else ("unattributed",)
+
+
+def shares(task: TaskTree, by: str) -> dict[Key, _Share]:
     """Divide a task among its models or prompts. Each gets its own calls, and the tool calls that followed them."""
-    unattributed_key: _Key = ("unattributed",) if by == "model" else (None, None)
-    charges_key: _Key = ("charges",) if by == "model" else (None, None)
     agent_of: dict[str | None, Span | None] = {}
-    latest_key: dict[Span | None, _Key] = {}
-    shares: defaultdict[_Key, _Share] = defaultdict(_Share)
+    latest_key: dict[Span | None, Key] = {}
+    by_key: defaultdict[Key, _Share] = defaultdict(_Share)
     for span in task.spans:
         agent = span if span.kind == "agent" else agent_of.get(span.parent_id)
         agent_of[span.id] = agent
         if span.unattributed:
-            shares[unattributed_key].spans.append(span)
-            shares[unattributed_key].agents.add(span.subject)
+            share = by_key[share_key(span, by)]
+            share.spans.append(span)
+            share.agents.add(span.subject)
         if span.charges:
-            shares[charges_key].charged_usd += sum(charge.usd for charge in span.charges)
+            share = by_key[share_key(span, by, is_charge=True)]
+            share.charged_usd += sum(charge.usd for charge in span.charges)
             if span.agent:
-                shares[charges_key].agents.add(span.agent)
+                share.agents.add(span.agent)
         if span.kind == "model":
-            latest_key[agent] = (span.subject,) if by == "model" else (span.prompt_hash, span.prompt_version)
-            share = shares[latest_key[agent]]
+            latest_key[agent] = share_key(span, by)
+            share = by_key[latest_key[agent]]
             if span.agent:
                 share.agents.add(span.agent)
             elif agent and agent.subject:
                 share.agents.add(agent.subject)
         if span.kind in ("model", "tool") and agent in latest_key and not span.is_played_tool:
-            shares[latest_key[agent]].spans.append(span)
-    return shares
+            by_key[latest_key[agent]].spans.append(span)
+    return by_key
 
 
 def _score_figures(scores: list[Score]) -> ScoreFigures:

@@ -32,13 +32,26 @@ _NOTES = {
 }
 
 
-def find_tasks(store: Store, wanted: Filter, diagnostics: Diagnostics, *, questions: bool = False) -> list[TaskTree]:
-    """The tasks that pass, oldest first, with their scores and without their content."""
+def find_tasks(
+    store: Store,
+    wanted: Filter,
+    diagnostics: Diagnostics,
+    *,
+    questions: bool = False,
+    on_content: Callable[[TaskTree], None] | None = None,
+) -> list[TaskTree]:
+    """The tasks that pass, oldest first, with their scores and without their content.
 
-    def keep_question(task: TaskTree) -> None:
-        task.question = dialogue.short_question(task)
+    `on_content` is called with each task that may pass, while its spans still have their attributes.
+    """
 
-    return _Search(store, wanted, diagnostics, keep_question if questions else None).run()
+    def look_at(task: TaskTree) -> None:
+        if questions:
+            task.question = dialogue.short_question(task)
+        if on_content:
+            on_content(task)
+
+    return _Search(store, wanted, diagnostics, look_at if questions or on_content else None).run()
 
 
 def find_whole_tasks(store: Store, wanted: Filter, diagnostics: Diagnostics) -> Iterator[TaskTree]:

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msgspec import Struct
 
 from taskspan import semconv as sc
+from taskspan._messages.usage import Tokens, Usage
 from taskspan._reading.diagnostics import ReadError
 from taskspan._records.totals import UNATTRIBUTED_NAMES, Totals
 
 if TYPE_CHECKING:
-    from taskspan._pricing.prices import Prices
+    from taskspan._pricing.prices import CallPrice, Prices
 
 # The names of each count, best first. `dialects` adds the standard names to other libraries' spans.
 _INPUT = (sc.TASKSPAN_BILLED_INPUT_TOKENS, sc.GEN_AI_USAGE_INPUT_TOKENS)
@@ -78,7 +79,7 @@ def read_spend(attributes: Mapping[str, Any], *, expects_usage: bool) -> Spend:
         output=read_count(attributes, _OUTPUT),
         cache_read=read_count(attributes, _CACHE_READ),
         cache_write=read_count(attributes, _CACHE_WRITE),
-        usd=_amount(get(sc.TASKSPAN_COST_USD)),
+        usd=amount(get(sc.TASKSPAN_COST_USD)),
     )
     if spend.input < spend.cache_read + spend.cache_write:
         # Some libraries copy the API's own figure, which leaves the cached tokens out.
@@ -100,16 +101,21 @@ def read_spend(attributes: Mapping[str, Any], *, expects_usage: bool) -> Spend:
         # The SDK reports compaction apart from the usage, though it is billed.
         spend.input += read_count(attributes, ("anthropic.usage.compaction.input_tokens",))
         spend.output += read_count(attributes, ("anthropic.usage.compaction.output_tokens",))
-        requested = get(sc.GEN_AI_REQUEST_MODEL) or ""
-        cache_write_1h = read_count(attributes, (sc.ANTHROPIC_USAGE_CACHE_CREATION_EPHEMERAL_1H_INPUT_TOKENS,))
-        spend.bill = _PricingInputs(
-            model=intern(str(get(sc.GEN_AI_RESPONSE_MODEL) or requested)),
-            requested=intern(str(requested)),
-            provider=intern(str(get(sc.GEN_AI_PROVIDER_NAME) or "anthropic").lower()),
-            cache_write_1h=min(spend.cache_write, cache_write_1h),
-            batch=get(sc.ANTHROPIC_RESPONSE_SERVICE_TIER) == "batch",
-        )
+        spend.bill = _pricing_inputs(attributes, spend.cache_write)
     return spend
+
+
+def _pricing_inputs(attributes: Mapping[str, Any], cache_write: int) -> _PricingInputs:
+    get = attributes.get
+    requested = get(sc.GEN_AI_REQUEST_MODEL) or ""
+    cache_write_1h = read_count(attributes, (sc.ANTHROPIC_USAGE_CACHE_CREATION_EPHEMERAL_1H_INPUT_TOKENS,))
+    return _PricingInputs(
+        model=intern(str(get(sc.GEN_AI_RESPONSE_MODEL) or requested)),
+        requested=intern(str(requested)),
+        provider=intern(str(get(sc.GEN_AI_PROVIDER_NAME) or "anthropic").lower()),
+        cache_write_1h=min(cache_write, cache_write_1h),
+        batch=get(sc.ANTHROPIC_RESPONSE_SERVICE_TIER) == "batch",
+    )
 
 
 def read_unattributed(attributes: Mapping[str, Any]) -> Totals | None:
@@ -117,14 +123,14 @@ def read_unattributed(attributes: Mapping[str, Any]) -> Totals | None:
     if _UNATTRIBUTED.isdisjoint(attributes):
         return None
     counts: dict[str, Any] = {field: read_count(attributes, (name,)) for field, name in UNATTRIBUTED_NAMES.items()}
-    counts["cost_usd"] = _amount(attributes.get(sc.TASKSPAN_UNATTRIBUTED_COST_USD)) or 0.0
+    counts["cost_usd"] = amount(attributes.get(sc.TASKSPAN_UNATTRIBUTED_COST_USD)) or 0.0
     return Totals(**counts)
 
 
 def read_charges(total: object, names: Sequence[str], amounts: Sequence[str]) -> tuple[Charge, ...]:
     """Read a step's charges. If a back end has dropped or cut the arrays, their total stands as one charge."""
-    usd = _amount(total) or 0.0
-    charges = tuple(Charge(intern(name), _amount(text) or 0.0) for name, text in zip(names, amounts, strict=False))
+    usd = amount(total) or 0.0
+    charges = tuple(Charge(intern(name), amount(text) or 0.0) for name, text in zip(names, amounts, strict=False))
     if math.isclose(sum(charge.usd for charge in charges), usd, abs_tol=1e-9):
         return charges
     return (Charge("_OTHER", usd),)
@@ -135,16 +141,23 @@ def price(spend: Spend, started: int) -> None:
     bill = spend.bill
     if bill is None:
         return
-    from taskspan._messages.usage import Tokens, Usage
+    tokens = Tokens(spend.input, spend.output, spend.cache_read, spend.cache_write, bill.cache_write_1h)
+    spend.usd = _price_now(bill, tokens, started).usd
+    spend.unpriced = spend.usd is None
+    spend.bill = None
+
+
+def listed_rates(attributes: Mapping[str, Any], tokens: Tokens, started: int) -> tuple[float, ...]:
+    """The rates at which `price` would price a call, in US dollars a million tokens. Empty for an unknown model."""
+    return _price_now(_pricing_inputs(attributes, tokens.cache_write), tokens, started).rates
+
+
+def _price_now(bill: _PricingInputs, tokens: Tokens, started: int) -> "CallPrice":
     from taskspan._pricing.prices import price_file
 
-    tokens = Tokens(spend.input, spend.output, spend.cache_read, spend.cache_write, bill.cache_write_1h)
     usage = Usage(((None, tokens),), tokens, tokens, batch=bill.batch)
     prices = _prices(price_file())
-    cost = prices.cost(usage, model=bill.model, requested=bill.requested, provider=bill.provider, at=started / 1e9)
-    spend.usd = cost.usd
-    spend.unpriced = cost.usd is None
-    spend.bill = None
+    return prices.cost(usage, model=bill.model, requested=bill.requested, provider=bill.provider, at=started / 1e9)
 
 
 @lru_cache(maxsize=1)
@@ -165,16 +178,16 @@ def read_count(attributes: Mapping[str, Any], names: tuple[str, ...]) -> int:
             value = attributes[name]
             if type(value) is int and 0 <= value < 2**63:
                 return value
-            return int(_amount(value) or 0)
+            return int(amount(value) or 0)
     return 0
 
 
-def _amount(value: Any) -> float | None:
+def amount(value: Any) -> float | None:
     """Return a finite number that is not negative, or `None`. Some routes, such as Zipkin's, make numbers strings."""
     if value is None:
         return None
     try:
-        amount = float(value)
+        number = float(value)
     except (TypeError, ValueError, OverflowError):
         return None
-    return amount if math.isfinite(amount) and 0 <= amount < 2**63 else None
+    return number if math.isfinite(number) and 0 <= number < 2**63 else None
