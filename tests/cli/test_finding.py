@@ -150,7 +150,7 @@ def test_which_prompt_version_is_better(cli, source):
     ]
     assert (new["scores"]["judge"]["mean"], old["scores"]["tone"]["mean"]) == (pytest.approx(0.8), None)
     shown = cli("stats", "--by", "version", "--from", source).text
-    assert "v1 60.0% (3) 0.0% (0)" in shown and "v2 0.80 of 2 100% pass of 1" in shown
+    assert "v1 60.0% (3 of 5) 0.0% (0 of 5)" in shown and "v2 0.80 of 2 100% pass (1 of 1)" in shown
 
 
 def test_the_worst_are_of_different_kinds_and_say_why(cli, source):

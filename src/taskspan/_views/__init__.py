@@ -7,6 +7,7 @@ JSON go out. The files here hold what the outputs share, so that the outputs say
 - `sections.py` turns a step's content into titled text, and `parts.py` classifies the parts of a message.
 - `units.py` formats money, tokens and time, and escapes untrusted text.
 - `tables.py` has the tables of `stats`, `time_scale.py` the axis of a time line, and `trials.py` the sums of trials.
+- `measures.py` words the headline figures of `stats`, and `comparison.py` has its tables of groups.
 - `as_json.py` has the structures that `--json` prints, and `as_csv.py` the rows of `--csv`.
 
 `terminal/` and `html/` do the drawing. Text from a trace is untrusted, and each of the two escapes it on output.

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
+from taskspan._evals.rates import interval
 from taskspan._reading.analysis.statistics import (
     IN_ORDER_OF_TIME,
     Figures,
@@ -24,6 +25,8 @@ Item = TypeVar("Item")
 NO_KEY = "(none)"
 """Names the group of tasks that lack what the others are grouped by."""
 
+_MAX_SCORES = 40
+
 
 class Cell(NamedTuple):
     """One value of a table, as text and as the figure behind the text."""
@@ -36,6 +39,12 @@ class Cell(NamedTuple):
     share: float | None = None
     """The length of a bar beside the text, from 0 to 1."""
     is_lower_bound: bool = False
+    interval: str = ""
+    """The 95% interval of a rate, which stands under the text."""
+
+    @property
+    def text_with_remark(self) -> str:
+        return units.joined(self.text, self.remark, separator=" ")
 
 
 @dataclass(frozen=True)
@@ -58,6 +67,15 @@ class Table(NamedTuple):
     rows: list[list[Cell]]
     remark: str = ""
 
+    def with_columns(self, indexes: Iterable[int]) -> "Table":
+        """Return a narrower table, which has the rows' names and these columns."""
+        kept = [0, *indexes]
+        return self._replace(
+            headings=[self.headings[index] for index in kept],
+            is_text=[self.is_text[index] for index in kept],
+            rows=[[row[index] for index in kept] for row in self.rows],
+        )
+
 
 def table_of(items: Iterable[Item], columns: Sequence[Column[Item]], title: str = "", remark: str = "") -> Table:
     """A table with one row for each item."""
@@ -68,6 +86,14 @@ def table_of(items: Iterable[Item], columns: Sequence[Column[Item]], title: str 
         rows=[[column.cell(item) for column in columns] for item in items],
         remark=remark,
     )
+
+
+def left_out(count: int, noun: str) -> str:
+    """Say that a list lacks `count` items. The text is empty if it lacks none."""
+    if count <= 0:
+        return ""
+    more = units.counted(count, f"more {noun}")
+    return f"And {more}: stats --json has them all."
 
 
 def text_cell(text: str) -> Cell:
@@ -86,9 +112,15 @@ def percent_cell(share: float | None) -> Cell:
     return Cell(units.percent(share), share)
 
 
-def rate_cell(count: int, total: int, unit: Callable[[float], str] = units.percent) -> Cell:
-    """The share that `count` is of `total`, with the count beside it."""
-    return Cell(unit(count / total), count / total, f"({count:,})")
+def rate_cell(count: int, total: int) -> Cell:
+    """The share that `count` is of `total`, with both counts and its interval."""
+    low, high = interval(count, total)
+    return Cell(
+        units.percent(count / total),
+        count / total,
+        remark=f"({count:,} of {total:,})",
+        interval=f"{units.percent(low)} to {units.percent(high)}",
+    )
 
 
 def cost_cell(cost: Cost) -> Cell:
@@ -109,8 +141,10 @@ def tool_name(heading: str) -> Column[ToolFigures]:
     return Column(heading, lambda tool: text_cell(tool.name), is_text=True)
 
 
-TOOL_CALLS: Column[ToolFigures] = Column("calls", lambda tool: count_cell(tool.calls))
-TOOL_DURATIONS: list[Column[ToolFigures]] = [
+TOOL_FIGURES: list[Column[ToolFigures]] = [
+    Column("calls", lambda tool: count_cell(tool.calls)),
+    Column("errors", lambda tool: count_cell(tool.errors)),
+    Column("rate", lambda tool: percent_cell(tool.errors / tool.calls)),
     Column("p50", lambda tool: duration_cell(tool.duration_s.p50)),
     Column("p95", lambda tool: duration_cell(tool.duration_s.p95)),
 ]
@@ -138,6 +172,12 @@ def symptoms_table(figures: Figures) -> Table:
 # Scores
 
 
+def shown_scores(figures: Figures) -> list[str]:
+    """Return the names of the scores in alphabetical order. Past `_MAX_SCORES`, the rarest are left out."""
+    commonest = sorted(figures.scores, key=lambda name: -figures.scores[name].count)
+    return sorted(commonest[:_MAX_SCORES])
+
+
 def score_columns(scores: dict[str, ScoreFigures], result_heading: str) -> list[Column[str]]:
     """The columns of a table whose items are the names of `scores`."""
     return [
@@ -147,31 +187,31 @@ def score_columns(scores: dict[str, ScoreFigures], result_heading: str) -> list[
     ]
 
 
-def _score_cell(score: ScoreFigures) -> Cell:
+def score_cell(score: ScoreFigures) -> Cell:
     """Summarize a score as the share that passed, the mean of its numbers, or its most frequent word.
 
     The cell's remark says how many scores that covers.
     """
-    covered = score.mean_count or score.count
-    basis = f"of {covered:,}"
-    # Words among booleans or numbers are no part of their mean.
-    words = score.count - covered
-    if words:
-        basis += f" (+{units.counted(words, 'word')})"
     values = Counter(score.values)
     if score.mean is None:
         word, count = values.most_common(1)[0]
-        return Cell(f"{count / score.count:.0%} {word}", word, basis)
+        return rate_cell(count, score.count)._replace(text=f"{count / score.count:.0%} {word}", value=word)
     if values["true"] + values["false"] == score.mean_count:
-        return Cell(f"{score.mean:.0%} pass", score.mean, basis)
-    return Cell(f"{score.mean:,.2f}", score.mean, basis)
+        cell = rate_cell(values["true"], score.mean_count)._replace(text=f"{score.mean:.0%} pass")
+    else:
+        cell = Cell(f"{score.mean:,.2f}", score.mean, f"of {score.mean_count:,}")
+    # Words among booleans or numbers are no part of their mean.
+    words = score.count - score.mean_count
+    if words:
+        return cell._replace(remark=f"{cell.remark} and {units.counted(words, 'word')}")
+    return cell
 
 
 def _score_beside_count(score: ScoreFigures) -> Cell:
     """The row has the count of all scores, so this cell gives a count only where it covers fewer."""
-    cell = _score_cell(score)
+    cell = score_cell(score)
     if 0 < score.mean_count < score.count:
-        return Cell(f"{cell.text} {cell.remark}", cell.value)
+        return Cell(cell.text_with_remark, cell.value)
     return Cell(cell.text, cell.value)
 
 
@@ -190,24 +230,3 @@ def shown_groups(statistics: Statistics, limit: int) -> list[Group]:
 
 
 GROUP_TASKS: Column[Group] = Column("tasks", lambda group: count_cell(group.figures.tasks))
-
-
-def group_cost_per_task(heading: str, cell: Callable[[Figures], Cell], groups: Sequence[Group]) -> Column[Group]:
-    """Make a column that gives each `cell` a bar, which is full for the costliest of `groups`."""
-    highest_mean = max((group.figures.cost_usd.mean or 0 for group in groups), default=0) or 1
-
-    def with_bar(group: Group) -> Cell:
-        mean = group.figures.cost_usd.mean or 0
-        return cell(group.figures)._replace(share=mean / highest_mean)
-
-    return Column(heading, with_bar)
-
-
-def group_score(name: str) -> Column[Group]:
-    """Make the column of one score, which has a dash for a group without that score."""
-
-    def cell(group: Group) -> Cell:
-        score = group.figures.scores.get(name)
-        return _score_cell(score) if score else Cell("-", None)
-
-    return Column(name, cell, is_text=True)

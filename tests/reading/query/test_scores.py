@@ -71,8 +71,8 @@ def test_a_mean_stands_beside_the_count_that_it_is_the_mean_of(cli, trace, tmp_p
     cli("stats", "--by", "version", "--html", "report.html")
     page = " ".join(re.sub("<[^>]*>", " ", (tmp_path / "report.html").read_text()).split())
 
-    assert cli("stats", "--by", "version").text.count("67% pass of 3 (+1 word)") == 2
-    assert page.count("67% pass of 3 (+1 word)") == 2
+    assert cli("stats", "--by", "version").text.count("67% pass (2 of 3) and 1 word") == 2
+    assert page.count("67% pass (2 of 3) and 1 word") == 2
 
 
 def test_a_filter_finds_yes_and_no_whether_stored_as_words_or_as_booleans(cli, trace):

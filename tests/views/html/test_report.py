@@ -2,41 +2,13 @@
 
 import pytest
 from support.api import Api, ask, message, turn
-from support.runs import FACT, chat, otlp, span, support, write
+from support.reports import chart, table, task, tiles
+from support.runs import FACT, support, write
 
 import taskspan
 from taskspan._reading.stores.files import Files
 
 pytestmark = pytest.mark.any_version
-
-NOON = 1_699_963_200
-"""2023-11-14 12:00 UTC."""
-
-
-def task(number, *, hour=0, tokens=1000, turns=1, tools=(), has_root=True, model="claude-sonnet-4-6", **attributes):
-    """A thousand tokens cost $0.003. `tools` says of each tool call whether it failed."""
-    # Ids that are all small would look sampled.
-    shared = {"trace": f"{number:04x}".ljust(32, "f"), "at": NOON + int(hour * 3600), "taskspan.task.id": f"t{number}"}
-    root = [span(1, **shared, **attributes, **{"gen_ai.operation.name": "invoke_agent"})] if has_root else []
-    calls = [chat(10 + turn, 1, tokens, model, **shared) for turn in range(turns)]
-    for index, failed in enumerate(tools):
-        tool = {"gen_ai.operation.name": "execute_tool", "taskspan.tool.is_error": str(failed).lower()}
-        calls.append(span(5000 + index, 1, "execute_tool track", **shared, **tool))
-    return otlp(*root, *calls)
-
-
-def table(page, name):
-    rows = page.locator(f".table[aria-label='{name}'] tbody tr")
-    return rows.evaluate_all("rows => rows.map(row => [...row.cells].map(cell => cell.textContent.trim()))")
-
-
-def chart(page, title):
-    return page.locator(".chart", has=page.get_by_text(title, exact=True))
-
-
-def tiles(page):
-    texts = page.locator("main > .tiles > div").all_inner_texts()
-    return {name: rest for name, *rest in (text.split("\n") for text in texts)}
 
 
 def test_the_charts_have_each_periods_figures(folder, visit):
@@ -46,9 +18,9 @@ def test_the_charts_have_each_periods_figures(folder, visit):
     rows = table(page, "The charts as a table")
 
     assert len(rows) == 24
-    assert rows[0] == ["2023-11-14 12:00", "$0.0060", "2.0", "25.0% 1 of 4 calls", "2"]
+    assert rows[0] == ["2023-11-14 12:00", "$0.0060", "2.0", "25.0% (1 of 4)", "2"]
     assert rows[1] == ["2023-11-14 13:00", *["no tasks"] * 4]
-    assert rows[23] == ["2023-11-15 11:00", "$0.0030", "1.0", "0.0% 0 of 1 call", "1"]
+    assert rows[23] == ["2023-11-15 11:00", "$0.0030", "1.0", "0.0% (0 of 1)", "1"]
     assert tiles(page)["Total cost"] == ["$0.0150"] and tiles(page)["Cost per task"][0] == "$0.0050"
 
     cost = chart(page, "Cost per task")
@@ -80,7 +52,7 @@ def test_unknown_costs_and_lower_bounds_show_as_such(folder, visit):
         task(5, hour=3 / 60, model="unheard-of", **{label: "mixed"}),
     )
     page = visit("stats", "--by", "label:tenant")
-    costs = ["$0.0030", "unknown", "$0.0030+", "$0.0030 without 1 task of unknown cost"]
+    costs = ["$0.0030", "unpriced", "$0.0030+", "$0.0030 (1 of 2 tasks)"]
     columns = chart(page, "Cost per task").locator(".column").all()
 
     assert [row[1] for row in table(page, "The charts as a table")] == costs
@@ -90,9 +62,9 @@ def test_unknown_costs_and_lower_bounds_show_as_such(folder, visit):
         [1, 1, 0],
         [1, 0, 1],
     ]
-    assert {row[0]: row[2:4] for row in table(page, "By tenant")} == {
+    assert {row[0]: row[2:4] for row in table(page, "Cost and turns")} == {
         "exact": ["$0.0030", costs[0]],
-        "unpriced": ["unknown", costs[1]],
+        "unpriced": ["unpriced", costs[1]],
         "(none)": ["$0.0030+", costs[2]],
         "mixed": ["$0.0030+", costs[3]],
     }
@@ -187,7 +159,7 @@ def test_missing_data_and_the_filter_are_named_on_the_page(folder, visit):
     write(folder / "a.jsonl", task(1, **{"user.id": "ada"}))
     (folder / "b.jsonl").write_text('{"resourceSpans": [{"user.id": "ada"')
 
-    assert "b.jsonl" in visit("stats").locator("main > .cautions").inner_text()
+    assert "b.jsonl" in visit("stats").locator(".notices").inner_text()
     assert "ada" in visit("stats", "--user", "ada").locator("header").inner_text()
     assert "No tasks" in visit("stats", "--user", "bob").locator("header").inner_text()
 

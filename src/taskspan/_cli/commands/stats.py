@@ -49,7 +49,9 @@ def command(
             from taskspan._views.html.report import write_report
 
             with writing(html):
-                statistics = write_report(html, tasks, by, source=store, report=diagnostics, selection=str(wanted))
+                statistics = write_report(
+                    html, tasks, by, source=store, where=where, report=diagnostics, selection=str(wanted)
+                )
         else:
             statistics = measure(tasks, by, is_partial=bool(diagnostics.warnings))
         if as_csv:

@@ -9,9 +9,8 @@ from typing import NamedTuple
 from taskspan._reading.analysis.statistics import Figures, measure
 from taskspan._reading.times import in_zone
 from taskspan._reading.tree.task_tree import TaskTree
-from taskspan._views import units
+from taskspan._views import measures
 from taskspan._views.tables import Cell
-from taskspan._views.units import Cost
 
 MAX_PERIODS = 36
 
@@ -47,18 +46,18 @@ class Tick(NamedTuple):
 
 
 class Bar(NamedTuple):
-    """One period's value in a chart. With no `value`, no bar is drawn and `text` says why."""
+    """One period's value in a chart. If the cell has no value, no bar is drawn and the cell's text says why."""
 
-    text: str
-    value: float | None = None
-    remark: str = ""
-    is_lower_bound: bool = False
+    cell: Cell
     has_unknown: bool = False
     failed: float = 0
-    """The share of the bar that stands for failures."""
+    """The share of the bar that stands for failed tasks."""
+    unfinished: float = 0
+    """The share of the bar that stands for unfinished tasks."""
 
-    def as_cell(self) -> Cell:
-        return Cell(self.text, self.value, self.remark, is_lower_bound=self.is_lower_bound)
+    @property
+    def height(self) -> float:
+        return float(self.cell.value or 0)
 
 
 class Chart(NamedTuple):
@@ -94,7 +93,11 @@ class TimeSeries:
     def ticks(self) -> list[Tick]:
         """Return at most six ticks, each naming the start of the period above it."""
         indexes = self._indexes()
-        stride = next(stride for stride in (1, 2, 3, 4, 6, 12) if len(indexes) <= 6 * stride)
+        strides = [1, 2, 3, 4, 6, 8, 12]
+        if self._length > _HOUR:
+            # The series covers several days, so a time of day would not say which. Every tick falls on a midnight.
+            strides = [stride for stride in strides if stride * self._length % _DAY == 0]
+        stride = next(stride for stride in strides if len(indexes) <= 6 * stride)
         ticks = []
         for position, index in enumerate(indexes):
             if index % stride == 0:
@@ -107,12 +110,14 @@ class TimeSeries:
             return start.strftime("%H:%M")
         if self._length >= 364 * _DAY:
             return start.strftime("%Y")
+        if self._length >= 28 * _DAY:
+            return start.strftime("%b %Y")
         return f"{start:%b} {start.day}"
 
     def charts(self) -> list[Chart]:
         return [
-            self._chart("Cost per task", cost_per_task, _dollar_tick, min_top=0.0004),
-            self._chart("Turns per task", turns_per_task, lambda turns: f"{turns:,g}", min_top=1),
+            self._chart("Cost per task", _cost_per_task, _dollar_tick, min_top=0.0004),
+            self._chart("Turns per task", _turns_per_task, lambda turns: f"{turns:,g}", min_top=1),
             self._chart("Tool error rate", _tool_errors, lambda share: f"{100 * share:g}%", min_top=0.04),
             self._chart("Tasks", _tasks, lambda tasks: f"{tasks:,.0f}", min_top=3),
         ]
@@ -127,8 +132,8 @@ class TimeSeries:
             if figures and figures.tasks:
                 bars.append(make_bar(figures))
             else:
-                bars.append(Bar("no tasks"))
-        highest = max(min_top, *(bar.value or 0 for bar in bars))
+                bars.append(Bar(Cell("no tasks", None)))
+        highest = max(min_top, *(bar.height for bar in bars))
         step = _round_step(highest / 4)
         # The tolerance keeps a rounding error from adding a step.
         step_count = math.ceil(highest / step - 1e-9)
@@ -164,36 +169,24 @@ def _clock_time(task: TaskTree) -> datetime:
     return in_zone(task.start).replace(tzinfo=None)
 
 
-def cost_per_task(figures: Figures) -> Bar:
-    """Make the bar of the mean cost. Its remark counts the tasks that the mean leaves out."""
-    mean = figures.cost_usd.mean
-    left_out = figures.inexact_cost_tasks
-    if mean is None:
-        return Bar("unknown", has_unknown=True)
-    is_lower_bound = bool(figures.incomplete_tasks)
-    remark = f"without {units.counted(left_out, 'task')} of unknown cost" if left_out else ""
-    return Bar(str(Cost(mean, is_lower_bound)), mean, remark, is_lower_bound, has_unknown=bool(left_out))
+def _cost_per_task(figures: Figures) -> Bar:
+    return Bar(measures.cost_per_task(figures).mean, has_unknown=bool(figures.inexact_cost_tasks))
 
 
-def turns_per_task(figures: Figures) -> Bar:
-    """Make the bar of the mean turns, which is a lower bound if any task is incomplete."""
-    mean = figures.turns.mean
-    is_lower_bound = bool(figures.incomplete_tasks)
-    return Bar(units.at_least(f"{mean:.1f}", is_lower_bound), mean, is_lower_bound=is_lower_bound)
+def _turns_per_task(figures: Figures) -> Bar:
+    return Bar(measures.turns_per_task(figures).mean)
 
 
 def _tool_errors(figures: Figures) -> Bar:
-    rate = figures.tool_error_rate
-    totals = figures.totals
-    if rate is None:
-        return Bar("no tool calls")
-    return Bar(units.percent(rate), rate, f"{totals.tool_errors:,} of {units.counted(totals.tool_calls, 'call')}")
+    # The interval belongs to the comparison of groups, and would only crowd the table of periods.
+    return Bar(measures.tool_error_rate(figures)._replace(interval=""))
 
 
 def _tasks(figures: Figures) -> Bar:
     tasks = figures.tasks
-    failed = figures.failed_tasks
-    return Bar(f"{tasks:,}", tasks, f"{failed:,} failed" if failed else "", failed=failed / tasks)
+    outcomes = measures.outcomes(figures)
+    cell = Cell(f"{tasks:,}", tasks, f"({outcomes})" if outcomes else "")
+    return Bar(cell, failed=figures.failed_tasks / tasks, unfinished=figures.unfinished_tasks / tasks)
 
 
 def time_ticks(seconds: float) -> list[Tick]:

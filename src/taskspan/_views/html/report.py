@@ -1,28 +1,30 @@
 """The report on many tasks, as one HTML page. Every list in it is capped, so its size does not grow with them."""
 
+import os
+import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from taskspan._reading.analysis.ranking import Ranked, worst
-from taskspan._reading.analysis.statistics import Figures, Group, Statistics, ToolFigures, measure
+from taskspan._reading.analysis.statistics import Figures, Statistics, measure
 from taskspan._reading.diagnostics import Diagnostics, ReadError
-from taskspan._reading.query.lookup import with_content
+from taskspan._reading.query.lookup import is_url, with_content
 from taskspan._reading.stores.store import Store
 from taskspan._reading.times import iso, zone_name
 from taskspan._reading.tree.nodes import steps_of
 from taskspan._reading.tree.task_tree import TaskTree
-from taskspan._views import tables, units, wording
-from taskspan._views.html.charts import Chart, TimeSeries, cost_per_task, turns_per_task
+from taskspan._views import measures, tables, units, wording
+from taskspan._views.comparison import Comparison, compare_groups
+from taskspan._views.html.charts import Chart, TimeSeries
 from taskspan._views.html.page import TaskView, Tile, cost_tile, task_cost, task_view
 from taskspan._views.html.rendering import write_html
-from taskspan._views.tables import Cell, Column, Table, table_of
-from taskspan._views.units import Cost
+from taskspan._views.tables import Column, Table, table_of
 
 _MAX_GROUPS = 40
 _MAX_ROWS = 10
-_MAX_SCORE_COLUMNS = 4
+# So many columns of figures fit beside the rows' names on a sheet of A4.
+_MAX_COLUMNS = 4
 _WORST = 10
 _MAX_STEPS = 100
 _MAX_CHARACTERS = 2000
@@ -40,12 +42,27 @@ class _Entry(NamedTuple):
     problem: str
 
 
+class _ShowCommand(NamedTuple):
+    """The options that make `taskspan show` read from the report's source, and what the reader must add to them."""
+
+    options: str
+    advice: str = ""
+
+
 def write_report(
-    path: Path, tasks: Sequence[TaskTree], by: str | None, *, source: Store, report: Diagnostics, selection: str = ""
+    path: Path,
+    tasks: Sequence[TaskTree],
+    by: str | None,
+    *,
+    source: Store,
+    where: str | None,
+    report: Diagnostics,
+    selection: str = "",
 ) -> Statistics:
     """Write the page, and return the figures on it.
 
-    `tasks` are those that a search of `source` gave, oldest first. `selection` is the search's filter, in words.
+    `tasks` are those that a search of `source` gave, oldest first. `where` is the `--from` that named the source.
+    `selection` is the search's filter, in words.
     """
     statistics = measure(tasks, by, is_partial=bool(report.warnings))
     figures = statistics.overall
@@ -62,110 +79,86 @@ def write_report(
             "ticks": series.ticks(),
             "charts": charts,
             "chart_table": _charts_table(series.starts(), charts),
-            "groups": _groups_table(statistics, by) if by else None,
-            "tables": [_capped(table) for table in _side_tables(statistics) if table.rows],
+            "comparison": _comparison(statistics, by) if by else None,
+            "tables": [table for table in _side_tables(statistics) if table.rows],
             "worst": _worst_entries(tasks, source),
+            "show": _show_command(where, source),
         }
-    cautions = list(wording.statistics_cautions(statistics))
-    cautions += [f"Data is missing: {warning}" for warning in report.warnings]
-    contents |= {"selection": selection, "cautions": cautions, "max_characters": _MAX_CHARACTERS}
+    contents |= {
+        "selection": selection,
+        "cautions": list(wording.statistics_cautions(statistics)),
+        "warnings": report.warnings,
+        "max_characters": _MAX_CHARACTERS,
+    }
     write_html(path, "report.html", scripts=("page.js", "report.js"), **contents)
     return statistics
 
 
 def _tiles(figures: Figures) -> list[Tile]:
-    failed = figures.failed_tasks
-    is_lower_bound = bool(figures.incomplete_tasks)
-    cost = cost_per_task(figures)
-    cost_p95 = "" if cost.value is None else f"p95 {Cost(figures.cost_usd.p95, is_lower_bound)}"
-    turns_p95 = units.at_least(f"p95 {figures.turns.p95:.1f}", is_lower_bound)
+    cost = measures.cost_per_task(figures)
+    cost_p95 = "" if cost.p95.value is None else f"p95 {cost.p95.text}"
+    turns = measures.turns_per_task(figures)
+    duration = measures.duration(figures)
+    has_bad_task = bool(figures.failed_tasks or figures.unfinished_tasks)
     return [
-        Tile("Tasks", f"{figures.tasks:,}", f"{failed:,} failed" if failed else "none failed", is_bad=bool(failed)),
-        cost_tile("Total cost", _total_cost(figures)),
-        Tile("Cost per task", cost.text, cost.remark or cost_p95),
-        Tile("Turns per task", turns_per_task(figures).text, turns_p95),
-        Tile(
-            "Tool error rate",
-            units.percent(figures.tool_error_rate),
-            wording.tool_errors(figures),
-        ),
-        Tile("Median time", units.duration(figures.duration_s.p50), f"p95 {units.duration(figures.duration_s.p95)}"),
+        Tile("Tasks", f"{figures.tasks:,}", measures.outcomes(figures) or "none failed", is_bad=has_bad_task),
+        cost_tile("Total cost", tables.total_cost(figures)),
+        Tile("Cost per task", cost.mean.text, cost.mean.remark or cost_p95),
+        Tile("Turns per task", turns.mean.text, f"p95 {turns.p95.text}"),
+        Tile("Tool error rate", units.percent(figures.tool_error_rate), wording.tool_errors(figures)),
+        Tile("Median time", duration.p50.text, f"p95 {duration.p95.text}"),
     ]
-
-
-def _total_cost(figures: Figures) -> Cost:
-    """The report calls every cost that it lacks "unknown", as its charts do."""
-    return replace(tables.total_cost(figures), has_unpriced_call=False)
 
 
 def _charts_table(starts: list[str], charts: list[Chart]) -> Table:
     """Put the charts' values in a table, with a row for each period."""
 
     def column(chart: Chart) -> Column[int]:
-        return Column(chart.title.lower(), lambda period: chart.bars[period].as_cell())
+        return Column(chart.title.lower(), lambda period: chart.bars[period].cell)
 
     start: Column[int] = Column("from", lambda period: tables.text_cell(starts[period]), is_text=True)
     return table_of(range(len(starts)), [start, *map(column, charts)], "The charts as a table")
 
 
-def _groups_table(statistics: Statistics, by: str) -> Table:
-    def key(group: Group) -> Cell:
-        text = tables.NO_KEY if group.key is None else group.key
-        return Cell(text, group.key, _prompt_remark(group) if by == "prompt" else "")
-
-    name = tables.grouping_name(by)
-    groups = tables.shown_groups(statistics, _MAX_GROUPS)
-    score_names = _commonest_scores(statistics.overall)[:_MAX_SCORE_COLUMNS]
-    columns: list[Column[Group]] = [
-        Column(name, key, is_text=True),
-        tables.GROUP_TASKS,
-        Column("cost", lambda group: tables.cost_cell(_total_cost(group.figures))),
-        tables.group_cost_per_task("cost per task", lambda figures: cost_per_task(figures).as_cell(), groups),
-        Column("turns", lambda group: turns_per_task(group.figures).as_cell()),
-        Column("tool errors", lambda group: tables.percent_cell(group.figures.tool_error_rate)),
-        Column("failed", lambda group: tables.rate_cell(group.figures.failed_tasks, group.figures.tasks)),
-        Column("symptoms", lambda group: tables.rate_cell(group.figures.tasks_with_symptoms, group.figures.tasks)),
-        *map(tables.group_score, score_names),
-    ]
-    return table_of(groups, columns, f"By {name}", _left_out(len(statistics.groups) - len(groups), "group"))
+def _comparison(statistics: Statistics, by: str) -> Comparison:
+    """Compare the groups. A table with more than `_MAX_COLUMNS` columns of figures goes on in another."""
+    comparison = compare_groups(statistics, by, _MAX_GROUPS)
+    parts = []
+    for table in comparison.tables:
+        indexes = range(1, len(table.headings))
+        for start in range(0, len(indexes), _MAX_COLUMNS):
+            parts.append(table.with_columns(indexes[start : start + _MAX_COLUMNS]))
+    return comparison._replace(tables=parts)
 
 
 def _side_tables(statistics: Statistics) -> list[Table]:
-    """Make the tables of tools, symptoms and scores. The rows are in order of importance, as they may be cut."""
+    """Make the tables of tools, symptoms and scores."""
     figures = statistics.overall
     tools = sorted(statistics.tools, key=lambda tool: (-tool.errors, -tool.calls))
-    tool_columns: list[Column[ToolFigures]] = [
-        tables.tool_name("tool"),
-        tables.TOOL_CALLS,
-        Column("errors", lambda tool: tables.rate_cell(tool.errors, tool.calls)),
-        *tables.TOOL_DURATIONS,
-    ]
+    score_names = tables.shown_scores(figures)
+    scores_left_out = tables.left_out(len(figures.scores) - len(score_names), "score")
     return [
-        table_of(tools, tool_columns, "Tools"),
-        tables.symptoms_table(figures),
-        table_of(_commonest_scores(figures), tables.score_columns(figures.scores, "result"), "Scores"),
+        _capped(table_of(tools, [tables.tool_name("tool"), *tables.TOOL_FIGURES], "Tools")),
+        _capped(tables.symptoms_table(figures)),
+        table_of(score_names, tables.score_columns(figures.scores, "result"), "Scores", scores_left_out),
     ]
 
 
 def _capped(table: Table) -> Table:
-    """Cut a table to `_MAX_ROWS` rows, with a remark on how many are left out."""
-    remark = _left_out(len(table.rows) - _MAX_ROWS, table.headings[0])
+    """Cut a table to its first `_MAX_ROWS` rows, with a remark on how many are left out."""
+    remark = tables.left_out(len(table.rows) - _MAX_ROWS, table.headings[0])
     return table._replace(rows=table.rows[:_MAX_ROWS], remark=remark)
 
 
-def _commonest_scores(figures: Figures) -> list[str]:
-    return sorted(figures.scores, key=lambda name: -figures.scores[name].count)
-
-
-def _prompt_remark(group: Group) -> str:
-    return units.joined(*group.agents[:_MAX_ROWS], group.version)
-
-
-def _left_out(count: int, noun: str) -> str:
-    if count <= 0:
-        return ""
-    more = units.counted(count, f"more {noun}")
-    return f"And {more}: stats --json has them all."
+def _show_command(where: str | None, source: Store) -> _ShowCommand:
+    if not where:
+        return _ShowCommand("")
+    if where == "-":
+        return _ShowCommand("--from -", "Give it the input that this report was made from.")
+    if is_url(where):
+        # The store's name is the address without its login, which must not be written to the page.
+        return _ShowCommand(shlex.join(["--from", source.name]), "Add any login or --header that the back end needs.")
+    return _ShowCommand(shlex.join(["--from", os.path.abspath(os.path.expanduser(where))]))
 
 
 def _worst_entries(tasks: Sequence[TaskTree], source: Store) -> list[_Entry]:

@@ -40,4 +40,57 @@ function setUpCharts(charts) {
   }
 }
 
+// The address names the open task, so that Back leads from a task to the list. So does Escape.
+function setUpWorstTasks(entries) {
+  function entryInAddress() {
+    // The id of a step starts with that of its task.
+    const id = location.hash.match(/^#(task-\d+)/)?.[1];
+    return entries.find((entry) => entry.id === id);
+  }
+
+  function closeAllBut(wanted) {
+    const others = entries.filter((entry) => entry.open && entry !== wanted);
+    for (const entry of others) entry.open = false;
+    if (wanted) {
+      wanted.open = true;
+    } else {
+      others[0]?.querySelector("summary").focus();
+    }
+  }
+
+  function openTask(entry) {
+    // Going from one task to another adds nothing to the history, so the list stays one step back.
+    if (entryInAddress()) {
+      history.replaceState(null, "", `#${entry.id}`);
+    } else {
+      history.pushState(null, "", `#${entry.id}`);
+    }
+    closeAllBut(entry);
+    entry.scrollIntoView({ block: "start" });
+  }
+
+  function showList() {
+    if (entryInAddress()) history.pushState(null, "", location.pathname + location.search);
+    closeAllBut(null);
+  }
+
+  for (const entry of entries) {
+    entry.querySelector("summary").addEventListener("click", (event) => {
+      event.preventDefault();
+      if (entry.open) {
+        showList();
+      } else {
+        openTask(entry);
+      }
+    });
+  }
+  window.addEventListener("popstate", () => closeAllBut(entryInAddress()));
+  document.addEventListener("keydown", (event) => {
+    // In a search box that holds text, Escape clears the text.
+    if (event.key === "Escape" && !event.target.value) showList();
+  });
+  closeAllBut(entryInAddress());
+}
+
 setUpCharts(all(document, ".chart"));
+setUpWorstTasks(all(document, ".ranked"));
