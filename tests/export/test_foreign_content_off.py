@@ -136,3 +136,41 @@ def test_the_real_spans_of_pydantic_ai_lose_their_content(service):
     assert agent.run_sync(PROMPT).output == PROMPT
     assert service.flush()
     assert "pydantic-ai" in files() and mode_shown() == "off"
+
+
+@pytest.mark.slow
+def test_the_real_spans_of_litellm_lose_their_content(process, monkeypatch):
+    require(importlib.util.find_spec("litellm"), "litellm, from the frameworks extra")
+    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    monkeypatch.setenv("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+    monkeypatch.setenv("LITELLM_MODE", "PRODUCTION")
+    process(
+        """
+        import contextlib, httpx, litellm
+        from litellm.integrations.opentelemetry import OpenTelemetry
+        from litellm.litellm_core_utils.thread_pool_executor import executor
+        from litellm.llms.custom_httpx.http_handler import HTTPHandler
+
+        litellm.telemetry = False
+        litellm.suppress_debug_info = True
+        litellm.callbacks = [OpenTelemetry(tracer_provider=trace.get_tracer_provider())]
+        text = "Quince Lane"
+        blocks = [{"type": "text", "text": text}, {"type": "tool_use", "id": "t", "name": "f", "input": {"a": text}}]
+        reply = {"content": blocks, "model": "m", "stop_reason": "tool_use", "usage": {"input_tokens": 5}}
+        error = {"type": "error", "error": {"type": "invalid_request_error", "message": text}}
+        tool = {"name": "f", "description": text, "parameters": {"type": "object", "description": text}}
+        for response in (httpx.Response(200, json=reply), httpx.Response(400, json=error)):
+            with contextlib.suppress(litellm.BadRequestError):
+                litellm.completion(
+                    model="anthropic/claude-haiku-4-5",
+                    api_key="none",
+                    client=HTTPHandler(client=httpx.Client(transport=httpx.MockTransport(lambda _: response))),
+                    messages=[{"role": "system", "content": text}, {"role": "user", "content": text}],
+                    tools=[{"type": "function", "function": tool}],
+                )
+        executor.shutdown()
+        """,
+        set_up="taskspan.configure('svc', content='off', directory='traces')",
+    )
+    assert "raw_gen_ai_request" in files() and "BadRequestError" in files()
+    assert "Quince Lane" not in files() and "error.stack_trace" not in files()

@@ -43,9 +43,14 @@ _OTHER_NAMES = (
     r"request_data|response_data|events|all_messages_events|pydantic_ai\.all_messages|final_result",
     r"tool_arguments|tool_response|model_request_parameters",
     r"pydantic_ai\.(decision\.(answers|questions|state|route_questions?)|tool\.deferral\.metadata)",
-    # Strands, and LiteLLM's copy of the provider's request and response.
+    # Strands.
     r"system_prompt|gen_ai\.tool\.json_schema|tool\.result|memory\.(content|query|results)",
-    r"llm\.\w+\.(messages|system|tools|content|choices)",
+    # LiteLLM's tool definitions, its guardrails' verdicts, and what it writes for Langtrace and Weave.
+    r"(llm\.(request\.functions|tools)|gen_ai\.tool)\.\d+\.(description|parameters|tool\.(description|json_schema))",
+    r"guardrail_response|litellm\.guardrail\.response|llm\.completions|weave\.output",
+    # LiteLLM copies each field of a provider's request and response. These are the fields with content.
+    r"llm\.\w+\.(messages|system|tools|content|choices|stringified_raw_response|mcp_servers)",
+    r"llm\.\w+\.(prompt|completion|(in|out)put|instructions|contents|system_instruction|candidates|toolConfig)",
     # Langfuse, MLflow, Braintrust and Google's ADK.
     r"langfuse\.(observation|trace)\.(input|output)|mlflow\.span(Inputs|Outputs)|braintrust\.(in|out)put(_json)?",
     r"gcp\.vertex\.agent\.(llm_request|llm_response|tool_call_args|tool_response)",
@@ -54,7 +59,11 @@ _OTHER_NAMES = (
 _ANY_NAME = "|".join((_WRITTEN_BY_TASKSPAN.pattern, *_OTHER_NAMES))
 _CONTENT = re.compile(rf"(?:{_ANY_NAME}) (?:\..*)?", re.VERBOSE)
 _MARKS_OF_A_STEP = ("gen_ai.", "openinference.", "traceloop.")
-_ERROR_TEXTS = ("exception.message", "exception.stacktrace")
+# The first two are those of an exception's event. LiteLLM repeats them in its span's attributes.
+_ERROR_TEXTS = frozenset(
+    {"exception.message", "exception.stacktrace"}
+    | {"error.message", "error.stack_trace", "litellm.provider.error.stack_trace"}
+)
 _NO_CONTENT_IN_EVENTS = ("finish_reason", "gen_ai.evaluation.name", "gen_ai.evaluation.score.")
 _QUICK_CHARACTERS = 20_000
 _CHOICE = "_taskspan_content_choice"
@@ -195,11 +204,14 @@ def _is_event_content(event: str, name: str, has_error_content: bool) -> bool:
     return _is_content(name)
 
 
-def _content_names(scope: str, attributes: Iterable[str]) -> list[str]:
+def _content_names(scope: str, attributes: Collection[str]) -> list[str]:
     """Return the names of the attributes that hold content which taskspan has not masked yet."""
     names = list(filter(_is_content, attributes))
     if names and _is_taskspans(scope, attributes):
         return [name for name in names if not _WRITTEN_BY_TASKSPAN.fullmatch(name)]
+    error_texts = [name for name in attributes if name in _ERROR_TEXTS]
+    if error_texts and _has_error_content(scope, attributes):
+        names += error_texts
     return names
 
 
