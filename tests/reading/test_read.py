@@ -73,6 +73,19 @@ def test_no_check_passes_on_content_that_the_trace_lacks(trace):
         _ = cut.tool_calls[0].result
 
 
+def test_the_error_for_a_withheld_tool_names_no_setting_that_would_not_help(trace):
+    def nurse():
+        with taskspan.agent("nurse", brief="Why the pills?"):
+            taskspan.tool(name="read_chart", content="off")(lambda: "migraine")()
+
+    trace(nurse)
+
+    (task,) = read()
+    with pytest.raises(taskspan.NotRecordedError, match='content="off" on a tool') as caught:
+        _ = task.tool_calls[0].result
+    assert "TASKSPAN_CONTENT" not in str(caught.value)
+
+
 def part(number, parent=None, *, at, **marks):
     agent = {"gen_ai.operation.name": "invoke_agent", "taskspan.task.id": "t", "taskspan.agent.depth": 0}
     return span(number, parent, "invoke_agent a", at=1_700_000_000 + at, **agent, **marks)

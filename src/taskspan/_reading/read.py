@@ -22,7 +22,13 @@ from taskspan._records.task import ModelCall, NotRecorded, Task, ToolCall, Value
 from taskspan._records.task_builder import AgentNode, CallNode, build_task
 from taskspan._records.values import value_text
 
-_CONTENT_OFF = NotRecorded("is not in the trace. If content was off, TASKSPAN_CONTENT=masked records it")
+_CONTENT_OFF = NotRecorded(
+    'is not in the trace. If content was off, TASKSPAN_CONTENT=masked records it, unless the code says content="off"'
+)
+_WITHHELD = NotRecorded(
+    'is not in the trace, although other steps have content. With content="off" on a tool or an agent, no setting '
+    "records it"
+)
 _NO_ROOT = NotRecorded("is not in the trace, which lacks the agent's own span")
 
 
@@ -129,7 +135,7 @@ def as_task(tree: TaskTree) -> Task:
         above = innermost[step.parent]
         innermost[step] = agents.get(span, above)
         if span.kind != "agent":
-            _add_step(above, step)
+            _add_step(above, step, _WITHHELD if with_content else _CONTENT_OFF)
         elif span not in tree.parts:
             above.subagents.append(agents[span])
 
@@ -195,15 +201,15 @@ def _missing_root(tree: TaskTree) -> AgentNode:
     )
 
 
-def _add_step(agent: AgentNode, step: Node) -> None:
-    """Add a step that ran in `agent`, and is not itself an agent."""
+def _add_step(agent: AgentNode, step: Node, absent: NotRecorded) -> None:
+    """Add a step that ran in `agent`, and is not itself an agent. `absent` stands for the content that it lacks."""
     span = step.span
     if span.kind == "model":
         agent.calls.append(CallNode(span.start, _model_call(step)))
         for block, time in step.unanswered.items():
-            agent.calls.append(CallNode.unanswered(block, _value(block.arguments, _CONTENT_OFF), time))
+            agent.calls.append(CallNode.unanswered(block, _value(block.arguments, absent), time))
     elif span.kind == "tool":
-        agent.calls.append(CallNode(span.start, _tool_call(step)))
+        agent.calls.append(CallNode(span.start, _tool_call(step, absent)))
     # A source may know the conversation only once a call is under way.
     agent.conversation_id = agent.conversation_id or span.conversation_id
     # The limit that a call passed may be that of an agent further up. The agent whose limit it was names it itself.
@@ -226,16 +232,16 @@ def _model_call(step: Node) -> ModelCall:
     )
 
 
-def _tool_call(step: Node) -> ToolCall:
+def _tool_call(step: Node, absent: NotRecorded) -> ToolCall:
     span = step.span
     arguments = content.received(span)
     # Recorded arguments show that content was on, so a failed tool that lacks a result really gave none.
-    absent_result = None if span.failed and arguments else _CONTENT_OFF
+    absent_result = None if span.failed and arguments else absent
     return ToolCall(
         name=span.subject,
         agent=step.agent,
         is_error=span.failed,
-        _arguments=_value(arguments, _CONTENT_OFF),
+        _arguments=_value(arguments, absent),
         _result=_value(content.returned(span), absent_result),
     )
 
