@@ -7,7 +7,7 @@ pass, so that a name which a key gives away on one line is masked in the prose o
 import base64
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,7 +18,7 @@ from taskspan._content.marks import PSEUDONYM, WITHHELD_VALUE
 from taskspan._content.masker import Masker
 from taskspan._content.parts import unique
 from taskspan._content.withheld import WithheldValues
-from taskspan._evals import tape_withholding
+from taskspan._evals import tape_blanking, tape_withholding
 from taskspan._messages.reply import RawResponse, event_stream
 from taskspan._replay.tape import entries
 from taskspan._replay.tape.values import IN_TRACE, TAG, without_digests
@@ -50,9 +50,25 @@ class _Opened(NamedTuple):
 
 
 def masked_lines(
-    lines: list[entries.Entry], masker: Masker, sensitive: Iterable[str], withheld_tools: Collection[str] = ()
+    lines: list[entries.Entry],
+    masker: Masker,
+    sensitive: Iterable[str],
+    withheld_tools: Collection[str] = (),
+    *,
+    other_lines: Sequence[entries.Entry] = (),
+    keep_data: bool = False,
 ) -> list[entries.Entry]:
-    """Return masked copies of the lines. The `sensitive` values are masked wherever they appear."""
+    """Return masked copies of the lines, without the steps that a tool ran with content off.
+
+    Args:
+        lines: The lines to copy.
+        masker: The rules.
+        sensitive: Values to mask wherever they appear.
+        withheld_tools: The names of the tools with `content="off"`.
+        other_lines: The rest of the task, which is not copied. Its names and withheld values are hidden in the copies.
+        keep_data: Whether to keep files, bytes and the values in exceptions, which no trace records.
+    """
+    lines = [*other_lines, *lines]
     opened = [_open_line(line) for line in lines]
     # Under one key each, so that neighbouring lines are never read as the rows of a table.
     data = [{"line": line.data} for line in opened]
@@ -62,14 +78,19 @@ def masked_lines(
     masked = _mask_repeats(masked, dict(_replacements(data, masked)))
     if withheld_tools:
         masked = _withhold(masked, lines, withheld_tools)
+    if not keep_data:
+        masked = tape_blanking.without_files(masked)
     copies = []
     for line, item in zip(opened, masked, strict=True):
         # Not by its key, which may have been masked too.
         [masked_data] = item.values()
         copies.append(line.rebuild(masked_data))
     if withheld_tools:
-        return tape_withholding.without_withheld_calls(copies, withheld_tools)
-    return copies
+        copies = tape_withholding.with_emptied_calls(copies, withheld_tools)
+    copies = tape_withholding.without_inner_steps(copies[len(other_lines) :])
+    if keep_data:
+        return copies
+    return tape_blanking.without_unrecorded_values(copies)
 
 
 def _withhold(data: list[Any], lines: list[entries.Entry], tools: Collection[str]) -> Any:

@@ -25,13 +25,13 @@ def is_withheld_call(line: entries.Entry, tools: Collection[str]) -> bool:
     return isinstance(line, entries.ToolLine) and is_withheld_tool(line.name, tools)
 
 
-def without_withheld_calls(lines: list[entries.Entry], tools: Collection[str]) -> list[entries.Entry]:
-    """Empty the lines of withheld tools, and their exceptions wherever they went. Drop the steps inside such tools."""
+def with_emptied_calls(lines: list[entries.Entry], tools: Collection[str]) -> list[entries.Entry]:
+    """Empty the lines of withheld tools, and their exceptions wherever they went."""
     calls = [line for line in lines if isinstance(line, entries.ToolLine) and is_withheld_call(line, tools)]
     errors = [call.raised for call in calls]
     results = [call.result for call in calls if call.result and isinstance(call.result, dict)]
     emptied = []
-    for line in _without_inner_steps(lines, tools):
+    for line in lines:
         if isinstance(line, entries.ToolLine | entries.ResultLine) and line.raised and line.raised in errors:
             line = replace(line, raised=_emptied_error(line.raised))
         if isinstance(line, entries.ToolLine) and is_withheld_call(line, tools):
@@ -63,14 +63,14 @@ def _emptied_error(raised: entries.Raised) -> entries.Raised:
     return entries.Raised(raised.classes, WITHHELD_VALUE, WITHHELD_VALUE, [WITHHELD_VALUE])
 
 
-def _without_inner_steps(lines: list[entries.Entry], tools: Collection[str]) -> list[entries.Entry]:
-    """Drop the agents, tool calls and model calls that ran inside a withheld tool. A played tool runs none of them."""
+def without_inner_steps(lines: list[entries.Entry]) -> list[entries.Entry]:
+    """Drop the steps that ran inside a tool with their content off. A played tool runs none of them."""
     agents: set[int | None] = set()
     requests: set[int] = set()
     used_parts: set[int] = set()
     for line in lines:
         match line:
-            case entries.AgentLine() if line.parent in agents or is_withheld_tool(line.within, tools):
+            case entries.AgentLine() if line.parent in agents or (line.content_off and line.within):
                 agents.add(line.id)
             case entries.RequestLine() if line.agent in agents or line.in_withheld_tool:
                 requests.add(line.id)
@@ -82,7 +82,7 @@ def _without_inner_steps(lines: list[entries.Entry], tools: Collection[str]) -> 
             case entries.AgentLine():
                 return line.id in agents
             case entries.ToolLine():
-                return line.agent in agents or is_withheld_tool(line.within, tools)
+                return line.agent in agents or line.in_withheld_tool
             case entries.PartLine():
                 return line.id not in used_parts
             case entries.RequestLine():

@@ -20,7 +20,7 @@ from opentelemetry import context
 
 from taskspan import semconv
 from taskspan._base.guard import guarded, warn_once
-from taskspan._content.choices import withheld_tools
+from taskspan._content.choices import choice_in, withheld_tools
 from taskspan._content.plain import plain
 from taskspan._files.folder import Folder, append, make_private_folder
 from taskspan._messages.history import shared_length
@@ -33,9 +33,7 @@ from taskspan._replay.tape.secrets import NO_ORGANIZATION, UUID, without_keys, w
 from taskspan._replay.tape.tape_folder import TAPES
 from taskspan._replay.tape.values import encode
 from taskspan._tracing import settings
-from taskspan._tracing.context import current_scope
 from taskspan._tracing.hooks import COUNT_TOKENS, MESSAGES, Invocation, RawRequest
-from taskspan._tracing.tools.decorators import ToolWrapper
 from taskspan._tracing.tools.results import ResultCollector
 from taskspan._tracing.wrapping import traced
 
@@ -88,7 +86,9 @@ class Recorder(Observer):
             record.keeps_raw = True
             request = record.request
             hashes = {"prompt_hash": request.prompt_hash, "tools_hash": request.tools_hash}
-            self._requests[record] = self._add_request(record.agent, MESSAGES, request.body, **hashes)
+            self._requests[record] = self._add_request(
+                record.agent, MESSAGES, request.body, record.content_off, **hashes
+            )
 
     @guarded
     def ended(self, record: Record) -> None:
@@ -126,7 +126,8 @@ class Recorder(Observer):
         """Write a token count, unless its response is of a kind that the SDK retries."""
         if request.body and response.body and response.status < 500 and response.status not in _RETRIED:
             self._note_organizations([response])
-            number = self._add_request(request.agent, request.path, request.body)
+            content_off = choice_in(context.get_current()).ceiling == "off"
+            number = self._add_request(request.agent, request.path, request.body, content_off)
             self.write(entries.ResponseLine(number, response.status, response.body))
 
     @guarded
@@ -136,6 +137,7 @@ class Recorder(Observer):
         agent = self._id_of(tool.agent)
         entry = entries.ToolLine(self._next_id(), tool.name, arguments, agent, tool.within, tool.call_id)
         entry.span = _span_name(tool)
+        entry.in_withheld_tool = _is_in_withheld_tool(tool.agent, tool.content_off)
         # `call_tool` is the only layer that calls the very function which the application named.
         entry.dispatched = function is invocation.function
         return traced(function, lambda *_: _ToolRecording(self, entry))
@@ -167,12 +169,13 @@ class Recorder(Observer):
                 tool.name,
             )
 
-    def _add_request(self, record: AgentRecord | None, path: str, body: dict[str, Any], **hashes: Any) -> int:
+    def _add_request(
+        self, record: AgentRecord | None, path: str, body: dict[str, Any], content_off: bool, **hashes: Any
+    ) -> int:
         """Write a request and return its id. Messages that it shares with the agent's last request are not repeated."""
         fields = dict(without_tokens(body))
         messages = list(fields.pop("messages", None) or ())
-        tool = current_scope().tool
-        in_withheld_tool = isinstance(tool, ToolWrapper) and tool.call.is_withheld
+        in_withheld_tool = _is_in_withheld_tool(record, content_off)
         with self._lock:
             agent = self._id_of(record)
             last_id, last_messages = self._last_request.get(agent, (None, []))
@@ -272,6 +275,7 @@ class Recorder(Observer):
             inherited = agent.agent.sensitive if agent.agent else ()
             entry.sensitive = [value for value in agent.sensitive if value not in inherited]
             entry.frameworks = _frameworks_of(agent)
+            entry.content_off = agent.content_off
             self.write(entry)
         return number
 
@@ -309,6 +313,11 @@ def as_line(entry: entries.Entry) -> bytes:
     # Not msgspec's encoder, which refuses a lone surrogate.
     text = without_keys(_to_json(msgspec.to_builtins(entry, enc_hook=plain)))
     return text.encode("utf-8", "backslashreplace") + b"\n"
+
+
+def _is_in_withheld_tool(agent: AgentRecord | None, content_off: bool) -> bool:
+    """Whether a tool turned content off for a step of `agent`. Where the agent has it off, its own line says so."""
+    return content_off and not (agent and agent.content_off)
 
 
 def _responses(call: ModelRecord) -> list[RawResponse]:
@@ -366,11 +375,16 @@ def new_tape(path: Path, overwrite: bool) -> Recorder:
 
 
 def tape_for_each_task(directory: Path) -> Callable[[AgentRecord], Recorder | None]:
-    """Return a function that starts a tape in `directory` for a task. It gives `None` after a fault."""
+    """Return a function that starts a tape in `directory` for a task.
+
+    It gives `None` after a fault, and for a task with `content="off"`, since nobody asked for a tape of that very task.
+    """
     folder = Folder(directory, TAPES)
 
     @guarded
-    def begin(task: AgentRecord) -> Recorder:
+    def begin(task: AgentRecord) -> Recorder | None:
+        if task.content_off:
+            return None
         # With no tracer provider there is no trace id.
         name = f"{task.span.trace_id:032x}" if task.span else secrets.token_hex(16)
         # Tasks that share a trace share its tape, even from several processes.

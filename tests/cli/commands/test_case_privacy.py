@@ -1,9 +1,12 @@
 """A case shows nothing that the trace of the same values hides, and it still plays."""
 
+import base64
 import dataclasses
 import hashlib
 import json
+import random
 import re
+import subprocess
 from collections import deque
 from pathlib import Path
 from typing import NamedTuple
@@ -167,3 +170,132 @@ def test_the_error_of_a_withheld_tool_keeps_only_its_class(trace_and_case):
     assert "Zoe" not in trace and "Zoe" not in case
     with taskspan.replay(TAPE), taskspan.agent("clerk"):
         work()
+
+
+def case_text():
+    return "".join(path.read_text() for path in Path("cases").iterdir())
+
+
+PICTURE = b"\x89PNG\r\n\x1a\n\0" + random.Random(0).randbytes(900)
+
+
+def image(picture):
+    source = {"type": "base64", "media_type": "image/png", "data": base64.b64encode(picture).decode()}
+    return [{"type": "image", "source": source}]
+
+
+@pytest.mark.parametrize(
+    ("tool", "as_text"),
+    [
+        (lambda: image(PICTURE), list),
+        (lambda: PICTURE, image),
+        (lambda: "taken", lambda _: image(PICTURE)),
+        (lambda: f"See data:image/png;base64,{base64.b64encode(PICTURE[:90]).decode()} here", str),
+        (lambda: image(PICTURE), json.dumps),
+    ],
+    ids=["block", "bytes", "the code's own", "data URI", "JSON"],
+)
+def test_a_picture_becomes_a_blank_one_and_the_case_plays(trace_and_case, cli, tool, as_text):
+    api = Api(message(tool_use("screenshot")), message("Done"))
+    trace, case = trace_and_case(lambda: converse(api, tool, as_text))
+    start = base64.b64encode(PICTURE[:30]).decode()
+    assert start not in trace and start not in case and "iVBORw0KGgo" in case
+    assert played(pytest.fail, as_text)[1] == "Done"
+    cli("case", "raw.tape.jsonl", "--force", "--keep-data")
+    assert start in case_text()
+
+
+def test_bytes_stay_only_if_the_trace_has_their_text(trace_and_case):
+    api = Api(message(tool_use("run")), message("Done"))
+    trace, _ = trace_and_case(lambda: converse(api, lambda: [b"3 passed\n", VALUE.encode()], first_as_text))
+    assert "3 passed" in trace and VALUE not in trace
+    assert played(pytest.fail, first_as_text) == ([b"3 passed\n", b"[taskspan withheld]"], "Done")
+
+
+def first_as_text(outputs):
+    return outputs[0].decode()
+
+
+def test_an_exception_keeps_its_class_text_and_codes_and_no_other_value(trace_and_case):
+    details = {"lines": [VALUE, 48211907]}
+
+    @taskspan.tool
+    def build():
+        raise subprocess.CalledProcessError(2, "make", VALUE, details)
+
+    def work():
+        with pytest.raises(subprocess.CalledProcessError, match="'make' returned non-zero exit status 2") as caught:
+            build()
+        return caught.value
+
+    trace, case = trace_and_case(work)
+    for value in (VALUE, "48211907"):
+        assert value not in trace and value not in case
+    with taskspan.replay(TAPE), taskspan.agent("clerk"):
+        error = work()
+    assert (error.returncode, error.cmd, error.output) == (2, "make", "[taskspan withheld]")
+
+
+def test_steps_at_any_depth_inside_a_withheld_tool_are_left_out(trace_and_case, cli):
+    @taskspan.tool
+    def decrypt(text):
+        ask(Api().client(), messages=[{"role": "user", "content": VALUE}])
+        with taskspan.agent("auditor", brief=VALUE):
+            return VALUE
+
+    fetch = taskspan.tool(name="fetch")(lambda: decrypt(VALUE) and "fetched")
+    read_chart = taskspan.tool(name="read_chart", content="off")(lambda: fetch() and "read")
+    trace, case = trace_and_case(read_chart)
+    assert VALUE not in trace and VALUE not in case
+    with taskspan.replay(TAPE), taskspan.agent("clerk"):
+        assert read_chart() == "[taskspan withheld]"
+    assert 'auditor ran under content="off"' in cli.fails("case", "raw.tape.jsonl", "--agent", "auditor")
+    assert VALUE not in case_text()
+
+
+def test_a_picked_agent_hides_what_the_rest_of_its_task_gave_away(trace_and_case, cli):
+    read_chart = taskspan.tool(name="read_chart", content="off")(lambda: "chronic migraine")
+    customer = taskspan.tool(name="customer")(lambda: {"last_name": VALUE})
+
+    def work():
+        with taskspan.agent("helper", brief=f"Tell {customer()['last_name']} about {read_chart()}"):
+            pass
+
+    trace, _ = trace_and_case(work)
+    cli("case", "raw.tape.jsonl", "--agent", "helper")
+    assert "Tell <NAME:" in Path("cases/t-helper.tape.jsonl").read_text()
+    for value in (VALUE, "migraine"):
+        assert value not in trace and value not in case_text()
+
+
+def test_a_subagent_with_content_off_is_left_out_and_its_tool_is_played(trace_and_case):
+    @taskspan.tool
+    def consult():
+        with taskspan.agent("doctor", brief=VALUE, content="off"):
+            ask(Api().client(), messages=[{"role": "user", "content": VALUE}])
+        return "Rest"
+
+    trace, case = trace_and_case(consult)
+    assert VALUE not in trace and VALUE not in case and "live_tools" not in case
+    with taskspan.replay(TAPE, model="recorded"), taskspan.agent("clerk"):
+        assert consult() == "Rest"
+
+
+def test_an_agent_with_content_off_makes_only_a_private_case(otel, cli, workdir):
+    otel.instrument(content="masked")
+    with taskspan.record("raw.tape.jsonl"), taskspan.agent("clerk", task_id="t", brief=VALUE, content="off"):
+        pass
+    assert 'clerk ran under content="off"' in cli.fails("case", "raw.tape.jsonl")
+    assert not Path("cases").exists()
+    cli("case", "raw.tape.jsonl", "--raw")
+    assert VALUE in case_text()
+
+
+def test_a_service_records_no_tape_of_a_task_with_content_off(otel, workdir, monkeypatch):
+    monkeypatch.setenv("TASKSPAN_RECORD", "tapes")
+    otel.instrument(content="off")
+    for content in ("off", "masked", None):
+        with taskspan.agent("clerk", content=content), taskspan.agent("helper", brief=f"chose {content}"):
+            pass
+    tapes = "".join(path.read_text() for path in Path("tapes").glob("*.jsonl"))
+    assert sorted(re.findall(r"chose (\w+)", tapes)) == ["None", "masked"]

@@ -7,7 +7,7 @@ import keyword
 import os
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -30,6 +30,7 @@ from taskspan._reading.tree.nodes import steps_of
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._replay.recorder import as_line, header
 from taskspan._replay.tape import entries
+from taskspan._replay.tape.blank_files import BLANK_FILE
 from taskspan._replay.tape.reader import RecordedAgent, Tape, TapeError, agent_labels, is_label, listed
 from taskspan._replay.tape.tape_folder import TAPES, tapes_named
 from taskspan._views.terminal.console import Terminal, TerminalReport
@@ -49,6 +50,8 @@ class _TapeExcerpt(NamedTuple):
     missing: list[str]
     """Sentences that tell the user what the lines lack."""
     withheld_tools: Collection[str] = ()
+    other_lines: Sequence[entries.Entry] = ()
+    """The rest of the task, if one agent was picked."""
 
 
 def command(
@@ -69,6 +72,12 @@ def command(
     masker: Annotated[
         str | None, typer.Option(metavar="MODULE:NAME", help="The service's own Masker.", rich_help_panel=_MASKING)
     ] = None,
+    keep_data: Annotated[
+        bool,
+        typer.Option(
+            "--keep-data", help="Keep images, documents, bytes and exceptions' attributes.", rich_help_panel=_MASKING
+        ),
+    ] = False,
     raw: Annotated[bool, typer.Option("--raw", help="Do not mask the tape.", rich_help_panel=_MASKING)] = False,
     where: options.From = None,
     headers: options.Headers = None,
@@ -96,7 +105,7 @@ def command(
         else:
             excerpt = _from_task(task, run, folders, agent)
     _check_is_enough(excerpt)
-    lines = excerpt.lines if raw else _masked(excerpt, rules, sensitive or [])
+    lines = excerpt.lines if raw else _masked(excerpt, rules, sensitive or [], keep_data)
 
     name = _name(lines, agent)
     tape_path = out / f"{name}{suffixes.TAPE}"
@@ -115,17 +124,32 @@ def command(
     terminal = Terminal()
     terminal.row(f"Wrote {test_path}")
     terminal.row(f"Wrote {tape_path}")
-    for line in [*excerpt.missing, *_live_tool_notes(lines), *_privacy_notes(text, raw)]:
+    for line in [*excerpt.missing, *_live_tool_notes(lines), *_privacy_notes(text, raw, keep_data)]:
         terminal.say((line, "yellow"))
     terminal.say(f"The test fails until you write {'its assertion' if entry else 'the call and its assertion'}.")
     terminal.row(f"Run it with: python -m pytest {shlex.quote(str(test_path))}")
 
 
-def _masked(excerpt: _TapeExcerpt, masker: Masker, also_sensitive: list[str]) -> list[entries.Entry]:
+def _masked(excerpt: _TapeExcerpt, masker: Masker, also_sensitive: list[str], keep_data: bool) -> list[entries.Entry]:
+    """Mask the excerpt. Refuse one that cannot play without an agent whose content is off."""
     try:
-        return masked_lines(excerpt.lines, masker, excerpt.sensitive + also_sensitive, excerpt.withheld_tools)
+        lines = masked_lines(
+            excerpt.lines,
+            masker,
+            excerpt.sensitive + also_sensitive,
+            excerpt.withheld_tools,
+            other_lines=excerpt.other_lines,
+            keep_data=keep_data,
+        )
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise CommandError(f"the tape has a damaged value that cannot be masked ({type(error).__name__})") from None
+    for line in lines:
+        if isinstance(line, entries.AgentLine) and line.content_off:
+            raise CommandError(
+                f'agent {line.name} ran under content="off", so a case to commit must not hold what it saw. Pick '
+                "another agent with --agent, or pass --raw for a private case"
+            )
+    return lines
 
 
 def _is_function_name(name: str) -> bool:
@@ -182,7 +206,8 @@ def _check_is_enough(excerpt: _TapeExcerpt) -> None:
             return
     raise CommandError(
         "there is too little to make a test: no brief, tool result or model response of this task was recorded. Name "
-        "the folder of its tape with --tapes. To record later tasks, set TASKSPAN_RECORD or turn content on"
+        "the folder of its tape with --tapes. To record later tasks, set TASKSPAN_RECORD or turn content on. Neither "
+        'records an agent with content="off"'
     )
 
 
@@ -218,14 +243,18 @@ def _from_tape(tape: Tape, task_id: str | None, agent: str | None) -> _TapeExcer
         tops = [node for node in tops if node.entry.task_id == task_id]
     nodes = [node for top in tops for node in top.and_below()]
     sensitive = [value for node in nodes for value in node.entry.sensitive]
-    if agent is not None:
-        tops = [_pick(tape, nodes, agent)]
-    elif task_id is None:
+    if task_id is None:
         tops.append(tape.outside)
     lines = lines_from_tape(tape, tops)
+    other_lines = []
+    if agent is not None:
+        whole_task = lines
+        lines = lines_from_tape(tape, [_pick(tape, nodes, agent)])
+        picked = set(map(id, lines))
+        other_lines = [line for line in whole_task if id(line) not in picked]
     inferred = sorted({line.name for line in lines if isinstance(line, entries.InferredLine)})
     missing = [f"Tool {name} had no @taskspan.tool or call_tool: add one, and give it a stub." for name in inferred]
-    return _TapeExcerpt(lines, sensitive, missing, tape.withheld_tools)
+    return _TapeExcerpt(lines, sensitive, missing, tape.withheld_tools, other_lines)
 
 
 def _pick(tape: Tape, nodes: list[RecordedAgent], name: str) -> RecordedAgent:
@@ -258,7 +287,7 @@ def _write(path: Path, data: bytes, is_private: bool) -> None:
         path.write_bytes(data)
 
 
-def _privacy_notes(tape: str, raw: bool) -> list[str]:
+def _privacy_notes(tape: str, raw: bool, keep_data: bool) -> list[str]:
     """Return the warnings about personal data that the written files may still hold."""
     if raw:
         return ["Neither file is masked: do not commit them."]
@@ -269,9 +298,11 @@ def _privacy_notes(tape: str, raw: bool) -> list[str]:
     ]
     if WITHHELD_VALUE in tape:
         notes.append(
-            f'{WITHHELD_VALUE} stands for what traces leave out: the values of a tool with content="off", or a field '
-            "that its class hides. If the test needs such a value, give the tool a stub."
+            f'{WITHHELD_VALUE} stands for what traces leave out: the values of a tool with content="off", a field '
+            "that its class hides, or an exception's attribute. If the test needs such a value, give the tool a stub."
         )
-    if any(mark in tape for mark in _BINARY_MARKS):
+    if BLANK_FILE.search(tape):
+        notes.append("Images, documents and bytes were replaced by blank ones. If the test needs them: --keep-data.")
+    if keep_data and any(mark in tape for mark in _BINARY_MARKS):
         notes.append("The tape holds images, documents or bytes. Those that are not text are not masked.")
     return notes

@@ -63,6 +63,9 @@ class AgentLine(Line):
     frameworks: list[str] = []
     """The frameworks that were traced. A replay traces them too, or it could not stop their tools."""
 
+    content_off: bool = False
+    """Whether `content="off"` was chosen for the agent or around it. No masked copy of the tape holds such an agent."""
+
 
 class ResultLine(Line):
     """The end of an agent."""
@@ -95,6 +98,9 @@ class ToolLine(Line):
     span: SpanId | None = None
     dispatched: bool = False
     """Whether the application ran it with `call_tool`."""
+
+    in_withheld_tool: bool = False
+    """Whether it ran inside a tool with `content="off"`, at any depth. A masked copy of the tape leaves it out."""
 
 
 class InferredLine(Line):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from taskspan._content.marks import PSEUDONYM, WITHHELD_VALUE
 from taskspan._messages.hashes import canonical, message_essence, normalized
+from taskspan._replay.tape.blank_files import BLANK_FILE
 from taskspan._replay.tape.secrets import without_keys, without_tokens
 from taskspan._replay.tape.values import untagged
 
@@ -61,10 +62,13 @@ def fits_masked(recorded: Any, now: Any) -> bool:
     """Whether `now` equals masked data, if each pseudonym may also stand for some text that is no pseudonym.
 
     What the application's own code holds, such as the address in a system prompt, is masked only on the tape. The mark
-    of a withheld value stands for anything, on either side, since a played result may bring it into a request.
+    of a withheld value stands for anything, on either side, since a played result may bring it into a request. A blank
+    file on the tape stands for any file.
     """
     if recorded == now:
         return True
+    if isinstance(recorded, str):
+        recorded = BLANK_FILE.sub(WITHHELD_VALUE, recorded)
     if isinstance(recorded, str) and _MARK.search(recorded) and _fits_text(recorded, now):
         return True
     if isinstance(now, str) and WITHHELD_VALUE in now:
