@@ -67,6 +67,49 @@ def test_a_handover_gives_the_true_tree(app, framework, otel, way, caplog):
     assert not [record for record in caplog.records if record.name == "taskspan"]
 
 
+@each_way
+def test_parallel_calls_each_keep_their_own_block_and_outcome_and_replay(app, framework, otel, model, tape, way):
+    blocks = [tool_use("locate", parcel="P-7"), tool_use("scan", parcel="P-7"), tool_use("locate", parcel="P-8")]
+    model.script = [tool_use(handover(framework), **shop.HANDOVERS[handover(framework)]), blocks, FINDING, ANSWER]
+    with taskspan.record(tape):
+        ask(app, way)
+
+    def calls():
+        tracker = otel.named("invoke_agent tracker")
+        return {
+            span.attributes["gen_ai.tool.call.id"]: (content(span, "gen_ai.tool.call.arguments"), span.status.is_ok)
+            for span in otel.tools
+            if span.parent.span_id == tracker.context.span_id
+        }
+
+    expected = {block["id"]: (block["input"], block["name"] == "locate") for block in blocks}
+    assert calls() == expected
+    task = otel.agents[0]
+    assert [task.attributes[f"taskspan.total.{name}"] for name in ("turns", "tool_calls", "tool_errors")] == [4, 4, 1]
+
+    otel.exporter.clear()
+    shop.ran.clear()
+    with taskspan.replay(tape, model="recorded", live_tools=[handover(framework)]):
+        assert ask(app, way) == ANSWER
+    assert calls() == expected
+    assert not shop.ran
+
+
+# CrewAI refuses to run one agent twice at once.
+@pytest.mark.parametrize("framework", ["pydantic_ai", "langgraph", "strands", "agno"])
+def test_subagents_that_run_at_once_are_each_under_their_own_call(app, framework, otel, model):
+    name = handover(framework)
+    model.script = [[tool_use(name, **shop.HANDOVERS[name]) for _ in range(2)]]
+    assert ask(app, "answer_async") == ANSWER
+
+    handovers = [span.context.span_id for span in otel.tools if span.name.endswith(name)]
+    trackers = [span for span in otel.agents if span.name.endswith("tracker")]
+    assert len(handovers) == 2
+    assert sorted(span.parent.span_id for span in trackers) == sorted(handovers)
+    assert [span.attributes["taskspan.total.tool_calls"] for span in trackers] == [2, 2]
+    assert otel.agents[0].attributes["taskspan.total.tool_calls"] == 6
+
+
 def test_the_model_gets_the_same_requests_and_the_setting_can_be_turned_off(app, otel, model):
     ask(app)
     taskspan.instrument(frameworks=False)

@@ -82,7 +82,10 @@ def load(framework):
 
 
 class Model:
-    """Gives the replies in `script`, where a number is an HTTP status, and then plays the lead and the tracker."""
+    """Gives the replies in `script`, and then plays the lead and the tracker.
+
+    In the script, a number is an HTTP status, and a list holds the blocks of one reply.
+    """
 
     def __init__(self):
         self.script = []
@@ -118,11 +121,14 @@ def serving_model():
             if isinstance(reply, int):
                 error = {"type": "invalid_request_error", "message": "The prompt is too long."}
                 self.send(reply, "application/json", json.dumps({"type": "error", "error": error}))
-            elif body.get("stream"):
-                lines = [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events(message(reply))]
+                return
+            blocks = reply if isinstance(reply, list) else [reply]
+            response = message(*blocks)
+            if body.get("stream"):
+                lines = [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events(response)]
                 self.send(200, "text/event-stream", "".join(lines))
             else:
-                self.send(200, "application/json", json.dumps(message(reply)))
+                self.send(200, "application/json", json.dumps(response))
 
         def send(self, status, kind, text):
             self.send_response(status)

@@ -50,6 +50,42 @@ def _read_run(agent: Any, value: Any) -> Outcome:
     return Outcome()
 
 
+def _describe_workflow(workflow: Any, input: Any = None, *_: Any, **kwargs: Any) -> AgentRun | None:
+    if kwargs.get("background"):
+        # This call returns before the first step has run.
+        return None
+    name = workflow.name or type(workflow).__name__
+    return _agent_run(name, input, functools.partial(_read_workflow, workflow), owner=workflow)
+
+
+def _describe_continued_workflow(
+    workflow: Any, run_response: Any = None, *, run_id: str | None = None, **kwargs: Any
+) -> AgentRun | None:
+    run = _describe_workflow(workflow, **kwargs)
+    if run is None:
+        return None
+    return run._replace(resumes=[run_id or getattr(run_response, "run_id", None)])
+
+
+def _read_workflow(workflow: Any, value: Any) -> Outcome:
+    """Read a workflow's output, or one event of its stream, which has those of its agents and inner workflows too."""
+    if not steps.comes_from(value, "agno.run.workflow") or value.workflow_id != workflow.id:
+        return Outcome()
+    kind = value.event if hasattr(value, "event") else value.status
+    match kind:
+        case "WorkflowCompleted" | "COMPLETED" if value.content is not None:
+            return Outcome(value.content)
+        case "WorkflowError":
+            return Outcome(failure=Failure(_RUN_ERROR, str(value.error)))
+        case "ERROR":
+            return Outcome(failure=Failure(_RUN_ERROR, str(value.content)))
+        case "WorkflowCancelled" | "CANCELLED":
+            return Outcome(is_cancelled=True)
+    if kind.endswith("Paused") or kind in ("StepOutputReview", "PAUSED"):
+        return Outcome(is_paused=True, pause_ids=[value.run_id])
+    return Outcome()
+
+
 @guarded
 def _wrap_entrypoint(args: Arguments, _: Keywords) -> None:
     """Give a `FunctionCall` a traced copy of its function. `execute` itself catches the tool's exception."""
@@ -92,6 +128,10 @@ PATCHES = (
     steps.agent_patch("agno.team", "Team.arun", _describe_run),
     steps.agent_patch("agno.team", "Team.continue_run", _describe_continued),
     steps.agent_patch("agno.team", "Team.acontinue_run", _describe_continued),
+    steps.agent_patch("agno.workflow", "Workflow.run", _describe_workflow),
+    steps.agent_patch("agno.workflow", "Workflow.arun", _describe_workflow),
+    steps.agent_patch("agno.workflow", "Workflow.continue_run", _describe_continued_workflow),
+    steps.agent_patch("agno.workflow", "Workflow.acontinue_run", _describe_continued_workflow),
     Patch("agno.tools.function", "FunctionCall.execute", _wrap_execute),
     Patch("agno.tools.function", "FunctionCall.aexecute", _wrap_execute),
 )

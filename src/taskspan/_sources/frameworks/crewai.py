@@ -1,4 +1,4 @@
-"""The adapter for CrewAI. A crew is the task, and each piece of work that an agent does for it is a subagent."""
+"""The adapter for CrewAI. A flow or a crew is the task, and each piece of work that an agent does is a subagent."""
 
 import functools
 from typing import Any
@@ -8,6 +8,33 @@ from taskspan._sources.frameworks import steps
 from taskspan._sources.frameworks.steps import AgentRun, Outcome, ToolCall
 
 _agent_run = functools.partial(AgentRun, framework="crewai")
+
+
+def _describe_flow(flow: Any, inputs: Any = None, *_: Any, from_checkpoint: Any = None, **__: Any) -> AgentRun | None:
+    # CrewAI builds an agent's own loop, and its memory, out of flows.
+    if getattr(flow, "is_crewai_internal", False):
+        return None
+    # In these two cases, the call only leads to another kickoff.
+    if flow.stream or getattr(from_checkpoint, "restore_from", None):
+        return None
+    return _flow_run(flow, inputs)
+
+
+def _describe_resumed_flow(flow: Any, feedback: str = "") -> AgentRun:
+    return _flow_run(flow, feedback)._replace(resumes=[flow.flow_id])
+
+
+def _flow_run(flow: Any, brief: Any) -> AgentRun:
+    return _agent_run(flow.name or type(flow).__name__, brief, _read_flow, owner=flow)
+
+
+def _read_flow(value: Any) -> Outcome:
+    """A flow returns what its last method did, which is often a crew's output, or else what it waits for."""
+    if steps.comes_from(value, "crewai.flow.async_feedback.types"):
+        return Outcome(is_paused=True, pause_ids=[value.context.flow_id])
+    if steps.comes_from(value, "crewai.crews.crew_output") or steps.comes_from(value, "crewai.lite_agent_output"):
+        return _read_output(value)
+    return Outcome(value)
 
 
 def _describe_crew(crew: Any, inputs: Any = None, *_: Any, **__: Any) -> AgentRun | None:
@@ -59,6 +86,8 @@ def _read_call(value: Any) -> Outcome:
 
 
 PATCHES = (
+    steps.agent_patch("crewai.flow.runtime", "Flow.kickoff_async", _describe_flow),
+    steps.agent_patch("crewai.flow.runtime", "Flow.resume_async", _describe_resumed_flow),
     steps.agent_patch("crewai", "Crew.kickoff", _describe_crew),
     steps.agent_patch("crewai", "Crew.akickoff", _describe_crew),
     steps.agent_patch("crewai", "Agent.execute_task", _describe_task),
