@@ -253,6 +253,22 @@ def test_it(trial):
     assert "Spent: $0.0000 on 2 trials" in run(source)[0]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("body", "spent"),
+    [("clerk(looks=False); taskspan.charge(0.25, 'search')", "$0.5002"), ("pass", "unknown")],
+)
+def test_the_spend_has_charges_and_is_unknown_if_no_call_was_seen(run, body, spent):
+    source = f"""
+@pytest.mark.trials(times=2)
+def test_it():
+    with taskspan.agent("a"):
+        {body}
+"""
+
+    assert f"Spent: {spent} on 2 trials" in run(source)[0]
+
+
 def test_a_saved_file_of_version_1_is_a_baseline(workdir):
     source = "import pytest\n@pytest.mark.trials(times=10)\ndef test_it_looks_before_it_refunds(): pass"
     (workdir / "test_refund.py").write_text(source)

@@ -42,7 +42,7 @@ class TrialOutcome:
 
     known_cost_usd: float = 0.0
     cost_is_lower_bound: bool = False
-    """Whether `known_cost_usd` leaves out a call with no price, or a part of one that was not read to its end."""
+    """Whether more may have been spent: a call had no price or was not read to its end, or no call was seen."""
 
     tool_path: list[str] = field(default_factory=list)
 
@@ -98,8 +98,11 @@ class Trial(Capture):
     def conclude(self, passed: bool | None, error: BaseException | None = None) -> TrialOutcome:
         """Score each task with the verdict, and return the outcome. `passed` is `None` if nothing judged the trial."""
         spent = [(step, call) for step, call in self._model_calls() if not call.played_back]
-        known_cost = round(sum(call.cost_usd or 0.0 for _, call in spent), 12)
+        cost_of_calls = sum(call.cost_usd or 0.0 for _, call in spent)
+        known_cost = round(cost_of_calls + self._cost_outside_calls(), 12)
         is_unpriced = any(call.is_unpriced for _, call in spent)
+        # A task with no call and no other cost may have reached the model in a way that is not traced.
+        saw_nothing = bool(self.public.tasks) and not self._model_calls() and not known_cost
         is_partial = any(not step.bill or step.bill.status == semconv.TASKSPAN_COST_STATUS_PARTIAL for step, _ in spent)
         if passed is None:
             passed = error is None
@@ -116,9 +119,17 @@ class Trial(Capture):
             turns=len(self._model_calls()),
             cost_usd=None if is_unpriced else known_cost,
             known_cost_usd=known_cost,
-            cost_is_lower_bound=is_unpriced or is_partial,
+            cost_is_lower_bound=is_unpriced or is_partial or saw_nothing,
             tool_path=self._tool_path(),
         )
+
+    def _cost_outside_calls(self) -> float:
+        """Sum what the tasks spent on no model call: their charges, and usage that was reported only as a sum."""
+        outside = 0.0
+        for task in self.public.tasks:
+            cost_of_calls = sum(call.cost_usd or 0.0 for call in task.model_calls)
+            outside += max(task.totals.cost_usd - cost_of_calls, 0.0)
+        return outside
 
     def _model_calls(self) -> list[tuple[CapturedStep, ModelRecord]]:
         return [(step, record) for record, step in list(self.steps.items()) if isinstance(record, ModelRecord)]
