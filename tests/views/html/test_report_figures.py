@@ -112,6 +112,7 @@ def test_every_figure_is_whole_and_beside_its_rows_name(folder, visit, width, me
 
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.evaluate(CUT_TEXTS) == []
+    assert len({tile.bounding_box()["height"] for tile in page.locator("main > .tiles b").all()}) == 1
     assert page.locator(".comparison td:visible").count() == 4 * (4 + 4 + 4 + len(SCORES))
     # A figure is named by its column's heading, or on a phone by a heading of its own.
     own_heading = page.locator(".comparison td").first.evaluate("cell => getComputedStyle(cell, '::before').content")
@@ -136,7 +137,7 @@ def test_many_warnings_are_folded_on_the_screen_and_open_in_print(folder, visit)
     notices = page.locator(".notices")
     first_chart = page.locator(".chart").first.bounding_box()
 
-    assert notices.inner_text() == "Data is missing: these figures cover only part of it"
+    assert notices.inner_text() == "These figures cover only part of the data"
     assert first_chart["y"] + first_chart["height"] < page.viewport_size["height"]
     page.emulate_media(media="print")
     assert "cut-0.jsonl" in notices.inner_text()
