@@ -116,10 +116,11 @@ class DataFilter:
             rules = self._masker.load_rules() if self._masker else None
             return masked_ends(text, read_limits, partial(whole.text, kind=kind, is_part=is_part), rules)
         # Most texts are keys, or were masked a moment ago as an output or a result.
-        cached = self._cache.get(text)
+        revision = self._learned.revision
+        cached = self._cache.get((text, revision) if revision else text)
         if cached:
             masked, values_to_learn = cached
-            if not (values_to_learn or kind or self._learned.additions):
+            if not (values_to_learn or kind):
                 return masked
         if items_in(text):
             return text

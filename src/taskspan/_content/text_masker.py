@@ -56,7 +56,10 @@ class TextMasker:
         self.rules: Rules | None = None
         """`None` until `load_rules` is called."""
         self.cache: dict[object, _Masked] = {}
-        """What masking made of recent texts. A text that was masked with no further argument is its own key."""
+        """What the rules made of recent texts. A text that was masked with no further argument is its own key.
+
+        With a task's `LearnedValues.revision` beside that key, an entry has the task's learned values masked too.
+        """
         self._cached_bytes = 0
 
     def load_rules(self) -> "Rules":
@@ -84,40 +87,43 @@ class TextMasker:
         entry: object = text
         if sensitive or kind or keeps_base64:
             entry = (text, sensitive, kind, is_part, keeps_base64)
-        result = self.cache.get(entry)
-        if result is None:
-            shorter = text
-            if not keeps_base64 and len(text) >= 24:
-                shorter = without_base64(text)
-            result = shorter, ()
-            rules = self.rules or self.load_rules()
-            hits = rules.hits(shorter, sensitive, kind, is_part)
-            if hits:
-                to_learn = [(hit.label, hit.written) for hit in hits if hit.written]
-                result = self.replace(shorter, hits), tuple(to_learn)
-            self._remember(entry, text, result)
-        masked, values = result
-        if values:
-            learned.add(values)
-        if learned.revision:
-            masked = self._without_learned(masked, learned)
+        known = self.cache.get((entry, learned.revision))
+        if known:
+            masked, _ = known
+        else:
+            result = self.cache.get(entry)
+            if result is None:
+                result = self._apply_rules(text, sensitive, kind, is_part, keeps_base64)
+                self._remember(entry, text, result)
+            masked, values = result
+            if values:
+                learned.add(values)
+            revision = learned.revision
+            if revision:
+                masked = self._apply_learned(masked, learned)
+                self._remember((entry, revision), text, (masked, ()))
         # The user's function is not cached: what it knows may change from one call to the next.
         if self.function is None or not masked or (kind and PSEUDONYM.fullmatch(masked)):
             return masked
         return _apply_function(self.function, masked)
 
-    def _without_learned(self, text: str, learned: LearnedValues) -> str:
-        """Mask the task's learned values. The result holds until the task learns another, and for no other task."""
-        entry = (text, learned.revision)
-        result = self.cache.get(entry)
-        if result is None:
-            result = text, ()
-            hits = _learned_hits(text, learned)
-            if hits:
-                result = self.replace(text, disjoint(text, hits)), ()
-            self._remember(entry, text, result)
-        masked, _ = result
-        return masked
+    def _apply_rules(
+        self, text: str, sensitive: tuple[str, ...], kind: str, is_part: bool, keeps_base64: bool
+    ) -> _Masked:
+        if not keeps_base64 and len(text) >= 24:
+            text = without_base64(text)
+        rules = self.rules or self.load_rules()
+        hits = rules.hits(text, sensitive, kind, is_part)
+        if not hits:
+            return text, ()
+        to_learn = [(hit.label, hit.written) for hit in hits if hit.written]
+        return self.replace(text, hits), tuple(to_learn)
+
+    def _apply_learned(self, text: str, learned: LearnedValues) -> str:
+        hits = _learned_hits(text, learned)
+        if not hits:
+            return text
+        return self.replace(text, disjoint(text, hits))
 
     def replace(self, text: str, hits: list[Hit]) -> str:
         """`text` with a pseudonym for each of `hits`, which are in order and do not overlap."""

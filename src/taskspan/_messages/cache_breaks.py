@@ -5,19 +5,13 @@ from typing import Any, NamedTuple
 
 from taskspan import semconv
 from taskspan._base.recent import Recent
-from taskspan._messages.hashes import normalized
 from taskspan._messages.history import shared_length
 from taskspan._messages.reply import Reply
 from taskspan._messages.request import Block, Request, blocks, field
 from taskspan._messages.usage import Tokens, Usage
 
-_PARAMETERS = {
-    "tool_choice": ("tool_choice",),
-    "thinking": ("thinking",),
-    "effort": ("output_config", "effort"),
-    "speed": ("speed",),
-}
-"""Where a request has the other settings that are part of what is cached."""
+_PARAMETERS = ("tool_choice", "thinking", "effort", "speed")
+"""The names of the settings that `cached_parameters` gives, in its order."""
 
 _LATEST_MESSAGES = 3
 _FEWEST_REWRITTEN = 1024
@@ -115,8 +109,7 @@ class CacheWatch:
         # The search skips the last message, which may be the start of an answer that the application wrote.
         for index in range(len(messages) - 2, 0, -1):
             if field(messages[index], "role") == "assistant":
-                answer = normalized(messages[index].get("content"))
-                keys += _keys(owner, turn.digests[:index], answer)
+                keys += _keys(owner, turn.digests[:index], messages[index].get("content"))
                 break
         for key in keys:
             candidate = self._turns.get(key)
@@ -132,7 +125,8 @@ class CacheWatch:
 
 def cached_parameters(request: Request) -> tuple[object, ...]:
     """The request's other settings that are part of what is cached."""
-    return tuple([field(request.body, *path) for path in _PARAMETERS.values()])
+    body = request.body
+    return body.get("tool_choice"), body.get("thinking"), field(body, "output_config", "effort"), body.get("speed")
 
 
 def has_cache_marker(request: Request) -> bool:
@@ -164,14 +158,23 @@ def _keys(owner: Hashable, digests: list[int], answer: Any) -> list[Hashable]:
 
     The last two keys still match when earlier messages were edited or dropped.
     """
-    answer_blocks = [block for block in answer or () if isinstance(block, dict)]
-    call_ids = tuple(block.get("id") for block in answer_blocks if block.get("type") == "tool_use")
+    call_ids = []
+    text = ""
+    if isinstance(answer, str):
+        text = answer
+    elif isinstance(answer, list):
+        for block in answer:
+            if not isinstance(block, dict):
+                continue
+            if block.get("type") == "tool_use":
+                call_ids.append(block.get("id"))
+            text += str(block.get("text") or "")
     if call_ids:
         # Tool call ids are unique, so they identify the turn whichever agent continues it.
-        answer_hash = hash(call_ids)
+        answer_hash = hash(tuple(call_ids))
         answer_owner = None
     else:
-        answer_hash = hash("".join(str(block.get("text", "")) for block in answer_blocks))
+        answer_hash = hash(text)
         answer_owner = owner
     input_hash = hash(tuple(digests))
     return [

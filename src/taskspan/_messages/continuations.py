@@ -1,6 +1,7 @@
 """Finds the call that a request continues, and what the request has added to it or changed.
 
-Histories are compared as they are, without hashing, so a call that nothing continues costs almost nothing.
+Histories are compared by their digests where those are known already, and otherwise as they are. Nothing is hashed
+here, so a call that nothing continues costs almost nothing.
 """
 
 from collections import deque
@@ -30,6 +31,7 @@ class _Turn:
     trace_id: int
     span_id: int
     request: Request
+    digests: list[int] | None
     response_id: object
     tool_names: dict[Any, str]
     answer: list[Any] | None
@@ -54,16 +56,18 @@ class LatestCalls:
     def __init__(self) -> None:
         self._turns: deque[_Turn] = deque(maxlen=_CONVERSATIONS)
 
-    def follow(self, request: Request, reply: Reply, trace_id: int, span_id: int) -> Continuation:
+    def follow(
+        self, request: Request, digests: list[int] | None, reply: Reply, trace_id: int, span_id: int
+    ) -> Continuation:
         """Remember a call in place of the one of the same trace that it continues, and say how the two differ."""
-        earlier, new_messages, is_edited = self._find(request, trace_id)
+        earlier, new_messages, is_edited = self._find(request, digests, trace_id)
         answer = None if reply.deltas else reply.outline
         tool_names = tool_names_in(reply.outline)
         if earlier:
             # Another thread may have continued the same call.
             with suppress(ValueError, IndexError, RuntimeError):
                 self._turns.remove(earlier)
-        self._turns.appendleft(_Turn(trace_id, span_id, request, reply.message.get("id"), tool_names, answer))
+        self._turns.appendleft(_Turn(trace_id, span_id, request, digests, reply.message.get("id"), tool_names, answer))
         if earlier is None:
             return Continuation(None, [], measure_additions(new_messages, {}))
 
@@ -77,7 +81,7 @@ class LatestCalls:
             changes.append(SETTINGS)
         return Continuation(earlier.span_id, changes, added)
 
-    def _find(self, request: Request, trace_id: int) -> tuple[_Turn | None, list[Any], bool]:
+    def _find(self, request: Request, digests: list[int] | None, trace_id: int) -> tuple[_Turn | None, list[Any], bool]:
         """Return the turn that `request` continues, the messages since then, and whether the earlier ones differ."""
         messages = request.messages
         answer_at = _last_answer_at(messages)
@@ -90,7 +94,7 @@ class LatestCalls:
             named = (turn for turn in turns if turn.response_id == request.previous_message_id)
             return next(named, None), since_answer, False
 
-        extended = [turn for turn in turns if _starts_with(messages, turn.request.messages)]
+        extended = [turn for turn in turns if _extends(turn, messages, digests)]
         if extended:
             longest = max(extended, key=lambda turn: len(turn.request.messages))
             return longest, messages[len(longest.request.messages) :], False
@@ -110,6 +114,13 @@ def _last_answer_at(messages: list[Any]) -> int | None:
         if field(messages[index], "role") == "assistant":
             return index
     return None
+
+
+def _extends(turn: _Turn, messages: list[Any], digests: list[int] | None) -> bool:
+    """Whether `messages` start with all that `turn` sent."""
+    if digests and turn.digests:
+        return digests[: len(turn.digests)] == turn.digests
+    return _starts_with(messages, turn.request.messages)
 
 
 def _starts_with(messages: list[Any], earlier: list[Any]) -> bool:

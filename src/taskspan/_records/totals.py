@@ -58,7 +58,7 @@ class Totals:
 
     @classmethod
     def of(cls, bill: Billed) -> "Totals":
-        """Convert the bill of one model call. Tracing uses this to add a call to its agent's totals.
+        """Convert the bill of one model call.
 
         Args:
             bill: The call's tokens, cost and cost status.
@@ -66,16 +66,7 @@ class Totals:
         Returns:
             The call's tokens and cost. `turns` is 0, since a turn is counted when its call starts.
         """
-        tokens = bill.tokens or Tokens()
-        return cls(
-            cost_usd=bill.usd or 0.0,
-            unpriced_calls=int(bill.status == semconv.TASKSPAN_COST_STATUS_UNPRICED),
-            partial_calls=int(bill.status == semconv.TASKSPAN_COST_STATUS_PARTIAL),
-            input_tokens=tokens.input,
-            output_tokens=tokens.output,
-            cache_read_tokens=tokens.cache_read,
-            cache_write_tokens=tokens.cache_write,
-        )
+        return cls(**amounts_of(bill))
 
     @property
     def is_lower_bound(self) -> bool:
@@ -100,8 +91,22 @@ def lacks_model_calls(totals: Totals) -> bool:
     return not (totals.turns or totals.cost_usd or totals.input_tokens or totals.output_tokens or totals.is_lower_bound)
 
 
+def amounts_of(bill: Billed) -> dict[str, Any]:
+    """What one model call adds to its agent's totals, by the names of their fields."""
+    tokens = bill.tokens or Tokens()
+    return {
+        "cost_usd": bill.usd or 0.0,
+        "unpriced_calls": int(bill.status == semconv.TASKSPAN_COST_STATUS_UNPRICED),
+        "partial_calls": int(bill.status == semconv.TASKSPAN_COST_STATUS_PARTIAL),
+        "input_tokens": tokens.input,
+        "output_tokens": tokens.output,
+        "cache_read_tokens": tokens.cache_read,
+        "cache_write_tokens": tokens.cache_write,
+    }
+
+
 def by_field(totals: Totals) -> dict[str, Any]:
-    """What `dataclasses.asdict` gives, but quick enough to run on every model call."""
+    """What `dataclasses.asdict` gives, but much quicker."""
     return dict(zip(_FIELDS, _values(totals), strict=True))
 
 

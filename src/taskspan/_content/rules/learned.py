@@ -153,7 +153,10 @@ def _hits_from(start: int, labels: dict[str, str], view: str) -> Iterator[Hit]:
 
 
 def _words(value: str) -> list[str]:
-    return [_folded(word) for word in _WORD.findall(view_of(value))]
+    view = view_of(value)
+    if view.isascii():
+        return _WORD.findall(view.lower())
+    return [_folded(word) for word in _WORD.findall(view)]
 
 
 def _folded(word: str) -> str:

@@ -164,6 +164,14 @@ def _of_usage(reported: Tokens, usage: dict[str, Any]) -> Attributes:
             count = field(entry, "cache_creation", key)
             if type(count) is int:
                 attributes[name] = attributes.get(name, 0) + count
+    if entries:
+        attributes |= _of_compaction(entries)
+    return attributes
+
+
+def _of_compaction(entries: list[dict[str, Any]]) -> Attributes:
+    """The tokens of the compaction passes among a usage's iterations."""
+    attributes: Attributes = {}
     compactions = (read_usage(entry) for entry in entries if entry.get("type") == "compaction")
     passes = [compaction.reported for compaction in compactions if compaction]
     if passes:
@@ -176,6 +184,8 @@ def _from_table(table: _Table, data: dict[str, Any]) -> Attributes:
     """The attributes whose values are in `data` and have the right type. The others are left out."""
     attributes = {}
     for name, kind, path in table:
+        if path[0] not in data:
+            continue
         value: Any = data
         for key in path:
             value = value.get(key) if type(value) is dict else None

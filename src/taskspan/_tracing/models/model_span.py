@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry import context, trace
 from opentelemetry.context import Context
-from opentelemetry.trace import SpanKind, StatusCode
+from opentelemetry.trace import SpanKind, Status, StatusCode
 
 from taskspan import semconv
 from taskspan._base.guard import warn_once
@@ -15,7 +15,7 @@ from taskspan._messages.history import Digests
 from taskspan._messages.request import Block
 from taskspan._pricing.billing import Bill, bill
 from taskspan._records.steps import Attributes, ModelRecord
-from taskspan._records.totals import Totals, by_field
+from taskspan._records.totals import amounts_of
 from taskspan._tracing import hooks, symptoms
 from taskspan._tracing.context import scope_of
 from taskspan._tracing.models import cost_attributes
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 ON_INNER_CALL = context.create_key("taskspan.on_inner_call")
 """Within a `ReportedCall`, the context holds a function to call when another model call begins."""
+
+_OK = Status(StatusCode.OK)
 
 _digests_outside = Digests()
 """Caches the hashes of messages for the calls that are made outside any agent."""
@@ -116,7 +118,7 @@ class ModelSpan(LiveSpan[ModelRecord]):
             if record.is_in_conversation:
                 self._follow_conversation()
             if record.failure is None and record.reply and record.reply.complete:
-                self.span.set_status(StatusCode.OK)
+                self.span.set_status(_OK)
         finally:
             self.end_span()
 
@@ -144,7 +146,7 @@ class ModelSpan(LiveSpan[ModelRecord]):
         if request.messages:
             latest_calls = self.run.latest_calls if self.run else _calls_outside
             ids = self.span.get_span_context()
-            continuation = latest_calls.follow(request, reply, ids.trace_id, ids.span_id)
+            continuation = latest_calls.follow(request, self._known_digests, reply, ids.trace_id, ids.span_id)
             attributes |= cost_attributes.of_continuation(continuation)
         return attributes
 
@@ -182,7 +184,7 @@ class ModelSpan(LiveSpan[ModelRecord]):
         run = self.run
         if run is None:
             return
-        amounts = by_field(Totals.of(billed))
+        amounts = amounts_of(billed)
         with state_lock:
             # Another thread may have ended the call since `billed` was worked out, and its figures stand.
             if not is_final and record.ended_at is not None and self._counted is not None:

@@ -163,6 +163,9 @@ def _pop(reachable: list[pending.PendingCalls], result: Block) -> PendingCall | 
     """Remove and give the pending block that the `result` block answers."""
     call_id = str(result.get("tool_use_id"))
     for calls in reachable:
+        # Most results in a history were answered in an earlier turn, and looking takes no lock.
+        if not calls.with_id(call_id):
+            continue
         tool_use = calls.pop(call_id)
         if tool_use:
             return tool_use
