@@ -36,7 +36,7 @@ WORKLOADS = {
     "stream": ("Stream of 500 events, content off", "off", 20, 0.35),
     "loop": ("Tool loop of 100 turns, content on, with OTLP encoding", "on", 8, 0.5),
     # With the warm-up, these rounds hold each of the 40 recordings once.
-    "support": ("Recorded support conversations, content on, with OTLP encoding", "on", 9, 0.75),
+    "support": ("Recorded support conversations, content on, with OTLP encoding", "on", 39, 0.75),
 }
 WARM_UP_ROUNDS = 1
 # Two processes of one program can differ by a few percent for life, by the luck of their memory layout.

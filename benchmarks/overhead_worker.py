@@ -16,8 +16,6 @@ from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
-CONVERSATIONS_IN_A_ROUND = 4
-
 
 class Keep(SpanProcessor):
     def __init__(self):
@@ -65,7 +63,7 @@ def set_up(library, content, keep):
 
 
 def workloads(options):
-    """By name, what prepares a round. It gives the number of model calls, and the tasks that make them."""
+    """By name, what prepares a round. It gives the number of model calls, and the function that makes them."""
     body, events = [json.dumps(traffic.reply(traffic.said("Hello"))).encode()], traffic.events(500)
     whole = traffic.client(lambda: body, **options).messages
     streamed = traffic.client(lambda: events, "text/event-stream", **options).messages
@@ -75,7 +73,7 @@ def workloads(options):
     seeds = itertools.count(1000, 1000)
 
     def repeated(calls, call):
-        return lambda: (calls, [lambda: [call() for _ in range(calls)]])
+        return lambda: (calls, lambda: [call() for _ in range(calls)])
 
     support = support_rounds(options)
 
@@ -83,7 +81,7 @@ def workloads(options):
         "small": repeated(30, lambda: whole.create(**small)),
         "large": repeated(30, lambda: whole.create(**large)),
         "stream": repeated(10, lambda: sum(1 for _ in streamed.create(**small, stream=True))),
-        "loop": lambda: (100, [traffic.ToolLoop(100, next(seeds), **options).run]),
+        "loop": lambda: (100, traffic.ToolLoop(100, next(seeds), **options).run),
         "support": lambda: next(support),
     }
 
@@ -92,17 +90,15 @@ def support_rounds(options):
     """No conversation is held twice, since the masker would remember its texts and flatter taskspan."""
     recordings = recorded.read()
     tools = recorded.tools_of(recordings)
-    for first in range(0, len(recordings), CONVERSATIONS_IN_A_ROUND):
-        chosen = recordings[first : first + CONVERSATIONS_IN_A_ROUND]
-        conversations = [recorded.Conversation(recording, tools, **options) for recording in chosen]
-        yield sum(each.calls for each in conversations), [each.run for each in conversations]
+    for recording in recordings:
+        conversation = recorded.Conversation(recording, tools, **options)
+        yield conversation.calls, conversation.run
 
 
-def run_round(tasks, parent, keep, content):
-    """Runs each task under a parent span. With content on, encodes the spans too, and gives their size in bytes."""
-    for task in tasks:
-        with parent():
-            task()
+def run_round(run, parent, keep, content):
+    """Runs a round under a parent span. With content on, encodes the spans too, and gives their size in bytes."""
+    with parent():
+        run()
     return len(encode_spans(keep.spans).SerializeToString()) if content else 0
 
 
@@ -117,13 +113,13 @@ def main(library, content):
     gc.freeze()
     print("ready", flush=True)
     for name in sys.stdin:
-        calls, tasks = rounds[name.strip()]()
+        calls, run = rounds[name.strip()]()
         keep.spans.clear()
         gc.collect()
         start = time.process_time()
-        size = run_round(tasks, parent, keep, content == "on")
+        size = run_round(run, parent, keep, content == "on")
         seconds = time.process_time() - start
-        spans = len(keep.spans) - len(tasks)
+        spans = len(keep.spans) - 1
         print(json.dumps({"us": seconds / calls * 1e6, "spans": spans / calls, "bytes": size}), flush=True)
 
 

@@ -15,8 +15,8 @@ from pathlib import Path
 import overhead_worker
 
 SHOWN = 30
-# The recordings last for nine rounds after the warm-up.
-ROUNDS = {"small": 100, "large": 100, "stream": 100, "loop": 20, "support": 9}
+# The recordings last for 39 rounds after the warm-up.
+ROUNDS = {"small": 100, "large": 100, "stream": 100, "loop": 20, "support": 39}
 parts, outside = Counter(), Counter()
 
 
@@ -46,10 +46,10 @@ def main(name="small", rounds=None):
     gc.freeze()
     signal.signal(signal.SIGPROF, sample)
     for _ in range(int(rounds or ROUNDS[name])):
-        _, tasks = prepare()
+        _, run = prepare()
         keep.spans.clear()
         signal.setitimer(signal.ITIMER_PROF, 0.0005, 0.0005)
-        overhead_worker.run_round(tasks, parent, keep, content)
+        overhead_worker.run_round(run, parent, keep, content)
         signal.setitimer(signal.ITIMER_PROF, 0)
     print(f"Tracing is {parts.total() / outside.total():.0%} on top of the SDK's own work, in {parts.total()} samples.")
     for part, count in parts.most_common(SHOWN):
