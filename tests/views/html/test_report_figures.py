@@ -146,7 +146,7 @@ def test_many_warnings_are_folded_on_the_screen_and_open_in_print(folder, visit)
     assert "cut-0.jsonl" in notices.inner_text()
 
 
-def test_a_killed_task_is_counted_as_unfinished(folder, visit):
+def test_a_killed_task_is_counted_as_unfinished(folder, cli, visit):
     write(folder / "a.jsonl", task(1), task(2, has_root=False))
     page = visit("stats", "--by", "day")
 
@@ -154,3 +154,4 @@ def test_a_killed_task_is_counted_as_unfinished(folder, visit):
     assert table(page, "The charts as a table")[0][-1] == "2 (1 unfinished)"
     assert "unfinished" in chart(page, "Tasks").locator(".legend").inner_text()
     assert page.locator("td[data-heading=unfinished]").inner_text().startswith("50.0% (1 of 2)")
+    assert "$0.0030+" in page.locator(".ranked > summary").inner_text() and "$0.0030+" in cli("list", "--worst", 1).text

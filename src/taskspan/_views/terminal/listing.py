@@ -65,7 +65,7 @@ def _row(task: TaskTree, name: str) -> dict[str, Piece]:
         "user": task.user_id or "",
         "agent": (task.agent or "-", "magenta"),
         ">turns": str(totals.turns),
-        ">cost": units.cost(totals),
+        ">cost": str(units.Cost.of(totals, is_incomplete=not task.is_whole)),
         ">time": units.duration(task.seconds),
         ">errors": (str(task.errors or ""), "bold red"),
     }
