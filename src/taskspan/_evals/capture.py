@@ -219,7 +219,7 @@ def _unanswered(parts: list[CapturedStep]) -> dict[ToolUse, int]:
     for step in steps:
         steps += step.children
         record = step.record
-        if isinstance(record, ToolRecord):
+        if isinstance(record, ToolRecord) and not record.is_paused:
             agent = record.agent.name if record.agent else None
             calls.append(SeenCall(record.name, record.call_id, agent, record.started_at))
     return find_unanswered([step.tool_uses for step in steps], calls)
@@ -257,7 +257,8 @@ def _agent_node(step: CapturedStep, unanswered: dict[ToolUse, int]) -> AgentNode
                 if block in unanswered:
                     node.calls.append(CallNode.unanswered(block, block.arguments, unanswered[block]))
         elif isinstance(record, ToolRecord):
-            node.calls.append(CallNode(record.started_at, _tool_call(child, record)))
+            if not record.is_paused:
+                node.calls.append(CallNode(record.started_at, _tool_call(child, record)))
         else:
             node.subagents.append(_agent_node(child, unanswered))
     return node

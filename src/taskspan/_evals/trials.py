@@ -143,6 +143,8 @@ class Trial(Capture):
         for tool in list(self.steps):
             if not isinstance(tool, ToolRecord) or tool.source == semconv.TASKSPAN_TOOL_SOURCE_SERVER:
                 continue
+            if tool.is_paused:
+                continue
             name = tool.name
             if tool.agent and tool.agent.agent:
                 name = f"{tool.agent.name}/{name}"

@@ -208,7 +208,7 @@ def _add_step(agent: AgentNode, step: Node, absent: NotRecorded) -> None:
         agent.calls.append(CallNode(span.start, _model_call(step)))
         for block, time in step.unanswered.items():
             agent.calls.append(CallNode.unanswered(block, _value(block.arguments, absent), time))
-    elif span.kind == "tool":
+    elif span.is_tool_call:
         agent.calls.append(CallNode(span.start, _tool_call(step, absent)))
     # A source may know the conversation only once a call is under way.
     agent.conversation_id = agent.conversation_id or span.conversation_id

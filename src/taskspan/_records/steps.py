@@ -183,6 +183,9 @@ class ToolRecord(Record):
     is_intercepted: bool = False
     """Whether the tool was called through a layer of ours, where a hook can answer in its place."""
 
+    is_paused: bool = False
+    """Whether the tool stopped to wait for a person. The call counts later, when it is run again or answered."""
+
 
 @dataclass(slots=True, eq=False)
 class ScoreRecord(Record):

@@ -133,7 +133,8 @@ class Task:
         model_calls: The model calls of the agent and its subagents, in order of start.
         tool_calls: The tool calls of the agent and its subagents, in order of start.
         unanswered: The tool calls that a model asked for, and of which neither a run nor a result was seen. They may
-            never have run, so they are in neither `tool_calls` nor `totals`, and have no `result`.
+            never have run, so they are in neither `tool_calls` nor `totals`, and have no `result`. A call whose tool
+            paused is among them until it is run again or answered.
         subagents: The agents that this agent started directly, in order of start.
 
     Example:

@@ -89,6 +89,26 @@ def test_a_pause_and_its_answer_are_one_task(parts, otel, traces):
     assert [point.count for point in otel.points("taskspan.task.cost")] == [1]
 
 
+@pytest.mark.parametrize("content", ["off", "raw"])
+def test_a_call_that_waits_is_unanswered_and_then_counts_once(parts, otel, traces, cli, content):
+    otel.instrument(content=content)
+
+    def calls(task):
+        return task.totals.tool_calls, len(task.tool_calls), len(task.unanswered)
+
+    with taskspan.capture() as captured:
+        next(parts)
+        assert [calls(task) for task in (*captured.tasks, *taskspan.read(traces))] == [(0, 0, 1)] * 2
+        next(parts, None)
+
+    assert [calls(task) for task in (captured.tasks[-1], *taskspan.read(traces))] == [(1, 1, 0)] * 2
+    assert otel.agents[-1].attributes["taskspan.total.tool_calls"] == 1
+    assert sum(point.value for point in otel.points("taskspan.tool.calls")) == 1
+    stats = cli.json("stats", "--from", traces)
+    assert [(tool["name"], tool["calls"]) for tool in stats["tools"]] == [("locate", 1)]
+    assert not stats["cost_is_lower_bound"]
+
+
 def test_inside_the_applications_agent_its_own_state_joins_the_parts(parts, otel, traces):
     with taskspan.agent("desk") as run:
         next(parts)

@@ -172,6 +172,7 @@ def test_control_flow_pauses_the_tool_and_the_agents_that_it_passes(otel, error)
 
     assert all(span.status.is_ok for span in otel.spans()) and run.totals.tool_errors == 0
     assert [span.attributes.get("taskspan.tool.paused") for span in otel.tools] == [True, None]
+    assert run.totals.tool_calls == 1
     assert {span.attributes["gen_ai.tool.call.id"] for span in otel.tools} == {block["id"]}
 
 

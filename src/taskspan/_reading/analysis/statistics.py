@@ -228,7 +228,7 @@ def measure(tasks: Iterable[TaskTree], by: str | None, *, is_partial: bool = Fal
             continue
         overall.add(task, totals, ran)
         for span in ran:
-            if span.kind == "tool":
+            if span.is_tool_call:
                 tool_seconds[span.subject].append((span.end - span.start) / 1e9)
                 if span.failed:
                     tool_errors[span.subject] += 1

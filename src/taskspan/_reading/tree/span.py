@@ -111,6 +111,11 @@ class Span(Struct, eq=False, gc=False):
         return self.kind == "score" and self.parent_id is None
 
     @property
+    def is_tool_call(self) -> bool:
+        """Whether this counts as a tool call. A tool that paused counts later, when it is run again or answered."""
+        return self.kind == "tool" and not self.paused
+
+    @property
     def is_played_tool(self) -> bool:
         return self.played_back and self.kind == "tool"
 

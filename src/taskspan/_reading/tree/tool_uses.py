@@ -22,7 +22,7 @@ def unanswered_by_model_call(spans: Sequence[Span]) -> dict[Span, Unanswered]:
 
 def _unanswered(spans: Sequence[Span], blocks_of: Callable[[Span], list[ToolUse]]) -> dict[Span, Unanswered]:
     responses = {span: blocks_of(span) for span in spans if span.kind == "model"}
-    calls = [_seen_call(span) for span in spans if span.kind == "tool"]
+    calls = [_seen_call(span) for span in spans if span.is_tool_call]
     times = find_unanswered(list(responses.values()), calls)
     by_model_call = {}
     for span, blocks in responses.items():

@@ -16,7 +16,7 @@ def totals_of(spans: Iterable[Span], *, with_charges: bool = True) -> Totals:
     for span in spans:
         if span.charges and with_charges:
             usd += sum(charge.usd for charge in span.charges)
-        if span.kind == "tool":
+        if span.is_tool_call:
             tool_calls += 1
             tool_errors += span.failed
         elif span.unattributed is not None:

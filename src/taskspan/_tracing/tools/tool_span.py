@@ -119,6 +119,8 @@ class ToolSpan(LiveSpan[ToolRecord]):
                 return
             is_first = self.record.failure is None
             self.record.failure = failure
+            if self.record.is_paused:
+                return
             if is_first and self.run and self.record.ended_at:
                 self.run.count({"tool_errors": 1})
         if is_first:
@@ -146,7 +148,8 @@ class ToolSpan(LiveSpan[ToolRecord]):
             self.fail(Failure(ERROR_IN_RESULT))
 
     def pause(self) -> None:
-        """The tool waits for a person. Its block is free again, to be run or denied later."""
+        """The tool waits for a person. Its block is free again, to be run or denied later, and counts then."""
+        self.record.is_paused = True
         self.record.attributes[semconv.TASKSPAN_TOOL_PAUSED] = True
         tool_use = self.tool_use
         if tool_use:
@@ -156,7 +159,7 @@ class ToolSpan(LiveSpan[ToolRecord]):
         with state_lock:
             if self.record.ended_at is None:
                 self.record.ended_at = at or time.time_ns()
-                if self.run:
+                if self.run and not self.record.is_paused:
                     self.run.count({"tool_calls": 1, "tool_errors": int(self.record.failure is not None)})
 
     def end_or_hold(self) -> None:
@@ -198,7 +201,7 @@ class ToolSpan(LiveSpan[ToolRecord]):
             self.span.add_link(self.tool_use.chat)
         try:
             self.note_withheld_values()
-            if not record.played_back:
+            if not record.played_back and not record.is_paused:
                 self.settings.metrics.tool_call(record, self.metric_name, self.span.get_span_context())
         finally:
             self.end_span(self._sensitive)
