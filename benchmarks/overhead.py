@@ -38,6 +38,8 @@ WORKLOADS = {
     # With the warm-up, these rounds hold each of the 40 recordings once.
     "support": ("Recorded support conversations, content on, with OTLP encoding", "on", 39, 0.75),
 }
+# taskspan with the encoder that the others use, as under `instrument()` with the stock exporter. It has no target.
+STOCK = "taskspan-stock"
 WARM_UP_ROUNDS = 1
 # Two processes of one program can differ by a few percent for life, by the luck of their memory layout.
 GENERATIONS = 3
@@ -99,7 +101,7 @@ def report(name, results):
         size = f"{megabytes:6.2f} MB a round" if megabytes else ""
         spread = f"(quartiles {low:,.0f} to {high:,.0f})"
         spans = f"{statistics.mean(each['spans'] for each in found):.1f} spans a call"
-        print(f"  {library:14}{added[library]:+8,.0f} µs  {spread:30}{spans} {size}")
+        print(f"  {library:15}{added[library]:+8,.0f} µs  {spread:30}{spans} {size}")
     ratio = added["taskspan"] / min(added[each] for each in OTHERS)
     print(f"  {'ok' if ratio <= most else 'MISS'}: taskspan is at {ratio:.2f} of the cheapest other (target {most})")
     return ratio <= most
@@ -111,9 +113,10 @@ if __name__ == "__main__":
     chosen = sys.argv[1:] or list(WORKLOADS)
     if "support" in chosen and not recorded.is_available():
         chosen.remove("support")
-    results = {name: {library: [] for library in libraries} for name in chosen}
+    by_content = {"off": libraries, "on": [*libraries, STOCK]}
+    results = {name: {library: [] for library in by_content[WORKLOADS[name][1]]} for name in chosen}
     for content in ("off", "on") * GENERATIONS:
         if names := [name for name in results if WORKLOADS[name][1] == content]:
-            measure(names, content, libraries, results)
+            measure(names, content, by_content[content], results)
     met = [report(name, found) for name, found in results.items()]
     sys.exit(not all(met))

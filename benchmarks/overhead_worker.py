@@ -37,7 +37,7 @@ def set_up(library, content, keep):
         trace.set_tracer_provider(provider := TracerProvider())
         provider.add_span_processor(keep)
         metrics.set_meter_provider(MeterProvider([InMemoryMetricReader()]))
-    if library == "taskspan":
+    if library.startswith("taskspan"):
         import taskspan
 
         taskspan.instrument(content="masked" if content else "off")
@@ -95,11 +95,23 @@ def support_rounds(options):
         yield conversation.calls, conversation.run
 
 
-def run_round(run, parent, keep, content):
-    """Runs a round under a parent span. With content on, encodes the spans too, and gives their size in bytes."""
+def encoder_for(library):
+    """What turns spans into OTLP requests: taskspan's own exporter, or else OpenTelemetry's stock encoder."""
+    if library != "taskspan":
+        return lambda spans: [encode_spans(spans)]
+    from taskspan._export.drops import Drops
+    from taskspan._export.encoding import encode_traces
+
+    return lambda spans: [request for _, request in encode_traces(spans, Drops())]
+
+
+def run_round(run, parent, keep, encode):
+    """Runs a round under a parent span. Given `encode`, it encodes the spans too, and gives their size in bytes."""
     with parent():
         run()
-    return len(encode_spans(keep.spans).SerializeToString()) if content else 0
+    if encode is None:
+        return 0
+    return sum(len(request.SerializeToString()) for request in encode(keep.spans))
 
 
 def main(library, content):
@@ -107,6 +119,7 @@ def main(library, content):
     logging.disable(logging.WARNING)
     keep = Keep()
     options, parent = set_up(library, content == "on", keep)
+    encode = encoder_for(library) if content == "on" else None
     rounds = workloads(options)
     gc.collect()
     # Otherwise a full collection of the SDK's classes lands on whichever round comes next.
@@ -117,7 +130,7 @@ def main(library, content):
         keep.spans.clear()
         gc.collect()
         start = time.process_time()
-        size = run_round(run, parent, keep, content == "on")
+        size = run_round(run, parent, keep, encode)
         seconds = time.process_time() - start
         spans = len(keep.spans) - 1
         print(json.dumps({"us": seconds / calls * 1e6, "spans": spans / calls, "bytes": size}), flush=True)

@@ -41,15 +41,16 @@ def sample(_, frame):
 def main(name="small", rounds=None):
     keep, content = overhead_worker.Keep(), name in ("loop", "support")
     options, parent = overhead_worker.set_up("taskspan", content, keep)
+    encode = overhead_worker.encoder_for("taskspan") if content else None
     prepare = overhead_worker.workloads(options)[name]
-    overhead_worker.run_round(prepare()[1], parent, keep, content)
+    overhead_worker.run_round(prepare()[1], parent, keep, encode)
     gc.freeze()
     signal.signal(signal.SIGPROF, sample)
     for _ in range(int(rounds or ROUNDS[name])):
         _, run = prepare()
         keep.spans.clear()
         signal.setitimer(signal.ITIMER_PROF, 0.0005, 0.0005)
-        overhead_worker.run_round(run, parent, keep, content)
+        overhead_worker.run_round(run, parent, keep, encode)
         signal.setitimer(signal.ITIMER_PROF, 0)
     print(f"Tracing is {parts.total() / outside.total():.0%} on top of the SDK's own work, in {parts.total()} samples.")
     for part, count in parts.most_common(SHOWN):

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import freezegun
 import pytest
-from opentelemetry.exporter.otlp.proto.common import _internal as encoder
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 from support.runs import spans_in
 
 import taskspan
-from taskspan._export import encoding
+from taskspan._export import encoding, protobuf_spans
 from taskspan._export.otlp import spool
 
 
@@ -68,7 +67,7 @@ def test_a_time_limit_that_strikes_in_an_export_reaches_the_application(
 ):
     owner, name = {
         "encoding": (encoding, "encode_spans"),
-        "attribute": (encoder, "_encode_key_value"),
+        "attribute": (protobuf_spans, "_write_value"),
         "spool": (spool, "_insert"),
         "file": (fcntl, "flock"),
     }[place]

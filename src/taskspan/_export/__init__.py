@@ -7,7 +7,8 @@ Read `processor.py` first. It batches spans, and hands a task's spans to the exp
 
 - `pipeline.py` assembles providers and exporters for `configure()`, and `flush.py` flushes them within a timeout.
 - `jsonl.py` and `otlp/` are the two exporters. While the application waits, both touch only the local disk.
-- `encoding.py` turns spans into requests, and `foreign_content.py` masks or drops what other libraries recorded.
+- `encoding.py` turns spans into requests, whose fields `protobuf_spans.py` writes.
+- `foreign_content.py` masks or drops what other libraries recorded.
 - `provisional.py` copies the spans that stay open for long, and `span_files.py` keeps those copies on disk.
 - `lifecycle.py` has the background threads and the handling of forks and exits. `drops.py` counts lost spans.
 """

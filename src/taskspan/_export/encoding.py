@@ -1,29 +1,24 @@
-"""Spans as OTLP requests. The official encoder does the work; this stops one bad value from costing a batch."""
+"""Spans as OTLP requests: one for each trace, split to size, and in JSON. One bad span never costs a batch."""
 
 import json
 from base64 import b64decode, b64encode
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.sdk.trace import Event, ReadableSpan
-from opentelemetry.trace import Link, Status
+from opentelemetry.sdk.trace import ReadableSpan
 
 from taskspan._base.guard import ignoring_errors
 from taskspan._export import foreign_content
 from taskspan._export.drops import DropReason, Drops
+from taskspan._export.protobuf_spans import encode_spans
 
 Request = ExportTraceServiceRequest
 
 MAX_REQUEST_BYTES = 4_000_000
 """Under the 4 MiB that a gRPC receiver takes by default."""
-
-# Protobuf parsers stop at 100 levels, and each level of a mapping takes three.
-_MAX_DEPTH = 16
 
 
 def encode_traces(spans: Sequence[ReadableSpan], drops: Drops) -> Iterator[tuple[int, Request]]:
@@ -46,7 +41,7 @@ def encode_traces(spans: Sequence[ReadableSpan], drops: Drops) -> Iterator[tuple
 
 def _encode(spans: Sequence[ReadableSpan]) -> Request | None:
     with ignoring_errors():
-        return encode_spans([span if _is_encodable(span) else _repaired(span) for span in spans])
+        return encode_spans(spans)
     return None
 
 
@@ -123,53 +118,3 @@ def _ids(document: Any) -> Iterator[tuple[dict[str, str], str]]:
                     for key in ("traceId", "spanId", "parentSpanId"):
                         if holder.get(key) is not None:
                             yield holder, key
-
-
-def _is_encodable(span: ReadableSpan) -> bool:
-    return (
-        _fits(span.name)
-        and _fits(span.status.description)
-        and _fits(span.attributes)
-        and all(_fits(event.name) and _fits(event.attributes) for event in span.events)
-        and all(_fits(link.attributes) for link in span.links)
-    )
-
-
-def _fits(value: object, depth: int = 0) -> bool:
-    """Return whether OTLP can hold `value` as it is. `_repair` mends what does not fit."""
-    if isinstance(value, str):
-        return value.isascii() or _repair(value) == value
-    if isinstance(value, int):
-        return -(2**63) <= value < 2**63
-    if value is None or isinstance(value, float | bytes):
-        return True
-    if isinstance(value, Mapping):
-        return depth < _MAX_DEPTH and all(_fits(key) and _fits(value[key], depth + 1) for key in value)
-    return isinstance(value, Sequence) and depth < _MAX_DEPTH and all(_fits(item, depth + 1) for item in value)
-
-
-def _repair(value: Any, depth: int = 0) -> Any:
-    """Return `value` in a form that OTLP can hold.
-
-    A lone surrogate becomes U+FFFD. An integer past 64 bits, and what is nested too deep, become text.
-    """
-    if isinstance(value, str):
-        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    if _fits(value, depth):
-        return value
-    if depth < _MAX_DEPTH and isinstance(value, Mapping):
-        return {_repair(key): _repair(item, depth + 1) for key, item in value.items()}
-    if depth < _MAX_DEPTH and isinstance(value, Sequence):
-        return [_repair(item, depth + 1) for item in value]
-    return _repair(json.dumps(value, ensure_ascii=False, default=str))
-
-
-def _repaired(span: ReadableSpan) -> ReadableSpan:
-    # A copy, since other processors hold the same span.
-    repaired = copy(span)
-    repaired._name = _repair(span.name)
-    repaired._status = Status(span.status.status_code, _repair(span.status.description))
-    repaired._attributes = _repair(span.attributes)
-    repaired._events = [Event(_repair(event.name), _repair(event.attributes), event.timestamp) for event in span.events]
-    repaired._links = [Link(link.context, _repair(link.attributes)) for link in span.links]
-    return repaired

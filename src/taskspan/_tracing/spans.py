@@ -1,5 +1,6 @@
 """Writes a record on a span. Agents, model calls and tool calls all start and end their spans here."""
 
+import functools
 import os
 import traceback
 from collections.abc import Hashable, Sequence
@@ -131,9 +132,6 @@ class LiveSpan(Generic[R]):
         """What turns values into attributes of the span, or `None` when it gets no content."""
         if not self.records_content:
             return None
-        # Imported late: with its rules it takes longer to load than all the rest of tracing.
-        from taskspan._content.encoder import ContentEncoder
-
         # The provider cuts longer values blindly, into invalid JSON. It has no public way to ask for its limits.
         limits = getattr(self.span, "_limits", None)
         limit = self.settings.max_content_bytes
@@ -144,9 +142,10 @@ class LiveSpan(Generic[R]):
         if limit < _SMALLEST_CAP:
             return None
         masker = None if self.content_mode == "raw" else self.settings.masker
+        encoder = _encoder_class()
         if self.task is None:
-            return ContentEncoder(masker, limit, also_sensitive, withheld=self.withheld)
-        return ContentEncoder(masker, limit, also_sensitive + self.task.sensitive, self.task.found, self.withheld)
+            return encoder(masker, limit, also_sensitive, withheld=self.withheld)
+        return encoder(masker, limit, also_sensitive + self.task.sensitive, self.task.found, self.withheld)
 
     def describe(self, content: "ContentEncoder | None") -> Attributes:
         """The attributes that the span gets at its end. It is called only for a span that is recorded."""
@@ -195,6 +194,14 @@ class LiveSpan(Generic[R]):
             # Otherwise a weak reference's callback would remove it, and a time limit that strikes in one is lost.
             if record.span and open_steps.is_watched and open_steps.by_span_id.get(record.span.span_id) is self:
                 del open_steps.by_span_id[record.span.span_id]
+
+
+@functools.cache
+def _encoder_class() -> type["ContentEncoder"]:
+    # Imported late: with its rules it takes longer to load than all the rest of tracing.
+    from taskspan._content.encoder import ContentEncoder
+
+    return ContentEncoder
 
 
 @guarded
