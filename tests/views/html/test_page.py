@@ -95,7 +95,7 @@ def test_only_failed_steps_start_open_even_without_a_script(trace, visit):
     page = visit("show", "last", java_script_enabled=False)
 
     assert names(page.locator(".step[open]")) == ["tool parse"]
-    assert "ValueError" in page.locator(".step[open] summary").inner_text()
+    assert "ValueError" in page.locator(".step[open] > summary").inner_text()
     assert "twelve" in page.locator(".step[open] .content").inner_text()
     assert not page.get_by_role("searchbox").is_visible()
 
@@ -123,26 +123,6 @@ def test_bars_stand_where_their_steps_ran(folder, visit):
 
     assert (part["x"] - whole["x"], part["width"]) == pytest.approx((whole["width"] / 4, whole["width"] / 2), abs=1)
     assert page.locator(".axis span", has_text="5s").first.bounding_box()["x"] == pytest.approx(part["x"], abs=1)
-
-
-def test_the_box_marks_the_steps_with_a_text_and_enter_opens_them(trace, visit):
-    trace(lambda: support(reported="Somewhere in Spain", answer="Soon"))
-    page = visit("show", "last")
-
-    page.keyboard.press("Tab")
-    page.keyboard.type("IN  malaga")
-    assert names(page.locator(".step.found")) == ["tool track", "claude-sonnet-4-6"]
-    assert "In 2 of 7 steps" in page.locator(".toolbar output").inner_text()
-    assert page.locator(".conversation .found").count() == 1
-    marked = "[...CSS.highlights.get('found')].map(r => r.startContainer.data.slice(r.startOffset, r.endOffset))"
-    assert set(page.evaluate(marked)) == {"in Málaga"}
-
-    page.keyboard.press("Enter")
-    assert names(page.locator(".step[open]")) == ["tool track"]
-
-    page.get_by_role("searchbox").fill(".*")
-    assert page.locator(".toolbar output").inner_text() == "In no step."
-    assert (page.locator(".found").count(), page.evaluate(marked)) == (0, [])
 
 
 def test_a_text_inside_a_tools_json_is_shown_and_found_without_escapes(trace, visit):
@@ -189,3 +169,138 @@ def test_the_totals_of_a_task_whose_root_is_missing_are_lower_bounds(folder, vis
 
     assert page.locator(".tiles > div").first.inner_text().split("\n") == ["Cost", "$0.0030+", "a lower bound"]
     assert page.locator("h1 .badge").inner_text() == "unfinished"
+
+
+def test_a_tools_json_is_shown_and_found_as_it_was_written(trace, visit):
+    result = '{"amount": 19.90, "rate": 0.12345678901234567890123, "to": "a", "to": "b", "all": [1E3, {"n": -0.0}]}'
+    trace(lambda: support(found=result), content="raw")
+    page = visit("show", "last")
+    page.get_by_role("searchbox").fill("19.90")
+    shown = page.locator(".conversation .found .fields > *").all_inner_texts()
+
+    assert shown[::2] == ["amount", "rate", "to", "to", "all"]
+    assert shown[1::2] == ["19.90", "0.12345678901234567890123", "a", "b", '[1E3, {"n": -0.0}]']
+
+
+@pytest.mark.parametrize("kind", ["agent", "tool", "model"])
+def test_the_address_is_a_link_to_the_open_step(trace, visit, kind):
+    trace(support)
+    page = visit("show", "last")
+    plain_address = page.url
+    step = page.locator(f".step.{kind}").last
+    id_on_screen = step.locator("code").inner_text()
+
+    step.locator(".track").click()
+    assert page.url == f"{plain_address}#{id_on_screen}"
+    step.locator(".track").click()
+    assert page.url == plain_address
+
+    # The first visit stays in the open page, and the second loads it anew.
+    page.goto(f"{plain_address}#{id_on_screen}")
+    expect(step).to_have_attribute("open", "")
+    page.evaluate("window.scrollTo(0, 0)")
+    page.reload()
+    expect(step.locator(".content")).to_be_in_viewport()
+    assert page.locator(".step[open]").count() == 1
+
+
+LEFT_EDGES = """(element, words) => words.map(word => {
+  const node = [...element.querySelectorAll(".text")].find(each => each.textContent.includes(word)).firstChild;
+  const range = new Range();
+  range.setStart(node, node.data.indexOf(word));
+  range.setEnd(node, node.data.indexOf(word) + word.length);
+  return range.getBoundingClientRect().left;
+})"""
+
+
+@pytest.mark.parametrize("sentence", ["החבילה של DHL תגיע מחר", "DHL תביא את החבילה מחר", "الطرد من DHL يصل غدا"])
+def test_each_sentence_runs_in_its_own_direction(trace, visit, sentence):
+    trace(lambda: support(found=json.dumps({"notes": [sentence]}), answer=f"It says, in short:\n{sentence}"))
+    page = visit("show", "last")
+
+    for place in (page.locator(".outcome .card").last, page.locator(".conversation .results")):
+        edges = place.evaluate(LEFT_EDGES, sentence.split())
+        assert edges == sorted(edges, reverse=True)
+    first, second = page.locator(".outcome .card").last.evaluate(LEFT_EDGES, ["It", "short"])
+    assert first < second
+
+
+TRACEBACK = 'Traceback (most recent call last):\n  File "job.py", line 3, in <module>\n    run()\nKeyError: 7'
+
+
+def failing_job():
+    def run_job():
+        raise RuntimeError(TRACEBACK)
+
+    with taskspan.agent("lead"):
+        for _ in range(4):
+            support()
+        with pytest.raises(RuntimeError):
+            taskspan.tool(run_job)()
+
+
+def test_a_traceback_is_folded_and_keeps_its_lines(trace, visit):
+    trace(failing_job)
+    step = visit("show", "last").locator(".step.failed")
+
+    assert step.locator(".remark").inner_text() == "RuntimeError: KeyError: 7"
+    assert "job.py" not in step.inner_text()
+    step.locator(".failure summary").click()
+    error, own_traceback = step.locator(".failure .value").all_inner_texts()
+    assert error == TRACEBACK and "in run_job\n" in own_traceback
+
+
+@pytest.mark.parametrize("width", [1200, 390])
+def test_the_count_of_failed_calls_leads_to_the_step(trace, visit, width):
+    trace(failing_job)
+    page = visit("show", "last", width=width)
+    row, toolbar = page.locator(".step.failed > summary"), page.locator(".toolbar")
+    expect(row).not_to_be_in_viewport()
+
+    page.get_by_role("link", name="1 failed").click()
+    expect(row).to_be_focused()
+    expect(row).to_be_in_viewport(ratio=1)
+    assert row.bounding_box()["y"] >= toolbar.bounding_box()["y"] + toolbar.bounding_box()["height"]
+
+
+def test_a_model_row_has_the_turn_number_that_the_terminal_gives(trace, visit):
+    trace(support)
+
+    assert visit("show", "last").locator(".step.model .name b").all_inner_texts() == ["turn 1", "turn 2", "turn 1"]
+
+
+def test_the_applications_own_span_opens_into_its_attributes(folder, visit):
+    agent = span(1, **{"gen_ai.operation.name": "invoke_agent"})
+    own = span(2, 1, "SELECT", **{"db.system": "sqlite"})
+    write(folder / "a.jsonl", otlp(agent, own, span(3, 1, "GET / http send")))
+    page = visit("show", "last")
+    page.get_by_role("searchbox").fill("sqlite")
+    page.keyboard.press("Enter")
+
+    assert names(page.locator(".step.other")) == ["SELECT"]
+    assert page.locator(".step[open] .fields").inner_text().split() == ["db.system", "sqlite"]
+
+
+def test_in_print_it_is_light_and_no_value_is_cut_off(trace, visit):
+    trace(lambda: support(answer="A line.\n" * 80))
+    # This is the width of A4 inside its margins.
+    page = visit("show", "last", width=718, color_scheme="dark")
+    page.get_by_role("button", name="Open all").click()
+    cut_off = "values => values.filter(each => each.scrollHeight > each.clientHeight + 1).length"
+    assert page.locator(".value").evaluate_all(cut_off) > 0
+
+    page.emulate_media(media="print")
+    assert page.locator(".value").evaluate_all(cut_off) == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 718
+    assert page.evaluate("getComputedStyle(document.body).color") == "rgb(27, 32, 40)"
+    assert not page.get_by_role("searchbox").is_visible()
+
+
+def test_a_page_that_replaces_a_public_file_is_private(folder, cli, tmp_path):
+    write(folder / "a.jsonl", otlp(chat(1)))
+    path = tmp_path / "run.html"
+    path.touch()
+    path.chmod(0o644)
+    cli("show", "last", "--html", path)
+
+    assert path.stat().st_mode & 0o777 == 0o600

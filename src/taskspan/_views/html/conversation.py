@@ -1,115 +1,138 @@
-"""Recorded content arranged for a page: values as fields, and model calls as a conversation."""
+"""A task's model calls as turns and as a conversation, in which an agent's history is not repeated."""
 
-import json
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from taskspan import semconv as sc
 from taskspan._reading.tree import content
-from taskspan._reading.tree.inputs import Input, Inputs, numbered
+from taskspan._reading.tree.inputs import Input, Inputs
 from taskspan._reading.tree.nodes import Node
-from taskspan._views import wording
-from taskspan._views.parts import read_part
-
-_ONE_LINE = 100
-_MAX_FIELDS = 30
-
-
-class Field(NamedTuple):
-    """A value to show, under a name if it has one."""
-
-    name: str
-    text: str
-    is_json: bool = False
+from taskspan._views import units
+from taskspan._views.html.changes import Changes, compare
+from taskspan._views.html.messages import Message, Messages
+from taskspan._views.reasons import headline
 
 
-class MessageBlock(NamedTuple):
-    """One part of a message. `kind` is `text`, `thinking`, `call`, `result`, `error` or `other`."""
+@dataclass(eq=False)
+class Turn:
+    """All that one model call saw and said, and how that differs from an earlier turn of its agent."""
 
-    kind: str
-    title: str
-    fields: list[Field]
-
-
-class Message(NamedTuple):
-    """A message to show. `role` is the recorded one, but a user's message of only tool results has `tool`."""
-
-    role: str
-    blocks: list[MessageBlock]
     step: Node
-    is_output: bool = False
+    system: Message | None
+    tools: Message | None
+    sent: list[Message]
+    output: list[Message]
+    earlier: "Turn | None" = None
+    added: list[Message] = field(default_factory=list)
+    removed: list[Message] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        """Such as `turn 2`. It is empty if the span has no number, as with another library's."""
+        number = self.step.span.text(sc.TASKSPAN_TURN)
+        return f"turn {number}" if number else ""
+
+    @property
+    def has_content(self) -> bool:
+        return bool(self.system or self.sent or self.output)
+
+    @property
+    def error(self) -> str:
+        span = self.step.span
+        return units.joined(span.error_type, headline(span.error_message), separator=": ")
+
+    @property
+    def new_tools(self) -> Message | None:
+        if self.earlier and self.earlier.tools is self.tools:
+            return None
+        return self.tools
+
+    @property
+    def new_messages(self) -> list[Message]:
+        """The input that the earlier turn did not have, with the system prompt if that has changed."""
+        if not self.system or (self.earlier and self.earlier.system is self.system):
+            return self.added
+        return [self.system, *self.added]
+
+    @property
+    def whole_input(self) -> str:
+        """The numbers of all that the model saw."""
+        return as_ranges([self.system, self.tools, *self.sent])
+
+    @property
+    def removal(self) -> "Removal | None":
+        if not self.earlier or not self.removed:
+            return None
+        since = self.earlier.name or f"step {self.earlier.step.id}"
+        count = units.counted(len(self.removed), "message")
+        if len(self.added) == len(self.sent):
+            note = f"A new history, without the {count} of {since}"
+        elif len(self.added) > 1:
+            # The last new message is the next question or result. Another may be an old message that was edited.
+            note = f"Removed or changed since {since}: {count}"
+        else:
+            note = f"Removed since {since}: {count}"
+        return Removal(note, as_ranges(self.removed))
+
+
+class Removal(NamedTuple):
+    """A note on the messages that left the history before a turn, and their numbers."""
+
+    note: str
+    messages: str
 
 
 @dataclass
 class Thread:
-    """Messages of one agent that follow each other with no other agent's between them."""
+    """Turns of one agent that follow each other with no other agent's between them."""
 
     agent: Node | None
     depth: int
     remark: str
-    messages: list[Message] = field(default_factory=list)
+    turns: list[Turn] = field(default_factory=list)
 
 
-def fields_of(value: Any) -> list[Field]:
-    """Split a value into fields.
-
-    An object's keys become fields, so that a text inside it is read and searched without JSON's escapes.
-    """
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        # A tool's result usually reaches the model as JSON inside a string.
-        with suppress(ValueError, RecursionError):
-            value = json.loads(value)
-    if isinstance(value, dict) and 0 < len(value) <= _MAX_FIELDS:
-        return [_field(str(name), item) for name, item in value.items()]
-    if isinstance(value, list) and value and all(map(_is_text_part, value)):
-        return [_field("", part["content"]) for part in value]
-    return [_field("", value)]
-
-
-def _is_text_part(value: Any) -> bool:
-    return isinstance(value, dict) and value.keys() == {"type", "content"} and value["type"] == "text"
-
-
-def _field(name: str, value: Any) -> Field:
-    if isinstance(value, str):
-        return Field(name, value)
-    text = json.dumps(value, ensure_ascii=False)
-    if len(text) > _ONE_LINE:
-        # Indenting recurses in Python, where the compact form does not.
-        with suppress(RecursionError):
-            text = json.dumps(value, ensure_ascii=False, indent=2)
-    return Field(name, text, is_json=True)
-
-
-def _join_cited_text(parts: list[content.Part]) -> list[content.Part]:
-    """Citations split one sentence into several text parts, which this puts together again."""
-    if not any(part.get("citations") for part in parts if part.get("type") == "text"):
-        return parts
-    joined: list[content.Part] = []
-    for is_text, group in groupby(parts, lambda part: part.get("type") == "text"):
-        if is_text:
-            text = "".join(map(content.part_text, group))
-            joined.append({"type": "text", "content": text})
+def as_ranges(messages: Iterable[Message | None]) -> str:
+    """Write the numbers of messages as `0-41 44-44`, so that a turn needs few bytes to refer to a long history."""
+    ranges: list[list[int]] = []
+    for message in filter(None, messages):
+        if ranges and ranges[-1][1] == message.number - 1:
+            ranges[-1][1] = message.number
         else:
-            joined.extend(group)
-    return joined
+            ranges.append([message.number, message.number])
+    return " ".join(f"{first}-{last}" for first, last in ranges)
 
 
 class _History:
-    """What the conversation has shown of one agent so far."""
+    """The turns of one agent so far."""
 
     def __init__(self) -> None:
-        self.blocks: dict[int, list[MessageBlock]] = {}
-        """The blocks of each message, by the message's number. The system prompt is number 0."""
-        self.latest: Input | None = None
-        """The input of the agent's latest model call."""
+        self.latest: Turn | None = None
+        self._by_input: dict[Input | None, Turn] = {}
+        self._by_output: dict[int, Turn] = {}
+
+    def add(self, turn: Turn, model_input: Input) -> None:
+        self.latest = turn
+        self._by_input[model_input] = turn
+        for message in turn.output:
+            self._by_output[message.number] = turn
+
+    def closest(self, sent: list[Message], model_input: Input) -> tuple[Turn | None, Changes]:
+        """Find the turn to which an input adds least. That need not be the latest, as an agent may make side calls."""
+        answers = (self._by_output.get(message.number) for message in reversed(sent))
+        last_answered = next(filter(None, answers), None)
+        candidates = dict.fromkeys([self.latest, last_answered, self._by_input.get(model_input.previous)])
+        changes = {turn: compare(turn.sent, turn.output, sent) for turn in candidates if turn}
+        if not changes:
+            return None, Changes(sent, [])
+        closest = min(changes, key=lambda turn: len(changes[turn].added))
+        return closest, changes[closest]
 
 
 class Conversation:
-    """Collects the messages of a task's model calls in `threads`, without repeating an agent's history.
+    """Makes a `Turn` of each model call, and collects the turns in `threads`.
 
     Pass every step to `add` or to `skip`, in the order of the tree.
     """
@@ -117,8 +140,9 @@ class Conversation:
     def __init__(self, inputs: Inputs) -> None:
         self.threads: list[Thread] = []
         self._inputs = inputs
+        self._messages = Messages()
         self._has_gap = False
-        self._tool_names: dict[str, str] = {}
+        self._agents_with_thread: set[Node | None] = set()
         self._agents: dict[Node | None, tuple[Node | None, int]] = {}
         self._histories: defaultdict[Node | None, _History] = defaultdict(_History)
 
@@ -127,56 +151,36 @@ class Conversation:
         agent, _ = self._enclosing_agent(step)
         self._has_gap = True
         if step.span.kind == "model":
-            self._histories[agent].latest = self._inputs.of(step.span)
+            self._turn(step, self._histories[agent])
 
-    def add(self, step: Node) -> list[Message]:
-        """Add to the threads what the step's agent has not shown yet. Return the messages in the step's own span."""
+    def add(self, step: Node) -> Turn | None:
+        """Return the step's turn if it is a model call, and add that to a thread if it has something to show."""
         agent, depth = self._enclosing_agent(step)
+        if step.span.kind != "model":
+            return None
+        turn = self._turn(step, self._histories[agent])
+        if turn.has_content:
+            self._thread_for(agent, depth).turns.append(turn)
+        return turn
+
+    def _turn(self, step: Node, history: _History) -> Turn:
         span = step.span
-        if span.kind != "model":
-            return []
         model_input = self._inputs.of(span)
-        history = self._histories[agent]
-        sent = self._input_messages(step, model_input, history)
-        recorded_output = content.messages(span, sc.GEN_AI_OUTPUT_MESSAGES) or ()
-        output = [self._message(message, step)._replace(is_output=True) for message in recorded_output]
-
-        new = [message for number, message in sent.items() if history.blocks.get(number) != message.blocks]
-        new += output
-        if span.failed and sent:
-            failure = MessageBlock("error", "failed", [Field("", wording.error_line(step))])
-            new.append(Message("assistant", [failure], step))
-        if new:
-            self._thread_for(agent, depth).messages.extend(new)
-
-        history.latest = model_input
-        for number, message in sent.items():
-            history.blocks[number] = message.blocks
-        # The next turn sends the output back, as the messages that follow this input.
-        last_number = max([model_input.skipped, *sent])
-        for number, message in enumerate(output, start=last_number + 1):
-            history.blocks[number] = message.blocks
-
-        in_span = []
-        for number, message in sent.items():
-            is_system_in_span = number == 0 and sc.GEN_AI_SYSTEM_INSTRUCTIONS in span.attributes
-            if is_system_in_span or number > model_input.skipped:
-                in_span.append(message)
-        return in_span + output
-
-    def _input_messages(self, step: Node, model_input: Input, history: _History) -> dict[int, Message]:
-        """Return the system prompt and the input messages that may be new to the agent, by number."""
-        # A span leaves out what any earlier span holds, and that may be another agent's.
-        is_next_turn = model_input.previous is not None and model_input.previous is history.latest
-        if is_next_turn:
-            recorded = numbered(model_input.own or [], model_input.skipped)
-        else:
-            recorded = numbered(model_input.whole())
-        messages = {number: self._message(message, step) for number, _, message in recorded}
-        if not model_input.system:
-            return messages
-        system = self._message({"role": "system", "parts": content.as_parts(model_input.system.value)}, step)
-        return {0: system, **messages}
+        turn = Turn(
+            step,
+            system=self._messages.system(model_input.system) if model_input.system else None,
+            tools=self._messages.tools(model_input.tools) if model_input.tools else None,
+            sent=list(map(self._messages.message, model_input.whole())),
+            output=list(map(self._messages.message, content.messages(span, sc.GEN_AI_OUTPUT_MESSAGES) or ())),
+        )
+        turn.earlier, changes = history.closest(turn.sent, model_input)
+        turn.added = changes.added
+        # Another library may record only a call's new messages, which would look like a new history.
+        may_be_partial = not span.ours and len(turn.added) == len(turn.sent)
+        if model_input.own and not model_input.lacks_start and not may_be_partial:
+            turn.removed = changes.removed
+        history.add(turn, model_input)
+        return turn
 
     def _thread_for(self, agent: Node | None, depth: int) -> Thread:
         """Return the last thread if the agent can carry on in it, and otherwise start a thread."""
@@ -184,12 +188,13 @@ class Conversation:
             remark = "after the steps that are left out"
         elif self.threads and self.threads[-1].agent is agent:
             return self.threads[-1]
-        elif self._histories[agent].blocks:
+        elif agent in self._agents_with_thread:
             remark = "continues"
         else:
             remark = ""
         thread = Thread(agent, max(0, depth), remark)
         self.threads.append(thread)
+        self._agents_with_thread.add(agent)
         self._has_gap = False
         return thread
 
@@ -201,28 +206,3 @@ class Conversation:
         else:
             self._agents[step] = (agent, depth)
         return agent, depth
-
-    def _message(self, message: content.Message, step: Node) -> Message:
-        parts = message["parts"]
-        is_results = parts and all(part.get("type") == "tool_call_response" for part in parts)
-        role = message["role"]
-        if is_results and role != "assistant":
-            role = "tool"
-        return Message(role, [self._block(part) for part in _join_cited_text(parts)], step)
-
-    def _block(self, part: content.Part) -> MessageBlock:
-        """Convert a part. A call's tool name is remembered, because its result carries only the call's id."""
-        shown = read_part(part)
-        match shown.kind:
-            case "text":
-                return MessageBlock("text", "", [_field("", shown.value)])
-            case "thinking":
-                return MessageBlock("thinking", "thinking", [_field("", shown.value)])
-            case "call":
-                self._tool_names[shown.call_id] = shown.name
-                return MessageBlock("call", f"calls {shown.name}", fields_of(shown.value))
-            case "result" | "error":
-                name = self._tool_names.get(shown.call_id, "tool")
-                verb = "failed" if shown.kind == "error" else "returned"
-                return MessageBlock(shown.kind, f"{name} {verb}", fields_of(shown.value))
-        return MessageBlock("other", shown.name, fields_of(shown.value) if shown.value else [])

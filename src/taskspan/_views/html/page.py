@@ -3,20 +3,25 @@
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from taskspan import semconv as sc
+from taskspan._content.plain import plain
+from taskspan._reading.analysis.fact_trace import SIDES
 from taskspan._reading.tree import content, dialogue
-from taskspan._reading.tree.inputs import UNKNOWN_START, Inputs
+from taskspan._reading.tree.inputs import Inputs
 from taskspan._reading.tree.nodes import Node
-from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
+from taskspan._reading.tree.totals import totals_of
 from taskspan._records.values import value_text
 from taskspan._views import units, wording
 from taskspan._views.html.charts import Tick, time_ticks
-from taskspan._views.html.conversation import Conversation, Field, Message, Thread, fields_of
+from taskspan._views.html.conversation import Conversation, Thread, Turn
 from taskspan._views.html.excerpt import omitted_steps
+from taskspan._views.html.messages import Field, fields_of
 from taskspan._views.html.rendering import write_html
+from taskspan._views.html.search import search_data
+from taskspan._views.reasons import failure_reason, headline
 from taskspan._views.time_scale import Extent, TimeScale
 from taskspan._views.units import Cost
 
@@ -28,6 +33,8 @@ class Tile(NamedTuple):
     value: str
     remark: str = ""
     is_bad: bool = False
+    step_id: str = ""
+    """The step to which the remark leads."""
 
 
 class Fact(NamedTuple):
@@ -39,6 +46,14 @@ class Fact(NamedTuple):
     kind: str = ""
 
 
+class Value(NamedTuple):
+    """Content other than a message, such as a tool's result. `place` is what `taskspan find` calls it."""
+
+    title: str
+    fields: tuple[Field, ...]
+    place: str = ""
+
+
 class Row(NamedTuple):
     """One step of the time line, and what it opens into."""
 
@@ -46,13 +61,15 @@ class Row(NamedTuple):
     columns: wording.Columns
     extent: Extent
     error: str
+    """Why the step failed, in a line."""
+    traceback: str
     charges: list[str]
     unanswered: list[str]
-    values: list[tuple[str, list[Field]]]
-    messages: list[Message]
+    values: list[Value]
+    turn: Turn | None
     notes: list[str]
-    previous: Node | None
-    """The model call whose input this one continues."""
+    earlier: Node | None
+    """The model call that this turn is compared with, if it is on the page."""
     gaps_before: list[str]
     """What the time line leaves out just before this step."""
 
@@ -67,11 +84,12 @@ class TaskView:
     facts: list[Fact]
     tiles: list[Tile]
     cautions: list[str]
-    outcome: list[tuple[str, list[Field]]]
+    outcome: list[Value]
     """The task's question and answer, where they are recorded."""
     ticks: list[Tick]
     rows: list[Row]
     threads: list[Thread]
+    search: dict[str, Any]
 
 
 def write_page(path: Path, task: TaskTree, steps: list[Node], warnings: list[str]) -> None:
@@ -97,12 +115,13 @@ def task_view(task: TaskTree, steps: list[Node], max_steps: int | None = None) -
         title=wording.title(task),
         subtitle=wording.subtitle(task),
         facts=_facts(task),
-        tiles=_tiles(task),
+        tiles=_tiles(task, rows),
         cautions=cautions,
         outcome=_outcome(task),
         ticks=time_ticks(scale.seconds),
         rows=rows,
         threads=threads,
+        search=search_data(task, {row.step: row.turn for row in rows}, has_all_steps=not omitted),
     )
 
 
@@ -113,7 +132,7 @@ def _rows_and_threads(
     pause_before = {later: later.start - earlier.end for earlier, later in pairwise(task.parts)}
     inputs = Inputs(task.trace)
     conversation = Conversation(inputs)
-    shown: dict[Span, Node] = {}
+    shown: set[Node] = set()
     rows = []
     skipped = 0
     for index, step in enumerate(steps):
@@ -122,8 +141,9 @@ def _rows_and_threads(
             skipped += 1
             continue
         span = step.span
-        shown[span] = step
-        previous = inputs.of(span).previous
+        shown.add(step)
+        turn = conversation.add(step)
+        earlier = turn.earlier.step if turn and turn.earlier else None
         columns = wording.columns(step)
         if span.unfinished:
             columns = columns._replace(stop="unfinished")
@@ -137,25 +157,26 @@ def _rows_and_threads(
             step=step,
             columns=columns,
             extent=scale.extent(span),
-            error=wording.error_line(step),
+            error=headline(failure_reason(span)),
+            traceback=_traceback(step),
             charges=wording.charge_lines(span),
             unanswered=wording.unanswered_lines(step),
             values=_values(step),
-            messages=conversation.add(step),
+            turn=turn,
             notes=_notes(step, inputs),
-            previous=shown.get(previous.span) if previous else None,
+            earlier=earlier if earlier in shown else None,
             gaps_before=gaps,
         )
         rows.append(row)
     return rows, conversation.threads
 
 
-def _outcome(task: TaskTree) -> list[tuple[str, list[Field]]]:
+def _outcome(task: TaskTree) -> list[Value]:
     if len(task.members) > 1:
         # Several tasks have no single question or answer.
         return []
     texts = {"Question": dialogue.question(task), "Answer": dialogue.answer(task)}
-    return [(name, fields_of(text)) for name, text in texts.items() if text]
+    return [Value(name, fields_of(text)) for name, text in texts.items() if text]
 
 
 def task_cost(task: TaskTree) -> Cost:
@@ -180,12 +201,13 @@ def _facts(task: TaskTree) -> list[Fact]:
     return facts
 
 
-def _tiles(task: TaskTree) -> list[Tile]:
+def _tiles(task: TaskTree, rows: list[Row]) -> list[Tile]:
     """Make the task's headline figures. A count gets a plus if the task is not whole."""
 
     def count(number: int) -> str:
         return units.at_least(f"{number:,}", not task.is_whole)
 
+    failed_tools = (row.step.id for row in rows if totals_of([row.step.span]).tool_errors)
     totals = task.totals()
     cached = f"{totals.cache_read_tokens:,} cached" if totals.cache_read_tokens else ""
     return [
@@ -197,27 +219,34 @@ def _tiles(task: TaskTree) -> list[Tile]:
             count(totals.tool_calls),
             f"{totals.tool_errors:,} failed" if totals.tool_errors else "",
             is_bad=bool(totals.tool_errors),
+            step_id=next(failed_tools, ""),
         ),
         Tile("Tokens in", count(totals.input_tokens), cached),
         Tile("Tokens out", count(totals.output_tokens)),
     ]
 
 
-def _values(step: Node) -> list[tuple[str, list[Field]]]:
-    """Return a step's content other than messages, with a title for each value."""
+def _values(step: Node) -> list[Value]:
+    """Return a step's content other than messages. For a span that is no agent and no call, that is its attributes."""
     span = step.span
     if span.kind == "model":
-        definitions = content.recorded(span, sc.GEN_AI_TOOL_DEFINITIONS)
-        tools = content.as_parts(definitions and definitions.value)
-        names = ", ".join(str(tool.get("name") or tool.get("type")) for tool in tools)
-        if not names:
-            return []
-        return [("Tools offered", [Field("", names)])]
-    if span.kind not in ("agent", "tool"):
         return []
-    input_title = "Brief" if span.kind == "agent" else "Arguments"
-    by_title = {input_title: content.received(span), "Result": content.returned(span)}
-    return [(title, fields_of(recorded.value)) for title, recorded in by_title.items() if recorded]
+    if span.kind not in SIDES:
+        return [Value("Attributes", fields_of(plain(span.attributes)), "attributes")] if span.attributes else []
+    input_place, result_place = SIDES[span.kind]
+    values = []
+    received = content.received(span)
+    if received:
+        values.append(Value("Brief" if span.kind == "agent" else "Arguments", fields_of(received.value), input_place))
+    returned = content.returned(span)
+    if returned:
+        values.append(Value("Result", fields_of(returned.value), result_place))
+    return values
+
+
+def _traceback(step: Node) -> str:
+    tracebacks = (event.attributes.get(sc.EXCEPTION_STACKTRACE) for event in step.span.events)
+    return str(next(filter(None, tracebacks), ""))
 
 
 def _notes(step: Node, inputs: Inputs) -> list[str]:
@@ -227,6 +256,7 @@ def _notes(step: Node, inputs: Inputs) -> list[str]:
         for recorded in (content.received(span), content.returned(span)):
             if recorded and recorded.broken:
                 return ["Incomplete: this content was cut."]
-    elif inputs.of(span).lacks_start:
-        return [f"Incomplete: {UNKNOWN_START}."]
+    elif span.kind == "model" and content.is_recorded(span):
+        # No message is passed, since each shows its own gaps.
+        return [f"Incomplete: {gap}." for gap in inputs.of(span).gaps([])]
     return []

@@ -10,11 +10,18 @@ from pathlib import Path
 import jinja2
 
 from taskspan._views import units
+from taskspan._views.html.direction import direction, stretches
 from taskspan._views.units import escaped
 
+# Every page can hold a task. The scripts run as one, so a script may use what an earlier one defines.
+_TASK_SCRIPTS = ("page.js", "text.js", "find.js", "search.js")
 
-def write_html(path: Path, template: str, *, scripts: Sequence[str] = ("page.js",), **values: object) -> None:
-    """Fill `template` with `values` and write the page. A new file can be read only by its owner."""
+
+def write_html(path: Path, template: str, *, scripts: Sequence[str] = (), **values: object) -> None:
+    """Fill `template` with `values` and write the page, which only its owner can read.
+
+    `scripts` are the page's own, which run after those of a task.
+    """
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("taskspan._views.html"),
         autoescape=True,
@@ -25,13 +32,20 @@ def write_html(path: Path, template: str, *, scripts: Sequence[str] = ("page.js"
     )
     environment.globals["units"] = units
     environment.filters["css_percent"] = lambda share: f"{100 * share:.2f}%"
+    environment.filters["direction"] = direction
+    environment.filters["stretches"] = stretches
     folder = files("taskspan._views.html").joinpath("templates")
-    script = "\n".join(folder.joinpath(name).read_text(encoding="utf-8") for name in scripts)
+    script = "\n".join(
+        folder.joinpath(name).read_text(encoding="utf-8") for name in dict.fromkeys([*_TASK_SCRIPTS, *scripts])
+    )
     # The page's policy lets this one script run, so text that somehow became markup would still do nothing.
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = environment.get_template(template).render(script=script, script_digest=digest, **values)
     # As private as the trace files that it is made from.
     with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        # A file that was there keeps its mode. A device, such as /dev/stdout on a terminal, is not ours to change.
+        if path.is_file():
+            path.chmod(0o600)
         file.write(page)
 
 

@@ -1,154 +1,109 @@
-// Both pages can be read without this script. It adds the find box.
+// Both pages can be read without their scripts. This one opens steps, and keeps the address on the open step.
 "use strict";
 
 function all(root, selector) {
   return [...root.querySelectorAll(selector)];
 }
 
-// Characters that Unicode normalization does not reduce to their plain form.
-const PLAIN = {
-  ø: "o", ł: "l", đ: "d", ħ: "h", ı: "i", ß: "ss", ς: "σ",
-  "‘": "'", "’": "'", "“": '"', "”": '"', "‐": "-", "–": "-", "—": "-",
-};
-
-// Removes case and accents, which do not count in a search, as in `taskspan find`.
-function fold(text) {
-  const withoutAccents = text.normalize("NFKD").toLowerCase().replace(/\p{M}/gu, "");
-  return withoutAccents.replace(/[^\0-\x7f]/g, (letter) => PLAIN[letter] ?? letter);
+// Returns the messages that a task's steps hold, by their number.
+function messagesOf(task) {
+  const messages = all(task, ".content > .message, .offered > .message");
+  return new Map(messages.map((message) => [Number(message.dataset.message), message]));
 }
 
-function escapeRegExp(text) {
-  return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+// Turns "0-41 44-44" into [[0, 41], [44, 44]].
+function parseRanges(text) {
+  return text.split(" ").filter(Boolean).map((range) => range.split("-").map(Number));
 }
 
-// Returns a pattern for the words of `text` with any spacing between them, or null if there are no words.
-function patternFor(text) {
-  const words = fold(text).split(/\s+/).filter(Boolean);
-  if (!words.length) return null;
-  return new RegExp(words.map(escapeRegExp).join("\\s+"), "g");
-}
-
-// Folding can change a text's length. This gives the offset in `text` of each position in the folded text.
-function unfoldedOffsets(text) {
-  const offsets = [];
-  let offset = 0;
-  for (const letter of text) {
-    const foldedLength = fold(letter).length;
-    for (let count = 0; count < foldedLength; count++) offsets.push(offset);
-    offset += letter.length;
+// The file holds a message once. A <details> with `data-copies` gets copies of its messages when they are wanted.
+function fillWithCopies(details) {
+  const list = details.querySelector(".copies");
+  if (list.hasChildNodes()) return;
+  const messages = messagesOf(details.closest(".task"));
+  for (const [first, last] of parseRanges(details.dataset.copies)) {
+    for (let number = first; number <= last; number++) {
+      if (messages.has(number)) {
+        list.append(copyOf(messages.get(number)));
+      } else if (list.lastChild?.className !== "gap quiet") {
+        const gap = document.createElement("p");
+        gap.className = "gap quiet";
+        gap.textContent = "This page leaves out the messages here.";
+        list.append(gap);
+      }
+    }
   }
-  return offsets;
 }
 
-// Returns a range for each match of the pattern in a text node.
-function rangesIn(node, pattern) {
-  const folded = fold(node.data);
-  const matches = [...folded.matchAll(pattern)];
-  if (!matches.length) return [];
-  const offsets = folded === node.data.toLowerCase() ? null : unfoldedOffsets(node.data);
-
-  function offsetInNode(index) {
-    if (!offsets) return Math.min(index, node.length);
-    return offsets[index] ?? node.length;
-  }
-
-  return matches.map((match) => new StaticRange({
-    startContainer: node,
-    startOffset: offsetInNode(match.index),
-    endContainer: node,
-    endOffset: offsetInNode(match.index + match[0].length),
-  }));
+function copyOf(message) {
+  const copy = message.cloneNode(true);
+  copy.querySelector(".speaker").textContent = message.dataset.role;
+  // What was an earlier turn's output is input here.
+  for (const block of all(copy, "[data-place]")) delete block.dataset.place;
+  return copy;
 }
 
-function rangesInTask(task, pattern) {
-  const nodes = all(task, ".text, .text > b").flatMap((element) => [...element.childNodes]);
-  const textNodes = nodes.filter((node) => node.nodeType === Node.TEXT_NODE);
-  return textNodes.flatMap((node) => rangesIn(node, pattern));
-}
-
-// Opens a step and every <details> around it, and scrolls to the step.
-function reveal(step) {
-  let details = step;
-  while (details) {
+// Opens every <details> around an element, and the element if it is one.
+function openAround(element) {
+  for (let details = element.closest("details"); details; details = details.parentElement.closest("details")) {
     details.open = true;
-    details = details.parentElement.closest("details");
   }
+}
+
+// Opens a step, and scrolls it to just below the toolbar, whose height depends on what it says.
+function reveal(step) {
+  openAround(step);
   step.scrollIntoView({ block: "start" });
+  const toolbar = step.closest(".task")?.querySelector(".toolbar");
+  if (!toolbar) return;
+  const covered = toolbar.getBoundingClientRect().bottom - step.getBoundingClientRect().top;
+  if (covered > 0) window.scrollBy(0, -covered);
 }
 
-// A browser that cannot highlight the text itself still marks the steps.
-const highlight = window.Highlight ? new Highlight() : new Set();
-CSS.highlights?.set("found", highlight);
-
-// Shows a task's toolbar, and connects its find box and its "Open all" button.
-function setUpTask(task) {
-  const toolbar = task.querySelector(".toolbar");
-  const box = toolbar.querySelector("input");
-  const result = toolbar.querySelector("output");
-  const button = toolbar.querySelector("button");
-  const steps = all(task, ".step");
-  let ranges = [];
-  let matchingSteps = [];
-  let current = -1; // The index in `matchingSteps` of the step that Enter opened last.
-  toolbar.hidden = false;
-
-  box.addEventListener("input", () => {
-    for (const range of ranges) highlight.delete(range);
-    for (const marked of all(task, ".found")) marked.classList.remove("found");
-
-    const pattern = patternFor(box.value);
-    ranges = pattern ? rangesInTask(task, pattern) : [];
-    for (const range of ranges) {
-      highlight.add(range);
-      const container = range.startContainer.parentElement.closest(".step, .conversation .message");
-      container?.classList.add("found");
-    }
-    matchingSteps = all(task, ".step.found");
-    current = -1;
-
-    if (!pattern) {
-      result.value = "";
-    } else if (matchingSteps.length) {
-      result.value = `In ${matchingSteps.length} of ${steps.length} steps. Enter opens the next.`;
-    } else {
-      result.value = "In no step.";
-    }
-  });
-
-  // Enter goes to the next match and Shift+Enter to the previous match. Both wrap around.
-  box.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || !matchingSteps.length) return;
-    if (!event.shiftKey) {
-      current = (current + 1) % matchingSteps.length;
-    } else if (current > 0) {
-      current -= 1;
-    } else {
-      current = matchingSteps.length - 1;
-    }
-    const step = matchingSteps[current];
-    reveal(step);
-    result.value = `Match ${current + 1} of ${matchingSteps.length}: ${step.querySelector(".name").textContent}`;
-  });
-
-  button.addEventListener("click", () => {
-    const open = button.textContent === "Open all";
-    for (const step of steps) step.open = open;
-    button.textContent = open ? "Close all" : "Open all";
-  });
+// Makes the address a link to an element, or with null to the whole page. It adds no entry to the history.
+function showInAddress(element) {
+  history.replaceState(history.state, "", element ? `#${element.id}` : location.pathname + location.search);
 }
 
-// A link to a step opens the step, and moves the keyboard focus there.
-function follow(hash) {
-  const step = document.getElementById(hash.slice(1));
+// Opens the step that the address names, and moves the keyboard focus there.
+function followAddress() {
+  const step = document.getElementById(location.hash.slice(1));
   if (!step?.matches("details")) return;
   reveal(step);
   step.querySelector("summary").focus({ preventScroll: true });
 }
 
+function setUpTask(task) {
+  for (const element of all(task, ".toolbar, .whole")) element.hidden = false;
+
+  const button = task.querySelector(".toolbar button");
+  button.addEventListener("click", () => {
+    const open = button.textContent === "Open all";
+    for (const step of all(task, ".step")) step.open = open;
+    button.textContent = open ? "Close all" : "Open all";
+    showInAddress(task.closest("details"));
+  });
+
+  // A click comes before the step opens or closes. The keyboard makes one too.
+  task.addEventListener("click", (event) => {
+    const step = event.target.closest(".step > summary")?.parentElement;
+    if (!step || event.target.closest("a")) return;
+    if (!step.open) {
+      showInAddress(step);
+    } else if (location.hash === `#${step.id}`) {
+      showInAddress(task.closest("details"));
+    }
+  });
+
+  task.addEventListener("toggle", ({ target }) => {
+    if (target.open && target.matches("[data-copies]")) fillWithCopies(target);
+  }, { capture: true });
+}
+
 all(document, ".task").forEach(setUpTask);
+window.addEventListener("hashchange", followAddress);
 document.addEventListener("click", (event) => {
-  const hash = event.target.hash;
-  // The timeout lets the browser make its own jump first.
-  if (hash) setTimeout(() => follow(hash), 0);
+  // A link to the present address causes no "hashchange". The timeout lets the browser make its own jump first.
+  if (event.target.hash && event.target.hash === location.hash) setTimeout(followAddress, 0);
 });
-follow(location.hash);
+followAddress();
