@@ -50,14 +50,18 @@ function openAround(element) {
   }
 }
 
-// Opens a step, and scrolls it to just below the toolbar, whose height depends on what it says.
 function reveal(step) {
   openAround(step);
   step.scrollIntoView({ block: "start" });
-  const toolbar = step.closest(".task")?.querySelector(".toolbar");
-  if (!toolbar) return;
-  const covered = toolbar.getBoundingClientRect().bottom - step.getBoundingClientRect().top;
-  if (covered > 0) window.scrollBy(0, -covered);
+  uncover(step);
+}
+
+// Scrolls a part of a task out from under the toolbar, whose height depends on what the search has to say.
+function uncover(element) {
+  if (!element.closest(".timeline, .conversation")) return;
+  const toolbar = element.closest(".task").querySelector(".toolbar");
+  const covered = toolbar.getBoundingClientRect().bottom - element.getBoundingClientRect().top;
+  if (covered > 0) window.scrollBy(0, -Math.ceil(covered));
 }
 
 // Makes the address a link to an element, or with null to the whole page. It adds no entry to the history.
@@ -93,6 +97,10 @@ function setUpTask(task) {
     } else if (location.hash === `#${step.id}`) {
       showInAddress(task.closest("details"));
     }
+  });
+
+  task.addEventListener("focusin", ({ target }) => {
+    if (target.matches(":focus-visible")) uncover(target);
   });
 
   task.addEventListener("toggle", ({ target }) => {
