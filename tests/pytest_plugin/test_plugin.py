@@ -254,6 +254,24 @@ def test_it(trial):
 
 
 @pytest.mark.slow
+def test_a_task_that_is_played_and_pauses_spends_only_its_charge(run):
+    with taskspan.record("chat"), taskspan.agent("a"):
+        ask(Api(message("Recorded")).client())
+    source = """
+@pytest.mark.trials(times=2, tape="chat", model="recorded")
+def test_it():
+    with taskspan.agent("a") as run:
+        ask(Api().client(api_key=None))
+        taskspan.charge(0.25, "search")
+        state = run.pause()
+    with taskspan.agent("a", resume=state):
+        pass
+"""
+
+    assert "Spent: $0.5000 on 2 trials" in run(source)[0]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "spent"),
     [("clerk(looks=False); taskspan.charge(0.25, 'search')", "$0.5002"), ("pass", "unknown")],
