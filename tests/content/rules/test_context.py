@@ -68,6 +68,17 @@ KEYS = [
     "Order(customer=Customer(id=1, name='«NAME:Ana»'), item=Item(name='Kettle'))",
 ]
 ASSIGNMENTS = [
+    "PASSWORD ?= «SECRET:hunter»\nAPI_TOKEN += «SECRET:abc»\nexport SECRET_KEY ::= «SECRET:k7»\nPORT ?= 80",
+    "DB_PWD?=«SECRET:hunter»",
+    'password?: string = "«SECRET:hunter»"; apiKey!: string = "«SECRET:abc»"',
+    "db:\n  password: «SECRET:correct horse battery» # rotate\n  host: db",
+    "[db]\npassword = «SECRET:correct horse»\nhost = db",
+    "password: «SECRET:two words» host: db",
+    "PASSWORD=«SECRET:hunter» make test\nUse the password: «SECRET:hunter» to log in",
+    "CREATE USER kim WITH PASSWORD '«SECRET:hunter»';",
+    "ALTER USER kim IDENTIFIED BY '«SECRET:two words»';",
+    "machine shop.example\n  login kim\n  password «SECRET:hunter»",
+    "ENV DB_PASSWORD «SECRET:hunter»\nENV PORT 80",
     'password: str = "«SECRET:hunter»"\nlast_name: Optional[str] = "«NAME:Ruiz»"',
     "const apiKey: string | undefined = '«SECRET:k7»';",
     'let token: &str = "«SECRET:abc»";',
@@ -131,6 +142,11 @@ ERRORS = [
     "[parameters: «SECRET:[{'param_1': 'Ruiz'}, {'param_1': 'a\\nb'}]»] and more",
 ]
 TABLES = [
+    "| Password | «SECRET:hunter» |",
+    "id,last_name,total\n1,«NAME:Ruiz»,9\n«SECRET:2 Vega»",
+    "```\nid,last_name,total\n1,«NAME:Ruiz»,9\n«SECRET:Vega»\n```",
+    " id | last_name\n----+----------\n  1 | «NAME:Ruiz»\n(1 row)",
+    "id,last_name,total\n1,«NAME:Ruiz»,9\nThat is all of them",
     "┃ id ┃ last_name ┃\n┡━━━━╇━━━━━━━━━━━┩\n│ 1  │ «NAME:Ruiz» │\n└────┴───────────┘",
     "INSERT INTO u (password) VALUES ('«SECRET:hunter»'), ('«SECRET:two»')",
     "last_name\n«NAME:Ruiz»\n«NAME:de la Vega»\n«NAME:O'Neil»\n\nThanks",
@@ -218,6 +234,10 @@ DATA = [
     },
 ]
 READABLE = [
+    "interface Login { password?: string; token?: string }\nif password != other: Secret::new()",
+    "Customer: Hello There\nCustomer: Thank You\nCustomer: New York is too far\nPassenger: Adult\nRequest: Get Orders",
+    "cat notes | grep password | wc -l",
+    "The washing machine asks for a login and a password every time",
     "Collect the first name, last name, and date of birth.\nUse one voucher, one credit card, and no cash.",
     "--- PASS: TestRefund (0.02s)\nPASS: test_login\nPASS: tests/cart.py::total",
     "| suite | pass | fail |\n|---|---|---|\n| cart | 12 | 3 |",

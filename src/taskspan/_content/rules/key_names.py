@@ -27,6 +27,18 @@ _INSIDE_A_KEY = b" _.-0"
 _APART = bytes(byte if byte in _KEY_BYTES else ord(" ") for byte in range(256))
 
 
+def key_ends(shape: bytes) -> set[bytes]:
+    """Return the last five letters of everything in a text that could be a key."""
+    # Two spaces part the columns of a table, while one may stand inside a key.
+    pieces = shape.replace(b"  ", b",").translate(_APART, _INSIDE_A_KEY).split()
+    ends = {piece[-5:] for piece in pieces}
+    if b"\n" in shape and b"  " in shape:
+        # A data frame has single spaces between its columns' names. One with no index is looked for at the start.
+        part = shape if _INDEX_SHAPE.search(shape) else shape[:_START_OF_A_TEXT]
+        ends.update([word[-5:] for word in part.translate(_APART, b"_.-0").split()])
+    return ends
+
+
 class KeyNames:
     """Gives each key its kind. `extra` are the user's own keys, whose values count as secrets.
 
@@ -41,20 +53,16 @@ class KeyNames:
         words += (*key_words.WORDS, *key_words.PHONE_WORDS)
         words += (ending for endings in key_words.ENDINGS.values() for ending in endings)
         words += (word + after for word in key_words.PHONE_WORDS for after in key_words.AFTER_PHONE)
+        # The question mark of `PASSWORD ?= x` looks like a letter in a shape. Too much prose ends as "pin?" does.
+        words += (f"{word}?" for word in (*key_words.SECRET_ENDINGS, *key_words.SECRET_WORDS) if word != "pin")
+        words += [f"{word}?" for word in self._extra]
         shapes = {shape_of(word).translate(None, _INSIDE_A_KEY) for word in words}
         self._last_five = {shape[-5:] for shape in shapes if len(shape) >= 5}
         self._last_three = {shape[-3:] for shape in shapes if len(shape) < 5}
         self._has_tiny_key = any(len(shape) < 3 for shape in shapes)
 
-    def may_occur_in(self, shape: bytes) -> bool:
-        """Whether something in a text ends as a key with a kind does. Few texts pass, and only those are parsed."""
-        # Two spaces part the columns of a table, while one may stand inside a key.
-        pieces = shape.replace(b"  ", b",").translate(_APART, _INSIDE_A_KEY).split()
-        ends = {piece[-5:] for piece in pieces}
-        if b"\n" in shape and b"  " in shape:
-            # A data frame has single spaces between its columns' names. One with no index is looked for at the start.
-            part = shape if _INDEX_SHAPE.search(shape) else shape[:_START_OF_A_TEXT]
-            ends.update([word[-5:] for word in part.translate(_APART, b"_.-0").split()])
+    def may_be_among(self, ends: set[bytes]) -> bool:
+        """Whether one of a text's `key_ends` is that of a key with a kind. Only the few texts that pass are parsed."""
         if self._has_tiny_key or not self._last_five.isdisjoint(ends):
             return True
         return not self._last_three.isdisjoint([end[-3:] for end in ends])

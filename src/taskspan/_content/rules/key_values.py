@@ -32,7 +32,7 @@ _VALUE_START = re.compile(
     (?:
         :[ ]? {_TYPE} (?:[ ]?\|[ ]?{_TYPE}){{0,3}} [ ]+=(?!=)       # password: str | None =
         | :[ ]?str=
-        | := | [:=]>?                   # a colon, an equals sign or an arrow
+        | :{{1,3}}= | [:=]>?            # a colon, an equals sign or an arrow
     )
     (?:\*\*(?=[ ]))? [ \t]*             # the end of **Password:** in Markdown
     (?:\n\s{{0,40}}(?=[\"{{\[]))?       # a line break before a string, an object or a list
@@ -56,7 +56,26 @@ _IN_WORDS_SHAPE = re.compile(
     re.VERBOSE,
 )
 # Read backwards, every `key: value` starts with the same character, and `re` skips quickly to that.
-_KEY_SHAPE_BACKWARDS = re.compile(rb":[ \t\"'\\\[\]*0_]{0,12}+(?=([a-z?][a-z0?_. -]{0,15}))")
+_KEY_SHAPE_BACKWARDS = re.compile(rb":[+!]?[ \t\"'\\\[\]*0_]{0,12}+(?=([a-z?][a-z0?_. -]{0,15}))")
+# Make's `?=` and `+=`, and the marks of an optional and of an asserted field in TypeScript.
+_SIGNS_WITH_A_MARK = ("?=", "+=", "?:", "!:")
+# YAML and INI files need no quotes around several words.
+_LATER_WORDS = re.compile(
+    r"""
+    (?:
+        [ ] (?! [\w.-]{1,40}[:=] | [\#(|<] | // | --?[ ] )   # no next key, comment, remark or next cell
+        (?:(?!\\+\")[^\s\"]){1,256}
+    ){1,40}
+    """,
+    re.VERBOSE,
+)
+_KEY_ALONE_BACKWARDS = re.compile(
+    r"""
+    [ ]* \*{0,2} [\w.-]++       # db.password, which may be bold in Markdown
+    (?! [ ]+ [^\W\d] )          # with no word before it, as there is in a sentence
+    """,
+    re.VERBOSE,
+)
 _PSEUDONYM_AT_COLON = re.compile(r"(?<=[A-Z]):[0-9a-f]{6}>")
 # A string, a pseudonym or a word, which is a key if a colon or an equals sign follows.
 _KEY_OR_VALUE = re.compile(rf"(?:{QUOTED}|(?P<bare><[A-Z_]+:\w{{6}}>|[\w.+-]+))(?P<is_key>\s*[:=])?", re.DOTALL)
@@ -133,9 +152,10 @@ class KeyRules:
         """
         if _PSEUDONYM_AT_COLON.match(view, sign):
             return None
-        named = _KEY_BACKWARDS.match(before(view, sign, 100)[::-1])
+        named = _KEY_BACKWARDS.match(_before_sign_backwards(view, sign))
         opening = _VALUE_START.match(view, sign)
-        if not named or not opening or view[sign : sign + 2] in ("==", "::"):
+        is_other_operator = view.startswith(("==", "::"), sign) and not view.startswith(("::=", ":::="), sign)
+        if not named or not opening or is_other_operator:
             return None
         is_quoted = bool(named["quoted"])
         words = [named["quoted"][::-1]] if is_quoted else named["bare"][::-1].split()
@@ -195,9 +215,29 @@ class KeyRules:
             return None
         # "db_token: abc" and "token=abc" are code, while "token: abc" may be prose.
         is_code = key.lower() != word or (view[sign] == "=" and start == sign + 1)
-        if is_code or self._names.is_certain(key) or is_no_word(view, *span):
+        if is_code or self._names.is_certain(key):
+            return _with_later_words(view, sign, span)
+        if is_no_word(view, *span):
             return span
         return None
+
+
+def _before_sign_backwards(view: str, sign: int) -> str:
+    """Return the reversed text before the `:` or `=` at `sign`, without the mark of an operator such as `?=`."""
+    has_mark = view.endswith(_SIGNS_WITH_A_MARK, 0, sign + 1)
+    return before(view, sign - 1 if has_mark else sign, 100)[::-1]
+
+
+def _with_later_words(view: str, sign: int, span: tuple[int, int]) -> tuple[int, int]:
+    """Extend a value over the rest of a setting such as `password: correct horse battery`.
+
+    In a sentence, and in the shell's `PASSWORD=x make`, the value is one word.
+    """
+    start, end = span
+    later = _LATER_WORDS.match(view, end)
+    if not later or view[start - 1] != " " or not _KEY_ALONE_BACKWARDS.match(_before_sign_backwards(view, sign)):
+        return span
+    return start, end + len(later[0].rstrip(" ,;'`)}]\\"))
 
 
 def passwords_in_words(text: str, view: str, shape: bytes) -> Iterator[Hit]:

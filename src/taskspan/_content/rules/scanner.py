@@ -14,10 +14,10 @@ from taskspan._content.rules import (
     phones,
     tables,
 )
-from taskspan._content.rules.key_names import KeyNames
+from taskspan._content.rules.key_names import KeyNames, key_ends
 from taskspan._content.rules.key_values import KeyRules, passwords_in_words
 from taskspan._content.rules.sensitive import known_values
-from taskspan._content.rules.syntax import commands, error_messages, nesting
+from taskspan._content.rules.syntax import commands, error_messages, nesting, statements
 from taskspan._content.rules.text import Decoded, Hit, disjoint, has_escapes, shape_of, view_of
 from taskspan._content.rules.values import value_hits
 
@@ -151,8 +151,10 @@ class Rules:
         if has_colon and view.count(":") > 1:
             hits += network.ipv6(view)
         may_have_keys = has_colon or "=" in view or "<" in view or tables.may_hold_one(view)
-        if may_have_keys and self.keys.may_occur_in(shape):
-            hits += self._key_rules.hits(text, view, shape)
+        if may_have_keys:
+            ends = key_ends(shape)
+            if self.keys.may_be_among(ends):
+                hits += self._key_rules.hits(text, view, shape)
         if has_colon and "\n" in view:
             hits += nesting.in_yaml(text, view, self.keys)
         if "<" in view and "</" in view:
@@ -160,8 +162,12 @@ class Rules:
         may_have_records = "{" in view or ("=" in view and "(" in view)
         if may_have_records and (b"name" in shape or b"nombre" in shape):
             hits += people.in_records(view, shape)
-        if (has_words or "<" in view) and (shape.find(b"password") >= 0 or shape.find(b"contrase") >= 0):
+        says_password = (has_words or "<" in view) and (shape.find(b"password") >= 0 or shape.find(b"contrase") >= 0)
+        if says_password:
             hits += passwords_in_words(text, view, shape)
+        # Prose seldom has the underscore of a variable's name, or the capital F of IDENTIFIED.
+        if (says_password or "_" in view or "F" in view) and has_words and statements.may_occur_in(view, shape):
+            hits += statements.hits(text, view, self.keys)
         return hits
 
     def _numbers(self, view: str, shape: bytes) -> list[Hit]:

@@ -9,13 +9,13 @@ A row that does not fit its header is masked whole, as one secret. So no dialect
 from collections.abc import Iterator
 
 from taskspan._content.rules.tables.columns import KindOf, TableField
-from taskspan._content.rules.tables.lines import in_lines
+from taskspan._content.rules.tables.lines import in_lines, in_single_rows
 from taskspan._content.rules.tables.lists import in_lists
 
 
 def may_hold_one(view: str) -> bool:
-    """Tell quickly whether `view` may hold a table: it has several lines, or a bracket and a quote."""
-    if "\n" in view or "\r" in view:
+    """Tell quickly whether `view` may hold a table: it has several lines, a bar, or a bracket and a quote."""
+    if "\n" in view or "\r" in view or "|" in view:
         return True
     return ("[" in view or "(" in view) and ('"' in view or "'" in view)
 
@@ -24,5 +24,7 @@ def cells(text: str, view: str, kind_of: KindOf) -> Iterator[TableField]:
     """The cells whose column has a kind."""
     if "\n" in view or "\r" in view:
         yield from in_lines(text, view, kind_of)
+    if "|" in view:
+        yield from in_single_rows(view, kind_of)
     if ("[" in view or "(" in view) and ('"' in view or "'" in view):
         yield from in_lists(view, kind_of)

@@ -27,7 +27,7 @@ from taskspan._content.rules.tables.rows import (
     names_in,
     row_at,
 )
-from taskspan._content.rules.text import LINE, has_pseudonym
+from taskspan._content.rules.text import LINE, before, has_pseudonym
 
 # pg_dump names the columns in a statement, and parts the cells by tabs.
 _COPY = re.compile(r"COPY \S+ \(([^()]+)\) FROM stdin;")
@@ -42,6 +42,26 @@ _BEFORE_HEADER = re.compile(r"[^,;|\t\"]*: ")
 _LIST_IN_PROSE = re.compile(r", (?:and|or) [^,|\t]*\Z")
 _RULED_LINE = re.compile(r"[\r\n]+[ |+:]*[-=]{2}")
 _DASHES = re.compile(r"[:-]*")
+_SINGLE_ROW = re.compile(
+    r"""
+    \| (?P<name> [^|\r\n]{1,80}+ )              # | Password
+    \| [ ]*+ (?P<value> [^|\r\n]++ ) \|         # | hunter2 |
+    (?= [ ]*\Z | [\"'] )                        # the end of the text, or of the string that the row is in
+    """,
+    re.VERBOSE,
+)
+# What programs and people write directly under a table, and is no row that lost its delimiters.
+_FOOTER = re.compile(
+    r"""
+    [\W_]* \Z                                   # a code fence, or the \. of pg_dump
+    | [(\[]? [0-9,]+ [ ] (?:rows?|records?)\b   # (2 rows)
+    | [$\#<\[]                                  # a prompt, a comment, a tag or the mark of a cut
+    | \S+ (?:[ ]\S+){3}                         # a sentence of four words or more
+    | .* [.:!?] \Z                              # or a shorter one
+    | (?i:done|ok|end|eof|thanks) \Z
+    """,
+    re.VERBOSE,
+)
 
 
 def in_lines(text: str, view: str, kind_of: KindOf) -> Iterator[TableField]:
@@ -87,6 +107,19 @@ def in_lines(text: str, view: str, kind_of: KindOf) -> Iterator[TableField]:
             yield from fields
         fields, done = table.cells_of_columns(kind_of, is_first_line=lines_alike == 0)
         yield from fields
+
+
+def in_single_rows(view: str, kind_of: KindOf) -> Iterator[TableField]:
+    """Find the value in `| Password | hunter2 |`, where that row ends a text or a string that has no other line."""
+    for row in _SINGLE_ROW.finditer(view):
+        ahead = before(view, row.start(), 200)
+        if "\n" in ahead.rpartition('"')[2]:
+            # The lines above may have a header that says what the row holds.
+            continue
+        value = row["value"].rstrip()
+        kind = pair_kind(row["name"].strip(AROUND_A_NAME).removesuffix(":"), value, kind_of)
+        if kind:
+            yield TableField(kind, row.start("value"), row.start("value") + len(value))
 
 
 class _Table:
@@ -180,31 +213,41 @@ class _Table:
         return fields, done
 
     def _rows(self, kind_of: KindOf) -> Iterator[tuple[list[Span], Span]]:
-        """Yield the cells and the span of each row. A line of one cell is a row only if a whole row follows it."""
+        """Yield the cells and the span of each row.
+
+        A line of one cell is a row if a whole row follows it, or if it ends the table and is no footer.
+        """
         view = self._view
         above = self._names
         position = self._end
         broken_row = None
+        has_rows = False
         while rule := RULE.match(view, position):
             row, position = row_at(view, rule.end(), self._pattern, self._delimiter)
             is_apart = EMPTY_LINE.search(self._text, *rule.span())
             if is_apart and (broken_row or not _goes_on(view, above, row, self._header, self._delimiter, kind_of)):
-                return
+                break
             span = (rule.end(), position)
             above = [view[start:end] for start, end in row]
             if broken_row:
-                if len(row) != len(self._names) or any(is_column(value, kind_of) for value in above):
+                if len(row) > 1 and any(is_column(value, kind_of) for value in above):
+                    # The line was the title of the next table.
                     return
+                if len(row) != len(self._names):
+                    break
                 yield broken_row
                 broken_row = None
             if len(row) > 1:
                 # A ruled line is no row, even behind the mark of a quote.
                 if not all(_DASHES.fullmatch(value) for value in above[1:]) or "--" not in above[1]:
+                    has_rows = True
                     yield row, span
             elif self._may_be_prose:
                 return
             else:
                 broken_row = (row, span)
+        if broken_row and has_rows and not _FOOTER.match(view[slice(*broken_row[1])].strip()):
+            yield broken_row
 
 
 def _goes_on(view: str, above: list[str], row: list[Span], header: str, delimiter: str, kind_of: KindOf) -> bool:
