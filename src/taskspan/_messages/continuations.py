@@ -30,8 +30,9 @@ class _Turn:
 
     trace_id: int
     span_id: int
-    request: Request
+    messages: list[Any]
     digests: list[int] | None
+    settings: tuple[object, ...]
     response_id: object
     tool_names: dict[Any, str]
     answer: list[Any] | None
@@ -63,11 +64,18 @@ class LatestCalls:
         earlier, new_messages, is_edited = self._find(request, digests, trace_id)
         answer = None if reply.deltas else reply.outline
         tool_names = tool_names_in(reply.outline)
+        messages = request.messages
+        if earlier and not is_edited and not request.previous_message_id:
+            # The SDK copies the whole history for each call. Keeping the older copies lets the new ones go at once.
+            messages = earlier.messages + new_messages
+        turn = _Turn(
+            trace_id, span_id, messages, digests, _settings(request), reply.message.get("id"), tool_names, answer
+        )
         if earlier:
             # Another thread may have continued the same call.
             with suppress(ValueError, IndexError, RuntimeError):
                 self._turns.remove(earlier)
-        self._turns.appendleft(_Turn(trace_id, span_id, request, digests, reply.message.get("id"), tool_names, answer))
+        self._turns.appendleft(turn)
         if earlier is None:
             return Continuation(None, [], measure_additions(new_messages, {}))
 
@@ -77,7 +85,7 @@ class LatestCalls:
             changes.append(HISTORY)
         if not request.previous_message_id and _is_rewritten(earlier.answer, added.answer_bytes):
             changes.append(ANSWER)
-        if _settings(request) != _settings(earlier.request):
+        if turn.settings != earlier.settings:
             changes.append(SETTINGS)
         return Continuation(earlier.span_id, changes, added)
 
@@ -96,15 +104,15 @@ class LatestCalls:
 
         extended = [turn for turn in turns if _extends(turn, messages, digests)]
         if extended:
-            longest = max(extended, key=lambda turn: len(turn.request.messages))
-            return longest, messages[len(longest.request.messages) :], False
+            longest = max(extended, key=lambda turn: len(turn.messages))
+            return longest, messages[len(longest.messages) :], False
 
         # The history was trimmed or edited. The answer, or the message that it answered, still tells the turn.
         call_ids = tool_names_in(blocks(since_answer[0])).keys()
         answered = messages[:answer_at][-1:]
         for turn in turns:
             has_same_calls = not call_ids.isdisjoint(turn.tool_names)
-            if has_same_calls or _starts_with(answered, turn.request.messages[-1:]):
+            if has_same_calls or _starts_with(answered, turn.messages[-1:]):
                 return turn, since_answer, True
         return None, since_answer, False
 
@@ -120,13 +128,15 @@ def _extends(turn: _Turn, messages: list[Any], digests: list[int] | None) -> boo
     """Whether `messages` start with all that `turn` sent."""
     if digests and turn.digests:
         return digests[: len(turn.digests)] == turn.digests
-    return _starts_with(messages, turn.request.messages)
+    return _starts_with(messages, turn.messages)
 
 
 def _starts_with(messages: list[Any], earlier: list[Any]) -> bool:
     """Whether the model sees `earlier` at the start of `messages`. A cache marker that has moved is no difference."""
     if not 0 < len(earlier) <= len(messages):
         return False
+    if messages[: len(earlier)] == earlier:
+        return True
     for before, now in zip(earlier, messages, strict=False):
         if before != now and message_essence(before) != message_essence(now):
             return False
