@@ -78,6 +78,24 @@ def test_a_call_says_what_did_not_come_back_as_it_was(otel, start, answer, optio
     assert (input_of(second)["continues"], input_of(second).get("changes")) == (id_of(first), changes)
 
 
+@pytest.mark.parametrize("cached", [0, 2000])
+def test_an_edit_of_an_early_message_is_seen_once_whether_or_not_the_cache_is_used(otel, cached):
+    client = Api(*(message(tool_use("search"), read=cached) for _ in range(5))).client()
+    history = list(HELLO)
+    with taskspan.agent("support"):
+        for number in range(5):
+            if number == 3:
+                history[0] = {"role": "user", "content": "In short: hello"}
+            reply = ask(client, messages=history)
+            history += turn(reply, tool_result(reply.content[0], "x" * (number + 1)))
+
+    spans = chats(otel)
+    later = [input_of(span) for span in spans[1:]]
+    assert [each["continues"] for each in later] == [id_of(span) for span in spans[:-1]]
+    assert [each.get("changes") for each in later] == [None, None, ("history",), None]
+    assert [each["result_bytes"] for each in later] == [(1,), (2,), (3,), (4,)]
+
+
 def test_the_rates_are_the_users_own(otel):
     otel.instrument(prices={"claude-sonnet-4-6": {"input": 1.5, "output": 10}})
     ask(Api(message(server_tool_use={"web_search_requests": 2})).client())
