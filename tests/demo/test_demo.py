@@ -1,5 +1,5 @@
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
 from statistics import median
 from types import SimpleNamespace
@@ -75,11 +75,40 @@ def test_the_days_second_prompt_is_the_better_one(cli, day):
 
 
 @pytest.mark.slow
+def test_versions_and_releases_meet_the_outage_alike_and_v2_wins_outside_it_too(day):
+    day_start = day.began - timedelta(days=1)
+    tallies = defaultdict(Counter)
+    for task in day.tasks:
+        hour = (datetime.fromisoformat(task["start"]) - day_start) / timedelta(hours=1)
+        for group in (task["version"], task["release"]):
+            tallies[group, 7 < hour < 10].update(tasks=1, errors=task["tool_errors"], calls=task["tool_calls"])
+
+    assert len({tallies[group, True]["tasks"] for group in ("v1", "v2", "1.0", "1.1")}) == 1
+    old, new = tallies["v1", False], tallies["v2", False]
+    assert tallies["v1", True]["errors"] and new["errors"] / new["calls"] < old["errors"] / old["calls"]
+    assert tallies["1.0", False] == tallies["1.1", False]
+
+
+@pytest.mark.slow
+def test_cost_finds_the_regression_that_is_planted_in_the_second_release(cli, day):
+    found = cli.forked.json("cost", "--by", "release", cwd=day.folder)
+    change = found["change"]
+    largest = {(each["cause"], each["name"]): each["cost_per_task_usd"] for each in change["causes"][:3]}
+
+    assert (change["from"], change["to"]) == ("1.0", "1.1")
+    assert largest.keys() == {("tool", "track_parcel"), ("first_request", None), ("cache_break", None)}
+    assert sum(largest.values()) == pytest.approx(change["cost_per_task_usd"], rel=0.001)
+    old, new = (group["usual_result_tokens"]["track_parcel"] for group in found["groups"])
+    assert new > 100 * old
+    assert "system_prompt_changed" in [saving["cause"] for saving in found["savings"]]
+
+
+@pytest.mark.slow
 @pytest.mark.any_version
 def test_the_commands_that_a_day_suggests_work(cli, day):
     commands = re.findall(r"^  taskspan (.*)", day.printed, re.MULTILINE)
 
-    assert len(commands) == 3 and all(cli.forked(*each.split(), cwd=day.folder).out for each in commands)
+    assert len(commands) == 4 and all(cli.forked(*each.split(), cwd=day.folder).out for each in commands)
     assert "ticket-" in (day.folder / "report.html").read_text()
 
 

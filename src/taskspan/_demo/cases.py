@@ -68,7 +68,8 @@ class Order:
 
 def choose_case(random: Random, order: Order, version: str, *, carrier_is_down: bool) -> ScriptedCase:
     """Draw a question about `order`. Under prompt v1, the model handles some of the questions carelessly."""
-    is_careless = version == "v1" and random.random() < 0.6
+    # The draw is made for both versions, so that the same generator gives both the same question.
+    is_careless = random.random() < 0.6 and version == "v1"
     (topic,) = random.choices(list(_TOPIC_WEIGHTS), list(_TOPIC_WEIGHTS.values()))
     match topic:
         case "parcel":

@@ -3,6 +3,7 @@
 import time
 from bisect import bisect_right
 
+from opentelemetry.sdk.resources import SERVICE_VERSION, Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan, SynchronousMultiSpanProcessor
 
 # Real time still counts a little, which keeps spans in their order without showing how busy this machine is.
@@ -13,6 +14,7 @@ class Clock(SynchronousMultiSpanProcessor):
     """Rewrites the times of each finished span before the provider's own processors get it.
 
     The process's clock is untouched. There is a single timeline, so tasks must run one at a time.
+    The spans of a timeline also get its release, as if a process of that release had made them.
     """
 
     def __init__(self) -> None:
@@ -20,9 +22,16 @@ class Clock(SynchronousMultiSpanProcessor):
         self._jumps = [(0, 0)]
         """Pairs of a real time and the made-up time that it stands for, in Unix nanoseconds."""
 
-    def set(self, unix_seconds: float) -> None:
+        self._release = Resource.get_empty()
+
+    def set(self, unix_seconds: float, release: str) -> None:
         """Start a new timeline at this made-up time. Call this only while no span is open."""
         self._jumps = [(time.time_ns(), int(unix_seconds * 1e9))]
+        self._release = Resource({SERVICE_VERSION: release})
+
+    def now(self) -> float:
+        """The made-up time, in Unix seconds."""
+        return self._made_up(time.time_ns()) / 1e9
 
     def wait(self, seconds: float) -> None:
         """Return at once, but let the spans show that `seconds` have passed."""
@@ -40,7 +49,7 @@ class Clock(SynchronousMultiSpanProcessor):
             name=span.name,
             context=span.context,
             parent=span.parent,
-            resource=span.resource,
+            resource=span.resource.merge(self._release),
             attributes=span.attributes,
             events=[Event(event.name, event.attributes, self._made_up(event.timestamp)) for event in span.events],
             links=span.links,

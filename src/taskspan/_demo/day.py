@@ -4,7 +4,6 @@ import json
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
@@ -13,23 +12,15 @@ from taskspan._demo import script
 from taskspan._demo.agents import LEAD_MODEL, WORKER_MODEL, tool_definition
 from taskspan._demo.cases import MAX_TURNS, POLICIES, PROMPTS, Order, ScriptedCase, ScriptedTurn, choose_case
 from taskspan._demo.clock import Clock
+from taskspan._demo.schedule import COSTLY_RELEASE, DemoConversation, conversations
 from taskspan._sources.anthropic.transport import ClientError, http, scripted_client
 
-_SEED = 7
-_TENANT_WEIGHTS = {"acme": 5, "globex": 3, "initech": 2}
-_USERS_PER_TENANT = 20
+_SEED = 2784
+"""With this seed, even a short day has an outage, a wrong refund, a failed task and a costly one."""
+
 _MAX_COST_USD = 0.10
 _TIMEOUT_SECONDS = 30
-
-# In hours from the start of the day. The last conversation has to be over by now.
-_FIRST_START = 0.25
-_BUSIEST = 14
-_LAST_START = 23.6
-# Between these hours, the carrier is mostly down.
-_OUTAGE_START = 7
-_OUTAGE_END = 10
-# From this hour on, most conversations get prompt v2.
-_ROLLOUT = 13
+_LOG_ENTRIES = 500
 
 
 class SupportError(Exception):
@@ -44,24 +35,11 @@ class OutOfTurns(SupportError):
     pass
 
 
-@dataclass
-class DemoConversation:
-    """One customer's chat about one order. Each question in it is a task, which starts from the earlier `messages`."""
-
-    id: str
-    tenant: str
-    user_id: str
-    version: str
-    hour: float
-    order: Order
-    messages: list[Any] = field(default_factory=list)
-
-
 class Day:
     """Plays the customers, the agent, the model and the tools of the day.
 
     Tasks run one at a time. `_task` draws a case, and `_respond` gives its turns one by one as the client's responses.
-    All chance comes from one seeded generator, so adding or moving a draw changes every later task.
+    All chance is seeded, so adding or moving a draw changes the later tasks.
     """
 
     def __init__(self, clock: Clock) -> None:
@@ -71,38 +49,43 @@ class Day:
         self._turns: Iterator[ScriptedTurn] = iter(())
         self._order = Order.made_up(self._random)
         self._carrier_is_down = False
+        self._declines_payment = False
+        self._model_is_down = False
+        self._is_costly_release = False
+        self._is_prompt_cached = False
 
     async def run(self, tasks: int) -> AsyncIterator[taskspan.Run]:
         """Run `tasks` tasks, in conversations of up to three, and yield each task when it has ended."""
         day_start = time.time() - 24 * 3600
         done = 0
         async with self._client:
-            while done < tasks:
-                conversation = self._conversation(done)
-                self._clock.set(day_start + conversation.hour * 3600)
-                questions = self._random.choice((1, 1, 1, 2, 2, 3))
-                for _ in range(min(questions, tasks - done)):
+            for conversation in conversations(Random(_SEED)):
+                self._clock.set(day_start + conversation.hour * 3600, conversation.release)
+                conversation_id = f"chat-{1001 + done}"
+                for seed in conversation.question_seeds:
                     done += 1
-                    yield await self._task(f"ticket-{1000 + done}", conversation)
+                    yield await self._task(f"ticket-{1000 + done}", conversation_id, conversation, Random(seed))
+                    if done == tasks:
+                        return
 
-    def _conversation(self, number: int) -> DemoConversation:
-        """Draw who writes, at what hour, and which version of the prompt answers."""
-        random = self._random
-        (tenant,) = random.choices(list(_TENANT_WEIGHTS), list(_TENANT_WEIGHTS.values()))
-        hour = random.uniform(_FIRST_START, _LAST_START)
-        if random.random() < 0.4:
-            hour = random.triangular(_FIRST_START, _LAST_START, _BUSIEST)
-        v2_share = 0.85 if hour > _ROLLOUT else 0.15
-        version = "v2" if random.random() < v2_share else "v1"
-        user_id = f"{tenant}-{random.randint(1, _USERS_PER_TENANT):02}"
-        return DemoConversation(f"chat-{1001 + number}", tenant, user_id, version, hour, Order.made_up(random))
+    async def _task(
+        self, task_id: str, conversation_id: str, conversation: DemoConversation, situation: Random
+    ) -> taskspan.Run:
+        """Answer one question, and score the answer. A task that fails leaves the conversation's history as it was.
 
-    async def _task(self, task_id: str, conversation: DemoConversation) -> taskspan.Run:
-        """Answer one question, and score the answer. A task that fails leaves the conversation's history as it was."""
+        `situation` draws the question, its faults and its scores. It is the same for every version and release.
+        """
         self._order = conversation.order
-        outage_chance = 0.8 if _OUTAGE_START < conversation.hour < _OUTAGE_END else 0.06
-        self._carrier_is_down = self._random.random() < outage_chance
-        case = choose_case(self._random, self._order, conversation.version, carrier_is_down=self._carrier_is_down)
+        self._carrier_is_down = situation.random() < (0.8 if conversation.is_in_outage else 0.1)
+        self._declines_payment = situation.random() < 0.1
+        self._model_is_down = situation.random() < 0.015
+        case = choose_case(situation, self._order, conversation.version, carrier_is_down=self._carrier_is_down)
+        system = PROMPTS[conversation.version]
+        self._is_costly_release = conversation.release == COSTLY_RELEASE
+        if self._is_costly_release:
+            system = f"The time is {time.strftime('%H:%M:%S', time.gmtime(self._clock.now()))}. {system}"
+        # The shop is taken to be so busy that a prompt which never changes is always in the cache.
+        self._is_prompt_cached = not self._is_costly_release
         self._turns = iter(case.turns)
         messages = [*conversation.messages, {"role": "user", "content": case.question}]
         tools: list[Callable[..., Any]] = [self.find_order, self.track_parcel, self.parcel_history]
@@ -114,7 +97,7 @@ class Day:
                 "support",
                 brief=case.question,
                 task_id=task_id,
-                conversation_id=conversation.id,
+                conversation_id=conversation_id,
                 user_id=conversation.user_id,
                 labels={"tenant": conversation.tenant},
                 prompt_version=conversation.version,
@@ -122,16 +105,15 @@ class Day:
                 max_cost_usd=_MAX_COST_USD,
             ) as run,
         ):
-            run.result = await self._converse(LEAD_MODEL, PROMPTS[conversation.version], messages, tools)
+            run.result = await self._converse(LEAD_MODEL, system, messages, tools)
             conversation.messages = messages
             is_answered = True
         self._clock.wait(self._random.uniform(10, 60))
-        self._score(run, case, is_answered)
+        self._score(run, case, is_answered, situation)
         return run
 
-    def _score(self, run: taskspan.Run, case: ScriptedCase, is_answered: bool) -> None:
+    def _score(self, run: taskspan.Run, case: ScriptedCase, is_answered: bool, random: Random) -> None:
         """Have a judge grade each answer, and let some customers give a thumb, more often when they are unhappy."""
-        random = self._random
         complaint = case.complaint if is_answered else "I got no answer"
         if is_answered:
             grade = random.uniform(0.1, 0.5) if complaint else random.uniform(0.7, 1)
@@ -169,14 +151,15 @@ class Day:
 
     async def _respond(self, body: dict[str, Any]) -> dict[str, Any]:
         """Stand in for the API: answer with the case's next turn or, now and then, time out."""
-        if self._random.random() < 0.004:
+        if self._model_is_down:
             self._clock.wait(_TIMEOUT_SECONDS)
             raise http.ReadTimeout("the scripted model did not answer")
         turn = next(self._turns)
         blocks = [script.text_block(turn.text)] if turn.text else []
         if turn.tool:
             blocks.append(script.tool_block(turn.tool, turn.arguments or {}))
-        message = script.message(body, blocks, turn.stop_reason)
+        message = script.message(body, blocks, turn.stop_reason, is_prompt_cached=self._is_prompt_cached)
+        self._is_prompt_cached = True
         seconds_to_start = 0.9 if body["model"] == LEAD_MODEL else 0.3
         seconds_to_write = 0.015 * message["usage"]["output_tokens"]
         self._wait_about(seconds_to_start + seconds_to_write)
@@ -199,7 +182,11 @@ class Day:
             self._clock.wait(3)
             raise TimeoutError(f"the carrier did not answer for {parcel}")
         self._wait_about(0.6)
-        return f"at the depot in {self._order.city}"
+        answer = f"at the depot in {self._order.city}"
+        if self._is_costly_release:
+            log = (f"scan {number} was read on the sorting belt and passed on" for number in range(_LOG_ENTRIES))
+            answer += ". The carrier's log: " + "; ".join(log)
+        return answer
 
     async def parcel_history(self, parcel: str) -> list[str]:
         """List the scans of a parcel so far."""
@@ -209,7 +196,7 @@ class Day:
     async def refund(self, order_id: str) -> dict[str, str]:
         """Pay an order's price back."""
         self._wait_about(1.1)
-        if self._random.random() < 0.04:
+        if self._declines_payment:
             raise PaymentDeclined(f"the payment provider declined the refund of {order_id}")
         return {"order_id": order_id, "status": "refunded"}
 

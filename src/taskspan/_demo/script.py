@@ -36,7 +36,7 @@ async def answer(body: dict[str, Any]) -> dict[str, Any]:
     turn = _next_turn(body["system"], body["messages"])
     block = text_block(turn) if isinstance(turn, str) else tool_block(*turn)
     await asyncio.sleep(0.002 * _tokens(block) + 0.04)
-    return message(body, [block])
+    return message(body, [block], is_prompt_cached=len(body["messages"]) > 1)
 
 
 def _next_turn(system: str, messages: list[Any]) -> _Turn:
@@ -54,8 +54,13 @@ def tool_block(name: str, arguments: dict[str, str]) -> dict[str, Any]:
     return {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex[:12]}", "name": name, "input": arguments}
 
 
-def message(body: dict[str, Any], blocks: list[dict[str, Any]], stop_reason: str = "") -> dict[str, Any]:
-    """Build the response to the request `body`, with token counts that follow from the sizes of both."""
+def message(
+    body: dict[str, Any], blocks: list[dict[str, Any]], stop_reason: str = "", *, is_prompt_cached: bool
+) -> dict[str, Any]:
+    """Build the response to the request `body`, with token counts that follow from the sizes of both.
+
+    `is_prompt_cached` says that an earlier request had the same system prompt.
+    """
     if not stop_reason:
         stop_reason = "tool_use" if blocks[-1]["type"] == "tool_use" else "end_turn"
     return {
@@ -66,7 +71,7 @@ def message(body: dict[str, Any], blocks: list[dict[str, Any]], stop_reason: str
         "content": blocks,
         "stop_reason": stop_reason,
         "stop_sequence": None,
-        "usage": {**_input_usage(body), "output_tokens": sum(map(_tokens, blocks))},
+        "usage": {**_input_usage(body, is_prompt_cached), "output_tokens": sum(map(_tokens, blocks))},
     }
 
 
@@ -79,12 +84,12 @@ def _write(prompt: str) -> str:
     return " ".join(findings)
 
 
-def _input_usage(body: dict[str, Any]) -> dict[str, int]:
+def _input_usage(body: dict[str, Any], is_prompt_cached: bool) -> dict[str, int]:
     """Count input tokens as a prompt cache would: the previous request is read from it, and the rest is written."""
     messages = body["messages"]
     if "cache_control" not in body:
         return {"input_tokens": _tokens([body["system"], messages])}
-    read = _PROMPT_TOKENS + _tokens(messages[:-2]) if len(messages) > 1 else 0
+    read = _PROMPT_TOKENS + _tokens(messages[:-2]) if is_prompt_cached else 0
     written = _PROMPT_TOKENS + _tokens(messages) - read
     return {"input_tokens": _UNCACHED_TOKENS, "cache_read_input_tokens": read, "cache_creation_input_tokens": written}
 

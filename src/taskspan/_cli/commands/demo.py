@@ -27,6 +27,12 @@ from taskspan._views.units import escaped
 SERVICE = "taskspan-demo"
 MAX_TASKS = 100_000
 
+_DAY_EXAMPLES = (
+    "stats --by version --html report.html",
+    "cost --by release",
+    "stats --by label:tenant",
+    "list --worst 10",
+)
 _NOT_DELIVERED = "the endpoint did not take all the spans, which wait in the spool; `taskspan doctor` says why"
 
 
@@ -117,7 +123,7 @@ def _make_day(tasks: int, directory: Path, endpoint: str | None, jaeger: str) ->
     asyncio.run(run_day())
     delivered = flush(timeout=30)
     print(f"Wrote {units.counted(tasks, 'task')} of the past day to {directory}. Try:")
-    for example in ("stats --by version --html report.html", "stats --by label:tenant", "list --worst 10"):
+    for example in _DAY_EXAMPLES:
         print(f"  taskspan {example}{_source_option(directory)}")
     if endpoint and not delivered:
         raise CommandError(_NOT_DELIVERED)
