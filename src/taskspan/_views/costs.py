@@ -33,8 +33,11 @@ _BREAKS = {
     sc.TASKSPAN_SYMPTOM_CAUSE_HISTORY_EDITED: ("earlier messages were edited", "Edit the history less often."),
     sc.TASKSPAN_SYMPTOM_CAUSE_IDLE_PAST_TTL: ("it had expired", "A cache lifetime of an hour may cost less."),
 }
-_SECOND_CAUSE_SHARE = 0.1
-"""A second cause is named if it makes at least this share of a change."""
+_MOST_NAMED = 3
+_SMALLEST_NAMED_SHARE = 0.1
+"""After the first, a cause is named only if it makes at least this share of a change."""
+
+_SHOWN_PLACES = 4
 
 _CSV_HEADINGS = (
     *("cause", "name", "cost_usd", "cost_is_lower_bound"),
@@ -114,17 +117,20 @@ def change_sentence(change: CostChange, by: str) -> str:
     is_dearer = change.usd_per_task > 0
     lead = f"{name} costs {units.dollars(total)} {'more' if is_dearer else 'less'} a task"
     sign = 1 if is_dearer else -1
-    (first, first_usd), *others = [(cause_name(cause), usd * sign) for cause, usd in change.by_cause]
-    named = [(first, first_usd)]
-    named += [(second, usd) for second, usd in others[:1] if usd >= total * _SECOND_CAUSE_SHARE]
+    (first, first_usd), *others = [(cause_name(cause), usd * sign) for cause, usd in change.by_cause[:_MOST_NAMED]]
+    others = [(cause, usd) for cause, usd in others if usd >= total * _SMALLEST_NAMED_SHARE]
 
-    if sum(usd for _, usd in named) > total * (1 + 1e-6):
-        parts = " and ".join(f"{units.dollars(usd)} for {cause}" for cause, usd in named)
-        return f"{lead}: {parts}, which other causes partly offset."
-    sentence = f"{lead}: {units.dollars(first_usd)} of that is {first}"
-    for second, usd in named[1:]:
-        sentence += f", and {units.dollars(usd)} is {second}"
-    return f"{sentence}."
+    if round(first_usd + sum(usd for _, usd in others) - total, _SHOWN_PLACES) > 0:
+        parts = [f"{units.dollars(usd)} for {cause}" for cause, usd in [(first, first_usd), *others]]
+        return f"{lead}: {_listed(parts)}, which other causes partly offset."
+    parts = [f"{units.dollars(first_usd)} of that is {first}"]
+    parts += [f"{units.dollars(usd)} is {cause}" for cause, usd in others]
+    return f"{lead}: {_listed(parts)}."
+
+
+def _listed(parts: list[str]) -> str:
+    *leading, last = parts
+    return f"{', '.join(leading)}, and {last}" if leading else last
 
 
 def saving_sentence(saving: Saving) -> str:
@@ -140,7 +146,8 @@ def saving_sentence(saving: Saving) -> str:
     of_agent = f" of `{saving.agent}`" if saving.agent else ""
     if saving.kind == "unused_caching":
         return f"{about}: {calls}{of_agent} did not use the prompt cache. Add cache_control to the requests."
-    where = units.joined(saving.version and f"version {saving.version}", saving.release and f"release {saving.release}")
+    version = saving.version and f"version {saving.version}"
+    where = units.joined(version, saving.release and f"release {saving.release}", separator="; ")
     if where:
         of_agent += f" ({where})"
     return (

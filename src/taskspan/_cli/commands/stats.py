@@ -44,15 +44,18 @@ def command(
         group_key(by)
     with TerminalReport() as diagnostics:
         store = options.store_of(where, headers, service, diagnostics, max_traces)
-        tasks = find_tasks(store, wanted, diagnostics)
         if html:
+            from taskspan._reading.analysis.cost.summary import CostLedger
             from taskspan._views.html.report import write_report
 
+            ledger = CostLedger()
+            tasks = find_tasks(store, wanted, diagnostics, on_content=ledger.add)
             with writing(html):
                 statistics = write_report(
-                    html, tasks, by, source=store, where=where, report=diagnostics, selection=str(wanted)
+                    html, tasks, by, ledger=ledger, source=store, where=where, report=diagnostics, selection=str(wanted)
                 )
         else:
+            tasks = find_tasks(store, wanted, diagnostics)
             statistics = measure(tasks, by, is_partial=bool(diagnostics.warnings))
         if as_csv:
             for caution in wording.statistics_cautions(statistics):

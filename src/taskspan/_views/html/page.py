@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from taskspan import semconv as sc
 from taskspan._content.plain import plain
+from taskspan._reading.analysis.cost.summary import summarize_run
 from taskspan._reading.analysis.fact_trace import SIDES
 from taskspan._reading.tree import content, dialogue
 from taskspan._reading.tree.inputs import Inputs
@@ -17,6 +18,7 @@ from taskspan._records.values import value_text
 from taskspan._views import units, wording
 from taskspan._views.html.charts import Tick, time_ticks
 from taskspan._views.html.conversation import Conversation, Thread, Turn
+from taskspan._views.html.costs import cost_view
 from taskspan._views.html.excerpt import omitted_steps
 from taskspan._views.html.messages import Field, fields_of
 from taskspan._views.html.rendering import write_html
@@ -94,7 +96,8 @@ class TaskView:
 
 def write_page(path: Path, task: TaskTree, steps: list[Node], warnings: list[str]) -> None:
     """Write the page of `taskspan show --html`. `warnings` are shown above the task."""
-    write_html(path, "page.html", view=task_view(task, steps), warnings=warnings)
+    costs = cost_view(summarize_run(task))
+    write_html(path, "page.html", view=task_view(task, steps), costs=costs, warnings=warnings)
 
 
 def task_view(task: TaskTree, steps: list[Node], max_steps: int | None = None) -> TaskView:

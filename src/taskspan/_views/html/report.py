@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from taskspan._reading.analysis.cost.summary import CostLedger
 from taskspan._reading.analysis.ranking import Ranked, worst
 from taskspan._reading.analysis.statistics import Figures, Statistics, measure
 from taskspan._reading.diagnostics import Diagnostics, ReadError
@@ -17,6 +18,7 @@ from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._views import measures, tables, units, wording
 from taskspan._views.comparison import Comparison, compare_groups
 from taskspan._views.html.charts import Chart, TimeSeries
+from taskspan._views.html.costs import cost_view
 from taskspan._views.html.page import TaskView, Tile, cost_tile, task_cost, task_view
 from taskspan._views.html.rendering import write_html
 from taskspan._views.tables import Column, Table, table_of
@@ -54,6 +56,7 @@ def write_report(
     tasks: Sequence[TaskTree],
     by: str | None,
     *,
+    ledger: CostLedger,
     source: Store,
     where: str | None,
     report: Diagnostics,
@@ -62,7 +65,7 @@ def write_report(
     """Write the page, and return the figures on it.
 
     `tasks` are those that a search of `source` gave, oldest first. `where` is the `--from` that named the source.
-    `selection` is the search's filter, in words.
+    `selection` is the search's filter, in words, and `ledger` has the tasks' costs by cause.
     """
     statistics = measure(tasks, by, is_partial=bool(report.warnings))
     figures = statistics.overall
@@ -80,6 +83,7 @@ def write_report(
             "charts": charts,
             "chart_table": _charts_table(series.starts(), charts),
             "comparison": _comparison(statistics, by) if by else None,
+            "costs": cost_view(ledger.summarize(tasks, statistics)),
             "tables": [table for table in _side_tables(statistics) if table.rows],
             "worst": _worst_entries(tasks, source),
             "show": _show_command(where, source),

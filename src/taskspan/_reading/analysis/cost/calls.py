@@ -57,6 +57,9 @@ class Call:
     is_guess: bool = False
     """Whether `earlier` was guessed, and not named by the span."""
 
+    failed_tools: frozenset[str] = frozenset()
+    """The tools that failed between the call before it and this one."""
+
     @property
     def is_measured(self) -> bool:
         """Whether the span has the sizes of what the request added."""
@@ -98,7 +101,7 @@ class _Sequence:
     """The latest model call directly inside one agent or tool, and the tools that have run there since."""
 
     call: Call | None = None
-    tools: list[str] = field(default_factory=list)
+    tools: list[Span] = field(default_factory=list)
 
 
 def calls_of(task: TaskTree) -> Iterator[Call]:
@@ -111,7 +114,7 @@ def calls_of(task: TaskTree) -> Iterator[Call]:
         sequence = sequences[owners[span.id]]
         if span.kind == "tool":
             if not _is_server_tool(span):
-                sequence.tools.append(span.subject)
+                sequence.tools.append(span)
             continue
         if span.spend is None or span.unattributed:
             continue
@@ -120,7 +123,8 @@ def calls_of(task: TaskTree) -> Iterator[Call]:
             call.earlier = by_id.get(span.text(sc.TASKSPAN_INPUT_CONTINUES))
             if call.earlier is None:
                 named = by_id.get(span.text(sc.TASKSPAN_INPUT_PREVIOUS_SPAN_ID))
-                _guess_earlier(call, named or sequence.call, sequence.tools)
+                _guess_earlier(call, named or sequence.call, [tool.subject for tool in sequence.tools])
+            call.failed_tools = frozenset(tool.subject for tool in sequence.tools if tool.failed)
             by_id[span.id] = call
             sequence.call = call
             sequence.tools = []

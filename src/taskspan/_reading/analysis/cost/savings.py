@@ -147,13 +147,19 @@ def _changing_prompts(tasks: Sequence[tuple[TaskTree, CacheFacts]]) -> Iterator[
     for task, facts in tasks:
         for agent, call in facts.first_calls.items():
             groups[agent, call.version, task.release].append(call)
+    # The versions of an agent make one saving, since one change mends them all.
+    by_agent: defaultdict[tuple[str | None, ...], list[Saving]] = defaultdict(list)
     for (agent, version, release), calls in groups.items():
         uses = Counter(call.prompt_hash for call in calls)
         # A prompt that changes only after its cache marker is still read, and does no harm.
         missed = [call for call in calls if uses[call.prompt_hash] == 1 and not call.has_read_cache]
         if len(calls) >= _FEWEST_TASKS and len(missed) > _MOST_TASKS * len(calls):
             usd = _gain_from_one_prompt(sorted(missed, key=lambda call: call.start))
-            yield Saving("changing_system_prompt", usd, len(missed), agent, version, release)
+            by_agent[agent, release].append(Saving("changing_system_prompt", usd, len(missed), agent, version, release))
+    for savings in by_agent.values():
+        versions = ", ".join(sorted(saving.version for saving in savings if saving.version))
+        usd = sum(saving.usd for saving in savings)
+        yield savings[0]._replace(usd=usd, calls=sum(saving.calls for saving in savings), version=versions or None)
 
 
 def _gain_from_one_prompt(calls: list[_FirstCall]) -> float:

@@ -65,7 +65,7 @@ def split_task(task: TaskTree) -> TaskCost:
         own = portion(key, span)
         split = _split_call(call, divided)
         own.split.add_split(split)
-        own.result_tokens += _result_tokens(divided.added)
+        own.result_tokens += _result_tokens(call, divided.added)
         cache.add(call, split)
 
     for span in task.spans:
@@ -77,8 +77,10 @@ def split_task(task: TaskTree) -> TaskCost:
     return TaskCost(list(portions.values()), cache)
 
 
-def _result_tokens(added: list[Stretch]) -> list[tuple[str, int]]:
-    return [(intern(each.cause.name), round(each.tokens)) for each in added if each.cause.name]
+def _result_tokens(call: Call, added: list[Stretch]) -> list[tuple[str, int]]:
+    """The sizes of the new results. Errors are left out, since an outage would make a tool's results look short."""
+    results = [(each.cause.name, each.tokens) for each in added if each.cause.name]
+    return [(intern(tool), round(tokens)) for tool, tokens in results if tool not in call.failed_tools]
 
 
 def _add_unattributed(split: Split, totals: Totals) -> None:
