@@ -53,6 +53,8 @@ PHONES = [
     "?phone=«PHONE:612345678»&page=2",
 ]
 KEYS = [
+    "Passenger: «NAME:Mia Li»",
+    "**Patient:** «NAME:Ana de la Vega» (adult)\nGuest: «NAME:Bo Chen», Seat: 4A",
     "First name: «NAME:Ana María»\nLast name: «NAME:Ruiz de la Vega»\nOrder: 48213",
     "Apellidos: «NAME:Ruiz Gómez», fecha de nacimiento: «BIRTH_DATE:2 de mayo de 1980»",
     "Customer(first_name='«NAME:Ana»', dob='«BIRTH_DATE:1980-05-02»', tier='gold')",

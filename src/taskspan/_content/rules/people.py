@@ -50,6 +50,19 @@ _IN_STRING = re.compile(rf"(?:\A|[\"'\r\n]){_DISPLAY_NAME}")
 _ROLES = word_set("support help info sales billing team admin contact hello noreply no-reply notifications")
 _MOST_WORDS = 6
 
+# In a transcript, anything may follow "User:". An author or a contact is often a company.
+_ROLES_OF_PEOPLE = word_set("""
+    customer patient employee passenger guest buyer applicant beneficiary student recipient cliente paciente
+""")
+ROLE_ENDS = frozenset(role[-5:].encode() for role in _ROLES_OF_PEOPLE)
+"""The last five letters of each role, by which a text is tested quickly."""
+
+# The pattern starts with the colon, which `re` skips quickly to.
+_AFTER_ROLE_SHAPE = re.compile(rb":(?<=(?:" + b"|".join(sorted(ROLE_ENDS)) + rb"):)\*{0,2}[ \t]{1,40}")
+_LAST_WORD = re.compile(r"[^\W\d_]+\Z")
+_END_OF_FIELD = re.compile(r"[ ]*(?:[\r\n,;|(\"]|\Z)|[ ]{2}|\t|[ ][\w ]{1,20}:")
+_GREETINGS = word_set("hi hello hey dear good thank thanks yes no ok okay please hola buenos buenas muchas gracias")
+
 
 def name_keys_inside(key: str) -> frozenset[str]:
     """The lower-case keys that hold a name in an object under `key`, although they do not elsewhere."""
@@ -116,3 +129,17 @@ def display_names(view: str, addresses: Iterable[Hit]) -> Iterator[Hit]:
         is_role = address.value.partition("@")[0] in _ROLES
         for hit in personal.hits("NAME", view, start, end):
             yield hit._replace(written="") if is_role else hit
+
+
+def after_roles(view: str, shape: bytes) -> Iterator[Hit]:
+    """Find the name in `Passenger: Mia Li`. It must be a full name that fills the field, since a speech may follow."""
+    for match in _AFTER_ROLE_SHAPE.finditer(shape):
+        role = _LAST_WORD.search(before(view, match.start(), 20))
+        if not role or role[0].lower() not in _ROLES_OF_PEOPLE:
+            continue
+        span = personal.bare_value("NAME", view, match.end())
+        if not span or not _END_OF_FIELD.match(view, span[1]):
+            continue
+        name = view[slice(*span)]
+        if _is_full_name(name) and name.split()[0].lower() not in _GREETINGS:
+            yield from personal.hits("NAME", view, *span)

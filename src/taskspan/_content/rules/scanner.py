@@ -155,6 +155,8 @@ class Rules:
             ends = key_ends(shape)
             if self.keys.may_be_among(ends):
                 hits += self._key_rules.hits(text, view, shape)
+            if has_colon and not people.ROLE_ENDS.isdisjoint(ends):
+                hits += people.after_roles(view, shape)
         if has_colon and "\n" in view:
             hits += nesting.in_yaml(text, view, self.keys)
         if "<" in view and "</" in view:
