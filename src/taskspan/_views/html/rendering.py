@@ -35,9 +35,7 @@ def write_html(path: Path, template: str, *, scripts: Sequence[str] = (), **valu
     environment.filters["direction"] = direction
     environment.filters["stretches"] = stretches
     folder = files("taskspan._views.html").joinpath("templates")
-    script = "\n".join(
-        folder.joinpath(name).read_text(encoding="utf-8") for name in dict.fromkeys([*_TASK_SCRIPTS, *scripts])
-    )
+    script = "\n".join(folder.joinpath(name).read_text(encoding="utf-8") for name in [*_TASK_SCRIPTS, *scripts])
     # The page's policy lets this one script run, so text that somehow became markup would still do nothing.
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = environment.get_template(template).render(script=script, script_digest=digest, **values)

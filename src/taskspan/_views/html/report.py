@@ -94,7 +94,7 @@ def write_report(
         "warnings": report.warnings,
         "max_characters": _MAX_CHARACTERS,
     }
-    write_html(path, "report.html", scripts=("page.js", "report.js"), **contents)
+    write_html(path, "report.html", scripts=["report.js"], **contents)
     return statistics
 
 
