@@ -11,7 +11,7 @@ GO_BUILD = GOGC=400 CGO_ENABLED=0 go build -buildvcs=false -tags remove_all_sd $
 # Many tests start a Python process, and each would compile taskspan again. Container images often set this.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-all lint bench bench-stack generate stack programs
+.PHONY: demo test test-slow test-all lint docs bench bench-stack generate stack programs
 
 demo: $(VENV)/.base
 	$(BIN)/taskspan demo
@@ -31,6 +31,9 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.docs
+	$(BIN)/zensical build --clean --strict
+
 bench: $(VENV)/.test
 	status=0; for each in overhead process growth masking conversations reading task_bytes; do \
 		$(BIN)/python benchmarks/$$each.py || status=1; \
@@ -43,6 +46,7 @@ bench-stack: $(VENV)/.test programs
 generate: $(VENV)/.test
 	$(BIN)/python scripts/generate_semconv.py
 	$(BIN)/python scripts/generate_dashboard.py
+	$(BIN)/python scripts/generate_reference.py
 
 stack: programs
 	@PATH="$(TOOLS):$$PATH" exec $(PYTHON) stack/run.py
@@ -66,6 +70,6 @@ $(VENV)/.base: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.frameworks: $(VENV)/.%: pyproject.toml | $(BIN)/pip
+$(VENV)/.test $(VENV)/.lint $(VENV)/.frameworks $(VENV)/.docs: $(VENV)/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@

@@ -1,4 +1,4 @@
-"""Prints the bytes per task that docs/fleet.md gives: python benchmarks/task_bytes.py"""
+"""Prints the bytes per task that docs/reference/fleet.md gives: python benchmarks/task_bytes.py"""
 
 import asyncio
 import gzip

@@ -1,4 +1,4 @@
-"""Write the constants of `taskspan.semconv` and `docs/conventions.md` from the registry, their one source."""
+"""Write the constants of `taskspan.semconv` and `docs/reference/conventions.md` from the registry, their one source."""
 
 import json
 from pathlib import Path
@@ -112,7 +112,7 @@ def outputs() -> dict[Path, str]:
     return {
         PACKAGE / "__init__.py": constants(),
         PACKAGE / "_instruments.py": instruments(),
-        ROOT / "docs/conventions.md": manual(),
+        ROOT / "docs/reference/conventions.md": manual(),
     }
 
 

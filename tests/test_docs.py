@@ -8,6 +8,7 @@ A `py` block needs another package or some set-up, so the tests of its subject r
 """
 
 import re
+import runpy
 import sys
 
 import pytest
@@ -16,10 +17,14 @@ from support.receiver import Receiver
 
 pytestmark = pytest.mark.any_version
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 ID = re.compile(r"\b((?=[a-f]*\d)[0-9a-f]{6,32})\b")
 BAR_AND_TIME = re.compile(r"[█▌▐]+ +[\d.]+m?s *")
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
 def run(command, **options):
@@ -48,7 +53,7 @@ def run_console(block, ids):
             ids.update(zip(pieces[1::2], found.groups(), strict=True))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=name_of)
 def test_the_blocks_run(page, user_shell):
     ids = {}
     with Receiver().up() as receiver:
@@ -59,21 +64,30 @@ def test_the_blocks_run(page, user_shell):
                 run_console(block, ids)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_each_link_leads_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / name if name else page
         assert target.exists(), name
+        # The built site holds only the docs.
+        assert page.parent == ROOT or target.resolve().is_relative_to(ROOT / "docs"), name
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
-def test_the_readme_lists_every_page():
-    listed = re.findall(r"(?m)^\|.*\]\((.*\.md)\) \|$", (ROOT / "README.md").read_text())
+def test_the_index_links_to_every_page():
+    index = ROOT / "docs/index.md"
+    linked = {index.parent / name for name in re.findall(r"\]\(([^)#]*\.md)", index.read_text())}
 
-    assert sorted(ROOT / name for name in listed) == sorted(PAGES[1:])
+    assert linked == set(PAGES[2:]) - {index}
+
+
+def test_the_generated_reference_is_current():
+    outputs = runpy.run_path(str(ROOT / "scripts/generate_reference.py"))["outputs"]()
+
+    assert [path.name for path, text in outputs.items() if path.read_text() != text] == [], "run `make generate`"
 
 
 def test_the_eval_in_the_docs_is_that_of_the_example():
-    assert example("evals.md", "trials") in (ROOT / "examples/shop/test_refund.py").read_text()
+    assert example("reference/evals.md", "trials") in (ROOT / "examples/shop/test_refund.py").read_text()

@@ -1,4 +1,4 @@
-"""From a failure in a service to a passing eval, with the commands and the output of `docs/evals.md`."""
+"""From a failure in a service to a passing eval, with the commands and the output of `docs/reference/evals.md`."""
 
 import re
 import shutil
@@ -21,7 +21,7 @@ def shell(command, status=0):
 
 def documented():
     """Each command of the page, with the lines that it must print."""
-    blocks = re.findall(r"(?ms)^```shell-session\n(.*?)^```", (ROOT / "docs/evals.md").read_text())
+    blocks = re.findall(r"(?ms)^```shell-session\n(.*?)^```", (ROOT / "docs/reference/evals.md").read_text())
     return iter(each.splitlines() for each in re.split(r"(?m)^\$ ", "".join(blocks))[1:])
 
 

@@ -176,7 +176,7 @@ def test_prices_that_the_hosts_updater_fetches_are_used_at_once(otel, monkeypatc
     reply = message(model="claude-opus-9", input=100_000, output=0)
     assert cost_of(otel, reply) is None
     try:
-        run_example("cost.md", "UpdatePrices")
+        run_example("explanation/cost.md", "UpdatePrices")
         assert genai_prices.wait_prices_updated_sync(30)
         assert cost_of(otel, reply) == pytest.approx(0.7)
     finally:

@@ -49,7 +49,7 @@ def test_from_an_alert_to_its_tasks_their_scores_and_the_bill(cli, stack, jaeger
         # The grader has a plain sampler, which would drop nine in ten of its spans.
         sampler["OTEL_TRACES_SAMPLER"] = "traceidratio"
         with model_server() as model:
-            grader = with_our_addresses(example("measuring.md", "judge"))
+            grader = with_our_addresses(example("reference/measuring.md", "judge"))
             python("-c", grader, ANTHROPIC_BASE_URL=model, ANTHROPIC_API_KEY="test-key", **sampler)
         wait_until_stored("grader", "score polite")
         tasks = list(taskspan.read(jaeger.url, service="support-bot", since="1h"))

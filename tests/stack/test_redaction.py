@@ -54,7 +54,9 @@ def collector_file(request):
 def stack(collector_file, tmp_path_factory):
     stack, files = Stack(tmp_path_factory.mktemp("stack")), [collector_file]
     if collector_file.name == "existing-collector.yaml":
-        (pipelines,) = re.findall(r"```yaml\n(service:.*?)```", (ROOT / "docs/fleet.md").read_text(), re.DOTALL)
+        (pipelines,) = re.findall(
+            r"```yaml\n(service:.*?)```", (ROOT / "docs/reference/fleet.md").read_text(), re.DOTALL
+        )
         files += [stack.write("plain.yaml", plain_config(stack)), stack.write("docs.yaml", yaml.safe_load(pipelines))]
     with stack.server("jaeger"), stack.collector(*files):
         yield stack

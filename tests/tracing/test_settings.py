@@ -119,7 +119,7 @@ def test_an_unknown_variable_gets_one_warning_that_names_the_nearest(monkeypatch
 
 
 def test_no_variable_that_the_docs_name_is_taken_for_unknown(monkeypatch, caplog):
-    names = {name for page in (ROOT / "docs").glob("*.md") for name in re.findall(r"TASKSPAN_\w+", page.read_text())}
+    names = {name for page in (ROOT / "docs").rglob("*.md") for name in re.findall(r"TASKSPAN_\w+", page.read_text())}
     for name in names:
         monkeypatch.setenv(name, "")
     taskspan.instrument()

@@ -83,7 +83,7 @@ _FIELDS = [field.name for field in fields(Totals)]
 _values = attrgetter(*_FIELDS)
 
 UNATTRIBUTED_NAMES = {name: f"taskspan.unattributed.{name.replace('_usd', '.usd')}" for name in _FIELDS}
-"""For field field of `Totals`, the attribute in which an agent's span holds usage that no span below it has."""
+"""For each field of `Totals`, the attribute in which an agent's span holds usage that no span below it has."""
 
 
 def lacks_model_calls(totals: Totals) -> bool:

@@ -293,7 +293,7 @@ def test_filters_choose_the_tasks_and_do_not_go_with_a_run(cli, trace):
     ("dropped", "shares"), [((), (0, 0.80)), (NEW_ATTRIBUTES, (0.74, 0.205))], ids=["current", "older"]
 )
 def test_recorded_traffic_is_explained(cli, trace, folder, dropped, shares):
-    """docs/cost.md gives the shares that this measures."""
+    """docs/explanation/cost.md gives the shares that this measures."""
 
     def play_all():
         for path in sorted(data_path("traffic").glob("*.json")):

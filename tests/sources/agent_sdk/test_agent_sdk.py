@@ -544,7 +544,7 @@ async def test_the_example_in_the_docs(otel, sdk, monkeypatch, capsys):
     monkeypatch.setattr(sdk, "query", functools.partial(sdk.query, transport=cli))
     # It would set the providers of the whole process. The fixture has instrumented this test's own.
     monkeypatch.setattr(taskspan, "configure", lambda service: None)
-    await run_example("frameworks.md", "claude_agent_sdk")["fix"](SimpleNamespace(id="T1", text="Fix it."))
+    await run_example("reference/frameworks.md", "claude_agent_sdk")["fix"](SimpleNamespace(id="T1", text="Fix it."))
 
     assert float(capsys.readouterr().out) == pytest.approx(450e-6)
 

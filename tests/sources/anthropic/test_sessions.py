@@ -92,7 +92,12 @@ def test_the_example_in_the_docs(otel, capsys):
     client = Sessions([call(), usage(100, 10), event("session.status_idle"), call()]).client()
     session = client.beta.sessions.create(agent="agent_1", environment_id="env_1")
     run_example(
-        "frameworks.md", "beta.sessions", taskspan=taskspan, client=client, session=session, question=QUESTION[0]
+        "reference/frameworks.md",
+        "beta.sessions",
+        taskspan=taskspan,
+        client=client,
+        session=session,
+        question=QUESTION[0],
     )
 
     assert float(capsys.readouterr().out) == pytest.approx(170e-6)

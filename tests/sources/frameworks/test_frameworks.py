@@ -118,7 +118,7 @@ def test_the_recipes_in_the_docs(otel, user_shell, package, turns):
     load(package)
     # In a thread, since pydantic-ai's `run_sync` leaves an event loop set.
     with taskspan.capture() as captured, ThreadPoolExecutor(1) as pool:
-        pool.submit(run_example, "frameworks.md", package).result()
+        pool.submit(run_example, "reference/frameworks.md", package).result()
 
     (task,) = captured.tasks
     assert task.result and (task.totals.turns, task.totals.tool_calls) == (turns, turns - 1)

@@ -116,9 +116,9 @@ async def test_the_server_in_the_docs_works_for_the_callers_task(otel, connect):
 
     if not hasattr(mcp, "Client"):
         pytest.skip("the example is for version 2")
-    server = run_example("frameworks.md", "MCPServer(", ask_claude=lambda question: "Noon")["server"]
+    server = run_example("reference/frameworks.md", "MCPServer(", ask_claude=lambda question: "Noon")["server"]
     async with mcp.Client(server) as client:
-        research = run_example("frameworks.md", "taskspan.carrier()}", client=client)["research"]
+        research = run_example("reference/frameworks.md", "taskspan.carrier()}", client=client)["research"]
         with taskspan.agent("lead") as lead:
             result = await research("When is the ferry?")
 

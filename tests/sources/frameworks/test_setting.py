@@ -67,7 +67,7 @@ def toy(tmp_path, monkeypatch):
 
 
 def test_the_adapter_in_the_docs(toy, otel, tape):
-    package, _ = toy(*run_example("frameworks.md", "PATCHES")["PATCHES"])
+    package, _ = toy(*run_example("reference/frameworks.md", "PATCHES")["PATCHES"])
     with taskspan.record(tape):
         package.Agent().run("P-7")
     with taskspan.capture() as captured, taskspan.replay(tape):

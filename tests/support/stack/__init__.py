@@ -73,7 +73,7 @@ def panel_queries():
 
 def promql_example(containing):
     """The one query in the stack's docs that contains this text."""
-    blocks = re.findall(r"```promql\n(.*?)```", (ROOT / "docs/stack.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```promql\n(.*?)```", (ROOT / "docs/reference/stack.md").read_text(), re.DOTALL)
     (query,) = [block for block in blocks if containing in block]
     return query
 

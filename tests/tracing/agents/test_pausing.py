@@ -194,9 +194,9 @@ def test_langgraph_interrupt(otel):
     graph = builder.compile(checkpointer=framework("langgraph.checkpoint.memory").InMemorySaver())
     config = {"configurable": {"thread_id": "1"}}
     given = {"taskspan": taskspan, "graph": graph, "config": config}
-    first = run_example("long-tasks.md", "__interrupt__", **given, command={"n": 1}, state=None)
+    first = run_example("reference/long-tasks.md", "__interrupt__", **given, command={"n": 1}, state=None)
     resume = types.Command(resume=True)
-    last = run_example("long-tasks.md", "__interrupt__", **given, command=resume, state=first["state"])
+    last = run_example("reference/long-tasks.md", "__interrupt__", **given, command=resume, state=first["state"])
 
     assert (last["answer"], last["state"], last["run"].task_id) == ({"approved": True}, None, first["run"].task_id)
     assert all(span.status.is_ok for span in otel.spans()) and last["run"].totals.tool_errors == 0

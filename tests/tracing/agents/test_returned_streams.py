@@ -111,7 +111,7 @@ async def test_a_streaming_response(otel, body):
 
 def test_the_route_in_the_docs(otel):
     given = {"taskspan": taskspan, "StreamingResponse": StreamingResponse, "words_of_answer": lambda question: words()}
-    app = run_example("long-tasks.md", "StreamingResponse", **given, app=FastAPI())["app"]
+    app = run_example("reference/long-tasks.md", "StreamingResponse", **given, app=FastAPI())["app"]
 
     assert TestClient(app).post("/chat", params={"question": "Why?"}).text == "assistant" * 2
     assert outcome(otel) == (2, None)
