@@ -128,7 +128,7 @@ def test_recall_on_the_labelled_set_is_what_the_docs_say():
 
     for kind in ("EMAIL", "CREDIT_CARD", "IBAN", "IP_ADDRESS"):
         assert counts[kind][0] / counts[kind][1] >= 0.99
-    table = (ROOT / "docs" / "reference/privacy.md").read_text()
+    table = (ROOT / "docs" / "explanation/masking.md").read_text()
     for kind in ("EMAIL", "CREDIT_CARD", "IBAN", "IP_ADDRESS", "ES_DNI", "ES_NIE", "US_SSN", "PHONE"):
         assert "| `{}` | {} of {} | {} of {} |".format(kind, *counts[kind]) in table
     assert recall.measure(Masker(regions=recall.REGIONS))[0]["PHONE"][:2] == (25, 25)
@@ -140,7 +140,7 @@ def test_the_figures_for_support_conversations_are_what_the_docs_say(monkeypatch
     benchmark = runpy.run_path(ROOT / "benchmarks" / "conversations.py")
     counts = benchmark["measure"](benchmark["read"](data_path("conversations/airline.jsonl")))
 
-    page = (ROOT / "docs" / "reference/privacy.md").read_text()
+    page = (ROOT / "docs" / "explanation/masking.md").read_text()
     assert f"| {counts['surnames left']} of {counts['surnames']} |" in page
     assert f"| {counts['surnames left in lower case']} |" in page
     assert f"| {counts['names masked that no record has']} of {counts['names masked']} |" in page

@@ -72,8 +72,9 @@ def panel_queries():
 
 
 def promql_example(containing):
-    """The one query in the stack's docs that contains this text."""
-    blocks = re.findall(r"```promql\n(.*?)```", (ROOT / "docs/reference/stack.md").read_text(), re.DOTALL)
+    """The one query in the docs of the stack and the fleet that contains this text."""
+    pages = (ROOT / "docs/reference/stack.md").read_text() + (ROOT / "docs/guides/fleet.md").read_text()
+    blocks = re.findall(r"```promql\n(.*?)```", pages, re.DOTALL)
     (query,) = [block for block in blocks if containing in block]
     return query
 
