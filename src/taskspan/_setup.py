@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Unpack
 
-from taskspan._base.environment import variable
+from taskspan._base.environment import recording_folder
 from taskspan._base.guard import forget_warnings, guarded
 from taskspan._base.patching import Patches
 from taskspan._content.masker import text_masker_of
@@ -18,8 +18,6 @@ from taskspan._sources.anthropic import other_tracers, patch_table, sessions
 from taskspan._tracing import context, hooks, metric_queue, setting_checks, settings
 from taskspan._tracing.settings import ConversationCaches, Settings, SettingsArguments
 from taskspan._tracing.tools import pending
-
-_RECORD = "TASKSPAN_RECORD"
 
 _lock = threading.RLock()
 """Held while the settings or the patches change, so that two threads cannot set taskspan up at once."""
@@ -54,7 +52,7 @@ def instrument(**chosen: Unpack[SettingsArguments]) -> None:
             - `metric_labels`: The names of the labels that also go on the cost, task and score metrics.
             - `control_flow`: Exception classes that mean a pause, and no failure.
             - `frameworks`: `True` to trace the agents and tools of every known framework, or the names of some.
-            - `agents`: functions to trace as agents, as `module:name` or `module:Class.method`.
+            - `agents`: Functions to trace as agents, as `module:name` or `module:Class.method`.
 
     Raises:
         TypeError: If there is no setting of a given name.
@@ -224,7 +222,7 @@ def describe() -> dict[str, str]:
         "frameworks": ", ".join(in_force.frameworks) or "off",
         "agents": ", ".join(in_force.agents) or "none",
         "prices": ", ".join(in_force.prices.own) or "list prices only",
-        "record": variable(_RECORD) or "off",
+        "record": recording_folder() or "off",
     }
 
 
@@ -262,7 +260,7 @@ def _apply() -> None:
     if resolved.propagate_threads:
         _patches.apply(ThreadPoolExecutor, "submit", context.carry_into_pool)
     metric_queue.watch_garbage_collection(True)
-    _record_each_task(variable(_RECORD))
+    _record_each_task(recording_folder())
     settings.active = resolved
     _trace_frameworks()
     foreign_content.policy = foreign_content.Policy(resolved.content or "off", resolved.masker)

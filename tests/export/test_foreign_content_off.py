@@ -1,13 +1,14 @@
 """taskspan's exporters drop other libraries' content where content is off, for the process or for one task."""
 
 import importlib.util
+import json
 from pathlib import Path
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from support import require
-from support.api import Api, message
+from support.api import Api, ask, message, tool_use
 
 import taskspan
 
@@ -94,6 +95,33 @@ def test_a_span_that_may_hold_a_withheld_tools_values_loses_its_content(service)
     service.spans(1, **{"input.value": "another task"})
     assert service.flush()
     assert "migraine" not in files() and "another task" in files()
+
+
+@pytest.mark.parametrize("exports_early", [True, False])
+@pytest.mark.parametrize("is_offered", [True, False])
+def test_a_withheld_tools_arguments_stay_out_whenever_spans_are_exported(service, exports_early, is_offered):
+    def foreign(text):
+        service.spans(1, **{"output.value": text})
+        assert not exports_early or service.flush()
+
+    taskspan.instrument(tracer_provider=service.provider, content="raw")
+    read_chart = taskspan.tool(name="read_chart", content="off")(lambda patient: "migraine")
+    block = tool_use("read_chart", patient="P-90417")
+    tools = [{"name": "read_chart", "input_schema": {"type": "object"}}] if is_offered else []
+    client = Api(message("One moment."), message(block)).client()
+    with taskspan.agent("nurse"):
+        foreign("before the model")
+        ask(client, tools=tools)
+        foreign("after the offer")
+        ask(client, tools=tools)
+        foreign(json.dumps(block))
+        foreign("approve P-90417?")
+        read_chart("P-90417")
+    assert service.flush()
+
+    assert "P-90417" not in files()
+    assert "before the model" in files()
+    assert ("after the offer" in files()) is not is_offered
 
 
 @pytest.mark.slow

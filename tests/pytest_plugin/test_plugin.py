@@ -254,6 +254,21 @@ def test_it(trial):
 
 
 @pytest.mark.slow
+def test_a_trial_does_not_spend_what_its_task_cost_before_it_was_resumed(run, otel):
+    with taskspan.agent("a") as earlier:
+        taskspan.charge(3.0, "search")
+        state = earlier.pause()
+    source = f"""
+@pytest.mark.trials(times=2)
+def test_it():
+    with taskspan.agent("a", resume={state!r}):
+        taskspan.charge(0.25, "search")
+"""
+
+    assert "Spent: $0.5000 on 2 trials" in run(source)[0]
+
+
+@pytest.mark.slow
 def test_a_task_that_is_played_and_pauses_spends_only_its_charge(run):
     with taskspan.record("chat"), taskspan.agent("a"):
         ask(Api(message("Recorded")).client())

@@ -56,6 +56,43 @@ def test_no_loop(otel, arguments):
     assert run.symptoms == []
 
 
+@pytest.mark.parametrize("order", ["asked", "reversed", "inferred"])
+@pytest.mark.parametrize(
+    ("turns", "details"),
+    [
+        (["ab"] * 7, ["the same 2 tool calls were asked for in 5 turns in a row"]),
+        (["ab", "ba", "ab", "ba", "ab"], ["the same 2 tool calls were asked for in 5 turns in a row"]),
+        (["ba", "a", "a", "a", "ab"], ["a was called with the same arguments 5 times in a row"]),
+        (["aa"] * 6, ["a was called with the same arguments 5 times in a row"]),
+        (["ab", "a", "a", "a", "ba"], []),
+        (["ab"] * 4 + ["c"] + ["ab"] * 4, []),
+        (["ab", "ac", "ad", "ae", "af"], []),
+    ],
+)
+def test_parallel_calls_are_judged_as_the_model_asked_for_them(otel, turns, details, order):
+    client, messages = Api(*(message(*map(tool_use, names)) for names in turns), message()).client(), list(HELLO)
+    with taskspan.agent("a"):
+        for _ in turns:
+            reply = ask(client, messages=messages)
+            for block in {"asked": reply.content, "reversed": reply.content[::-1], "inferred": []}[order]:
+                taskspan.call_tool(block, dict)
+            messages += turn(reply, *map(tool_result, reply.content))
+        ask(client, messages=messages)
+
+    assert [event["taskspan.symptom.detail"] for _, event in otel.symptoms()] == details
+
+
+def test_responses_that_are_discarded_are_no_loop(otel):
+    client = Api(*(message(tool_use("a"), tool_use("b")) for _ in range(6))).client()
+    messages = [*HELLO, {"role": "assistant", "content": "Yes?"}, *HELLO]
+    with taskspan.agent("a") as run:
+        replies = [ask(client, messages=messages) for _ in range(6)]
+        for block in replies[-1].content:
+            taskspan.call_tool(block, dict)
+
+    assert run.symptoms == []
+
+
 def test_the_threshold_is_a_setting_and_needs_no_sampling():
     Telemetry(sampler=ALWAYS_OFF).instrument(loop_threshold=2)
     with taskspan.agent("a") as run:

@@ -18,6 +18,11 @@ def variable(name: str) -> str:
     return os.environ.get(name, "").strip().strip("\"'")
 
 
+def recording_folder() -> str:
+    """Return the folder in which each task is recorded on a tape, or an empty string if none is set."""
+    return variable("TASKSPAN_RECORD")
+
+
 def positive_variable(name: str) -> float | None:
     """Return a variable as a finite number above 0, or `None` if it is not set or is anything else."""
     text = variable(name)

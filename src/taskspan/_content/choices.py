@@ -100,4 +100,7 @@ agent_limits = TraceLimits()
 """The lowest choice of any step in a trace. It holds for another library's span whose own agent is not known."""
 
 tool_limits = TraceLimits()
-"""Off for each trace that has a withheld tool's values. Any span of another library in it may repeat them."""
+"""Off for each trace in which a withheld tool has been offered to a model, asked for or run.
+
+From then on, any span of another library in the trace may hold the tool's values.
+"""

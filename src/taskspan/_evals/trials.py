@@ -125,10 +125,9 @@ class Trial(Capture):
 
     def _cost_outside_calls(self) -> float:
         """Sum what the tasks spent on no model call: their charges, and usage that was reported only as a sum."""
-        # The totals of a resumed part include those of the parts before it.
-        earlier_parts = {part.record for parts in self._parts.values() for part in parts[:-1]}
-        last_parts = [agent for agent in self._outermost_agents() if agent not in earlier_parts]
-        cost_of_tasks = sum(agent.totals.cost_usd for agent in last_parts if agent.totals)
+        # The totals of a resumed part include those of the parts before it, wherever they ran.
+        parts = self._outermost_agents()
+        cost_of_tasks = sum(part.totals.cost_usd - part.earlier_cost_usd for part in parts if part.totals)
         # A played call is in the totals at its price, though nothing was spent on it.
         cost_of_calls = sum(call.cost_usd or 0.0 for _, call in self._model_calls() if call.agent in self.steps)
         return max(cost_of_tasks - cost_of_calls, 0.0)

@@ -67,6 +67,7 @@ _ERROR_TEXTS = frozenset(
 _NO_CONTENT_IN_EVENTS = ("finish_reason", "gen_ai.evaluation.name", "gen_ai.evaluation.score.")
 _QUICK_CHARACTERS = 20_000
 _CHOICE = "_taskspan_content_choice"
+_TOOL_LIMIT = "_taskspan_tool_limit"
 
 
 class Policy(NamedTuple):
@@ -95,6 +96,12 @@ def note_choice(span: "ReadableSpan", choice: ContentChoice) -> None:
 
 def choice_of(span: "ReadableSpan | None") -> ContentChoice:
     return getattr(span, _CHOICE, NO_CHOICE)
+
+
+def note_end(span: "ReadableSpan") -> None:
+    """Keep with a span its trace's limit as the span ends, so that the time of its export makes no difference."""
+    if choices.withheld_tools:
+        setattr(span, _TOOL_LIMIT, choices.tool_limits.of(span.context.trace_id))
 
 
 def apply(request: "ExportTraceServiceRequest", spans: "Sequence[ReadableSpan]") -> None:
@@ -130,7 +137,8 @@ def _mode_of(span: "ReadableSpan", values: list[object], process_mode: ContentMo
     Another library's formats are not parsed, so a span that may hold a withheld tool's values loses all its content.
     """
     trace_id = span.context.trace_id if span.context else 0
-    if choices.tool_limits.of(trace_id) == "off" or _names_withheld_tool(span, values):
+    tool_limit = getattr(span, _TOOL_LIMIT, None) or choices.tool_limits.of(trace_id)
+    if tool_limit == "off" or _names_withheld_tool(span, values):
         return "off"
     choice = choice_of(span)
     if choice is NO_CHOICE:

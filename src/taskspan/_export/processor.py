@@ -141,6 +141,7 @@ class TaskSpanProcessor(SpanProcessor):
         # The SDK gives a copy of the span that it started.
         started = self._open.pop(span.context.span_id, None)
         foreign_content.note_choice(span, foreign_content.choice_of(started))
+        foreign_content.note_end(span)
         if len(self._waiting) >= _MAX_WAITING or (self._closed and not self._is_local):
             self._drops.count(DropReason.EXIT if self._closed else DropReason.MEMORY_FULL, 1)
             return

@@ -91,6 +91,9 @@ class AgentRecord(Record):
     is_resumed: bool = False
     """Whether it carries on from a paused state."""
 
+    earlier_cost_usd: float = 0.0
+    """What the parts before the pause cost. It is included in `totals`."""
+
     declared_tools: frozenset[str] = frozenset()
     """The tools that its framework is sure to run through a wrapper of ours, or else to answer by itself."""
 

@@ -20,7 +20,7 @@ from taskspan._content.withheld import WithheldValues
 from taskspan._records import open_steps
 from taskspan._records.steps import Attributes, Failure, ModelRecord, Record, SpanIds
 from taskspan._tracing import hooks
-from taskspan._tracing.conversations import Conversation
+from taskspan._tracing.conversations import Conversation, ToolTurn
 from taskspan._tracing.run import RunState, TaskState
 from taskspan._tracing.settings import SCOPE, Settings
 
@@ -74,6 +74,8 @@ class LiveSpan(Generic[R]):
         self.content_mode = self.content_choice.resolve(destination.content)
         self.conversation: Conversation | None = None
         """The conversation of a model call or a tool call, once that is known."""
+        self.tool_turn: ToolTurn | None = None
+        """The tool calls that a model call inside an agent has asked for, if any."""
         self.span: Span = INVALID_SPAN
         self._run_attributes: Attributes = {}
         """The run's attributes as they were when the span started."""

@@ -9,6 +9,7 @@ from taskspan import semconv
 from taskspan._base.guard import warn_once
 from taskspan._messages.reply import Reply
 from taskspan._records.steps import ModelRecord, ToolRecord
+from taskspan._tracing.conversations import AskedCall
 from taskspan._tracing.run import RunState
 from taskspan._tracing.spans import LiveSpan, short_text
 
@@ -83,20 +84,35 @@ def check_cost(call: LiveSpan[Any]) -> None:
         report(call, semconv.TASKSPAN_SYMPTOM_NAME_COST_LIMIT, detail, run=run)
 
 
-def check_for_loop(call: LiveSpan[ToolRecord], fingerprint: int | None) -> None:
+def check_for_loop(call: LiveSpan[ToolRecord], fingerprint: int | None, asked: AskedCall | None = None) -> None:
     """Report a tool that has been called with the same arguments `loop_threshold` times in a row in a conversation.
 
-    `fingerprint` is the hash of the arguments. A call without one ends a streak, and starts none.
+    `fingerprint` is the hash of the arguments. A call without one ends a streak, and starts none. A call that a model
+    has `asked` for is counted at its place in the response.
     """
     if call.run is None:
         return
     call.record.arguments_hash = fingerprint
-    this_call = None if fingerprint is None else (call.record.name, fingerprint)
-    conversation = call.conversation or call.run.conversations.unseen
-    times = conversation.count_call(this_call)
+    if asked:
+        times = asked.turn.count_start(asked)
+    else:
+        conversation = call.conversation or call.run.conversations.unseen
+        times = conversation.count_call(None if fingerprint is None else (call.record.name, fingerprint))
     if times == call.settings.loop_threshold:
         detail = f"{short_text(call.record.name)} was called with the same arguments {times} times in a row"
         report(call, semconv.TASKSPAN_SYMPTOM_NAME_TOOL_LOOP, detail, at=call.record.started_at)
+
+
+def check_for_repeated_turn(call: LiveSpan[ModelRecord]) -> None:
+    """Report a response that asks for the same several tool calls as those before it, `loop_threshold` in all."""
+    turn = call.tool_turn
+    if turn is None:
+        return
+    times = turn.finish()
+    # A turn that repeats a single call is left to `check_for_loop`.
+    if times == call.settings.loop_threshold and len(turn.keys()) > 1:
+        detail = f"the same {len(turn.calls)} tool calls were asked for in {times} turns in a row"
+        report(call, semconv.TASKSPAN_SYMPTOM_NAME_TOOL_LOOP, detail)
 
 
 def check_for_repeated_failure(call: LiveSpan[ToolRecord]) -> None:

@@ -50,10 +50,6 @@ class Cost:
         return at_least(dollars(self.usd), self.is_lower_bound)
 
 
-def cost(totals: Totals) -> str:
-    return str(Cost.of(totals))
-
-
 def tokens(count: int) -> str:
     """Format a count as `9999`, `12k` or `1.2M`."""
     if count < 10_000:

@@ -12,7 +12,7 @@ from taskspan._reading.tree.score import Score
 from taskspan._reading.tree.span import Span
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._reading.tree.totals import totals_of
-from taskspan._records.totals import lacks_model_calls
+from taskspan._records.totals import Totals, lacks_model_calls
 from taskspan._records.values import value_text
 from taskspan._views import units
 from taskspan._views.reasons import failure_reason
@@ -134,6 +134,12 @@ def score_line(score: Score) -> str:
     return line
 
 
+def task_cost(*tasks: TaskTree) -> Cost:
+    """Return the cost of one or more tasks, as a lower bound if any of them is not whole."""
+    totals = sum((task.totals() for task in tasks), Totals())
+    return Cost.of(totals, is_incomplete=not all(task.is_whole for task in tasks))
+
+
 def summary(task: TaskTree) -> list[str]:
     """Return a phrase for each of the task's totals."""
     totals = task.totals()
@@ -147,7 +153,8 @@ def summary(task: TaskTree) -> list[str]:
     if totals.cache_read_tokens:
         tokens_in += f" ({totals.cache_read_tokens:,} cached)"
     tokens_out = f"{totals.output_tokens:,} out"
-    return [units.counted(totals.turns, "turn"), tool_calls, units.cost(totals), duration, tokens_in, tokens_out]
+    cost = str(task_cost(task))
+    return [units.counted(totals.turns, "turn"), tool_calls, cost, duration, tokens_in, tokens_out]
 
 
 def cautions(task: TaskTree) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """`prune --user` finds a tape by the user that it names, with no trace at hand."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,13 @@ def test_the_tapes_of_a_user_go_without_their_traces(tapes, cli, options):
     printed = cli("prune", "--user", "u-7", *options)
     assert tasks_left() == ["other", "nobody"]
     assert "cannot reach a back end" in " ".join(printed.err.split())
+
+
+def test_where_it_looked_comes_before_what_it_deleted(tapes, cli, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.stderr", sys.stdout)
+        printed = cli("prune", "--user", "u-7").out
+    assert printed.index("Looked at") < printed.index("Deleted 2 of 4 files")
 
 
 def test_finding_nothing_says_where_it_looked_and_what_is_out_of_reach(tapes, folder, cli):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from support.api import Api, ask
 
 import taskspan
@@ -101,6 +102,19 @@ def test_doctor_suggests_the_frameworks_setting_without_importing_a_framework(do
     assert "frameworks=True" in suggestion["cure"]
     monkeypatch.setenv("TASKSPAN_FRAMEWORKS", "true")
     assert check()["status"] == "ok"
+
+
+@pytest.mark.slow
+def test_doctor_names_the_agents_whose_modules_it_cannot_find(doctor, workdir, monkeypatch):
+    (workdir / "shop" / "desks").mkdir(parents=True)
+    (workdir / "shop" / "__init__.py").write_text("raise SystemExit('imported')")
+    (workdir / "shop" / "desks" / "support.py").touch()
+    wrong = ["shpo.desks.support:answer", "shop.desks.suport:answer", "shop.desks.support.Desk:answer"]
+    monkeypatch.setenv("TASKSPAN_AGENTS", ",".join(["shop.desks.support:answer", "wsgiref.util:shift", *wrong]))
+
+    findings = [check["finding"] for check in doctor()["checks"] if check["topic"] == "agents"]
+    assert len(findings) == 3
+    assert all(entry in finding for entry, finding in zip(wrong, findings, strict=True))
 
 
 def test_doctor_lists_the_sdks_models_that_have_no_price(doctor, monkeypatch, tmp_path):

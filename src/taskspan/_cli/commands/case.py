@@ -13,7 +13,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from taskspan._base.environment import variable
+from taskspan._base.environment import recording_folder
 from taskspan._cli import options, tapes
 from taskspan._cli.errors import CommandError, writing
 from taskspan._cli.user_code import CODE, load_function
@@ -166,7 +166,7 @@ def _folders(given: Path | None, where: str | None) -> list[Path]:
         if not given.is_dir():
             raise CommandError(f"--tapes {given} is not a folder")
         return [given]
-    usual = (variable("TASKSPAN_RECORD"), where or options.DEFAULT_FOLDER, "tapes")
+    usual = (recording_folder(), where or options.DEFAULT_FOLDER, "tapes")
     return [Path(folder).expanduser() for folder in usual if folder]
 
 

@@ -20,7 +20,6 @@ from taskspan._reading.analysis.cost.calls import results_of
 from taskspan._reading.times import use_zone
 from taskspan._reading.tree.nodes import Node, steps_of
 from taskspan._reading.tree.task_tree import TaskTree
-from taskspan._records.totals import lacks_model_calls
 from taskspan._views import units, wording
 from taskspan._views.as_json import describe_task
 from taskspan._views.terminal.console import Terminal, TerminalReport
@@ -213,11 +212,13 @@ def _print_totals(out: Terminal, a: TaskTree, b: TaskTree) -> None:
     """Print both runs' totals side by side. A change in cost is given only if both costs are exact."""
     totals_a = a.totals()
     totals_b = b.totals()
+    cost_a = wording.task_cost(a)
+    cost_b = wording.task_cost(b)
     cost_change = ""
-    if not any(totals.is_lower_bound or lacks_model_calls(totals) for totals in (totals_a, totals_b)):
+    if not any(cost.is_lower_bound or cost.usd is None for cost in (cost_a, cost_b)):
         cost_change = _percent_change(totals_a.cost_usd, totals_b.cost_usd)
     rows = [
-        ("cost", units.cost(totals_a), units.cost(totals_b), cost_change),
+        ("cost", str(cost_a), str(cost_b), cost_change),
         ("duration", units.duration(a.seconds), units.duration(b.seconds), _percent_change(a.seconds, b.seconds)),
     ]
     for name in ("turns", "tool_calls", "tool_errors", "input_tokens", "cache_read_tokens", "output_tokens"):

@@ -4,10 +4,12 @@ import importlib.util
 import logging
 import os
 import platform
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib import metadata
+from importlib.machinery import PathFinder
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -80,6 +82,7 @@ def command(
     checks += _check_sampler()
     checks += _check_sdk()
     checks += _check_frameworks(settings["frameworks"].split(", "))
+    checks += _check_agents(settings["agents"].split(", "))
     checks += _check_prices()
     checks += _check_spools(endpoint)
     if endpoint:
@@ -212,6 +215,29 @@ def _check_frameworks(traced: list[str]) -> Iterator[Check]:
         yield Check("framework", "note", finding, remedy)
     elif installed:
         yield Check("framework", "ok", f"The frameworks setting covers what is installed: {', '.join(installed)}.")
+
+
+def _check_agents(entries: list[str]) -> Iterator[Check]:
+    """Look for the module of each entry of the `agents` setting, which would wait in silence for a misspelled one."""
+    for entry in entries:
+        module, colon, _ = entry.partition(":")
+        if colon and not _can_find(module):
+            finding = f"The agents setting names {entry}, but no module {module} is installed or in this folder."
+            remedy = "Check its spelling. If your program cannot import it by that name, the agent is not traced."
+            yield Check("agents", "note", finding, remedy)
+
+
+def _can_find(module: str) -> bool:
+    """Return whether a module is installed or in the working folder, without running the packages above it."""
+    if module in sys.modules:
+        return True
+    package, *names = module.split(".")
+    spec = PathFinder.find_spec(package, [os.getcwd()]) or importlib.util.find_spec(package)
+    for name in names:
+        if spec is None:
+            return False
+        spec = PathFinder.find_spec(name, list(spec.submodule_search_locations or ()))
+    return spec is not None
 
 
 def _check_prices() -> Iterator[Check]:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from taskspan import semconv as sc
-from taskspan._base.environment import variable
+from taskspan._base.environment import recording_folder
 from taskspan._cli import options
 from taskspan._cli.errors import CommandError
 from taskspan._files.folder import TRACES, Kind, OwnFile, own_files, own_files_below
@@ -64,7 +64,7 @@ def command(
     use_zone(zone)
     before_ns = moment(older_than, "--older-than")
     if tapes is None and user is not None:
-        tapes = _recording_folder()
+        tapes = _existing_tape_folder()
     if user is not None and tapes and where == options.DEFAULT_FOLDER and not Path(where).exists():
         # A service that sends its traces to a back end has only the folder of tapes.
         where = str(tapes)
@@ -105,9 +105,9 @@ def command(
         raise CommandError(failures[0])
 
 
-def _recording_folder() -> Path | None:
+def _existing_tape_folder() -> Path | None:
     """Return the folder of tapes that TASKSPAN_RECORD names, if it exists."""
-    name = variable("TASKSPAN_RECORD")
+    name = recording_folder()
     if not name:
         return None
     folder = Path(name).expanduser()

@@ -72,6 +72,7 @@ def inherit(record: AgentRecord, state: State) -> None:
 def restore(run: RunState, state: State, span: SpanContext, destination: Destination) -> None:
     """Give a new run the figures and the unanswered tool calls of the part that paused."""
     run.resume(state.turns, state.totals, state.symptoms)
+    run.record.earlier_cost_usd = run.public.totals.cost_usd
     pending.discard(run, {tool.id for tool in state.tool_calls})
     for tool in state.tool_calls:
         chat = SpanContext(span.trace_id, int(tool.span_id, 16), is_remote=True, trace_flags=span.trace_flags)

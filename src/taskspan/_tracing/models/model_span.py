@@ -10,9 +10,10 @@ from opentelemetry.trace import SpanKind, Status, StatusCode
 from taskspan import semconv
 from taskspan._base.guard import warn_once
 from taskspan._base.locks import state_lock
+from taskspan._content import choices
 from taskspan._messages.continuations import LatestCalls
 from taskspan._messages.history import Digests
-from taskspan._messages.request import Block
+from taskspan._messages.request import Block, field
 from taskspan._pricing.billing import Bill, bill
 from taskspan._records.steps import Attributes, ModelRecord
 from taskspan._records.totals import amounts_of
@@ -92,6 +93,9 @@ class ModelSpan(LiveSpan[ModelRecord]):
             at_start[semconv.TASKSPAN_TOOLS_HASH] = request.tools_hash
         name = name or short_text(f"{semconv.SPAN_CHAT} {request.model}".strip())
         self.start_span(name, at_start, kind=SpanKind.CLIENT, tracer=tracer)
+        # Another library's span for this call may end before ours does, with the tool's arguments in it.
+        if choices.withheld_tools and any(choices.is_withheld_tool(field(tool, "name")) for tool in request.tools):
+            choices.tool_limits.lower(self.span.get_span_context().trace_id, "off")
 
     def saw_tool_use(self, block: Block) -> None:
         """A stream's `tool_use` block is whole, so the application may run the tool before the call ends."""
@@ -153,6 +157,7 @@ class ModelSpan(LiveSpan[ModelRecord]):
     def _follow_conversation(self) -> None:
         """Note what the reply means for later turns: its tool calls, the turn limit, the cache and the thread."""
         observed.read_response(self, self._expected)
+        symptoms.check_for_repeated_turn(self)
         if self.record.is_last_turn:
             symptoms.check_last_turn(self, self._turn or 0)
         symptoms.check_cache(self, self._digests)

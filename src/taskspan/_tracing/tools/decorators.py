@@ -10,7 +10,6 @@ from opentelemetry import context, trace
 from taskspan import semconv
 from taskspan._base.guard import guarded
 from taskspan._content.choices import withheld_tools
-from taskspan._messages.hashes import fingerprint
 from taskspan._records.steps import NOTHING, ToolRecord
 from taskspan._tracing import control_flow, hooks, settings, symptoms
 from taskspan._tracing.context import Scope, current_agent, scope_of, with_scope
@@ -269,7 +268,10 @@ def begin_tool(
         call.fingerprint = fingerprint_if_small(arguments)
     # The check for a loop prefers the model's own arguments. It skips a tool that only another tool called.
     if run and tool_use and tool_use.state != "guessed" and tool_use.arguments is not NOTHING:
-        symptoms.check_for_loop(call, fingerprint(tool_use.arguments))
+        symptoms.check_for_loop(call, tool_use.arguments_hash(), tool_use.asked)
     elif run and arguments is not NOTHING and (tool_use or outer is None):
-        symptoms.check_for_loop(call, fingerprint_if_small(arguments))
+        # A guess is counted by its own arguments, unless it is one of several calls that may start in any order.
+        asked = tool_use.asked if tool_use else None
+        is_parallel = asked is not None and len(asked.turn.calls) > 1
+        symptoms.check_for_loop(call, fingerprint_if_small(arguments), asked if is_parallel else None)
     return ToolWrapper(call, invocation, is_owner=True, is_dispatcher=is_dispatcher)

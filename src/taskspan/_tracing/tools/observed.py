@@ -14,6 +14,7 @@ from taskspan._messages.reply import Reply
 from taskspan._messages.request import Block, blocks, field
 from taskspan._records.steps import NOTHING, TOOL_ERROR, Failure, ModelRecord, ToolRecord
 from taskspan._tracing import symptoms
+from taskspan._tracing.conversations import ToolTurn
 from taskspan._tracing.metrics import OTHER
 from taskspan._tracing.spans import LiveSpan
 from taskspan._tracing.tools import pending
@@ -74,6 +75,9 @@ def expect_result(model_span: _ModelCall, block: Block, at: int) -> PendingCall:
     if not parent.is_valid:
         parent = model_span.span.get_span_context()
     tool_use = _pending_call(model_span, block, parent, at)
+    if model_span.run and model_span.conversation:
+        model_span.tool_turn = model_span.tool_turn or ToolTurn(model_span.conversation)
+        tool_use.asked = model_span.tool_turn.add(tool_use.name, fingerprint(tool_use.arguments))
     pending.add(tool_use)
     return tool_use
 
@@ -185,7 +189,7 @@ def _infer(model_span: _ModelCall, tool_use: PendingCall, position: int) -> None
         started_at = max(started_at, model_span.run.record.started_at)
     started_at += position * _MICROSECOND
     tool = _start(model_span, tool_use, semconv.TASKSPAN_TOOL_SOURCE_INFERRED, parent, started_at)
-    symptoms.check_for_loop(tool, None if tool_use.arguments is NOTHING else fingerprint(tool_use.arguments))
+    symptoms.check_for_loop(tool, tool_use.arguments_hash(), tool_use.asked)
     tool.stop(max(started_at, model_span.record.started_at))
 
 

@@ -25,8 +25,10 @@ from taskspan._base.guard import guarded
 from taskspan._base.index import Index
 from taskspan._base.locks import state_lock
 from taskspan._base.recent import Recent
+from taskspan._content import choices
+from taskspan._messages.hashes import fingerprint
 from taskspan._records.steps import NOTHING, Failure, ToolRecord
-from taskspan._tracing.conversations import Conversation
+from taskspan._tracing.conversations import AskedCall, Conversation
 from taskspan._tracing.run import RunState
 from taskspan._tracing.spans import Destination
 from taskspan._tracing.tools.arguments import fingerprint_if_small, is_same, passes_on, value_hashes
@@ -75,6 +77,9 @@ class PendingCall:
     """Equal for all blocks of one response."""
 
     conversation: Conversation | None = None
+    asked: AskedCall | None = None
+    """Its place in its turn, by which loops are found. It is `None` outside any agent, and after a pause."""
+
     task_id: str | None = None
     sensitive: tuple[str, ...] = ()
     """The sensitive values of its task, which are copied here when its agent ends."""
@@ -82,6 +87,11 @@ class PendingCall:
     state: Literal["waiting", "guessed", "claimed"] = "waiting"
     call: StartedCall | None = None
     """The call that answers it. It is `None` for a moment after `claim`, while the call's span starts."""
+
+    def arguments_hash(self) -> int | None:
+        if self.asked:
+            return self.asked.arguments_hash
+        return None if self.arguments is NOTHING else fingerprint(self.arguments)
 
     def claim(self, *, is_guess: bool = False) -> StartedCall | None:
         """Reserve the block for a call that is about to start. Gives the call that had it before."""
@@ -261,6 +271,9 @@ _tracers_with_exit_handler: WeakSet[Tracer] = WeakSet()
 
 def add(pending: PendingCall) -> None:
     """Store a block with the nearest agent that is still running, or else with the blocks outside any agent."""
+    if choices.is_withheld_tool(pending.name):
+        # The application has the arguments from now on, though the tool may run much later or never.
+        choices.tool_limits.lower(pending.chat.trace_id, "off")
     with state_lock:
         run = _nearest_open(pending.run)
         if run is None:

@@ -43,7 +43,7 @@ class ReportedTool(ToolWrapper):
         if replaced:
             replaced.end()
         arguments_hash = None if arguments is NOTHING else fingerprint(arguments)
-        symptoms.check_for_loop(call, arguments_hash)
+        symptoms.check_for_loop(call, arguments_hash, tool_use.asked if tool_use else None)
         super().__init__(call, Invocation(None, None), is_owner=True, is_dispatcher=True)
 
     def fail(self, failure: Failure) -> None:

@@ -182,11 +182,6 @@ def _outcome(task: TaskTree) -> list[Value]:
     return [Value(name, fields_of(text)) for name, text in texts.items() if text]
 
 
-def task_cost(task: TaskTree) -> Cost:
-    """Return the task's cost, as a lower bound if the task is not whole."""
-    return Cost.of(task.totals(), is_incomplete=not task.is_whole)
-
-
 def cost_tile(name: str, cost: Cost) -> Tile:
     is_lower_bound = cost.is_lower_bound and cost.usd is not None
     return Tile(name, str(cost), "a lower bound" if is_lower_bound else "")
@@ -214,7 +209,7 @@ def _tiles(task: TaskTree, rows: list[Row]) -> list[Tile]:
     totals = task.totals()
     cached = f"{totals.cache_read_tokens:,} cached" if totals.cache_read_tokens else ""
     return [
-        cost_tile("Cost", task_cost(task)),
+        cost_tile("Cost", wording.task_cost(task)),
         Tile("Duration", units.duration(task.seconds)),
         Tile("Turns", count(totals.turns)),
         Tile(

@@ -19,7 +19,7 @@ from taskspan._views import measures, tables, units, wording
 from taskspan._views.comparison import Comparison, compare_groups
 from taskspan._views.html.charts import Chart, TimeSeries
 from taskspan._views.html.costs import cost_view
-from taskspan._views.html.page import TaskView, Tile, cost_tile, task_cost, task_view
+from taskspan._views.html.page import TaskView, Tile, cost_tile, task_view
 from taskspan._views.html.rendering import write_html
 from taskspan._views.tables import Column, Table, table_of
 
@@ -184,4 +184,4 @@ def _entry(ranked: Ranked, full_task: TaskTree | ReadError) -> _Entry:
     start_without_year = units.minute(iso(task.start))[5:]
     when = units.joined(start_without_year, task.agent, task.user_id)
     turns = units.counted(task.totals().turns, "turn")
-    return _Entry(task, ranked.reasons, when, turns, str(task_cost(task)), view, problem)
+    return _Entry(task, ranked.reasons, when, turns, str(wording.task_cost(task)), view, problem)

@@ -65,7 +65,7 @@ def _row(task: TaskTree, name: str) -> dict[str, Piece]:
         "user": task.user_id or "",
         "agent": (task.agent or "-", "magenta"),
         ">turns": str(totals.turns),
-        ">cost": str(units.Cost.of(totals, is_incomplete=not task.is_whole)),
+        ">cost": str(wording.task_cost(task)),
         ">time": units.duration(task.seconds),
         ">errors": (str(task.errors or ""), "bold red"),
     }
@@ -92,7 +92,8 @@ def print_conversation(out: Terminal, conversation_id: str, exchanges: Sequence[
     user_ids = dict.fromkeys(task.user_id for task in tasks)
     users = units.joined(*user_ids)
     out.say((f"conversation {conversation_id}", "bold"), f" of user {users}" if users else "")
-    out.say(f"{units.counted(len(tasks), 'task')}, {units.counted(totals.turns, 'turn')}, {units.cost(totals)}")
+    cost = wording.task_cost(*tasks)
+    out.say(f"{units.counted(len(tasks), 'task')}, {units.counted(totals.turns, 'turn')}, {cost}")
     for exchange in exchanges:
         out.row()
         _print_exchange(out, exchange)
@@ -107,7 +108,7 @@ def _print_exchange(out: Terminal, exchange: QuestionAndAnswer) -> None:
     start = units.minute(iso(task.start))
     name = _given_id(task) or task.trace.id[:12]
     turns = units.counted(totals.turns, "turn")
-    figures = units.joined(task.agent, turns, units.cost(totals), units.duration(task.seconds))
+    figures = units.joined(task.agent, turns, str(wording.task_cost(task)), units.duration(task.seconds))
     out.say((f"{start} ", "dim"), (name, "bold"), (f" {figures}", "dim"))
     flags = _flags(task)
     if flags:
