@@ -7,12 +7,14 @@ and time. A later command gets the id that really appeared.
 A `py` block needs another package or some set-up, so the tests of its subject run it with `support.run_example`.
 """
 
+import importlib.util
 import re
 import runpy
 import sys
+from pathlib import Path
 
 import pytest
-from support import ROOT, example, processes
+from support import ROOT, example, processes, require
 from support.receiver import Receiver
 
 pytestmark = pytest.mark.any_version
@@ -90,4 +92,47 @@ def test_the_generated_reference_is_current():
 
 
 def test_the_eval_in_the_docs_is_that_of_the_example():
-    assert example("reference/evals.md", "trials") in (ROOT / "examples/shop/test_refund.py").read_text()
+    assert example("guides/testing.md", "stubs=") == (ROOT / "examples/shop/test_refund.py").read_text()
+
+
+def save_examples(page, *names):
+    for name in names:
+        Path(name).write_text(example(page, f"# {name}\n"))
+
+
+def run_shell_session(page):
+    (block,) = re.findall(r"(?ms)^```shell-session\n(.*?)^```", (ROOT / "docs" / page).read_text())
+    run_console(block, {})
+
+
+def test_the_guide_to_frameworks(user_shell, monkeypatch):
+    require(importlib.util.find_spec("pydantic_ai"), "pydantic_ai, from the frameworks extra")
+    save_examples("guides/frameworks.md", "desk.py", "try_it.py", "service.py")
+    run_shell_session("guides/frameworks.md")
+
+    request = """
+import service
+from fastapi.testclient import TestClient
+
+TestClient(service.app).post("/tickets/ticket-4712?question=Where+is+order+A-1042").raise_for_status()
+"""
+    with Receiver().up() as receiver:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url)
+        run([sys.executable, "-c", request])
+    assert {"invoke_agent support", "invoke_agent clerk", "execute_tool find_order"} <= set(receiver.names)
+
+
+def test_the_guide_to_mcp(user_shell):
+    require(importlib.util.find_spec("mcp"), "the mcp package")
+    if not hasattr(importlib.import_module("mcp"), "Client"):
+        pytest.skip("the guide is for version 2")
+    save_examples("guides/mcp.md", "lead.py", "library.py")
+    lead = Path("lead.py")
+    with_carrier = example("guides/mcp.md", "taskspan.carrier()")
+    lead.write_text(lead.read_text().replace("async def answer", f"{with_carrier}\n\nasync def answer"))
+
+    run_shell_session("guides/mcp.md")
+
+    spans = "".join(path.read_text() for path in Path("traces").glob("*.jsonl"))
+    task_ids = re.findall(r'"taskspan\.task\.id", ?"value": ?{"stringValue": ?"(\w+)"', spans)
+    assert len(set(task_ids)) == 1

@@ -1,11 +1,11 @@
-"""From a failure in a service to a passing eval, with the commands and the output of `docs/reference/evals.md`."""
+"""From a failure in a service to a passing eval, with the commands and the output of `docs/guides/testing.md`."""
 
 import re
 import shutil
 import subprocess
 
 import pytest
-from support import ROOT, processes
+from support import ROOT, example, processes
 
 pytestmark = pytest.mark.any_version
 
@@ -21,7 +21,7 @@ def shell(command, status=0):
 
 def documented():
     """Each command of the page, with the lines that it must print."""
-    blocks = re.findall(r"(?ms)^```shell-session\n(.*?)^```", (ROOT / "docs/reference/evals.md").read_text())
+    blocks = re.findall(r"(?ms)^```shell-session\n(.*?)^```", (ROOT / "docs/guides/testing.md").read_text())
     return iter(each.splitlines() for each in re.split(r"(?m)^\$ ", "".join(blocks))[1:])
 
 
@@ -35,19 +35,25 @@ def follow(commands, status=0):
 
 def test_the_whole_way(user_shell, monkeypatch):
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:asyncio")
-    for name in ("shop.py", "scripted_model.py", "test_refund.py"):
+    for name in ("shop.py", "scripted_model.py"):
         shutil.copy(EXAMPLE / name, name)
+    monkeypatch.setenv("TASKSPAN_CONTENT", "off")
     commands = documented()
 
     follow(commands)
     real_calls = (user_shell / "shop.log").read_text()
     assert "refund A-1042" in real_calls
-    assert "ticket-4711" in follow(commands)
+    assert "ticket-4711" in shell("taskspan list --worst 1")
+    # A service's traces are in its back end.
+    shutil.rmtree("traces")
     follow(commands)
     assert "this case has no assertion yet" in shell("python -m pytest cases --trials-times 1", status=1)
 
+    (user_shell / "cases/test_offline.py").write_text(example("guides/testing.md", "# cases/test_offline.py"))
+    follow(commands)
+
     # The example's finished test, on the tape that was just written.
-    shutil.copy("cases/ticket-4711.tape.jsonl", ".")
+    shutil.copy(EXAMPLE / "test_refund.py", "cases")
     follow(commands, status=1)
     assert "1 passed" in follow(commands)
 

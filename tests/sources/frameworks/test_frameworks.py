@@ -113,7 +113,7 @@ def test_instructor_asks_again_and_both_calls_count(otel, caplog, tmp_path):
     check(otel, run, tmp_path)
 
 
-@pytest.mark.parametrize(("package", "turns"), [("pydantic_ai", 2), ("langgraph", 2), ("instructor", 1)])
+@pytest.mark.parametrize(("package", "turns"), [("langgraph", 2), ("instructor", 1)])
 def test_the_recipes_in_the_docs(otel, user_shell, package, turns):
     load(package)
     # In a thread, since pydantic-ai's `run_sync` leaves an event loop set.

@@ -3,7 +3,7 @@
 import importlib.util
 
 import pytest
-from support import require, run_example
+from support import require
 from support.api import Api, ask, message, tool_result, tool_use, turn
 
 import taskspan
@@ -109,20 +109,3 @@ async def test_without_the_setting_the_call_is_only_inferred(otel, connect):
     async with connect() as client:
         await loop(client, "find", "A-7")
     assert measured(otel) == [("find", "inferred")]
-
-
-async def test_the_server_in_the_docs_works_for_the_callers_task(otel, connect):
-    import mcp
-
-    if not hasattr(mcp, "Client"):
-        pytest.skip("the example is for version 2")
-    server = run_example("reference/frameworks.md", "MCPServer(", ask_claude=lambda question: "Noon")["server"]
-    async with mcp.Client(server) as client:
-        research = run_example("reference/frameworks.md", "taskspan.carrier()}", client=client)["research"]
-        with taskspan.agent("lead") as lead:
-            result = await research("When is the ferry?")
-
-    assert result.content[0].text == "Noon"
-    researcher = otel.named("invoke_agent researcher")
-    assert researcher.attributes["taskspan.task.id"] == lead.task_id
-    assert [researcher.parent.span_id] == [tool.context.span_id for tool in otel.tools]
