@@ -1,4 +1,4 @@
-"""The lines of a tape. `docs/reference/replay.md` describes the format.
+"""The lines of a tape. `docs/reference/file-formats.md` describes the format.
 
 Values of the application are in the form that `values.encode` gives. `agent` is the `id` of an `AgentLine`, or `None`
 outside any agent.
