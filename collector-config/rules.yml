@@ -124,8 +124,7 @@ groups:
         annotations:
           summary: '{{ $labels.job }}: a task of {{ $labels.gen_ai_agent_name }} costs ${{ printf "%.2f" $value }} on average'
           action: >-
-            Compare a costly task with an earlier one, using taskspan diff.
-            Look for more turns, another model or fewer cache reads.
+            See where the money goes with taskspan cost, and compare a costly task with an earlier one with taskspan diff.
             List the tasks with:
             taskspan list --from http://localhost:16686 --since 1h --sort cost
             --agent '{{ reReplaceAll "'" "" $labels.gen_ai_agent_name }}'
@@ -147,7 +146,7 @@ groups:
             {{ $labels.job }}: a task of {{ $labels.gen_ai_agent_name }} costs {{ printf "%.1f" $value }} times
             what it did in the past day
           action: >-
-            See whether a release or a prompt changed, using taskspan stats --by release or --by version.
+            See what a release or a prompt changed, using taskspan cost --by release or --by version.
             List the tasks with:
             taskspan list --from http://localhost:16686 --since 1h --sort cost
             --agent '{{ reReplaceAll "'" "" $labels.gen_ai_agent_name }}'

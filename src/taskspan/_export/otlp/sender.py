@@ -276,7 +276,7 @@ class Delivery:
         if failure:
             summary = failure.summary
             advice = ADVICE[failure.outcome]
-        message = "taskspan cannot deliver to %s (%s). Spans wait in the spool, for this process or the next. %s"
+        message = "taskspan cannot deliver to %s (%s). Unsent spans wait in the spool, for this process or the next. %s"
         warn_once(("outage", label), message, label, summary, advice)
 
     def _step(self) -> float:
