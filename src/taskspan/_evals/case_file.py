@@ -45,7 +45,7 @@ def _marker(tape: str, lines: list[entries.Entry]) -> str:
     """Return the `trials` marker, with comments on how to change it."""
     comments = ["# If the fixed agent makes a call that the tape lacks, answer it with stubs={'tool_name': function}."]
     if any(isinstance(line, entries.ResponseLine) for line in lines):
-        comments.append('# The model is live. To run offline, with no key, add model="recorded".')
+        comments.append('# The model is live. To run offline, with no real key, add model="recorded".')
     arguments = ["times=5", "min_pass=0.8", f"tape={json.dumps(tape)}"]
 
     more = []
