@@ -1,4 +1,4 @@
-"""Tasks that end well, though their model calls were not seen or the last one failed."""
+"""Tasks that end well, though their model calls were not seen, the last one failed, or a tool failed."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -46,3 +46,23 @@ def test_a_task_whose_last_model_call_failed_is_among_the_worst(stored, cli):
     worst = cli("list", "--worst", 5).out
     assert "gave-up" in worst and "last model call failed: invalid_request_error" in worst
     assert "retried" not in worst
+
+
+def test_tasks_with_only_a_tool_error_take_the_places_left_among_the_worst(stored, cli):
+    @taskspan.tool
+    def find_order(is_down):
+        if is_down:
+            raise TimeoutError
+
+    for task_id in ("crashed-1", "crashed-2"):
+        with suppress(TimeoutError), taskspan.agent("a", task_id=task_id):
+            find_order(True)
+    for task_id in ("guessed", "fine"):
+        with taskspan.agent("a", task_id=task_id), suppress(TimeoutError):
+            find_order(False)
+            find_order(task_id == "guessed")
+    stored()
+
+    reasons = [task["reasons"] for task in cli.json("list", "--worst", 5)]
+
+    assert reasons == [["failed: TimeoutError"], ["failed: TimeoutError"], ["1 of 2 tool calls failed"]]

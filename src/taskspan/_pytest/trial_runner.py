@@ -18,6 +18,7 @@ from taskspan._pytest.failure_report import failure_text, trial_text
 from taskspan._pytest.fixture import TrialFixture
 from taskspan._pytest.plan import TrialPlan, read_plan
 from taskspan._pytest.results import IS_ERROR, RESULT
+from taskspan._replay.misses import ReplayMiss
 from taskspan._replay.tape.reader import TapeError
 from taskspan._views.trials import TrialSummary
 
@@ -147,6 +148,9 @@ class TrialRunner:
             _fail(failure_text(self._outcomes, plan.min_pass, self._first_failure))
 
     def _traceback(self, error: BaseException) -> str:
+        if isinstance(error, ReplayMiss):
+            # The message names the call and its agent. The frames of a framework and the SDK would bury it.
+            return f"ReplayMiss: {error}"
         info = pytest.ExceptionInfo.from_exception(error)
         return str(self._item._repr_failure_py(info, style="short"))
 

@@ -39,6 +39,10 @@ _SMALLEST_NAMED_SHARE = 0.1
 
 _SHOWN_PLACES = 4
 
+# A tool's longest result is named if it is this many times the usual one, and the tool has this share of the cost.
+_LONG_RESULT_TIMES = 10
+_LONG_RESULT_SHARE = 0.1
+
 _CSV_HEADINGS = (
     *("cause", "name", "cost_usd", "cost_is_lower_bound"),
     *("tasks", "cost_per_task_usd", "usual_result_tokens"),
@@ -89,6 +93,19 @@ def cause_rows(breakdown: Breakdown, most: int) -> list[CauseRow]:
             per_task = sum(cost.usd_per_task or 0.0 for cost in rest)
         rows.append(row(f"{len(rest):,} smaller causes", sum(cost.usd for cost in rest), per_task, None))
     return rows
+
+
+def long_result_notes(breakdown: Breakdown) -> Iterator[str]:
+    """Name each costly tool whose usual result hides some that are far longer."""
+    for cost in breakdown.causes:
+        usual, longest = cost.usual_result_tokens, cost.longest_result_tokens
+        if not usual or not longest:
+            continue
+        if longest >= usual * _LONG_RESULT_TIMES and cost.usd >= breakdown.usd * _LONG_RESULT_SHARE:
+            yield (
+                f"A result of `{cost.cause.name}` usually has {units.tokens(usual)} tokens, "
+                f"but the longest has {units.tokens(longest)}."
+            )
 
 
 def estimate_note(breakdown: Breakdown) -> str:

@@ -89,6 +89,17 @@ def test_the_causes_are_those_that_the_model_counted(cli, trace, options):
     assert found["causes"] == cli.json("cost")["causes"]
 
 
+@pytest.mark.parametrize(("words", "is_named"), [(4000, True), (20, False)])
+def test_a_rare_long_result_is_named_beside_the_usual_one(cli, trace, words, is_named):
+    steps = [{"search": "tea " * count} for count in (10, 10, words)]
+    trace(lambda: converse(CountingModel(), *steps), content="off")
+
+    printed = cli("cost").text
+
+    assert ("A result of `search` usually has 29 tokens, but the longest has 8009." in printed) == is_named
+    assert ("longest" in printed) == is_named
+
+
 @pytest.mark.slow
 def test_by_release_names_the_planted_causes_and_their_amounts(cli, folder):
     models = two_releases(folder)

@@ -10,7 +10,8 @@ from taskspan._reading.tree.score import Score
 from taskspan._reading.tree.task_tree import TaskTree
 
 # Each weight is more than half of every other, so that every category gets a place before any gets a second.
-_WEIGHTS = {"failure": 1.5, "score": 1.4, "symptom": 1.3, "cost": 1.1, "turns": 1.0}
+# Tool errors are the exception. They are routine for some agents, so they take only the places that are left.
+_WEIGHTS = {"failure": 1.5, "score": 1.4, "symptom": 1.3, "cost": 1.1, "turns": 1.0, "tool_error": 0.0}
 # These are spelled as `_bare_word` gives them.
 _BAD_VERDICTS = {"bad", "fail", "failed", "false", "incorrect", "negative", "no", "poor", "wrong"}
 _BAD_FEEDBACK = {"down", "thumbdown", "thumbsdown", "downvote", "downvoted", "dislike", "disliked", "👎"}
@@ -70,7 +71,7 @@ def worst(tasks: Sequence[TaskTree], count: int) -> list[Ranked]:
     # Tasks with the same kinds of reason differ only in their size and age, so only the worst of each is a candidate.
     alike: defaultdict[_Kinds, list[_Candidate]] = defaultdict(list)
     for task in tasks:
-        reasons = list(baseline.reasons(task))
+        reasons = list(baseline.reasons(task)) or list(_tool_errors(task))
         if reasons:
             kinds = frozenset((reason.category, reason.kind) for reason in reasons)
             alike[kinds].append(_Candidate(task, reasons))
@@ -102,6 +103,14 @@ def _swallowed_error(task: TaskTree) -> Iterator[_RankingReason]:
     last = max(calls, key=lambda span: span.start, default=None)
     if last and last.failed:
         yield _RankingReason("failure", str(last.error_type), f"last model call failed: {last.error_type}")
+
+
+def _tool_errors(task: TaskTree) -> Iterator[_RankingReason]:
+    """Yield a reason if a tool failed, since the model may then have answered without the facts."""
+    totals = task.totals()
+    if totals.tool_errors:
+        words = f"{totals.tool_errors} of {totals.tool_calls} tool calls failed"
+        yield _RankingReason("tool_error", "", words, totals.tool_errors)
 
 
 def _bare_word(value: str) -> str:

@@ -74,3 +74,5 @@ def _print_causes(out: Terminal, breakdown: Breakdown, most: int) -> None:
     if any(row.usual_result for row in rows):
         columns[">usual result"] = [(row.usual_result, "dim") for row in rows]
     out.table(list(columns), zip(*columns.values(), strict=True))
+    for note in costs.long_result_notes(breakdown):
+        out.say(note)

@@ -33,6 +33,8 @@ class CauseCost:
     usual_result_tokens: int | None
     """For a tool, the median size of its results."""
 
+    longest_result_tokens: int | None
+
 
 @dataclass(frozen=True)
 class Breakdown:
@@ -97,8 +99,8 @@ class _Tally:
         costs = []
         for cause, usd in self.all.largest_first():
             per_task = round(self.exact.by_cause[cause] / exact_tasks, causes.PLACES) if exact_tasks else None
-            usual = _median(self.result_tokens[cause.name or ""]) if cause.kind == causes.TOOL else None
-            costs.append(CauseCost(cause, usd, per_task, usual))
+            sizes = self.result_tokens[cause.name or ""] if cause.kind == causes.TOOL else Counter[int]()
+            costs.append(CauseCost(cause, usd, per_task, _median(sizes), max(sizes, default=None)))
         return Breakdown(figures, costs, round(self.all.estimated_usd, causes.PLACES))
 
 
