@@ -354,3 +354,17 @@ def test_it_imports_no_sdk_until_it_is_used(workdir, monkeypatch):
     done = processes.run(sys.executable, "-m", "pytest", "-p", "taskspan")
 
     assert "= trials =" not in done.stdout, done.stdout
+
+
+@pytest.mark.slow
+def test_a_miss_is_reported_without_a_traceback(run):
+    source = """
+@pytest.mark.trials(tape="tape")
+def test_another_order(trial):
+    clerk("A-2")
+"""
+    _, outcomes = run(source, status=1)
+
+    _, report = outcomes["test_another_order"]
+    assert re.search(r"(?m)^ReplayMiss: .*find.*A-2.* is not on the tape", report)
+    assert "player.py" not in report
