@@ -72,7 +72,9 @@ def test_every_attribute_in_the_files_is_registered():
     text = "\n".join(path.read_text() for path in CONFIG.rglob("*.*"))
     used = set(re.findall(r"\b(?:taskspan|gen_ai|anthropic)(?:\.\w+)+", text))
     assert flags <= used
-    assert used - flags - set(CONSTANTS.values()) == {"taskspan.total"}  # A prefix, in Jaeger's UI config.
+    prefix_in_jaegers_ui = {"taskspan.total"}
+    read_by_langfuse = {"gen_ai.prompt", "gen_ai.usage.cost"}
+    assert used - flags - set(CONSTANTS.values()) == prefix_in_jaegers_ui | read_by_langfuse
 
 
 def test_each_prefix_that_jaeger_lifts_matches_an_attribute():

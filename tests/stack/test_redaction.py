@@ -67,7 +67,8 @@ def stored(stack, jaeger, service):
     """Gives what Jaeger holds of some attributes."""
 
     def send(attributes):
-        otel = service(stack.url("COLLECTOR_GRPC_PORT"), "grpc")
+        # With raw content the exporter changes nothing, so every change is the Collector's.
+        otel = service(stack.url("COLLECTOR_GRPC_PORT"), "grpc", content="raw")
         otel.tracer.start_span("request", attributes=attributes).end()
         otel.provider.force_flush()
         (span,) = jaeger.wait_for_spans(otel.spans()).values()
