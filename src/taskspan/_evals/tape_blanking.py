@@ -84,6 +84,7 @@ class _Blanker:
         return "\n".join(_texts_in(values))
 
     def _is_recorded(self, text: str) -> bool:
+        """Whether `text` may stay, because it is a pseudonym or occurs in a text that a trace has too."""
         return PSEUDONYM.fullmatch(text) is not None or text.strip() in self._recorded_text
 
     def _without_bytes(self, encoded: Any) -> Any:
@@ -98,6 +99,7 @@ class _Blanker:
         return encoded | {"value": blank_file(encoded["value"])}
 
     def _exception(self, raised: entries.Raised | None) -> entries.Raised | None:
+        """Copy an exception with its text, and with only those arguments and attributes that are recorded elsewhere."""
         if raised is None:
             return None
         arguments = self._only_recorded(raised.arguments)

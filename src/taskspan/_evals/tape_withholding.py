@@ -60,6 +60,7 @@ def _without(results: list[Any], encoded: Any) -> Any:
 
 
 def _emptied_error(raised: entries.Raised) -> entries.Raised:
+    """Keep only an exception's classes, so that the application still catches it in a replay."""
     return entries.Raised(raised.classes, WITHHELD_VALUE, WITHHELD_VALUE, [WITHHELD_VALUE])
 
 

@@ -82,6 +82,7 @@ policy: Policy | None = None
 
 
 def _policy_in_force() -> Policy:
+    """Return the policy from set-up. An exporter that is used without any set-up reads `TASKSPAN_CONTENT`."""
     if policy:
         return policy
     mode = variable("TASKSPAN_CONTENT").lower() or "masked"
@@ -148,6 +149,7 @@ def _mode_of(span: "ReadableSpan", values: list[object], process_mode: ContentMo
 
 
 def _names_withheld_tool(span: "ReadableSpan", values: list[object]) -> bool:
+    """Whether a withheld tool's name occurs in the span's name or content, even as a part of a longer word."""
     if not choices.withheld_tools:
         return False
     tool_name = (span.attributes or {}).get("gen_ai.tool.name")
@@ -237,6 +239,7 @@ def _is_taskspans(scope: str, attributes: Iterable[str]) -> bool:
 
 
 def _mask_value(value: Any, rule: Callable[[str], str]) -> None:
+    """Mask a protobuf `AnyValue` in place. Bytes become text, and so does a list or mapping that masking changes."""
     if value.HasField("string_value"):
         value.string_value = rule(value.string_value)
     elif value.HasField("bytes_value"):

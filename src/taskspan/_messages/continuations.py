@@ -60,7 +60,10 @@ class LatestCalls:
     def follow(
         self, request: Request, digests: list[int] | None, reply: Reply, trace_id: int, span_id: int
     ) -> Continuation:
-        """Remember a call in place of the one of the same trace that it continues, and say how the two differ."""
+        """Find the earlier call of this trace that `request` continues, and return how the two differ.
+
+        The new call is then remembered in place of the earlier one.
+        """
         earlier, new_messages, is_edited = self._find(request, digests, trace_id)
         answer = None if reply.deltas else reply.outline
         tool_names = tool_names_in(reply.outline)
@@ -144,6 +147,7 @@ def _starts_with(messages: list[Any], earlier: list[Any]) -> bool:
 
 
 def _is_rewritten(answer: list[Any] | None, resent_bytes: int | None) -> bool:
+    """Whether the application left the model's answer out, or sent it back changed. Only sizes are compared."""
     if resent_bytes is None:
         return True
     if answer is None:

@@ -97,6 +97,7 @@ def nearest_request(path: str, body: dict[str, Any], agents: list[RecordedAgent]
 
 
 def _without_ignored(exchange: RecordedExchange, ignore: Patterns) -> RecordedExchange:
+    """Copy a recorded request for comparison, with placeholders for its ignored text and with no response."""
     if not ignore:
         return exchange
     body = without_ignored(exchange.body, ignore)

@@ -13,6 +13,8 @@ Read `spans.py` first: its `LiveSpan` pairs a record with a span, and is the bas
     models/               one model call, from request to cost
     tools/                one tool call, from the `tool_use` block to the `tool_result`
     agents/               `agent()`, which opens a run and writes its totals
+    symptoms.py           the signs of trouble; `conversations.py` counts the repeated calls for it
+    scores.py             `score()`, a verdict on a task
     reporting.py          the entry points for a new source
     hooks.py              the entry points for record and replay
 """

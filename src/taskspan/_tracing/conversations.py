@@ -106,6 +106,7 @@ class ToolTurn:
         return self._turns_in_a_row
 
     def keys(self) -> Counter[Hashable]:
+        """Return how often the turn asks for each tool with the same arguments."""
         return Counter(call.key for call in self.calls)
 
 

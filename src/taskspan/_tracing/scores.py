@@ -174,11 +174,12 @@ def _target(task: object) -> _Target | None:
 
 
 def _by_id(task_id: str) -> _Target:
-    """A trace id looks like a generated task id, so it is recorded as one, and readers try it as both."""
+    """Name the task by its id alone. A trace id is recorded in the same way, and readers try an id as both."""
     return _Target(task_id, TaskState(task_id), Context())
 
 
 def _of_finished_task(task: Task) -> _Target:
+    """Put the score beneath the span of a task that was read or captured, if that task has a trace."""
     ids = SpanIds(*span_of(task))
     state = TaskState(task.task_id or task.trace_id)
     if not ids.trace_id:

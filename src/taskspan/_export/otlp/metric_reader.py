@@ -94,6 +94,7 @@ class _LatestExemplars:
         self._by_series: dict[Hashable, list[bytes]] = {}
 
     def fill_in(self, request: ExportMetricsServiceRequest) -> None:
+        """Remember the exemplars in `request`, and give each point that has none the latest of its series."""
         for series, point in _counter_points(request):
             if point.exemplars:
                 # As bytes, since a part of a message would keep the whole request in memory.

@@ -7,5 +7,6 @@ Read `entries.py` first: it declares each kind of line.
 
 - `values.py` and `exceptions.py` convert the application's objects to JSON and back.
 - `reader.py` reads a file, and `keys.py` says when a call equals a recorded call.
-- `secrets.py` removes credentials, and `tape_folder.py` recognizes tapes in order to prune them.
+- `secrets.py` removes credentials, and `blank_files.py` has the files that replace real ones on a masked tape.
+- `tape_folder.py` finds the tapes in a folder by their task or their user, without reading them as a `Tape`.
 """

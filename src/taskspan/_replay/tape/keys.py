@@ -84,6 +84,7 @@ def fits_masked(recorded: Any, now: Any) -> bool:
 
 
 def _fits_text(masked: str, other: Any) -> bool:
+    """Whether `other` could be what `masked` was made from. A value that is no text is compared as JSON."""
     text = other if isinstance(other, str) else canonical(other)
     return _pattern(masked).fullmatch(text) is not None
 

@@ -7,6 +7,7 @@ records of model calls, tool calls and tool runners, for `_tracing`. Read `calls
 - `tracer.py` keeps the SDK from making a second span, and `other_tracers.py` warns of libraries that make one.
 - `interception.py` lets record and replay answer or inspect an HTTP request.
 - `runner.py`, `batches.py` and `sessions.py` follow tool runners, Message Batches and managed sessions.
+- `dreams.py` counts the usage of dreams, which are jobs that the API runs.
 - `clients.py` and `sdk_values.py` read the SDK's objects, and `transport.py` finds its HTTP library.
 - `twins.py` makes the sync and the async form of a simple patch.
 """

@@ -32,6 +32,7 @@ class _Dream:
         self._counted = Counts()
 
     def update(self, dream: dict[str, Any]) -> None:
+        """Count what the usage has grown by. A response that is seen twice or out of order adds nothing."""
         usage = read_usage(dream.get("usage"))
         if usage is None:
             return

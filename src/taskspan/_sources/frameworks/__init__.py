@@ -1,7 +1,8 @@
 """Agent frameworks as a source of agents and tool calls. Nothing here runs unless `frameworks` is set.
 
 In come the calls of a few methods of each framework. Out go the same steps that `taskspan.agent` and
-`taskspan.call_tool` would make. Model calls are left to the `anthropic` source.
+`taskspan.call_tool` would make. Model calls are left to the `anthropic` source, except those that `litellm.py`
+reports, since LiteLLM does not use that SDK.
 
 - `steps.py` is the one way to begin, fail and end an agent or a tool call. Read it first.
 - `descriptions.py` has the values that an adapter gives it. `agent_wrapper.py` and `tool_wrapper.py` act on those.

@@ -39,6 +39,7 @@ class Adapter:
         self._imports = ImportWatcher()
 
     def apply(self) -> None:
+        """Patch the modules that are imported, and wait for the others. This replaces any earlier wait."""
         self._imports.stop()
         for patch in self._wanted:
             self._imports.when_imported(patch.module, functools.partial(self._apply, patch))
@@ -70,6 +71,7 @@ class Adapter:
             self._warn(patch)
 
     def _warn(self, patch: Patch) -> None:
+        """Report a missing name. A replay then no longer trusts the adapter to stop the framework's tools."""
         if patch.is_optional:
             return
         incomplete.add(self._framework)

@@ -1,4 +1,4 @@
-"""One run of a framework's agent, between the framework's values and the agent's span."""
+"""Connects one run of a framework's agent with the agent's span, and remembers the runs that have paused."""
 
 from typing import Any
 

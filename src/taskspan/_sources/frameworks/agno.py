@@ -26,6 +26,7 @@ def _describe_run(agent: Any, input: Any = None, *_: Any, **__: Any) -> AgentRun
 
 
 def _describe_continued(agent: Any, run_response: Any = None, *, run_id: str | None = None, **kwargs: Any) -> AgentRun:
+    """Describe a run that carries on after a pause. The caller names it by its id or by its earlier output."""
     run_id = run_id or getattr(run_response, "run_id", None)
     return _describe_run(agent, kwargs.get("input"))._replace(resumes=[run_id])
 

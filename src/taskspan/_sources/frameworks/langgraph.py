@@ -20,6 +20,7 @@ _agent_run = functools.partial(AgentRun, framework="langgraph")
 
 
 def _describe_run(graph: Any, input: Any, config: Any = None, **_: Any) -> AgentRun:
+    """Describe a graph's run. An input of `None` or a `Command` resumes the thread's paused run, if there is one."""
     from langchain_core.runnables import ensure_config
 
     config = ensure_config(config)
@@ -41,6 +42,7 @@ class _Run:
 
 
 def _thread_ids(graph: Any, config: Any) -> list[Hashable]:
+    """Return the id under which a pause of this graph is kept, in a list that is empty if there is no thread."""
     thread_id = config.get("configurable", {}).get("thread_id")
     if thread_id is None:
         return []
@@ -63,6 +65,8 @@ def _brief_of(input: Any) -> Any:
 
 
 def _wrap_end_of_loop(original: _Method) -> _Method:
+    """Patch the method that ends a graph's loop, and that returns true if an interrupt ended it."""
+
     @functools.wraps(original)
     def end(loop: Any, *args: Any, **kwargs: Any) -> Any:
         is_interrupted = original(loop, *args, **kwargs)
@@ -74,6 +78,7 @@ def _wrap_end_of_loop(original: _Method) -> _Method:
 
 @guarded
 def _report_end(loop: Any, is_interrupted: bool) -> None:
+    """Give the current run its result or its pause, unless the loop belongs to another graph."""
     run = steps.running_owner()
     if not isinstance(run, _Run) or run.graph.nodes is not loop.nodes:
         return
@@ -96,6 +101,7 @@ def _result_of(state: Any) -> Any:
 
 
 def _describe_call(tool: Any, tool_input: Any, *_: Any, tool_call_id: str | None = None, **__: Any) -> ToolCall:
+    """Describe a tool call without the arguments that LangChain injects, which the model never sent."""
     arguments = {"input": tool_input}
     if isinstance(tool_input, dict):
         arguments = tool._filter_injected_args(tool_input)

@@ -72,6 +72,7 @@ class _Completion(CallWrapper):
 
     @guarded
     def _follow(self, result: Any) -> None:
+        """End the call with a whole response. For a stream, leave it open until the stream ends or is dropped."""
         if isinstance(result, sys.modules[_STREAMS].CustomStreamWrapper):
             self._note_provider(result.custom_llm_provider, result.model)
             self._last_seen_at = time.time_ns()
@@ -107,7 +108,7 @@ class _Completion(CallWrapper):
         self.call.end(None, at=self._last_seen_at)
 
     def _note_provider(self, provider: str | None, model: str | None) -> None:
-        """After a fallback, another provider has answered than the one that was asked."""
+        """Record the provider that answered. After a fallback, that is not the one that was asked."""
         if provider and model:
             self.call.set_provider(_PROVIDERS.get(provider, provider), model)
 
@@ -174,6 +175,7 @@ def _wrap_completion(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @guarded
 def _begin(model: str, kwargs: Keywords) -> _Completion | None:
+    """Begin a call, unless an outer one counts it. A prefix such as `groq/` on the model names the provider."""
     if model_call.is_inside_call():
         return None
     litellm = sys.modules["litellm"]

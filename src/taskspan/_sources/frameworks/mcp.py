@@ -31,12 +31,13 @@ class _Joined(CallWrapper):
 
 
 def _wrap(call_tool: Any) -> Any:
+    """Make a `call_tool` either a tool call of its own or a part of the enclosing one. Only one layer acts."""
     return traced(as_tool(call_tool, _describe), lambda args, kwargs: _join(*args, **kwargs))
 
 
 @guarded
 def _join(_client: object, name: str = "", *_: Any, **__: Any) -> _Joined | None:
-    """A tool of another name may recover from an MCP error, so only the same tool gets the result."""
+    """Join the enclosing call if it is the same tool. A tool of another name may recover from an MCP error."""
     enclosing = _enclosing_call()
     if enclosing and (enclosing.record.name == name or _has_prefix(enclosing.record.name, name)):
         return _Joined(enclosing)
@@ -59,7 +60,7 @@ def _enclosing_call() -> ToolSpan | None:
 
 
 def _name_for_model(name: str, arguments: Any) -> str:
-    """A loop with several servers offers `find` as `shop__find`, and the call must answer a block of that name."""
+    """Return the name by which the model asked. With several servers, it may know `find` as `shop__find`."""
     blocks = []
     with state_lock:
         for calls in pending.reachable_from(current_scope().run):
@@ -71,6 +72,7 @@ def _name_for_model(name: str, arguments: Any) -> str:
 
 
 def _has_prefix(offered: str, name: str) -> bool:
+    """Whether `offered` is `name` behind a server's prefix, as `shop__find` is for `find`."""
     return any(offered.endswith(ending + name) for ending in _PREFIX_ENDINGS)
 
 

@@ -21,6 +21,8 @@ _agent_run = functools.partial(AgentRun, framework="pydantic_ai")
 
 
 def _wrap_iter(original: _Method) -> _Method:
+    """Patch `Agent.iter`, so that the block which it opens is one agent."""
+
     # pydantic-ai names an agent after its caller's variable, and looks past a frame whose first parameter is `self`.
     @functools.wraps(original)
     @asynccontextmanager
@@ -45,6 +47,7 @@ def _infer_name(agent: Any, frame: FrameType | None) -> None:
 
 
 def _describe_run(agent: Any, user_prompt: Any = None, *, deferred_tool_results: Any = None, **_: Any) -> AgentRun:
+    """Describe a run. One that brings the results of deferred tools resumes the run that deferred them."""
     answered = []
     if deferred_tool_results is not None:
         answered = [*deferred_tool_results.approvals, *deferred_tool_results.calls]
@@ -83,7 +86,7 @@ def _wrap_get_tools(original: _Method) -> _Method:
 
 @guarded
 def _declare(tools: dict[str, Any]) -> None:
-    """The application runs an external tool itself, where no adapter sees it."""
+    """Declare the tools to a replay, except the external ones, which the application runs where no adapter sees."""
     steps.declare_tools("pydantic_ai", [name for name, tool in tools.items() if tool.tool_def.kind != "external"])
 
 

@@ -35,6 +35,7 @@ def _describe_team(team: Any, task: Any = None, *_: Any, **__: Any) -> AgentRun:
 
 
 def _answered_by(prompt: Any) -> list[str]:
+    """Return the ids of the interrupts that a prompt answers."""
     blocks = prompt if isinstance(prompt, list) else []
     answers = [block for block in blocks if isinstance(block, dict) and "interruptResponse" in block]
     return [answer["interruptResponse"]["interruptId"] for answer in answers]
@@ -50,6 +51,7 @@ def _read_agent(event: Any) -> Outcome:
 
 
 def _read_team(event: Any) -> Outcome:
+    """Read an event of a graph or a swarm, whose result is the answer of the last node that ran."""
     if event.get("type") != "multiagent_result":
         return Outcome()
     result = event["result"]
@@ -85,6 +87,7 @@ def _add_middleware(agent: Any) -> None:
 
 
 async def _run_tool(ctx: Any, next_fn: _Method) -> AsyncIterator[Any]:
+    """Pass a tool's events on unchanged. This gives `as_tool` a function to wrap as middleware."""
     async with aclosing(next_fn(ctx)) as events:
         async for event in events:
             yield event
@@ -132,6 +135,7 @@ def _read_call(event: Any) -> Outcome:
 
 
 def _restore(call_id: str, result: Any) -> Any:
+    """Turn a played result into the event that answers the call with this id."""
     from strands.types._events import ToolResultEvent
 
     if not (isinstance(result, dict) and {"status", "content"} <= result.keys()):

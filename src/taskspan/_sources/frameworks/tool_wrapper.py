@@ -1,4 +1,4 @@
-"""One tool call of a framework, between the framework's values, the call's span and a tape.
+"""Connects one tool call of a framework with the call's span, and with record and replay.
 
 A framework's values hold ids, timers and progress events, which no tape could give back. So the hooks of record and
 replay are not given the framework's function. They get `_Ending`, which only gives the call's plain result. A replay
@@ -49,6 +49,7 @@ class FrameworkTool(CallWrapper):
         self._has_finished = False
 
     def body(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Return `function`, unless a replay answers the call. A recorder's wrapper is kept until the call ends."""
         record = self._tool.call.record
         if self._call.always_runs:
             record.is_intercepted = True

@@ -11,4 +11,6 @@ Read `model_span.py` first. A call goes through these methods of `ModelSpan`:
 
 `attributes.py` turns the record into the span's attributes, and `cost_attributes.py` adds those that explain its cost.
 `unattributed.py` counts usage that a source reports only as a sum, and that therefore has no span.
+`model_call.py` has `model_call()`, for a call that does not pass through the anthropic SDK.
+`charges.py` has `charge()`, for a cost that comes from no model call.
 """

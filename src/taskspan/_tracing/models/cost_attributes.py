@@ -45,7 +45,11 @@ def of_continuation(continuation: Continuation) -> Attributes:
 
 
 def of_passes(request: Request, reply: Reply, usage: Usage) -> Attributes:
-    """What makes the token counts mislead: thinking, the passes of server tools, and a marker that cached nothing."""
+    """The facts that a reader needs in order to interpret the token counts.
+
+    They say whether the output has thinking, how large the input was before server tools added to it, and whether a
+    cache marker had no effect.
+    """
     attributes: Attributes = {}
     has_server_tools = False
     for block in reply.outline:

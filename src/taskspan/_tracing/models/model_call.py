@@ -183,6 +183,7 @@ class ReportedCall:
             self.record.failure = Failure(self.record.failure.type)
 
     def _saw_inner_call(self) -> None:
+        """Note that a traced call began inside this one. If this one has a span already, both count, so warn."""
         self._has_inner_call = True
         if self._span and self.record.ended_at is None:
             warn_once(

@@ -14,4 +14,5 @@ Read `tool_span.py` first. A call of a `@tool` function goes through these stage
 
 If nothing claimed the block, stage 4 infers the whole span from the conversation. `observed.py` also records the
 tools that the API runs itself, and `reported.py` records the calls of which a source sees only the start and the end.
+`error_results.py` recognizes a result that reports a failure, at stages 3 and 4.
 """

@@ -52,6 +52,7 @@ def looks_like_error(result: object) -> bool:
 
 
 def _is_error_text(text: str) -> bool:
+    """Whether a text starts as an error message does, or is a JSON object with an error field."""
     if _STARTS_AS_ERROR.match(text):
         return True
     # An object reaches the model as JSON. Few have one of these keys, so few are parsed.
@@ -70,6 +71,7 @@ def _fields(mapping: Container) -> dict[str, Any]:
 
 
 def _has_error_field(fields: dict[str, Any]) -> bool:
+    """Whether MCP's error flag is set, or the field `error` holds something."""
     if any(fields.get(name) is True for name in _ERROR_FLAGS):
         return True
     value = fields.get("error")
