@@ -249,6 +249,22 @@ def test_a_crew_of_two_pieces_of_work_is_one_task_and_a_retry_is_not_nested(app,
 
 
 @on("crewai")
+def test_a_kickoffs_inputs_stay_out_of_the_name_of_an_agent_whose_role_has_them(app, otel, model):
+    from crewai import Crew, Task
+
+    otel.instrument(content="off")
+    # A role from CrewAI's YAML files ends with a line break.
+    adviser = app.make("adviser to {customer}\n")
+    task = Task(description="Advise.", expected_output="A sentence.", agent=adviser)
+    model.script = ["Done.", "Done."]
+    Crew(agents=[adviser], tasks=[task]).kickoff(inputs={"customer": "ann@example.com"})
+    adviser.kickoff(QUESTION)
+
+    assert [span for span in otel.spans() if "ann@example.com" in span.to_json()] == []
+    assert [span.attributes["gen_ai.agent.name"] for span in otel.agents] == ["crew", *["adviser to {customer}"] * 2]
+
+
+@on("crewai")
 def test_a_returned_tool_failure_is_a_failure_in_a_replay_too(app, otel, model, tape):
     from crewai.tools.tool_failure import ToolFailure
 

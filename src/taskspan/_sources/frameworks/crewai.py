@@ -51,11 +51,17 @@ def _describe_task(agent: Any, task: Any, context: str | None = None, *_: Any, *
     brief: Any = task.description
     if context:
         brief = {"task": task.description, "context": context}
-    return _agent_run(agent.role, brief, owner=agent)
+    return _agent_run(_name_of(agent), brief, owner=agent)
 
 
 def _describe_kickoff(agent: Any, messages: Any, *_: Any, **__: Any) -> AgentRun:
-    return _agent_run(agent.role, messages, _read_output, owner=agent)
+    return _agent_run(_name_of(agent), messages, _read_output, owner=agent)
+
+
+def _name_of(agent: Any) -> str:
+    """Return the role as it was written. CrewAI fills a kickoff's inputs into `role`, and those are content."""
+    role: str = getattr(agent, "_original_role", None) or agent.role
+    return role.strip()
 
 
 def _read_output(output: Any) -> Outcome:
