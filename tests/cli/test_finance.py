@@ -57,6 +57,39 @@ def test_the_cost_of_a_sampled_service_is_a_lower_bound(cli, folder):
     assert [row["cost_is_lower_bound"] for row in table(cli, "stats")] == ["true"]
 
 
+def test_every_output_calls_a_sampled_sum_a_lower_bound(cli, folder):
+    add_task(folder, "2026-03-01T10:00Z", service="desk", trace_state="ot=th:c")
+    add_task(folder, "2026-03-01T11:00Z", service="shop")
+
+    for command in ("stats", "cost"):
+        found = cli.json(command, "--by", "service")
+        assert found["cost_is_lower_bound"]
+        assert {group["key"]: group["cost_is_lower_bound"] for group in found["groups"]} == {
+            "desk": True,
+            "shop": False,
+        }
+        assert "$0.0060+" in cli(command).text
+
+
+def test_the_cost_of_one_run_is_exact_under_a_sampler(cli, folder):
+    add_task(folder, "2026-03-01T10:00Z", trace_state="ot=th:c")
+
+    assert not cli.json("cost", "last")["cost_is_lower_bound"]
+    assert {row["cost_is_lower_bound"] for row in table(cli, "cost", "last")} == {"false"}
+
+
+def test_every_output_calls_the_cost_of_an_incomplete_task_a_lower_bound(cli, folder):
+    add_task(folder, "2026-03-01T10:00Z")
+    # The agent's span of this call never arrived.
+    write(folder / "crashed.jsonl", otlp(chat(2, 1, trace="f" * 32, **{"taskspan.task.id": "crashed"})))
+
+    assert cli.json("stats")["incomplete_tasks"] == 1
+    for command in ("stats", "cost"):
+        assert cli.json(command)["cost_is_lower_bound"]
+        assert {row["cost_is_lower_bound"] for row in table(cli, command)} == {"true"}
+    assert "$0.0060+, $0.0030+ a task" in cli("cost").text
+
+
 def test_a_users_text_never_becomes_a_formula(cli, folder):
     cells = {
         "=1+1": "'=1+1",

@@ -9,12 +9,12 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
-from taskspan._reading.analysis.statistics import Figures, Group, Statistics
+from taskspan._reading.analysis.statistics import Figures, Statistics
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._reading.tree.totals import totals_as_json
 from taskspan._records.task import Value
 from taskspan._records.values import value_text
-from taskspan._views import tables
+from taskspan._views import tables, wording
 from taskspan._views.as_json import describe_task
 from taskspan._views.units import escaped
 
@@ -74,7 +74,7 @@ def tasks_csv(tasks: Sequence[TaskTree], reasons: Mapping[TaskTree, list[str]] |
 
 def _task_row(task: TaskTree) -> Row:
     described = describe_task(task)
-    described["cost_is_lower_bound"] = task.totals().is_lower_bound or not task.is_whole
+    described["cost_is_lower_bound"] = wording.task_cost(task).is_lower_bound
     described["symptoms"] = " ".join(task.symptoms)
     row: Row = {heading: described[heading] for heading in _TASK_HEADINGS}
     row |= {f"label:{name}": value for name, value in task.labels.items()}
@@ -84,32 +84,24 @@ def _task_row(task: TaskTree) -> Row:
 
 def statistics_csv(statistics: Statistics) -> str:
     """Return a row for each group, or one for all the tasks. Groups get no total, so that a column can be summed."""
-    overall = _figures_row(statistics.overall, was_sampled=bool(statistics.sampled_share))
+    overall = _figures_row(statistics.overall)
     if not statistics.by:
         return csv_text(list(overall), [overall])
     key_headings = ["prompt", "version"] if statistics.by == "prompt" else [statistics.by]
     rows = []
     for group in statistics.groups:
         keys: Row = {"version": group.version, statistics.by: group.key}
-        rows.append(keys | _figures_row(group.figures, was_sampled=is_sampled(group, statistics)))
+        rows.append(keys | _figures_row(group.figures))
     return csv_text([*key_headings, *overall], rows)
 
 
-def is_sampled(group: Group, statistics: Statistics) -> bool:
-    """Whether a sampler may have dropped tasks of the group. Only a group that is a service can be told apart."""
-    if statistics.by == "service" and group.key and statistics.sampled_services:
-        return group.key in statistics.sampled_services
-    return bool(statistics.sampled_share)
-
-
-def _figures_row(figures: Figures, *, was_sampled: bool) -> Row:
+def _figures_row(figures: Figures) -> Row:
     cost = tables.total_cost(figures)
     totals = totals_as_json(figures.totals)
     row: Row = {
         "tasks": figures.tasks,
         "cost_usd": cost.usd,
-        # The other outputs say in words that a sampler dropped tasks.
-        "cost_is_lower_bound": cost.is_lower_bound or was_sampled,
+        "cost_is_lower_bound": cost.is_lower_bound,
         "cost_per_task_usd": figures.cost_usd.mean,
         "cost_p95_usd": figures.cost_usd.p95,
         "turns_per_task": figures.turns.mean,

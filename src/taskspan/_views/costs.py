@@ -10,7 +10,7 @@ from taskspan._reading.analysis.cost.savings import Saving
 from taskspan._reading.analysis.cost.summary import Breakdown, CostChange, CostSummary
 from taskspan._reading.analysis.statistics import Group
 from taskspan._views import tables, units
-from taskspan._views.as_csv import Row, csv_text, is_sampled
+from taskspan._views.as_csv import Row, csv_text
 
 _NAMES = {
     causes.FIRST_REQUEST: "the first request",
@@ -223,24 +223,22 @@ def _describe_change(change: CostChange) -> dict[str, Any]:
 
 def costs_csv(summary: CostSummary) -> str:
     """Return a row for each cause, or for each cause of each group. There is no total, so a column can be summed."""
-    statistics = summary.statistics
-    by = statistics.by
+    by = summary.statistics.by
     if not by:
-        return csv_text(_CSV_HEADINGS, _csv_rows(summary.overall, bool(statistics.sampled_share)))
+        return csv_text(_CSV_HEADINGS, _csv_rows(summary.overall))
     rows = []
     for group, breakdown in summary.groups:
         keys: Row = {"version": group.version, by: group.key}
-        rows += [keys | row for row in _csv_rows(breakdown, is_sampled(group, statistics))]
+        rows += [keys | row for row in _csv_rows(breakdown)]
     key_headings = ["prompt", "version"] if by == "prompt" else [by]
     return csv_text([*key_headings, *_CSV_HEADINGS], rows)
 
 
-def _csv_rows(breakdown: Breakdown, was_sampled: bool) -> Iterator[Row]:
-    is_lower_bound = tables.total_cost(breakdown.figures).is_lower_bound or was_sampled
+def _csv_rows(breakdown: Breakdown) -> Iterator[Row]:
     for cost in breakdown.causes:
         yield _describe_cause(cost.cause) | {
             "cost_usd": cost.usd,
-            "cost_is_lower_bound": is_lower_bound,
+            "cost_is_lower_bound": breakdown.figures.cost_is_lower_bound,
             "tasks": breakdown.figures.tasks,
             "cost_per_task_usd": cost.usd_per_task,
             "usual_result_tokens": cost.usual_result_tokens,

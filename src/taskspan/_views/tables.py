@@ -128,10 +128,10 @@ def cost_cell(cost: Cost) -> Cell:
 
 
 def total_cost(figures: Figures) -> Cost:
-    """Return the cost of all the tasks, as a lower bound if any task is incomplete or was not read."""
+    """Return the cost of all the tasks, which is $0 and not unknown if there are none."""
     if not figures.tasks:
         return Cost(0.0, figures.cost_is_lower_bound)
-    return Cost.of(figures.totals, is_incomplete=figures.cost_is_lower_bound or bool(figures.incomplete_tasks))
+    return Cost.of(figures.totals, is_incomplete=figures.cost_is_lower_bound)
 
 
 # Tools

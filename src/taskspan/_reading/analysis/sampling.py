@@ -31,6 +31,12 @@ class Sampling(NamedTuple):
     by_service: dict[str, float]
     """The share that was kept in each named service that was sampled."""
 
+    def may_have_dropped(self, service: str | None = None) -> bool:
+        """Whether tasks of `service` may be missing. With no service, it is about any of the tasks."""
+        if service and self.by_service:
+            return service in self.by_service
+        return bool(self.share)
+
 
 def sampling_of(tasks: Iterable[TaskTree]) -> Sampling:
     """Judge each service by itself, since one that keeps everything would hide another's sampling."""

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from taskspan._reading.analysis.sampling import sampling_of
+from taskspan._reading.analysis.sampling import Sampling, sampling_of
 from taskspan._reading.diagnostics import ReadError
 from taskspan._reading.times import iso
 from taskspan._reading.tree.score import Score
@@ -86,6 +86,7 @@ class Figures:
     unfinished_tasks: int
     unpriced_tasks: int
     cost_is_lower_bound: bool
+    """Whether a call is unpriced or partial, a task is incomplete, or tasks were not read or not sampled."""
     inexact_cost_tasks: int
     """Tasks with an unpriced or a partial call, and the `tasks_without_model_calls`."""
     tasks_without_model_calls: int
@@ -159,7 +160,7 @@ class _Tally:
         for score in task.scores:
             self.scores[score.name].append(score)
 
-    def figures(self, is_partial: bool) -> Figures:
+    def figures(self, may_lack_tasks: bool) -> Figures:
         totals = self.totals
         return Figures(
             tasks=len(self.turns),
@@ -176,7 +177,7 @@ class _Tally:
             failed_tasks=self.counts["failed"],
             unfinished_tasks=self.counts["unfinished"],
             unpriced_tasks=self.counts["unpriced"],
-            cost_is_lower_bound=totals.is_lower_bound or is_partial,
+            cost_is_lower_bound=totals.is_lower_bound or bool(self.counts["incomplete"]) or may_lack_tasks,
             inexact_cost_tasks=len(self.turns) - len(self.costs),
             tasks_without_model_calls=self.counts["no model call"],
             incomplete_tasks=self.counts["incomplete"],
@@ -207,10 +208,13 @@ def _label_text(task: TaskTree, name: str) -> str | None:
     return None if value is None else value_text(value)
 
 
-def measure(tasks: Iterable[TaskTree], by: str | None, *, is_partial: bool = False) -> Statistics:
+def measure(
+    tasks: Iterable[TaskTree], by: str | None, *, is_partial: bool = False, is_one_run: bool = False
+) -> Statistics:
     """The figures of `tasks`, overall and in groups. `by` is what `--by` takes.
 
     `is_partial` says that some traces could not be read. Any group may lack tasks then, so every sum is a lower bound.
+    `is_one_run` says that no other task was asked for, so it does not matter whether a sampler dropped any.
     """
     tasks = list(tasks)
     key_of = group_key(by) if by else None
@@ -245,19 +249,19 @@ def measure(tasks: Iterable[TaskTree], by: str | None, *, is_partial: bool = Fal
         ToolFigures(name, calls=len(seconds), errors=tool_errors[name], duration_s=_spread(seconds))
         for name, seconds in sorted(tool_seconds.items())
     ]
-    sampling = sampling_of(tasks)
+    sampling = Sampling(None, {}) if is_one_run else sampling_of(tasks)
     return Statistics(
-        overall=overall.figures(is_partial),
+        overall=overall.figures(is_partial or sampling.may_have_dropped()),
         played_back_tasks=played_back,
         sampled_share=sampling.share,
         sampled_services=sampling.by_service,
         tools=tools,
         by=by,
-        groups=_in_order(groups, by, is_partial),
+        groups=_in_order(groups, by, is_partial, sampling),
     )
 
 
-def _in_order(tallies: dict[Key, _Tally], by: str | None, is_partial: bool) -> list[Group]:
+def _in_order(tallies: dict[Key, _Tally], by: str | None, is_partial: bool, sampling: Sampling) -> list[Group]:
     """Turn the tallies into groups, the oldest first or the dearest first, as `IN_ORDER_OF_TIME` says."""
     if by in IN_ORDER_OF_TIME:
         keys = sorted(tallies, key=lambda key: tallies[key].first)
@@ -266,7 +270,9 @@ def _in_order(tallies: dict[Key, _Tally], by: str | None, is_partial: bool) -> l
     groups = []
     for key in keys:
         version = key[1] if by == "prompt" else None
-        groups.append(Group(key[0], sorted(tallies[key].agents), version, tallies[key].figures(is_partial)))
+        service = key[0] if by == "service" else None
+        figures = tallies[key].figures(is_partial or sampling.may_have_dropped(service))
+        groups.append(Group(key[0], sorted(tallies[key].agents), version, figures))
     return groups
 
 

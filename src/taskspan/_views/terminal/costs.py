@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from taskspan._reading.analysis.cost.summary import Breakdown, CostSummary
-from taskspan._views import costs, tables, units
+from taskspan._views import costs, measures, tables, units
 from taskspan._views.terminal.console import Piece, Terminal, chart_bar
 
 _MAX_CAUSES = 20
@@ -42,7 +42,7 @@ def _amounts(breakdown: Breakdown) -> str:
     total = str(tables.total_cost(figures))
     if figures.tasks == 1 or figures.cost_usd.mean is None:
         return total
-    return f"{total}, {units.dollars(figures.cost_usd.mean)} a task"
+    return f"{total}, {measures.cost_per_task(figures).mean.text} a task"
 
 
 def _print_groups(out: Terminal, summary: CostSummary, by: str) -> None:

@@ -146,7 +146,7 @@ def summarize_run(run: TaskTree, by: str | None = None, *, is_partial: bool = Fa
     ledger = CostLedger()
     for task in tasks:
         ledger.add(task)
-    return ledger.summarize(tasks, measure(tasks, by, is_partial=is_partial))
+    return ledger.summarize(tasks, measure(tasks, by, is_partial=is_partial, is_one_run=True))
 
 
 def _grouped(
