@@ -189,3 +189,14 @@ def test_prune_takes_a_date_in_the_zone(cli, trace, folder):
     assert path.exists()
     cli("prune", "--older-than", "2026-03-01")
     assert not path.exists()
+
+
+def test_a_charge_in_a_task_that_a_tape_answered_is_no_cause_of_cost(cli, folder):
+    agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "clerk", "taskspan.charge.usd": "0.5"}
+    played = chat(2, 1, **{"taskspan.replay.played_back": "true"})
+    write(folder / "played.jsonl", otlp(span(1, **agent), played))
+    assert "answered from a tape: left out" in cli("cost", "last").text
+
+    add_task(folder, "2026-03-01T10:00Z")
+    found = cli.json("cost")
+    assert found["cost_usd"] == sum(cause["cost_usd"] for cause in found["causes"]) == 0.003

@@ -193,6 +193,11 @@ def has_exact_cost(totals: Totals) -> bool:
     return not (totals.is_lower_bound or lacks_model_calls(totals))
 
 
+def is_all_played_back(task: TaskTree) -> bool:
+    """Whether a tape answered all the task's model calls. No figure counts it, since it would pull every mean down."""
+    return task.played_back and not totals_of(span for span in task.spans if not span.is_played_tool).input_tokens
+
+
 def group_key(by: str) -> Callable[[TaskTree], str | None] | None:
     """What puts a whole task in a group. `None` for `model` and `prompt`, which divide a task among groups."""
     name = by.removeprefix("label:").strip()
@@ -224,12 +229,11 @@ def measure(
     tool_errors: Counter[str] = Counter()
     played_back = 0
     for task in tasks:
-        ran = [span for span in task.spans if not span.is_played_tool]
-        totals = totals_of(ran)
-        # A task played from a tape cost nothing and took no time, which would pull every mean down.
-        if not totals.input_tokens and task.played_back:
+        if is_all_played_back(task):
             played_back += 1
             continue
+        ran = [span for span in task.spans if not span.is_played_tool]
+        totals = totals_of(ran)
         overall.add(task, totals, ran)
         for span in ran:
             if span.is_tool_call:

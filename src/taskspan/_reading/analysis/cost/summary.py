@@ -16,6 +16,7 @@ from taskspan._reading.analysis.statistics import (
     Statistics,
     group_key,
     has_exact_cost,
+    is_all_played_back,
     measure,
     share_key,
     shares,
@@ -115,6 +116,7 @@ class CostLedger:
 
     def summarize(self, tasks: Sequence[TaskTree], statistics: Statistics) -> CostSummary:
         """Add up `tasks`, which have all been added, in the groups of their `statistics`."""
+        tasks = [task for task in tasks if not is_all_played_back(task)]
         overall = _Tally()
         tallies: defaultdict[Key | None, _Tally] = defaultdict(_Tally)
         for task in tasks:
