@@ -12,4 +12,5 @@ Read `query/lookup.py` first. `taskspan show` takes these steps:
 5. `query.score_join` adds the scores, and `tree.nodes.steps_of` gives each span a short id, a depth and totals.
 
 `list` and `stats` use `query.search` in place of step 2. `analysis` compares, ranks and measures the tasks.
+`times.py` reads the times that users type, and holds the zone in which times are shown.
 """

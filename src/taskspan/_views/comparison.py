@@ -51,6 +51,7 @@ def _key_cell(group: Group) -> Cell:
 
 
 def _column(heading: str, cell: Callable[[Figures], Cell]) -> Column[Group]:
+    """Make a column of groups from a function that needs only a group's figures."""
     return Column(heading, lambda group: cell(group.figures))
 
 
@@ -68,6 +69,7 @@ def _prompt_columns() -> list[Column[Group]]:
 
 
 def _cost_columns(groups: Sequence[Group]) -> list[Column[Group]]:
+    """Make the columns of tasks, cost and turns. The bars are scaled to the highest cost per task in `groups`."""
     highest_mean = max((group.figures.cost_usd.mean or 0 for group in groups), default=0) or 1
 
     def cost_with_bar(figures: Figures) -> Cell:

@@ -63,6 +63,7 @@ class CauseRow(NamedTuple):
 
 
 def cause_name(cause: Cause) -> str:
+    """Name a cause as it stands in the middle of a sentence."""
     if cause.kind == causes.TOOL:
         return f"the results of `{cause.name}`"
     if cause.kind == causes.CHARGE:

@@ -212,6 +212,7 @@ def _check_is_enough(excerpt: _TapeExcerpt) -> None:
 
 
 def _live_tool_notes(lines: list[entries.Entry]) -> list[str]:
+    """Warn that the test really runs the tools that start subagents, if the excerpt has any."""
     names = tools_with_subagents(lines)
     if not names:
         return []

@@ -126,6 +126,7 @@ def _divergence_as_json(divergence: Divergence) -> dict[str, Any]:
 
 
 def _token_divergence_as_json(divergence: TokenDivergence) -> dict[str, Any]:
+    """Describe the turn in each run, with the sizes of the tool results that it added, which may explain it."""
     described: dict[str, Any] = {"what": divergence.what}
     for name, step, count in (("a", divergence.step_a, divergence.a), ("b", divergence.step_b, divergence.b)):
         results = [{"tool": tool, "bytes": size and size.bytes} for tool, size in results_of(step.span)]

@@ -264,6 +264,7 @@ def first_token_divergence(a: Side, b: Side) -> TokenDivergence | None:
 
 
 def _paired_turns(a: Side, b: Side) -> Iterator[tuple[Node, Node]]:
+    """Yield each model call of run A with its counterpart in run B, subagents included, in no order of time."""
     pending: list[tuple[Node | None, Node | None]] = [(None, None)]
     while pending:
         owner_a, owner_b = pending.pop()

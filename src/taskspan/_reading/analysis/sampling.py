@@ -62,6 +62,7 @@ def sampling_of(tasks: Iterable[TaskTree]) -> Sampling:
 
 
 def _share_kept(states: _TraceStates) -> float | None:
+    """Estimate the share that was kept from the trace states, or else from the ids. `None` means no sign of it."""
     stands_for = sum(_traces_stood_for(state) for state in states.values())
     if stands_for > len(states):
         return len(states) / stands_for

@@ -181,6 +181,7 @@ class BackEnd:
             yield span
 
     def _scores_by_id(self, task_ids: Collection[str], since: int) -> Iterator[Span]:
+        """Yield these tasks' scores from the traces already read, and then search for more. A failure only warns."""
         yield from (span for span in self._read.scores if span.task_id in task_ids)
         try:
             traces = self._api.scores(_window(since, None), task_ids, self._read)
@@ -232,6 +233,7 @@ class BackEnd:
         return []
 
     def _spans_of(self, trace_id: str) -> list[Span]:
+        """Return a trace's spans, newly parsed, or none if it is not there. Only the latest response is kept."""
         if self._cached_id != trace_id:
             self._cached_response = self._fetch(trace_id)
             self._cached_id = trace_id

@@ -184,7 +184,7 @@ def _searches(query: Query) -> list[_Search]:
 
 
 def _searches_of_clause(clause: Clause) -> list[_Search]:
-    """A search by tag looks at the attributes of events too, and compares every value as text."""
+    """Return a search for each way to meet the clause. A tag also matches events, and is compared as text."""
     tags = [(each.name, value_text(each.value)) for each in (*clause.attributes, *clause.event_attributes)]
     if clause.failed:
         tags.insert(0, ("error", "true"))

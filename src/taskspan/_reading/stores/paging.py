@@ -88,6 +88,7 @@ class Pager:
                 end = start
 
     def _rounded(self, length: float) -> int:
+        """Round a window's length down to a multiple of the shortest, but never to zero or past the longest."""
         steps = int(min(length, self._longest)) // self._shortest
         return max(1, steps) * self._shortest
 

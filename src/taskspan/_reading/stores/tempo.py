@@ -63,6 +63,7 @@ class Tempo:
         return self._traces(window, _selector(conditions), skip=read.trace_ids)
 
     def _traces(self, window: Window, traceql: str, skip: Container[str]) -> Iterator[list[Span]]:
+        """Fetch each trace that a search lists, once, unless its id is in `skip`. Warn if one is then gone."""
         listed = set()
         for page in self._pager.pages(window, partial(self._page, traceql)):
             for trace_id in page.traces:
@@ -100,6 +101,7 @@ def _selector(conditions: list[str]) -> str:
 
 
 def _clause_condition(clause: Clause) -> str:
+    """Return the TraceQL for a span that meets the clause in any one of its ways."""
     choices = [_equals("span", attribute) for attribute in clause.attributes]
     choices += [_equals("event", attribute) for attribute in clause.event_attributes]
     choices += [f"name = {_quoted(name)}" for name in clause.span_names]
@@ -129,6 +131,7 @@ def _condition(term: Term) -> str:
 
 
 def _name(attribute: str) -> str:
+    """Quote an attribute's name if TraceQL cannot take it bare, as with a label that has a space."""
     return attribute if re.fullmatch(r"[\w.]+", attribute, re.ASCII) else _quoted(attribute)
 
 

@@ -132,5 +132,6 @@ def _sum(spends: list[Spend]) -> Spend:
 
 
 def _tokens(spends: list[Spend]) -> tuple[int, int]:
+    """Sum the input and the output tokens. Two reports are taken for the same usage if both sums are equal."""
     total = _sum(spends)
     return total.input, total.output

@@ -21,6 +21,7 @@ def unanswered_by_model_call(spans: Sequence[Span]) -> dict[Span, Unanswered]:
 
 
 def _unanswered(spans: Sequence[Span], blocks_of: Callable[[Span], list[ToolUse]]) -> dict[Span, Unanswered]:
+    """Match the blocks that `blocks_of` reads from each response with the tool spans, and return those left over."""
     responses = {span: blocks_of(span) for span in spans if span.kind == "model"}
     calls = [_seen_call(span) for span in spans if span.is_tool_call]
     times = find_unanswered(list(responses.values()), calls)
@@ -37,6 +38,7 @@ def _seen_call(span: Span) -> SeenCall:
 
 
 def _by_name(span: Span) -> list[ToolUse]:
+    """Return the response's blocks with their tools' names alone, which a span has even with content off."""
     return [ToolUse(name, None, None, span.agent, span.start) for name in span.requested_tools]
 
 

@@ -8,6 +8,7 @@ Task trees come in. The Python files arrange them as plain values, and the Jinja
 - `search.py` gives the search box what it needs to know of the steps.
 - `report.py` builds the report, which embeds the views of the worst tasks. `excerpt.py` shortens a long one.
 - `charts.py` works out the report's bars, and the ticks of every axis.
+- `costs.py` arranges the cost by cause, which both pages show.
 - `rendering.py` fills a template, with escaping on, and writes the file.
 
 Both pages can be read without their scripts. These are in `templates/`, and run in this order:

@@ -47,10 +47,12 @@ def _without(messages: list[Message], others: list[Message]) -> list[Message]:
 
 
 def _has_gap(message: Message) -> bool:
+    """Whether the message has a placeholder for content that the trace lacks."""
     return any(block.kind == "gap" for block in message.blocks)
 
 
 def _is_gone(message: Message, added: list[Message]) -> bool:
+    """Whether a message surely left the history, and is not among the `added` ones with a different cut."""
     return not _has_gap(message) and not any(_may_be_same(message, other) for other in added)
 
 

@@ -45,6 +45,7 @@ class Turn:
 
     @property
     def new_tools(self) -> Message | None:
+        """The tools' definitions, or `None` if the earlier turn had the same."""
         if self.earlier and self.earlier.tools is self.tools:
             return None
         return self.tools
@@ -63,6 +64,7 @@ class Turn:
 
     @property
     def removal(self) -> "Removal | None":
+        """The note on what left the history since the earlier turn, or `None` if nothing did."""
         if not self.earlier or not self.removed:
             return None
         since = self.earlier.name or f"step {self.earlier.step.id}"
@@ -164,6 +166,7 @@ class Conversation:
         return turn
 
     def _turn(self, step: Node, history: _History) -> Turn:
+        """Build a model call's turn, compare it with the closest one in `history`, and add it there."""
         span = step.span
         model_input = self._inputs.of(span)
         turn = Turn(

@@ -22,6 +22,7 @@ def omitted_steps(steps: Sequence[Node], max_steps: int | None) -> set[int]:
 
 
 def _fill(kept: set[int], candidates: Iterator[int], size: int) -> None:
+    """Add candidates to `kept`, in order, until it has `size` indexes. A repeated index takes no room."""
     for index in candidates:
         if len(kept) >= size:
             return

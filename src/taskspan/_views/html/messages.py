@@ -57,6 +57,7 @@ def fields_of(value: Any) -> tuple[Field, ...]:
 
 
 def _split(value: Any) -> tuple[Field, ...]:
+    """Make a field of each key of a small object, and one unnamed field of any other value."""
     if isinstance(value, dict) and 0 < len(value) <= _MAX_FIELDS:
         return tuple(_field(str(name), item) for name, item in value.items())
     return (_field("", value),)
@@ -67,6 +68,7 @@ def _is_text_part(value: Any) -> bool:
 
 
 def _field(name: str, value: Any) -> Field:
+    """Show a string as it is, and anything else as JSON, which is indented if it is too long for a line."""
     if isinstance(value, str) and not isinstance(value, json_text.Number):
         return Field(name, value)
     text = json_text.dump(value)
@@ -123,6 +125,7 @@ class Messages:
         return self._known(recorded)
 
     def _add(self, recorded: object, role: str, blocks: tuple[Block, ...], gap: str | None) -> None:
+        """Remember what `recorded` converts to. If an equal message is known, that one and its number are reused."""
         new = Message(len(self._distinct), role, blocks, is_cut=gap == "cut")
         self._converted[id(recorded)] = recorded, self._distinct.setdefault((role, blocks), new)
 

@@ -173,6 +173,7 @@ def _worst_entries(tasks: Sequence[TaskTree], source: Store) -> list[_Entry]:
 
 
 def _entry(ranked: Ranked, full_task: TaskTree | ReadError) -> _Entry:
+    """Describe one of the worst tasks. `full_task` is that task with its content, or the error from reading it."""
     task = ranked.task
     view = None
     problem = ""

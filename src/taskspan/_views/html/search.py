@@ -50,6 +50,7 @@ def _describe(task: TaskTree, step: Node) -> dict[str, Any]:
 
 
 def _describe_turn(task: TaskTree, turn: Turn) -> dict[str, Any]:
+    """Describe a model call by the numbers of its messages. `ownPrompts` are those that its own span holds."""
     span = turn.step.span
     own_prompts = []
     if sc.GEN_AI_SYSTEM_INSTRUCTIONS in span.attributes:
@@ -66,6 +67,7 @@ def _describe_turn(task: TaskTree, turn: Turn) -> dict[str, Any]:
 
 
 def _describe_result(step: Node) -> dict[str, Any]:
+    """Say whether the outcome of an agent or a tool is known. An agent with no result is judged by its last step."""
     span = step.span
     result = content.returned(span)
     return {

@@ -38,6 +38,7 @@ def print_costs(out: Terminal, summary: CostSummary, title: str, cautions: Itera
 
 
 def _amounts(breakdown: Breakdown) -> str:
+    """Word the total cost and, if there are several tasks and their mean is known, the cost of each."""
     figures = breakdown.figures
     total = str(tables.total_cost(figures))
     if figures.tasks == 1 or figures.cost_usd.mean is None:

@@ -145,6 +145,7 @@ def _split_to_fit(table: Table, width: int) -> Iterator[Table]:
 
 
 def _column_width(table: Table, index: int) -> int:
+    """Count the terminal cells that a column needs, with its bars. A long text counts only up to `_LONG_TEXT`."""
     cells = [row[index] for row in table.rows]
     texts = [table.headings[index]]
     for cell in cells:

@@ -67,10 +67,12 @@ class Call:
 
     @property
     def user(self) -> Size:
+        """The size of the user's new text and media. It is zero if the call is not measured."""
         return Size(self.span.number(sc.TASKSPAN_INPUT_USER_BYTES), self.span.number(sc.TASKSPAN_INPUT_USER_MEDIA))
 
     @property
     def cached_tokens(self) -> int:
+        """The tokens that are in the cache after this call, whether it read them or wrote them."""
         return self.tokens.cache_read + self.tokens.cache_write
 
     @property
@@ -87,12 +89,14 @@ class Call:
 
     @property
     def cache_break_cause(self) -> str | None:
+        """The cause that the span's `cache_break` symptom gives, or `None` if it has no such symptom."""
         for event in self.span.events:
             if event.attributes.get(sc.TASKSPAN_SYMPTOM_NAME) == sc.TASKSPAN_SYMPTOM_NAME_CACHE_BREAK:
                 return str(event.attributes.get(sc.TASKSPAN_SYMPTOM_CAUSE, sc.TASKSPAN_SYMPTOM_CAUSE_UNKNOWN))
         return None
 
     def is_true(self, name: str) -> bool:
+        """Whether an attribute is true, as a boolean or as the text that some back ends make of one."""
         return self.span.attributes.get(name) in _TRUE
 
 
@@ -153,6 +157,7 @@ def _is_server_tool(span: Span) -> bool:
 
 
 def _read_call(span: Span, spend: Spend, *, has_server_tools: bool) -> Call:
+    """Read a call's own facts, and price it if its span has no cost. `calls_of` links it to the earlier call."""
     price(spend, span.start)
     attributes = span.attributes
     has_other_passes = sc.TASKSPAN_BILLED_INPUT_TOKENS in attributes or _COMPACTION_TOKENS in attributes
@@ -165,7 +170,7 @@ def _read_call(span: Span, spend: Spend, *, has_server_tools: bool) -> Call:
 
 
 def _answering_tokens(span: Span, spend: Spend, has_other_passes: bool) -> Tokens:
-    """`spend` has all that was billed, and `gen_ai.usage.*` only the passes that answered."""
+    """Return the tokens of the passes that answered. `spend` has all that was billed, which may be more."""
     tokens = Tokens(spend.input, spend.output, spend.cache_read, spend.cache_write)
     if has_other_passes:
         cache_read = span.number(sc.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS)
@@ -199,6 +204,7 @@ def results_of(span: Span) -> list[Result]:
 
 
 def _counts(span: Span, name: str) -> list[int]:
+    """Read an array of counts. An item that is no count gives 0, so the others keep their positions."""
     return [int(amount(text) or 0) for text in strings(span.attributes.get(name))]
 
 

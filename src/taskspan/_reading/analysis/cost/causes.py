@@ -41,6 +41,7 @@ class Split:
         return sum(self.by_cause.values())
 
     def add(self, cause: Cause, usd: float, *, is_estimated: bool = False) -> None:
+        """Add to one cause. An amount that is not positive is ignored, and an unexplained one is never an estimate."""
         if usd <= 0:
             return
         self.by_cause[cause] += usd

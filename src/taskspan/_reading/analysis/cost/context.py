@@ -25,6 +25,8 @@ _TOKENS_PER_MEDIA = 1000
 
 
 class Origin(NamedTuple):
+    """What the tokens of several stretches are summed by: their cause, and whether it is an estimate."""
+
     cause: Cause
     is_estimated: bool
 
@@ -67,6 +69,7 @@ class Context:
             self.stretches.append(stretch)
 
     def followed_by(self, stretches: Iterable[Stretch]) -> "Context":
+        """Return a longer copy. This context stays as it is, since several calls may continue it."""
         longer = Context()
         longer.stretches = list(self.stretches)
         longer._ends = list(self._ends)
@@ -80,6 +83,7 @@ class Context:
         return {origin: tokens - before.get(origin, 0.0) for origin, tokens in self._up_to(end).items()}
 
     def _up_to(self, position: float) -> dict[Origin, float]:
+        """Count the tokens of each origin before a position, which may lie inside a stretch."""
         if position <= 0 or not self._ends:
             return {}
         index = bisect_left(self._ends, position)
@@ -130,6 +134,7 @@ def divide(call: Call, earlier_context: Context | None) -> Divided:
 
 
 def estimated_tokens(size: Size) -> float:
+    """Estimate tokens from bytes of text. Each image or document counts the same, whatever its size."""
     return size.bytes * _TOKENS_PER_BYTE + size.media * _TOKENS_PER_MEDIA
 
 
@@ -215,6 +220,7 @@ def _scaled(messages: list[Stretch], tokens: float, is_sure: bool) -> list[Stret
 
 
 def _with_first_request_changed(context: Context, change: float) -> Context:
+    """Lengthen or shorten the first stretch, which holds the system prompt and the tools, by `change` tokens."""
     first, *others = context.stretches or [Stretch(causes.FIRST_REQUEST, 0)]
     return Context([Stretch(first.cause, first.tokens + change, True), *others])
 

@@ -106,6 +106,7 @@ def _gain_from_caching(call: Call, rates: Rates) -> float:
 
 
 def _would_read(call: Call, earlier: Call) -> bool:
+    """Whether the input of `earlier` would have been long enough to cache, and still there unchanged for `call`."""
     if call.changes or earlier.has_server_tools or call.span.prompt_hash != earlier.span.prompt_hash:
         return False
     if call.span.start - earlier.span.start >= _CACHE_LIFETIME_NS:
@@ -122,6 +123,7 @@ def find_savings(tasks: Sequence[tuple[TaskTree, CacheFacts]], total_usd: float)
 
 
 def _cache_breaks(facts: list[CacheFacts]) -> Iterator[Saving]:
+    """Yield one saving for each cause of cache breaks, summed over all the agents."""
     costs: defaultdict[str, list[float]] = defaultdict(list)
     for each in facts:
         for cause, usd in each.breaks:
@@ -131,6 +133,7 @@ def _cache_breaks(facts: list[CacheFacts]) -> Iterator[Saving]:
 
 
 def _unused_caching(facts: list[CacheFacts]) -> Iterator[Saving]:
+    """Yield what each agent would have saved by asking for the cache. `find_savings` drops those that would lose."""
     calls: Counter[str | None] = Counter()
     gains: defaultdict[str | None, float] = defaultdict(float)
     for each in facts:

@@ -26,6 +26,8 @@ from taskspan._reading.tree.task_tree import TaskTree
 
 @dataclass(frozen=True)
 class CauseCost:
+    """What one cause cost over all the tasks of a `Breakdown`."""
+
     cause: Cause
     usd: float
     usd_per_task: float | None

@@ -34,6 +34,8 @@ class Portion:
 
 @dataclass(slots=True)
 class TaskCost:
+    """All that is kept of one task to explain its cost and to find savings, once its attributes are dropped."""
+
     portions: list[Portion]
     cache: CacheFacts
 
