@@ -9,8 +9,6 @@ from pathlib import Path
 
 from taskspan._base.guard import warn_once
 
-DAY_SECONDS = 86_400
-
 
 def variable(name: str) -> str:
     """Return a variable without the spaces and quotes around it, or an empty string if it is not set."""

@@ -6,6 +6,7 @@ Tracing reads these for taskspan's own spans, and the exporters read them for th
 from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple, cast
 
+from taskspan._base.clock import DAY_SECONDS
 from taskspan._base.locks import state_lock
 from taskspan._base.recent import Recent
 
@@ -85,7 +86,7 @@ class TraceLimits:
     """A limit on content for each recent trace that has one."""
 
     def __init__(self) -> None:
-        self._by_trace = Recent[ContentMode](16_384, 24 * 3600)
+        self._by_trace = Recent[ContentMode](16_384, DAY_SECONDS)
 
     def of(self, trace_id: int) -> ContentMode:
         return self._by_trace.get(trace_id) or "raw"

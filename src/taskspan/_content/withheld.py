@@ -11,6 +11,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
+from taskspan._base.clock import DAY_SECONDS
 from taskspan._base.guard import ignoring_errors
 from taskspan._base.locks import state_lock
 from taskspan._base.recent import Recent
@@ -44,9 +45,9 @@ class WithheldValues:
     ) -> None:
         self._tools = tools
         self._placeholder = placeholder
-        self._is_call_withheld = Recent[bool](_MOST_PHRASES, 24 * 3600)
+        self._is_call_withheld = Recent[bool](_MOST_PHRASES, DAY_SECONDS)
         self._error_hashes: set[int] = set()
-        self._objects = Recent[bool](_MOST_PHRASES, 24 * 3600)
+        self._objects = Recent[bool](_MOST_PHRASES, DAY_SECONDS)
         """Has the keys of each object that was a whole value, and those keys together with a hash of the object."""
 
         self._newer = _Phrases()

@@ -8,6 +8,7 @@ from random import Random
 from typing import Any
 
 import taskspan
+from taskspan._base.clock import DAY_SECONDS
 from taskspan._demo import script
 from taskspan._demo.agents import LEAD_MODEL, WORKER_MODEL, tool_definition
 from taskspan._demo.cases import MAX_TURNS, POLICIES, PROMPTS, Order, ScriptedCase, ScriptedTurn, choose_case
@@ -56,7 +57,7 @@ class Day:
 
     async def run(self, tasks: int) -> AsyncIterator[taskspan.Run]:
         """Run `tasks` tasks, in conversations of up to three, and yield each task when it has ended."""
-        day_start = time.time() - 24 * 3600
+        day_start = time.time() - DAY_SECONDS
         done = 0
         async with self._client:
             for conversation in conversations(Random(_SEED)):

@@ -17,7 +17,7 @@ from taskspan._base import clock
 from taskspan._export import drops, lifecycle
 from taskspan._export.processor import LocalExporter, TaskSpanProcessor
 
-_MAX_SECONDS = 86_400
+_MAX_SECONDS = clock.DAY_SECONDS
 
 _patching = threading.RLock()
 

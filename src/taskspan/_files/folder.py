@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from taskspan._base import clock
-from taskspan._base.environment import DAY_SECONDS, retention
+from taskspan._base.environment import retention
 from taskspan._base.guard import ignoring_errors
 from taskspan._base.time_limits import time_limits
 from taskspan._files import copies, suffixes
@@ -274,7 +274,7 @@ class Folder:
         total = sum(file.size for file in files)
         oldest_allowed = 0.0
         if self._max_days:
-            oldest_allowed = clock.now() - self._max_days * DAY_SECONDS
+            oldest_allowed = clock.now() - self._max_days * clock.DAY_SECONDS
         target: float = total
         if self._max_bytes and total > self._max_bytes:
             # Going a little under the cap spares a scan of the whole folder after each write.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 from taskspan import semconv
+from taskspan._base.clock import DAY_SECONDS
 from taskspan._base.recent import Recent
 from taskspan._messages.history import shared_length
 from taskspan._messages.reply import Reply
@@ -57,7 +58,7 @@ class CacheWatch:
     """
 
     def __init__(self) -> None:
-        self._turns = Recent[_CachedTurn](4096, 24 * 3600)
+        self._turns = Recent[_CachedTurn](4096, DAY_SECONDS)
 
     def see(
         self,

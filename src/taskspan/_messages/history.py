@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+from taskspan._base.clock import DAY_SECONDS
 from taskspan._base.recent import Recent
 from taskspan._messages.hashes import digest
 
@@ -60,7 +61,7 @@ class RecordedInputs:
     """The inputs that recent chat spans recorded, by agent run and first message."""
 
     def __init__(self) -> None:
-        self._by_start = Recent[tuple[RecordedInput, ...]](2048, 24 * 3600)
+        self._by_start = Recent[tuple[RecordedInput, ...]](2048, DAY_SECONDS)
 
     def add(self, run: Hashable, new: RecordedInput) -> tuple[RecordedInput, int] | None:
         """Remember `new`. Return the earlier input of `run` that shares most leading messages, and how many."""

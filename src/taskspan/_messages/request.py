@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from taskspan._base.clock import DAY_SECONDS
 from taskspan._base.recent import Recent
 from taskspan._messages.hashes import prompt_hash, tools_hash
 
@@ -75,7 +76,7 @@ class Threads:
     """What the server holds of its threads, whose later requests carry only new messages and no prompt or tools."""
 
     def __init__(self) -> None:
-        self._by_response = Recent[Request](1024, 24 * 3600)
+        self._by_response = Recent[Request](1024, DAY_SECONDS)
 
     def complete(self, request: Request) -> Request:
         """The request as the model sees it, as far as this process saw the earlier turns."""

@@ -5,6 +5,7 @@ import time
 from contextvars import ContextVar
 from datetime import UTC, date, datetime, timedelta, tzinfo
 
+from taskspan._base.clock import DAY_SECONDS, WEEK_SECONDS
 from taskspan._reading.diagnostics import ReadError
 
 # Matches "2h", "1.5 days" or "30 minutes ago".
@@ -29,7 +30,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # These leave a day's room for a zone's offset.
 _FIRST_SECOND = int(datetime(1, 1, 2, tzinfo=UTC).timestamp())
 _LAST_SECOND = int(datetime(9999, 12, 30, 23, 59, 59, tzinfo=UTC).timestamp())
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": DAY_SECONDS, "w": WEEK_SECONDS}
 
 # As in `datetime`, `None` is the system's zone.
 _zone: ContextVar[tzinfo | None] = ContextVar("taskspan_zone", default=UTC)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+from taskspan._base.clock import DAY_SECONDS
 from taskspan._base.locks import state_lock
 from taskspan._base.recent import Recent
 from taskspan._messages.hashes import digest
@@ -14,7 +15,7 @@ from taskspan._messages.request import Request, field
 
 _MOST_CONVERSATIONS = 256
 _MOST_FAILED_CALLS = 256
-_MAX_SECONDS = 24 * 3600
+_MAX_SECONDS = DAY_SECONDS
 
 
 class Conversation:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from taskspan._base import clock
-from taskspan._base.environment import DAY_SECONDS
 from taskspan._base.guard import is_interruption, warn_once
 from taskspan._export import drops, lifecycle
 from taskspan._export.drops import DropReason, Drops
@@ -32,7 +31,7 @@ class SpanDelivery(Delivery):
         super().__init__(Sender(endpoint, self._on_rejected), delay)
         self.drops = Drops()
         self.spool = spool.Spool(path, endpoint.account, self.drops)
-        self.open_folder = OpenFolder(path, endpoint.account, max_days * DAY_SECONDS)
+        self.open_folder = OpenFolder(path, endpoint.account, max_days * clock.DAY_SECONDS)
         self.wrote_to_disk = False
         self.to_adopt: list[tuple[str, int]] = []
         """Each service whose older batches are still to be taken over, with the id before which they count as older."""
@@ -40,7 +39,7 @@ class SpanDelivery(Delivery):
         self._moving = threading.Lock()
         """Held while batches move from memory to the spool, so that no two threads write the same batch."""
         self._max_bytes = max_bytes
-        self._max_seconds = max_days * DAY_SECONDS
+        self._max_seconds = max_days * clock.DAY_SECONDS
         self._damaged = False
         self._disk_trouble: str | None = None
         self._retry_disk_at = 0.0

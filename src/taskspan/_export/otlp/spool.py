@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import platformdirs
 
 from taskspan._base import clock
-from taskspan._base.environment import DAY_SECONDS, folder_argument, positive_argument, positive_variable, variable
+from taskspan._base.environment import folder_argument, positive_argument, positive_variable, variable
 from taskspan._base.guard import warn_once
 from taskspan._export.drops import DropReason, Drops
 from taskspan._export.otlp import spool_format
@@ -81,7 +81,7 @@ def expire_others(own: Path, max_seconds: float) -> None:
     """Apply the age cap to the rest of the folder, since no process may ever send to those endpoints again."""
     for path in {*files_in(own.parent), *files_in(own.parent, DAMAGED_SUFFIX)} - {own}:
         with suppress(*DISK_ERRORS), closing(Spool(path)) as spool:
-            unused = clock.now() - path.stat().st_mtime > max(max_seconds, DAY_SECONDS)
+            unused = clock.now() - path.stat().st_mtime > max(max_seconds, clock.DAY_SECONDS)
             if path.suffix == SUFFIX:
                 spool.expire()
                 if unused and spool.first_id() is None:

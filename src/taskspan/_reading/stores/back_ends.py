@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import chain
 
 from taskspan import semconv as sc
+from taskspan._base.clock import DAY_SECONDS
 from taskspan._reading.diagnostics import Diagnostics, ReadError
 from taskspan._reading.stores.already_read import AlreadyRead
 from taskspan._reading.stores.http import Client, HttpResponse
@@ -22,7 +23,7 @@ SEARCH_DAYS = 7
 """How far back a search goes when it is given no start."""
 
 _CLOCK_SKEW_SECONDS = 600
-_RECENT_SECONDS = (60, 900, 4 * 3600, 86400)
+_RECENT_SECONDS = (60, 900, 4 * 3600, DAY_SECONDS)
 # `list` prints so many digits of a trace id, and two random ids hardly ever share them.
 _DISTINCT_PREFIX = 12
 # A 64-bit id, or a 128-bit id that may have lost a few leading zeros.
@@ -274,7 +275,7 @@ def _was_only_scored_by(service: str | None, spans: list[Span]) -> bool:
 def _window(since: int | None, until: int | None) -> Window:
     """Convert a range in nanoseconds, either end of which may be open, to a window of one or more whole seconds."""
     end = int(time.time()) + _CLOCK_SKEW_SECONDS if until is None else until // 10**9 + 1
-    start = end - SEARCH_DAYS * 86400 if since is None else since // 10**9
+    start = end - SEARCH_DAYS * DAY_SECONDS if since is None else since // 10**9
     start = max(1, start)
     return min(start, end - 1) * 10**9, end * 10**9
 

@@ -12,6 +12,7 @@ from typing import Any
 from opentelemetry import context, trace
 
 from taskspan import semconv
+from taskspan._base.clock import DAY_SECONDS
 from taskspan._base.guard import guarded
 from taskspan._base.locks import state_lock
 from taskspan._base.recent import Recent
@@ -26,7 +27,7 @@ from taskspan._tracing.settings import Settings
 from taskspan._tracing.spans import short_text
 
 _READER = "_taskspan_batch_reader"
-_RESULTS_LAST_SECONDS = 30 * 24 * 3600
+_RESULTS_LAST_SECONDS = 30 * DAY_SECONDS
 
 _Method = Callable[..., Any]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from opentelemetry import context
 
+from taskspan._base.clock import WEEK_SECONDS
 from taskspan._base.locks import state_lock
 from taskspan._base.recent import Recent
 from taskspan._messages.request import field
@@ -19,7 +20,6 @@ from taskspan._tracing.spans import Destination
 
 PATH = "/v1/dreams"
 
-_WEEK = 7 * 24 * 3600
 # A canceled dream is not among these, since its usage can go on growing.
 _USAGE_IS_FINAL = ("completed", "failed")
 
@@ -46,8 +46,8 @@ class _Dream:
             self._usage.settle()
 
 
-_dreams = Recent[_Dream](1024, _WEEK)
-_by_session = Recent[_Dream](1024, _WEEK)
+_dreams = Recent[_Dream](1024, WEEK_SECONDS)
+_by_session = Recent[_Dream](1024, WEEK_SECONDS)
 
 
 def forget() -> None:

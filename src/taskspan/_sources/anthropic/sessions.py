@@ -15,6 +15,7 @@ from typing import Any
 
 from opentelemetry import context
 
+from taskspan._base.clock import WEEK_SECONDS
 from taskspan._base.guard import guarded, warn_once
 from taskspan._base.locks import state_lock
 from taskspan._base.recent import Recent
@@ -44,7 +45,6 @@ _PATH = re.compile(
     """,
     re.VERBOSE,
 )
-_WEEK = 7 * 24 * 3600
 _MAX_EVENT_IDS = 512
 _CLOCK_SLACK = 2.0
 _TOOLS_RUN_BY_THE_API = ("agent.tool_result", "agent.mcp_tool_result")
@@ -246,7 +246,7 @@ class _ManagedSession:
         return usage._replace(fast=is_fast, us_only=self._model.get("inference_geo") == "us")
 
 
-_sessions = Recent[_ManagedSession](4096, _WEEK)
+_sessions = Recent[_ManagedSession](4096, WEEK_SECONDS)
 
 
 def forget() -> None:

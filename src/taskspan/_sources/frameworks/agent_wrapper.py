@@ -5,6 +5,7 @@ from typing import Any
 from opentelemetry import context
 
 from taskspan import semconv
+from taskspan._base.clock import WEEK_SECONDS
 from taskspan._base.guard import guarded
 from taskspan._base.recent import Recent
 from taskspan._records.steps import NOTHING, AgentRecord
@@ -17,9 +18,8 @@ from taskspan._tracing.spans import Destination, short_text
 from taskspan._tracing.wrapping import CallWrapper
 
 _KEY = context.create_key("taskspan.frameworks.agent")
-_WEEK = 7 * 24 * 3600
 
-paused_tasks = Recent[dict[str, Any]](max_entries=1000, max_seconds=_WEEK)
+paused_tasks = Recent[dict[str, Any]](max_entries=1000, max_seconds=WEEK_SECONDS)
 """The state of each task that a framework has paused in this process, by the ids of what it waits for."""
 
 _follow_stream = guarded(returned_streams.follow)

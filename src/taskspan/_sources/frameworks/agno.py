@@ -15,8 +15,6 @@ from taskspan._tracing.wrapping import Arguments, Keywords, traced
 
 _Method = Callable[..., Any]
 
-_RUN_ERROR = "run_error"
-
 _agent_run = functools.partial(AgentRun, framework="agno")
 
 
@@ -43,7 +41,7 @@ def _read_run(agent: Any, value: Any) -> Outcome:
         case "RunContent" | "RunCompleted" | "COMPLETED" if value.content is not None:
             return Outcome(value.content)
         case "RunError" | "ERROR":
-            return Outcome(failure=Failure(_RUN_ERROR, str(value.content)))
+            return Outcome(failure=Failure(steps.RUN_ERROR, str(value.content)))
         case "RunPaused" | "PAUSED":
             return Outcome(is_paused=True, pause_ids=[value.run_id])
         case "RunCancelled" | "CANCELLED":
@@ -77,9 +75,9 @@ def _read_workflow(workflow: Any, value: Any) -> Outcome:
         case "WorkflowCompleted" | "COMPLETED" if value.content is not None:
             return Outcome(value.content)
         case "WorkflowError":
-            return Outcome(failure=Failure(_RUN_ERROR, str(value.error)))
+            return Outcome(failure=Failure(steps.RUN_ERROR, str(value.error)))
         case "ERROR":
-            return Outcome(failure=Failure(_RUN_ERROR, str(value.content)))
+            return Outcome(failure=Failure(steps.RUN_ERROR, str(value.content)))
         case "WorkflowCancelled" | "CANCELLED":
             return Outcome(is_cancelled=True)
     if kind.endswith("Paused") or kind in ("StepOutputReview", "PAUSED"):

@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 from taskspan._records.steps import NOTHING, Failure
 
+RUN_ERROR = "run_error"
+"""The error type of a run whose framework reports a failure as a value, with no exception to name."""
+
 
 class Outcome(NamedTuple):
     """What a value that a framework returned or yielded says about its step. The default says nothing."""

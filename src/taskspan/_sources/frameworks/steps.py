@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterable
 
 from taskspan._base.guard import guarded
 from taskspan._sources.frameworks import adapter, agent_wrapper, tool_wrapper
-from taskspan._sources.frameworks.descriptions import AgentRun, Outcome, ToolCall
+from taskspan._sources.frameworks.descriptions import RUN_ERROR, AgentRun, Outcome, ToolCall
 from taskspan._tracing.context import current_agent, current_scope
 from taskspan._tracing.tools.decorators import ToolWrapper
 from taskspan._tracing.wrapping import Arguments, CallWrapper, F, Keywords, traced
 
 __all__ = [
+    "RUN_ERROR",
     "AgentRun",
     "Outcome",
     "ToolCall",

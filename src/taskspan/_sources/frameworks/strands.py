@@ -58,7 +58,7 @@ def _read_team(event: Any) -> Outcome:
     if result.status.value == "interrupted":
         return _paused(result)
     if result.status.value == "failed":
-        return Outcome(failure=Failure("run_error"))
+        return Outcome(failure=Failure(steps.RUN_ERROR))
     # A swarm may come back to a node, so only its history says which came last.
     ran = [node.node_id for node in getattr(result, "node_history", ())] or list(result.results)
     if not ran or ran[-1] not in result.results:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from taskspan._base.clock import DAY_SECONDS
 from taskspan._reading.analysis.statistics import Figures, measure
 from taskspan._reading.times import in_zone
 from taskspan._reading.tree.task_tree import TaskTree
@@ -16,7 +17,6 @@ MAX_PERIODS = 36
 
 _MINUTE = 60
 _HOUR = 3600
-_DAY = 86400
 # The lengths that a period can have, in seconds and shortest first.
 _PERIOD_NAMES = {
     _MINUTE: "minute",
@@ -27,11 +27,11 @@ _PERIOD_NAMES = {
     2 * _HOUR: "2 hours",
     6 * _HOUR: "6 hours",
     12 * _HOUR: "12 hours",
-    _DAY: "day",
-    7 * _DAY: "week",
-    28 * _DAY: "4 weeks",
-    364 * _DAY: "52 weeks",
-    3640 * _DAY: "520 weeks",
+    DAY_SECONDS: "day",
+    7 * DAY_SECONDS: "week",
+    28 * DAY_SECONDS: "4 weeks",
+    364 * DAY_SECONDS: "52 weeks",
+    3640 * DAY_SECONDS: "520 weeks",
 }
 # A Monday, so that weeks start on one. It has no zone, since periods follow the clock on the wall.
 _ORIGIN = datetime(1969, 12, 29)
@@ -87,7 +87,7 @@ class TimeSeries:
 
     def starts(self) -> list[str]:
         """Format the start of each period, including the periods without tasks."""
-        pattern = "%Y-%m-%d %H:%M" if self._length < _DAY else "%Y-%m-%d"
+        pattern = "%Y-%m-%d %H:%M" if self._length < DAY_SECONDS else "%Y-%m-%d"
         return [self._start(index).strftime(pattern) for index in self._indexes()]
 
     def ticks(self) -> list[Tick]:
@@ -96,7 +96,7 @@ class TimeSeries:
         strides = [1, 2, 3, 4, 6, 8, 12]
         if self._length > _HOUR:
             # The series covers several days, so a time of day would not say which. Every tick falls on a midnight.
-            strides = [stride for stride in strides if stride * self._length % _DAY == 0]
+            strides = [stride for stride in strides if stride * self._length % DAY_SECONDS == 0]
         stride = next(stride for stride in strides if len(indexes) <= 6 * stride)
         ticks = []
         for position, index in enumerate(indexes):
@@ -108,9 +108,9 @@ class TimeSeries:
     def _tick_text(self, start: datetime) -> str:
         if start.hour or start.minute:
             return start.strftime("%H:%M")
-        if self._length >= 364 * _DAY:
+        if self._length >= 364 * DAY_SECONDS:
             return start.strftime("%Y")
-        if self._length >= 28 * _DAY:
+        if self._length >= 28 * DAY_SECONDS:
             return start.strftime("%b %Y")
         return f"{start:%b} {start.day}"
 
@@ -208,7 +208,7 @@ def time_ticks(seconds: float) -> list[Tick]:
 
 def _time_unit(seconds: float) -> tuple[str, float]:
     """Return the largest unit that fits three times into `seconds`, with its length in seconds."""
-    for unit, unit_seconds in (("d", _DAY), ("h", _HOUR), ("m", _MINUTE), ("s", 1)):
+    for unit, unit_seconds in (("d", DAY_SECONDS), ("h", _HOUR), ("m", _MINUTE), ("s", 1)):
         if seconds >= 3 * unit_seconds:
             return unit, unit_seconds
     return "ms", 0.001
