@@ -160,6 +160,12 @@ def test_local_time_follows_summer_time(cli, folder, in_new_york):
     assert [task["start"][11:] for task in tasks] == ["08:00:00.000-04:00", "07:00:00.000-05:00"]
 
 
+@pytest.mark.parametrize("zone", ["local", "UTC", "Asia/Tokyo"])
+def test_the_first_and_the_last_date_hold_every_task(cli, folder, in_new_york, zone):
+    add_task(folder, "2026-01-01T12:00Z")
+    assert len(cli.json("list", "--since", "0001-01-01", "--until", "9999-12-31T23:59", "--tz", zone)) == 1
+
+
 def test_a_time_of_day_keeps_to_the_clock_when_that_is_changed(cli, folder, monkeypatch):
     add_task(folder, "2026-03-28T14:00+01:00")
     add_task(folder, "2026-03-28T14:10+01:00")

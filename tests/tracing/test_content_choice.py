@@ -211,6 +211,16 @@ def test_a_tool_that_is_dispatched_under_another_name_is_withheld(read_chart):
     assert "migraine" not in text_of(*otel.spans()) and "P-90417" not in text_of(*otel.spans())
 
 
+@pytest.mark.parametrize("name", ["mcp__clinic__read_chart", "mcp__my__clinic__read_chart", "mcp__clinic___read_chart"])
+def test_a_tool_is_withheld_under_its_name_on_any_mcp_server(read_chart, name):
+    otel = Telemetry().instrument(content="raw")
+    call = tool_use(name, patient="P-90417")
+    history = [{"role": "assistant", "content": [call]}, {"role": "user", "content": [tool_result(call, DIAGNOSIS)]}]
+    ask(Api().client(), messages=history)
+    assert name in text_of(otel.chat)
+    assert DIAGNOSIS not in text_of(otel.chat) and "P-90417" not in text_of(otel.chat)
+
+
 def test_a_tool_takes_no_other_mode():
     with pytest.raises(ValueError, match='"off" or None'):
         taskspan.tool(content="raw")

@@ -76,8 +76,9 @@ withheld_tools: set[str] = set()
 def is_withheld_tool(name: object, tools: Collection[str] = withheld_tools) -> bool:
     if not tools or not isinstance(name, str):
         return False
-    # The Claude Agent SDK calls a tool of an MCP server `mcp__server__tool`.
-    if name.startswith("mcp__") and name.split("__", 2)[-1] in tools:
+    # The Claude Agent SDK calls a tool of an MCP server `mcp__server__tool`. Either name may itself hold `__`.
+    # The tools are copied because another thread may define one meanwhile.
+    if name.startswith("mcp__") and any(name.endswith(f"__{tool}") for tool in tuple(tools)):
         return True
     return name in tools
 

@@ -30,6 +30,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # These leave a day's room for a zone's offset.
 _FIRST_SECOND = int(datetime(1, 1, 2, tzinfo=UTC).timestamp())
 _LAST_SECOND = int(datetime(9999, 12, 30, 23, 59, 59, tzinfo=UTC).timestamp())
+_MARGIN = timedelta(days=2)
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": DAY_SECONDS, "w": WEEK_SECONDS}
 
 # As in `datetime`, `None` is the system's zone.
@@ -116,7 +117,11 @@ def moment(given: str | date | timedelta | None, option: str, *, after: int | No
 
 def _nanoseconds(when: datetime) -> int:
     """Convert to Unix time. A time with no offset is in the zone."""
-    return round(when.replace(tzinfo=when.tzinfo or _zone.get()).timestamp() * 1e6) * 1000
+    if when.tzinfo is None:
+        # To find the system's offset, `datetime` looks at the neighbouring days, which must exist.
+        when = min(max(when, datetime.min + _MARGIN), datetime.max - _MARGIN)
+        when = when.replace(tzinfo=_zone.get())
+    return round(when.timestamp() * 1e6) * 1000
 
 
 def time_range(

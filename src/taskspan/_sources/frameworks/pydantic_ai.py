@@ -95,23 +95,26 @@ def _without_span(original: _Method) -> _Method:
 
     @functools.wraps(original)
     async def hook(instrumentation: Any, ctx: Any, **kwargs: Any) -> Any:
-        inputs = _handler_inputs(ctx, kwargs)
-        if inputs is None:
+        handler = _bound_handler(kwargs)
+        if handler is None:
             return await original(instrumentation, ctx, **kwargs)
-        return await kwargs["handler"](*inputs)
+        return await handler()
 
     return hook
 
 
 @guarded
-def _handler_inputs(ctx: Any, kwargs: dict[str, Any]) -> list[Any] | None:
-    """What a hook passes to its handler, or `None` for a call of a model that taskspan does not see."""
+def _bound_handler(kwargs: dict[str, Any]) -> _Method | None:
+    """Return a hook's handler with its input bound, or `None` for a call of a model that taskspan does not see."""
+    handler: _Method = kwargs["handler"]
     if "request_context" in kwargs:
         request = kwargs["request_context"]
-        return [request] if steps.comes_from(request.model, "pydantic_ai.models.anthropic") else None
+        if not steps.comes_from(request.model, "pydantic_ai.models.anthropic"):
+            return None
+        return functools.partial(handler, request)
     if "args" in kwargs:
-        return [kwargs["args"]]
-    return []
+        return functools.partial(handler, kwargs["args"])
+    return handler
 
 
 PATCHES = (
