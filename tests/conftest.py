@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from opentelemetry.sdk.trace import Span
+from opentelemetry.trace import ProxyTracerProvider, get_tracer_provider
 from support import ROOT, registry
 from support.cli import InProcessCli
 from support.jaeger import running_jaeger
@@ -68,6 +69,13 @@ def faults():
     yield guard.faults
     taskspan.uninstrument()
     assert not guard.faults
+
+
+@pytest.fixture(autouse=True)
+def no_global_provider():
+    """Fails a test that sets the global provider, which cannot be unset. Such a test needs a process of its own."""
+    yield
+    assert isinstance(get_tracer_provider(), ProxyTracerProvider)
 
 
 @pytest.fixture(autouse=True)

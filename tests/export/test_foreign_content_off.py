@@ -149,6 +149,7 @@ def test_the_copies_of_open_steps_follow_the_mode(process):
     assert "agreed" in files() and "framework" in files() and "Quince Lane" not in files()
 
 
+@pytest.mark.any_version
 @pytest.mark.slow
 def test_the_real_spans_of_pydantic_ai_lose_their_content(service):
     require(importlib.util.find_spec("pydantic_ai"), "pydantic_ai, from the frameworks extra")
@@ -166,6 +167,7 @@ def test_the_real_spans_of_pydantic_ai_lose_their_content(service):
     assert "pydantic-ai" in files() and mode_shown() == "off"
 
 
+@pytest.mark.any_version
 @pytest.mark.slow
 def test_the_real_spans_of_litellm_lose_their_content(process, monkeypatch):
     require(importlib.util.find_spec("litellm"), "litellm, from the frameworks extra")

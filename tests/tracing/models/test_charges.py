@@ -48,14 +48,14 @@ def test_it_counts_against_the_limit_under_any_sampler():
 
 
 def test_capture_and_read_agree_across_a_pause_with_content_off(folder):
-    taskspan.configure("desk", directory=folder, content="off")
+    otel = Telemetry().instrument(content="off")
     with taskspan.capture() as captured:
         with taskspan.agent("lead", max_cost_usd=1.01) as run:
             taskspan.charge(1, "licence")
             state = run.pause()
         with taskspan.agent("lead", resume=json.loads(json.dumps(state))):
             search()
-    taskspan.flush()
+    taskspan.JSONLExporter(folder).export(otel.spans())
 
     (stored,) = taskspan.read(folder)
     assert stored.totals == captured.tasks[-1].totals == taskspan.Totals(cost_usd=1.02, tool_calls=1)
@@ -100,13 +100,13 @@ def test_the_cost_is_read_whether_a_back_end_keeps_the_arrays_as_text_or_drops_t
 
 
 def test_the_tree_lists_each_charge_and_stats_gives_no_model_their_cost(cli, folder):
-    taskspan.configure("desk", directory=folder, content="off")
+    otel = Telemetry().instrument(content="off")
     with taskspan.agent("lead"):
         with taskspan.model_call("gpt-4o") as call:
             call.usage(10, 5, cost_usd=0.5)
         search()
         taskspan.charge(1, "<b>licence</b>")
-    taskspan.flush()
+    taskspan.JSONLExporter(folder).export(otel.spans())
 
     tree = cli("show").text
     assert all(words in tree for words in ("$1.52", "charged $0.0100 for web search", "for <b>licence</b>"))
@@ -116,11 +116,12 @@ def test_the_tree_lists_each_charge_and_stats_gives_no_model_their_cost(cli, fol
     assert {group["key"]: group["totals"]["cost_usd"] for group in groups} == {"charges": 1.02, "gpt-4o": 0.5}
 
 
-def test_charges_are_read_from_jaeger(jaeger):
-    taskspan.configure("charging-desk", endpoint=jaeger.otlp_endpoint, content="off")
+def test_charges_are_read_from_jaeger(jaeger, start):
+    service = start(taskspan.OTLPExporter(jaeger.otlp_endpoint), name="charging-desk")
+    taskspan.instrument(tracer_provider=service.provider, content="off")
     with taskspan.agent("lead"):
         search()
-    taskspan.flush()
+    assert service.flush()
 
     def costs():
         return [task.totals.cost_usd for task in taskspan.read(jaeger.url, service="charging-desk") if task.tool_calls]

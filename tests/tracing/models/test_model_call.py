@@ -101,7 +101,7 @@ def test_usage_that_cannot_be_right_leaves_the_call_unpriced(otel, caplog, count
 
 
 def test_capture_and_read_agree(folder):
-    taskspan.configure("desk", directory=folder)
+    otel = Telemetry().instrument(content="masked")
     with taskspan.capture() as captured, taskspan.agent("support"):
         ask_gpt()
         ask(Api(message("Hi", read=30, write=20)).client())
@@ -109,7 +109,7 @@ def test_capture_and_read_agree(folder):
             pass
         with pytest.raises(TimeoutError), taskspan.model_call("gpt-4o"):
             raise TimeoutError
-    taskspan.flush()
+    taskspan.JSONLExporter(folder).export(otel.spans())
 
     (live,) = captured.tasks
     (stored,) = taskspan.read(folder)
