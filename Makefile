@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 PYTEST = $(BIN)/pytest -n auto --dist worksteal
+UV_INSTALL = $(BIN)/uv pip install --quiet --python $(VENV) --editable
 TOOLS ?= $(CURDIR)/.tools/bin
 # These programs are for trying things out, so a short build comes first: no optimization or debug data, less garbage
 # collection in the compiler, and none of Prometheus's service discovery. With the same flags, they share packages.
@@ -70,12 +71,15 @@ $(VENV)/.base: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[$*]'
+# OpenTelemetry's instrumentations and the frameworks pin each other's releases. pip takes many minutes to settle those
+# pins, or gives up, so uv installs the extras.
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+
+$(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: pyproject.toml | $(BIN)/uv
+	$(UV_INSTALL) '.[$*]'
 	touch $@
 
-# The frameworks' pins conflict, and pip takes many minutes to settle them.
-$(VENV)/.frameworks: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip install --quiet --python $(VENV) --editable '.[test,frameworks]'
+$(VENV)/.frameworks: pyproject.toml | $(BIN)/uv
+	$(UV_INSTALL) '.[test,frameworks]'
 	touch $@ $(VENV)/.test
