@@ -85,6 +85,7 @@ def test_the_index_links_to_every_page():
     assert linked == set(PAGES[2:]) - {index}
 
 
+@pytest.mark.slow
 def test_the_generated_reference_is_current():
     outputs = runpy.run_path(str(ROOT / "scripts/generate_reference.py"))["outputs"]()
 

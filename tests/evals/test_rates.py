@@ -10,6 +10,7 @@ from taskspan._pytest.summary import comparison
 pytestmark = pytest.mark.any_version
 
 
+@pytest.mark.slow
 def test_the_statistics_agree_with_scipy():
     from scipy import stats
 

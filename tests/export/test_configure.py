@@ -42,6 +42,7 @@ def test_with_an_endpoint_content_is_off_in_the_files_too(process, receiver):
         "set_own(); taskspan.configure()",
     ],
 )
+@pytest.mark.slow
 def test_the_services_own_provider_is_used_and_nothing_is_added(process, receiver, set_up):
     with receiver.up():
         script = "task(); print(len(own.get_finished_spans()), trace.get_tracer_provider() is provider)"
@@ -50,6 +51,7 @@ def test_the_services_own_provider_is_used_and_nothing_is_added(process, receive
     assert (done.stdout, done.stderr, receiver.spans, Path("traces").exists()) == ("2 True\n", "", [], False)
 
 
+@pytest.mark.slow
 def test_joining_adds_the_named_exporter_once(process, receiver):
     join = f"taskspan.configure(endpoint={receiver.url!r})"
     with receiver.up():
@@ -58,6 +60,7 @@ def test_joining_adds_the_named_exporter_once(process, receiver):
     assert (done.stdout, len(receiver.spans)) == ("2\n", 2)
 
 
+@pytest.mark.slow
 def test_a_provider_that_the_user_builds(process, receiver):
     build = "set_own(); provider.add_span_processor(taskspan.TaskSpanProcessor(taskspan.OTLPExporter()))"
     with receiver.up():
@@ -66,6 +69,7 @@ def test_a_provider_that_the_user_builds(process, receiver):
     assert (done.stdout, len(receiver.spans)) == ("True\n", 2)
 
 
+@pytest.mark.slow
 def test_both_exporters_are_entry_points(cli, process, receiver, monkeypatch):
     monkeypatch.setenv("OTEL_TRACES_EXPORTER", "taskspan_otlp,taskspan_jsonl")
     monkeypatch.setenv("OTEL_METRICS_EXPORTER", "none")

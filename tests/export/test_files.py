@@ -5,6 +5,7 @@ import stat
 import time
 from pathlib import Path
 
+import pytest
 from opentelemetry.sdk.trace import TracerProvider
 from support.runs import spans_in
 
@@ -29,6 +30,7 @@ def test_a_private_file_of_otlp_json_for_each_trace(tmp_path):
     assert [stat.S_IMODE(each.stat().st_mode) for each in (path, path.parent)] == [0o600, 0o700]
 
 
+@pytest.mark.slow
 def test_several_processes_write_one_trace(process):
     process("""
         with trace.get_tracer("app").start_as_current_span("boss"):

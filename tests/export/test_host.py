@@ -46,6 +46,7 @@ def test_only_a_tasks_end_writes_in_the_applications_thread_and_only_that_task(s
 
 
 @pytest.mark.parametrize("date", ["2024-05-01", "2099-01-01"])
+@pytest.mark.slow
 def test_under_a_frozen_clock_flush_returns_and_nothing_expires(start, receiver, date):
     service, files = start(), start(taskspan.JSONLExporter("traces", max_days=1))
     taskspan.instrument(tracer_provider=service.provider)

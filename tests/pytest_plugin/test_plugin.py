@@ -135,6 +135,7 @@ async def test_it(trial, basket):
     assert "3 of 4" in printed and "1 passed" in printed
 
 
+@pytest.mark.slow
 def test_what_is_broken_is_an_error_and_has_no_rate(run):
     source = """
 import anthropic, contextlib, unittest

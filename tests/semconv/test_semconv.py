@@ -5,6 +5,7 @@ from support import ROOT, registry
 from support.telemetry import Telemetry
 
 
+@pytest.mark.slow
 def test_the_constants_and_the_manual_are_those_of_the_registry():
     outputs = runpy.run_path(str(ROOT / "scripts" / "generate_semconv.py"))["outputs"]()
 

@@ -3,6 +3,8 @@ import json
 import pytest
 from support import processes
 
+pytestmark = pytest.mark.slow
+
 APP = """
 import itertools, taskspan
 from dataclasses import dataclass
@@ -84,7 +86,6 @@ def test_passes_are_counted_with_their_interval_paths_and_traces(cli, replay):
     assert "status" in cli("diff", good, bad).out
 
 
-@pytest.mark.slow
 def test_min_pass_sets_the_exit_status(cli, replay):
     flags = [*replay, "--times", 4, "--expect", "late", "--min-pass"]
 
@@ -92,7 +93,6 @@ def test_min_pass_sets_the_exit_status(cli, replay):
     assert "3 of 4 passed" in cli.forked.fails(*flags, "0.8")
 
 
-@pytest.mark.slow
 def test_one_thing_is_changed(cli, replay, tmp_path):
     (tmp_path / "b.json").write_bytes('{"brief": {"order": "A-1", "tone": "frío"}}\r\n'.encode("utf-8-sig"))
     (run,) = cli.forked.json(*replay, "--brief", "b.json", "--model", "claude-haiku-4-5")["runs"]
@@ -100,7 +100,6 @@ def test_one_thing_is_changed(cli, replay, tmp_path):
     assert (run["result"], run["cost_usd"]) == ("frío, es: A-1 is LATÉ", pytest.approx(35e-6))
 
 
-@pytest.mark.slow
 def test_a_brief_in_plain_text_for_an_agent_that_is_a_block(cli, replay, tmp_path):
     (tmp_path / "b.txt").write_bytes(b"Line one\r\nLine two\r\n")
 
@@ -110,14 +109,12 @@ def test_a_brief_in_plain_text_for_an_agent_that_is_a_block(cli, replay, tmp_pat
     )
 
 
-@pytest.mark.slow
 def test_an_entry_function_may_have_its_own_name_for_the_brief(cli, replay):
     (run,) = cli.forked.json("replay", "tape", "--agent", "clerk#2", "--entry", "app:renamed")["runs"]
 
     assert run["result"] == "kind, en: A-2 is LATÉ"
 
 
-@pytest.mark.slow
 def test_offline_spends_nothing_and_stays_out_of_stats(cli, replay):
     assert cli.forked.json(*replay, "--offline")["cost_usd"] == 0
     cli.forked(*replay)
@@ -126,7 +123,6 @@ def test_offline_spends_nothing_and_stays_out_of_stats(cli, replay):
     assert (stats["tasks"], stats["played_back_tasks"], stats["cost_usd"]["mean"]) == (1, 1, pytest.approx(105e-6))
 
 
-@pytest.mark.slow
 def test_played_tools_and_misses_stay_out_of_the_tool_figures(cli, replay, tmp_path):
     (tmp_path / "miss.json").write_text('{"order": "A-9"}')
     cli.forked(*replay)
@@ -137,7 +133,6 @@ def test_played_tools_and_misses_stay_out_of_the_tool_figures(cli, replay, tmp_p
     assert [group["totals"]["tool_calls"] for group in stats["groups"]] == [0]
 
 
-@pytest.mark.slow
 def test_a_stub_answers_and_the_task_is_checked(cli, replay, tmp_path):
     (tmp_path / "miss.json").write_text('{"order": "A-9"}')
     flags = ["--brief", "miss.json", "--stub", "status=app:stub", "--live-tool", "statsu", "--times", 4, "--json"]
@@ -151,7 +146,6 @@ def test_a_stub_answers_and_the_task_is_checked(cli, replay, tmp_path):
     assert cli.json("stats")["scores"]["trial"]["values"] == {"true": 3, "false": 1}
 
 
-@pytest.mark.slow
 @pytest.mark.any_version
 def test_each_mistake_gets_one_line(cli, replay, tmp_path):
     (tmp_path / "miss.json").write_text('{"order": "A-9"}')

@@ -92,6 +92,7 @@ def test_doctor_gives_each_fault_its_cure(doctor, start, receiver, monkeypatch):
     assert found["spool"]["finding"].startswith("2 spans")
 
 
+@pytest.mark.slow
 def test_doctor_suggests_the_frameworks_setting_without_importing_a_framework(doctor, workdir, monkeypatch):
     def check():
         return next(check for check in doctor()["checks"] if check["topic"] == "framework")
@@ -117,6 +118,7 @@ def test_doctor_names_the_agents_whose_modules_it_cannot_find(doctor, workdir, m
     assert all(entry in finding for entry, finding in zip(wrong, findings, strict=True))
 
 
+@pytest.mark.slow
 def test_doctor_lists_the_sdks_models_that_have_no_price(doctor, monkeypatch, tmp_path):
     def check():
         return next(check for check in doctor()["checks"] if check["topic"] == "prices")

@@ -44,6 +44,7 @@ def test_a_busy_collector_gets_everything_in_the_end(start, either, status):
     assert either.names == names
 
 
+@pytest.mark.slow
 def test_a_burst_inside_one_task(start, receiver):
     with receiver.up():
         service = start()
@@ -79,6 +80,7 @@ def test_one_span_that_is_refused_or_too_large_costs_only_itself(start, either, 
     assert (dropped(), len(caplog.records)) == ({"rejected": 1, "too_large": 1}, 2)
 
 
+@pytest.mark.slow
 def test_a_span_that_always_gets_a_500_is_dropped_once_others_get_through(start, either, dropped):
     either.answer = failing_on("poison", 500)
     with either.up():

@@ -18,6 +18,7 @@ from taskspan._export.otlp.config import resolve
         ("zipkin", 1, 0, 1),
     ],
 )
+@pytest.mark.slow
 def test_the_traces_exporter(process, receiver, monkeypatch, exporters, sent, written, warnings):
     monkeypatch.setenv("OTEL_TRACES_EXPORTER", exporters)
     with receiver.up():

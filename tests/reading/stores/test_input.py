@@ -142,6 +142,7 @@ def test_both_of_jaegers_dialects_give_the_same_run(cli):
     assert old == new
 
 
+@pytest.mark.slow
 def test_a_cycle_and_deep_nesting(cli, folder):
     levels = 1_500  # This is past Python's recursion limit.
     deep = [span(level + 1, level, **AGENT) for level in range(levels)]

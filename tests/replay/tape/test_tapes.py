@@ -69,6 +69,7 @@ def test_its_size_is_linear_in_the_conversation(tape, window):
     assert size(80) < 2.1 * size(40) < 300_000
 
 
+@pytest.mark.slow
 def test_a_crash_leaves_it_usable(tape, caplog):
     script = f"import os, taskspan\nwith taskspan.record({str(tape)!r}), taskspan.agent('a'):\n"
     script += "    taskspan.tool(name='add')(lambda a, b: 'recorded')(1, 2)\n    os.kill(os.getpid(), 9)"

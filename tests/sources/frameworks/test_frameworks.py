@@ -12,7 +12,7 @@ from support.receiver import Receiver
 
 import taskspan
 
-pytestmark = pytest.mark.any_version
+pytestmark = [pytest.mark.any_version, pytest.mark.slow]
 
 USD = 2 * (100 * 3 + 10 * 15) / 1e6
 
