@@ -7,7 +7,7 @@ from support.api import HELLO, Api, ask, message, tool_result, tool_use, turn
 from support.telemetry import Telemetry, content
 
 import taskspan
-from taskspan._tracing.tools import pending
+from taskspan._tracing.tools import pending_store
 
 SEARCH = {"type": "server_tool_use", "id": "srv_1", "name": "web_search", "input": {"query": "tides"}}
 
@@ -67,17 +67,17 @@ def test_a_result_sent_by_a_later_task_belongs_to_that_task(otel):
 
 
 def test_what_waits_for_a_result_is_bounded_in_count(otel):
-    calls = [tool_use("t") for _ in range(pending.MAX_PENDING + 10)]
+    calls = [tool_use("t") for _ in range(pending_store.MAX_PENDING + 10)]
     client = Api(message(*calls)).client()
     ask(client, messages=HELLO + turn(ask(client), *map(tool_result, calls)))
 
-    assert len(otel.tools) == pending.MAX_PENDING
+    assert len(otel.tools) == pending_store.MAX_PENDING
 
 
 def test_what_waits_for_a_result_is_bounded_in_age(otel, monkeypatch):
     client = Api(message(tool_use("t"))).client()
     reply = ask(client)
-    later = time.monotonic() + pending.MAX_SECONDS + 1
+    later = time.monotonic() + pending_store.MAX_SECONDS + 1
     monkeypatch.setattr("time.monotonic", lambda: later)
     ask(client, messages=HELLO + turn(reply, tool_result(reply.content[0])))
 

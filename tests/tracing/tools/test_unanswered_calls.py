@@ -27,12 +27,13 @@ def leave_unanswered(blocks):
 
 
 def steps_of(work):
-    """Counts the Python lines and calls that `pending.py` and the matching of arguments run."""
+    """Counts the Python lines and calls that the pending calls and the matching of arguments run."""
+    files = ("pending.py", "pending_call.py", "pending_store.py", "arguments.py", "index.py", "recent.py")
     steps = 0
 
     def count(frame, event, argument):
         nonlocal steps
-        if not frame.f_code.co_filename.endswith(("pending.py", "arguments.py", "index.py", "recent.py")):
+        if not frame.f_code.co_filename.endswith(files):
             return None
         steps += 1
         return count

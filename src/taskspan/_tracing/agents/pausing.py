@@ -14,7 +14,7 @@ from taskspan._tracing.pause_state import VERSION, AskedTool, State
 from taskspan._tracing.run import RunState
 from taskspan._tracing.spans import Destination, short_text
 from taskspan._tracing.tools import pending
-from taskspan._tracing.tools.pending import PendingCall
+from taskspan._tracing.tools.pending_call import PendingCall
 
 _W3C = TraceContextTextMapPropagator()
 

@@ -23,7 +23,7 @@ from taskspan._tracing.models import cost_attributes
 from taskspan._tracing.models.attributes import of_content, of_outcome
 from taskspan._tracing.spans import Destination, LiveSpan, short_text
 from taskspan._tracing.tools import observed
-from taskspan._tracing.tools.pending import PendingCall
+from taskspan._tracing.tools.pending_call import PendingCall
 
 if TYPE_CHECKING:
     from taskspan._content.encoder import ContentEncoder

@@ -17,8 +17,9 @@ from taskspan._tracing import symptoms
 from taskspan._tracing.conversations import ToolTurn
 from taskspan._tracing.metrics import OTHER
 from taskspan._tracing.spans import LiveSpan
-from taskspan._tracing.tools import pending
-from taskspan._tracing.tools.pending import PendingCall
+from taskspan._tracing.tools import pending, pending_call
+from taskspan._tracing.tools.pending_call import PendingCall
+from taskspan._tracing.tools.pending_store import PendingCalls
 from taskspan._tracing.tools.tool_span import ToolSpan
 
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
@@ -54,7 +55,7 @@ def close_answered(model_span: _ModelCall) -> None:
             return
 
 
-def _recall_arguments(model_span: _ModelCall, reachable: list[pending.PendingCalls], task_id: str) -> None:
+def _recall_arguments(model_span: _ModelCall, reachable: list[PendingCalls], task_id: str) -> None:
     """A paused task's state has no arguments, so its tools were matched by name. The history tells them apart."""
     unknown: list[PendingCall] = []
     for calls in reachable:
@@ -66,7 +67,7 @@ def _recall_arguments(model_span: _ModelCall, reachable: list[pending.PendingCal
         for block in blocks(message):
             if block.get("type") == "tool_use":
                 inputs[str(block.get("id"))] = block.get("input")
-    pending.recall_arguments(unknown, inputs)
+    pending_call.recall_arguments(unknown, inputs)
 
 
 def expect_result(model_span: _ModelCall, block: Block, at: int) -> PendingCall:
@@ -163,7 +164,7 @@ def _metric_name(model_span: _ModelCall, block: Block, name: str) -> str:
     return model_span.settings.metrics.label("undeclared tool", name, _MAX_UNDECLARED_NAMES)
 
 
-def _pop(reachable: list[pending.PendingCalls], result: Block) -> PendingCall | None:
+def _pop(reachable: list[PendingCalls], result: Block) -> PendingCall | None:
     """Remove and give the pending block that the `result` block answers."""
     call_id = str(result.get("tool_use_id"))
     for calls in reachable:

@@ -16,7 +16,7 @@ from taskspan._tracing import hooks, symptoms
 from taskspan._tracing.run import RunState
 from taskspan._tracing.spans import Destination, LiveSpan, short_text
 from taskspan._tracing.tools import error_results, pending
-from taskspan._tracing.tools.pending import PendingCall
+from taskspan._tracing.tools.pending_call import PendingCall
 
 if TYPE_CHECKING:
     from taskspan._content.encoder import ContentEncoder
