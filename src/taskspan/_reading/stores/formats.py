@@ -18,7 +18,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType, convert
 from taskspan._base.clock import as_nanoseconds
 from taskspan._files.json_documents import DocumentTooLargeError, read_documents
 from taskspan._reading.diagnostics import Diagnostics, ReadError
-from taskspan._reading.tree.span import Event, Span
+from taskspan._reading.tree.span import Event, Span, is_true
 from taskspan._reading.tree.span_parser import parsed
 from taskspan._records.service import SERVICE_NAME, SERVICE_VERSION, Service
 
@@ -278,7 +278,7 @@ def _jaeger_span(span: _JaegerSpan, service: Service) -> Span:
         name=span.operationName,
         start=int(span.startTime) * 1000,
         end=int(span.startTime + span.duration) * 1000,
-        failed=tags.get("error") in (True, "true") or tags.get("otel.status_code") == "ERROR",
+        failed=is_true(tags.get("error")) or tags.get("otel.status_code") == "ERROR",
         attributes=tags,
         events=events,
         status_message=str(tags.get("otel.status_description", "")),

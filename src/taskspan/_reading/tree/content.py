@@ -12,7 +12,7 @@ from taskspan import semconv as sc
 from taskspan._content import marks
 from taskspan._content.plain import plain
 from taskspan._reading.tree import json_text
-from taskspan._reading.tree.span import Span
+from taskspan._reading.tree.span import Span, is_true
 
 Message = dict[str, Any]
 Part = dict[str, Any]
@@ -62,7 +62,7 @@ def recorded(span: Span, key: str) -> Content | None:
     raw = span.attributes.get(key)
     if raw is None:
         return None
-    truncated = span.attributes.get("anthropic.content.truncated") in (True, "true")
+    truncated = is_true(span.attributes.get("anthropic.content.truncated"))
     if not isinstance(raw, str):
         return Content(plain(raw), truncated)
     try:

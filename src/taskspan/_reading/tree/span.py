@@ -175,6 +175,11 @@ class Span(Struct, eq=False, gc=False):
         return self.status_message
 
 
+def is_true(value: object) -> bool:
+    """Whether an attribute is true, as a boolean or as the text that some back ends make of one."""
+    return value in (True, "true")
+
+
 def strings(value: object) -> Sequence[str]:
     """An array attribute. Jaeger gives one back as its JSON text."""
     if isinstance(value, str):

@@ -5,7 +5,7 @@ from sys import intern
 from taskspan import semconv as sc
 from taskspan._reading.tree.dialects import TOOL_EXECUTION, translated
 from taskspan._reading.tree.score import read_score
-from taskspan._reading.tree.span import Kind, Span, strings
+from taskspan._reading.tree.span import Kind, Span, is_true, strings
 from taskspan._reading.tree.spend import Spend, has_usage, read_charges, read_spend, read_unattributed
 
 _KINDS: dict[str, Kind] = {
@@ -17,7 +17,6 @@ _KINDS: dict[str, Kind] = {
     sc.SPAN_EXECUTE_TOOL: "tool",
 }
 _REMOTE_TURNS = ("anthropic.session.turn", "claude_code.interaction")
-_TRUE = (True, "true")
 
 
 def parsed(span: Span) -> Span:
@@ -31,7 +30,7 @@ def parsed(span: Span) -> Span:
         _mark_failed(span)
         span.fails_parent = span.name == TOOL_EXECUTION
     span.is_remote_turn = span.name in _REMOTE_TURNS
-    span.unfinished = get(sc.TASKSPAN_UNFINISHED) in _TRUE
+    span.unfinished = is_true(get(sc.TASKSPAN_UNFINISHED))
     if sc.TASKSPAN_PROVISIONAL in span.attributes:
         span.provisional = _interned(get(sc.TASKSPAN_PROVISIONAL))
 
@@ -85,7 +84,7 @@ def _read_task(span: Span) -> None:
     span.agent = _interned(get(sc.GEN_AI_AGENT_NAME))
     span.user_id = _interned(get(sc.USER_ID))
     span.conversation_id = _interned(get(sc.GEN_AI_CONVERSATION_ID))
-    span.played_back = get(sc.TASKSPAN_REPLAY_PLAYED_BACK) in _TRUE
+    span.played_back = is_true(get(sc.TASKSPAN_REPLAY_PLAYED_BACK))
 
 
 def _read_model_call(span: Span) -> None:
@@ -104,10 +103,10 @@ def _read_tool_call(span: Span) -> None:
     get = span.attributes.get
     span.subject = _interned(get(sc.GEN_AI_TOOL_NAME) or span.name.removeprefix("execute_tool ")) or "tool"
     span.call_id = span.text(sc.GEN_AI_TOOL_CALL_ID)
-    span.paused = get(sc.TASKSPAN_TOOL_PAUSED) in _TRUE
+    span.paused = is_true(get(sc.TASKSPAN_TOOL_PAUSED))
     is_error = get(sc.TASKSPAN_TOOL_IS_ERROR)
     span.ours = is_error is not None or span.task_id is not None
-    if is_error in _TRUE:
+    if is_true(is_error):
         _mark_failed(span)
 
 
@@ -121,7 +120,7 @@ def _read_agent(span: Span) -> None:
     span.symptoms = strings(get(sc.TASKSPAN_SYMPTOMS))
     span.prompt_version = _interned(get(sc.GEN_AI_PROMPT_VERSION))
     span.read_labels()
-    span.paused = get(sc.TASKSPAN_AGENT_PAUSED) in _TRUE
+    span.paused = is_true(get(sc.TASKSPAN_AGENT_PAUSED))
     span.stopped = _interned(get(sc.TASKSPAN_AGENT_STOPPED))
     span.unattributed = read_unattributed(span.attributes)
     # Another library may report usage only on its agent. `duplicates` drops this if the calls below report it too.

@@ -12,12 +12,11 @@ from typing import NamedTuple
 from taskspan import semconv as sc
 from taskspan._messages.sizes import Size
 from taskspan._messages.usage import Tokens
-from taskspan._reading.tree.span import Span, strings
+from taskspan._reading.tree.span import Span, is_true, strings
 from taskspan._reading.tree.spend import Spend, amount, listed_rates, price
 from taskspan._reading.tree.task_tree import TaskTree
 
 _COMPACTION_TOKENS = "anthropic.usage.compaction.input_tokens"
-_TRUE = (True, "true")
 
 
 class Rates(NamedTuple):
@@ -81,7 +80,7 @@ class Call:
 
     @property
     def has_thinking(self) -> bool:
-        return self.is_true(sc.TASKSPAN_OUTPUT_HAS_THINKING) or bool(self.thinking_tokens)
+        return is_true(self.span.attributes.get(sc.TASKSPAN_OUTPUT_HAS_THINKING)) or bool(self.thinking_tokens)
 
     @property
     def thinking_tokens(self) -> int:
@@ -95,9 +94,9 @@ class Call:
                 return str(event.attributes.get(sc.TASKSPAN_SYMPTOM_CAUSE, sc.TASKSPAN_SYMPTOM_CAUSE_UNKNOWN))
         return None
 
-    def is_true(self, name: str) -> bool:
-        """Whether an attribute is true, as a boolean or as the text that some back ends make of one."""
-        return self.span.attributes.get(name) in _TRUE
+    @property
+    def has_unused_cache_marker(self) -> bool:
+        return is_true(self.span.attributes.get(sc.TASKSPAN_CACHE_MARKER_UNUSED))
 
 
 @dataclass(slots=True)

@@ -72,7 +72,7 @@ class CacheFacts:
         if not (is_plain and rates and call.spend.usd and "claude" in span.subject):
             return
 
-        has_asked = call.cached_tokens or call.is_true(sc.TASKSPAN_CACHE_MARKER_UNUSED)
+        has_asked = call.cached_tokens or call.has_unused_cache_marker
         if not (has_asked or wasted) and call.tokens.input >= _fewest_cached(span.subject):
             calls, usd = self.gains.get(span.agent, (0, 0.0))
             self.gains[span.agent] = (calls + 1, usd + _gain_from_caching(call, rates))
