@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
-from taskspan._reading.analysis.statistics import Figures, Statistics
+from taskspan._reading.analysis.statistics import Figures, Group, Statistics
 from taskspan._reading.tree.task_tree import TaskTree
 from taskspan._reading.tree.totals import totals_as_json
 from taskspan._records.task import Value
@@ -47,6 +47,13 @@ def csv_text(headings: Sequence[str], rows: Iterable[Row]) -> str:
     for row in rows:
         writer.writerow(_cell(row.get(heading)) for heading in headings)
     return text.getvalue()
+
+
+def grouped_csv_text(by: str, headings: Sequence[str], rows: Iterable[tuple[Group, Row]]) -> str:
+    """Like `csv_text`, but each line starts with the key of its group. A prompt's key includes its version."""
+    key_headings = ["prompt", "version"] if by == "prompt" else [by]
+    keyed_rows = [{"version": group.version, by: group.key} | row for group, row in rows]
+    return csv_text([*key_headings, *headings], keyed_rows)
 
 
 def _cell(value: Value | None) -> str:
@@ -87,12 +94,8 @@ def statistics_csv(statistics: Statistics) -> str:
     overall = _figures_row(statistics.overall)
     if not statistics.by:
         return csv_text(list(overall), [overall])
-    key_headings = ["prompt", "version"] if statistics.by == "prompt" else [statistics.by]
-    rows = []
-    for group in statistics.groups:
-        keys: Row = {"version": group.version, statistics.by: group.key}
-        rows.append(keys | _figures_row(group.figures))
-    return csv_text([*key_headings, *overall], rows)
+    rows = [(group, _figures_row(group.figures)) for group in statistics.groups]
+    return grouped_csv_text(statistics.by, list(overall), rows)
 
 
 def _figures_row(figures: Figures) -> Row:

@@ -10,7 +10,7 @@ from taskspan._reading.analysis.cost.savings import Saving
 from taskspan._reading.analysis.cost.summary import Breakdown, CostChange, CostSummary
 from taskspan._reading.analysis.statistics import Group
 from taskspan._views import tables, units
-from taskspan._views.as_csv import Row, csv_text
+from taskspan._views.as_csv import Row, csv_text, grouped_csv_text
 
 _NAMES = {
     causes.FIRST_REQUEST: "the first request",
@@ -229,10 +229,8 @@ def costs_csv(summary: CostSummary) -> str:
         return csv_text(_CSV_HEADINGS, _csv_rows(summary.overall))
     rows = []
     for group, breakdown in summary.groups:
-        keys: Row = {"version": group.version, by: group.key}
-        rows += [keys | row for row in _csv_rows(breakdown)]
-    key_headings = ["prompt", "version"] if by == "prompt" else [by]
-    return csv_text([*key_headings, *_CSV_HEADINGS], rows)
+        rows += [(group, row) for row in _csv_rows(breakdown)]
+    return grouped_csv_text(by, _CSV_HEADINGS, rows)
 
 
 def _csv_rows(breakdown: Breakdown) -> Iterator[Row]:
